@@ -1,0 +1,70 @@
+"""A case in memory."""
+
+import math
+from dataclasses import dataclass, field
+
+from nnhal.common.enums import OperandType, Version
+from nnhal.common.model import Array, Model
+from nnhal.common.tensor import PartialShape
+
+_FIVE_HALF_ULPS = 5 * 2.0**-10
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How far an output may be from its expected values.
+
+    An element passes if |actual - expected| <= atol + rtol * |expected|. `bias` and `mse` bound
+    the mean error and the mean squared error.
+    """
+
+    atol: float = 0.0
+    rtol: float = 0.0
+    bias: float = math.inf
+    mse: float = math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """One expected output. `values` is flat if `shape` leaves something open."""
+
+    values: Array
+    shape: PartialShape
+    ignored: bool = False
+    tolerance: Tolerance | None = None
+
+    @classmethod
+    def of(cls, values: Array, tolerance: Tolerance | None = None) -> "Expected":
+        return cls(values, values.shape, tolerance=tolerance)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A model, one set of inputs (None is an omitted one), and what must come out."""
+
+    name: str
+    version: Version
+    model: Model
+    inputs: tuple[Array | None, ...]
+    outputs: tuple[Expected, ...]
+    expect_failure: bool = False
+    multinomial_tolerance: float | None = None
+    source: str = field(default="", repr=False)
+
+    def tolerance(self, position: int) -> Tolerance:
+        """The tolerance of output number `position`: its own, or that of its type."""
+        if own := self.outputs[position].tolerance:
+            return own
+        kind = self.model.operands[self.model.output_indexes[position]].type
+        if kind.dtype.kind != "f":
+            return Tolerance(atol=1 if kind.is_quantized else 0)
+        if kind.dtype.itemsize == 2 or has_half_precision(self.model):
+            return Tolerance(_FIVE_HALF_ULPS, _FIVE_HALF_ULPS)
+        return Tolerance(1e-5, 1e-5)
+
+
+def has_half_precision(model: Model) -> bool:
+    """Whether any float32 result of the model may be only as precise as float16."""
+    graphs = (model, *model.referenced)
+    types = {operand.type for graph in graphs for operand in graph.operands}
+    return model.relaxed or OperandType.TENSOR_FLOAT16 in types

@@ -1,0 +1,152 @@
+"""Judging outputs against what a case expects, and saying exactly where they differ."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from nnhal.client.cases.case import Case, Tolerance
+from nnhal.common.errors import InvalidModel
+from nnhal.common.model import Array, decode
+from nnhal.common.operation_type import OperationType
+from nnhal.common.tensor import NotKnownYet, describe_shape, merge_shapes
+from nnhal.common.validation import validate_signatures
+
+_AXES = {
+    1: ("index",),
+    2: ("row", "column"),
+    3: ("height", "width", "channel"),
+    4: ("batch", "height", "width", "channel"),
+}
+_NCHW_AXES = ("batch", "channel", "height", "width")
+# Fewer elements say nothing about a mean.
+_MIN_FOR_MEANS = 10
+
+
+def mismatch(case: Case, outputs: Sequence[Array]) -> str | None:
+    """The first way in which `outputs` are not what `case` expects, or None."""
+    for position, (actual, expected) in enumerate(zip(outputs, case.outputs, strict=True)):
+        if fault := shape_mismatch(case, position, actual.shape):
+            return fault
+        if case.multinomial_tolerance is not None and _sampler_input(case, position) is not None:
+            fault = _distribution_mismatch(case, position, actual, case.multinomial_tolerance)
+        elif not expected.ignored:
+            wanted, tolerance = expected.values.reshape(actual.shape), case.tolerance(position)
+            if values_mismatch(
+                actual, wanted, tolerance
+            ):  # Only then are axis names worth finding.
+                fault = values_mismatch(actual, wanted, tolerance, _is_nchw(case, position))
+        if fault:
+            return f"output {position}{fault}"
+    return None
+
+
+def shape_mismatch(case: Case, position: int, shape: Sequence[int]) -> str | None:
+    """How `shape` is not that of the expected output number `position`, or None."""
+    expected = case.outputs[position]
+    with suppress(ValueError):
+        merge_shapes(tuple(shape), expected.shape)
+        if np.prod(shape, dtype=object) == expected.values.size:
+            return None
+    wanted = describe_shape(expected.shape)
+    if expected.shape != expected.values.shape:
+        wanted += f" with {expected.values.size} values"
+    return f"output {position} has shape {list(shape)}, expected {wanted}"
+
+
+def values_mismatch(
+    actual: Array, expected: Array, tolerance: Tolerance, nchw: bool = False
+) -> str | None:
+    """How two arrays of one shape differ, worded to follow the output's name; or None."""
+    if actual.dtype.kind == "V":
+        wrong, bound = actual != expected, np.zeros(actual.shape)
+    else:
+        with np.errstate(invalid="ignore"):
+            got, wanted = actual.astype(np.float64), expected.astype(np.float64)
+            # An infinite bound would let anything pass for an infinity.
+            bound = np.where(np.isinf(wanted), 0, tolerance.atol + tolerance.rtol * np.abs(wanted))
+            error = np.where(got == wanted, 0, got - wanted)
+        wrong = ~(np.abs(error) <= bound)  # So that a NaN on either side is wrong.
+        if not wrong.any():
+            if expected.dtype.kind == "f":
+                error = error / np.maximum(1, np.abs(wanted))
+            return _means_mismatch(error, tolerance)
+    if not wrong.any():
+        return None
+    first = np.unravel_index(np.argmax(wrong), actual.shape)
+    return (
+        f"{describe_position(first, nchw)} is {actual[first]!s}, "
+        f"expected {expected[first]!s} +/- {bound[first]:.3g} "
+        f"({np.count_nonzero(wrong)} of {wrong.size} values differ)"
+    )
+
+
+def describe_position(coordinates: Sequence[int | np.intp], nchw: bool = False) -> str:
+    """Coordinates by axis name, such as "[batch 0, height 2, width 1, channel 7]"."""
+    rank = len(coordinates)
+    names = _NCHW_AXES if nchw and rank == 4 else _AXES.get(rank)
+    names = names or tuple(f"axis{axis}" for axis in range(rank))
+    parts = [f"{name} {index}" for name, index in zip(names, coordinates, strict=True)]
+    return f"[{', '.join(parts)}]" if parts else ""
+
+
+def _means_mismatch(error: Array, tolerance: Tolerance) -> str | None:
+    if error.size < _MIN_FOR_MEANS:
+        return None
+    if abs(bias := error.mean()) > tolerance.bias:
+        return f" has a mean error of {bias:+.3g}; the limit is {tolerance.bias:.3g}"
+    if (mse := np.square(error).mean()) > tolerance.mse:
+        return f" has a mean squared error of {mse:.3g}; the limit is {tolerance.mse:.3g}"
+    return None
+
+
+def _is_nchw(case: Case, position: int) -> bool:
+    with suppress(InvalidModel, NotKnownYet, KeyError):
+        for node in validate_signatures(case.model).nodes:
+            if case.model.output_indexes[position] in node.operation.outputs:
+                return bool(node["nchw"])
+    return False
+
+
+def _sampler_input(case: Case, position: int) -> int | None:
+    """The operand with the logits, if RANDOM_MULTINOMIAL writes this output."""
+    for operation in case.model.operations:
+        samples = operation.type is OperationType.RANDOM_MULTINOMIAL
+        if samples and case.model.output_indexes[position] in operation.outputs:
+            return operation.inputs[0]
+    return None
+
+
+def logits_of(case: Case, position: int) -> Array | None:
+    """What output number `position` is sampled from, if it is sampled and the case holds that."""
+    model, index = case.model, _sampler_input(case, position)
+    if index is None:
+        return None
+    if index in model.input_indexes:
+        return case.inputs[model.input_indexes.index(index)]
+    operand = model.operands[index]
+    if operand.value is not None:
+        return decode(operand.value, operand.type.dtype, operand.dimensions)
+    # Android's variants that make inputs internal pass them through an ADD of zero.
+    return next((x for x in case.inputs if x is not None and x.shape == operand.dimensions), None)
+
+
+def _distribution_mismatch(case: Case, position: int, samples: Array, bound: float) -> str | None:
+    logits = logits_of(case, position)
+    if logits is None:
+        return " cannot be judged: the case does not hold the logits that it is sampled from"
+    classes = logits.shape[1]
+    if (outside := np.argwhere((samples < 0) | (samples >= classes))).size:
+        first = tuple(outside[0])
+        return f"{describe_position(first)} is {samples[first]}, not a class in [0, {classes})"
+    weights = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
+    wanted = weights / weights.sum(1, keepdims=True)
+    shares = np.stack([np.bincount(row, minlength=classes) for row in samples]) / samples.shape[1]
+    wrong = ~(np.abs(shares - wanted) <= bound)
+    if not wrong.any():
+        return None
+    batch, label = np.argwhere(wrong)[0]
+    return (
+        f"[batch {batch}] gives class {label} a share of {shares[batch, label]:.4f}, expected "
+        f"{wanted[batch, label]:.4f} +/- {bound:g} ({wrong.sum()} of {wrong.size} shares differ)"
+    )

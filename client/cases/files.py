@@ -1,0 +1,106 @@
+"""Finding, reading and writing case files."""
+
+import gzip
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from nnhal.client.cases.case import Case
+from nnhal.client.cases.fields import FieldError
+from nnhal.client.cases.reader import read_case
+from nnhal.client.cases.writer import write_case
+from nnhal.common.errors import BadFile
+from nnhal.common.files import decode_text, read_bytes, write_atomically
+
+_SUFFIXES = (".jsonl", ".jsonl.gz", ".json", ".json.gz")
+# Joining files that each start with a byte-order mark leaves marks between cases.
+_BETWEEN_CASES = re.compile(r"[\s\ufeff]*")
+
+
+def load_cases(*paths: str | os.PathLike[str]) -> list[Case]:
+    """The cases in these files and folders. Raises BadFile with the file, line and cause."""
+    files = {file.resolve(): file for path in paths for file in _files(Path(path))}
+    cases: dict[str, Case] = {}
+    for file in files.values():
+        for case in _cases_in(file):
+            if first := cases.get(case.name):
+                raise BadFile(f"{case.source}: the name {case.name!r} is taken by {first.source}")
+            cases[case.name] = case
+    return list(cases.values())
+
+
+def save_cases(path: str | os.PathLike[str], cases: Iterable[Case]) -> None:
+    """Writes a case a line, atomically; compressed if `path` ends in .gz."""
+    lines = (json.dumps(write_case(case), separators=(",", ":")) + "\n" for case in cases)
+    content = "".join(lines).encode()
+    if os.fspath(path).endswith(".gz"):
+        content = gzip.compress(content, mtime=0)
+    write_atomically(Path(path), content)
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = sorted(
+        file
+        for file in path.rglob("*")
+        if file.name.lower().endswith(_SUFFIXES)
+        and not file.is_dir()
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+    if not found:
+        raise BadFile(f"{path}: holds no case file ({', '.join(_SUFFIXES)})")
+    return found
+
+
+def _cases_in(file: Path) -> Iterator[Case]:
+    content = read_bytes(file)
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            content = gzip.decompress(content)
+        except (OSError, EOFError, zlib.error) as error:
+            raise BadFile(f"{file}: damaged gzip data: {error}") from None
+    found = False
+    for line, value in _json_values(decode_text(content, file), file):
+        listed = isinstance(value, list)
+        for position, item in enumerate(value if listed else [value]):
+            source = f"{file}:{line}" + (f": item {position}" if listed else "")
+            try:
+                yield read_case(item, source)
+            except FieldError as error:
+                raise BadFile(f"{source}: {error}") from None
+            found = True
+    if not found:
+        raise BadFile(f"{file}:1: holds no case")
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise ValueError(f"the key {max(keys, key=keys.count)!r} appears twice in one object")
+    return result
+
+
+def _json_values(text: str, file: Path) -> Iterator[tuple[int, Any]]:
+    """Each JSON value in `text` with the line that it starts on, however it is laid out."""
+    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys)
+    line, counted, position = 1, 0, 0
+    while (gap := _BETWEEN_CASES.match(text, position)) and gap.end() < len(text):
+        line += text.count("\n", counted, gap.end())
+        counted = gap.end()
+        try:
+            value, position = decoder.raw_decode(text, counted)
+        except json.JSONDecodeError as error:
+            # A line that is cut short shows only where the next case, or the file's end, comes.
+            if error.colno == 1 and text[error.pos : error.pos + 1] in ("{", ""):
+                raise BadFile(f"{file}:{line}: not valid JSON: the case is cut short") from None
+            cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+            raise BadFile(f"{file}:{error.lineno}: not valid JSON: {cause}") from None
+        except (ValueError, RecursionError) as error:
+            raise BadFile(f"{file}:{line}: not valid JSON: {error}") from None
+        yield line, value

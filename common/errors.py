@@ -1,0 +1,78 @@
+"""Typed errors. A servicer turns a HalError into a reply, and a client turns it back."""
+
+from typing import ClassVar
+
+from nnhal.common.enums import ErrorStatus
+
+
+class NnhalError(Exception):
+    """The base of every error that this package raises on purpose."""
+
+
+class BadInput(NnhalError):
+    """What the user asked for cannot be done as asked."""
+
+
+class BadFile(BadInput):
+    """A file cannot be read, understood or written. The message starts with its path."""
+
+
+class HalError(NnhalError):
+    """A failure that the HAL reports as an ErrorStatus."""
+
+    status: ClassVar[ErrorStatus]
+
+
+class DeviceUnavailable(HalError):
+    """The device is offline or busy."""
+
+    status = ErrorStatus.DEVICE_UNAVAILABLE
+
+
+class GeneralFailure(HalError):
+    """The call was well formed, and could not be completed."""
+
+    status = ErrorStatus.GENERAL_FAILURE
+
+
+class OutputInsufficientSize(HalError):
+    """An output's buffer is too small for its value."""
+
+    status = ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
+
+
+class InvalidArgument(HalError):
+    """An argument of the call breaks a rule of the HAL."""
+
+    status = ErrorStatus.INVALID_ARGUMENT
+
+
+class InvalidModel(InvalidArgument):
+    """The model breaks a rule of the HAL."""
+
+
+class InvalidRequest(InvalidArgument):
+    """The request does not fit its model or its pools."""
+
+
+class TransportError(NnhalError):
+    """A call got no HAL reply."""
+
+
+class Unreachable(TransportError):
+    """Nothing answers at the address, or the connection was lost."""
+
+
+class CallTimeout(TransportError):
+    """The device did not finish a call in time."""
+
+
+class ProtocolError(TransportError):
+    """The device answered with something that the protocol does not allow."""
+
+
+def error_for(status: ErrorStatus, message: str) -> HalError:
+    """The typed error for a reply whose status is not NONE."""
+    kinds = (DeviceUnavailable, GeneralFailure, OutputInsufficientSize, InvalidArgument)
+    kind = next(kind for kind in kinds if kind.status is status)
+    return kind(message or status.name)

@@ -1,0 +1,41 @@
+"""Vendor extensions: operations and operand types that a driver adds to the HAL."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nnhal.common.model import ExtensionOperandType, ExtensionOperationType
+from nnhal.common.op import Op
+
+NAME_RULE = "lower-case letters, digits, '_' and at least one '.'"
+MAX_CODE = 0xFFFF
+
+
+def is_extension_name(name: str) -> bool:
+    """Whether `name` follows NAME_RULE."""
+    return "." in name and re.fullmatch(r"[a-z0-9_.]+", name) is not None
+
+
+@dataclass(frozen=True)
+class Extension:
+    """A named set of operations and operand types, listed in `Driver.extensions`."""
+
+    name: str
+    operations: Sequence[type[Op]] = ()
+    operand_types: Sequence[ExtensionOperandType] = ()
+
+    def __post_init__(self) -> None:
+        if not is_extension_name(self.name):
+            raise ValueError(f"extension name {self.name!r} must be made of {NAME_RULE}")
+        codes = [*(op.code for op in self.operations), *self.operand_types]
+        for code in codes:
+            ours = isinstance(code, ExtensionOperationType | ExtensionOperandType) and (
+                code.extension == self.name and 0 <= code.code <= MAX_CODE
+            )
+            if not ours:
+                raise ValueError(f"{code.name} is not a 16-bit code of extension {self.name}")
+            if codes.count(code) > 1:
+                raise ValueError(f"extension {self.name} defines {code.name} twice")
+        for operand_type in self.operand_types:
+            if operand_type.byte_size < 1:
+                raise ValueError(f"operand type {operand_type.name} needs a byte_size")

@@ -1,0 +1,119 @@
+"""An operation of a model, with its operands bound to the names of its definition."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from nnhal.common.enums import OperandLifeTime
+from nnhal.common.model import AnyOperationType, Operation
+from nnhal.common.op import Op, RuleViolation, parameters_of
+from nnhal.common.signature import Param, Variant
+from nnhal.common.tensor import NotKnownYet, Tensor
+
+# Tensors by operand index. None is an input that the request omitted.
+Tensors: TypeAlias = Sequence[Tensor | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One validated operation.
+
+    `node["stride_width"]` is a scalar's value and `node["filter"]` a Tensor, a list of them, or
+    None if omitted. A scalar or omission that only the request settles raises NotKnownYet.
+    """
+
+    index: int
+    operation: Operation
+    op: type[Op]
+    variant: Variant
+    input_params: tuple[Param, ...]
+    output_params: tuple[Param, ...]
+    model_tensors: Sequence[Tensor]
+
+    def __str__(self) -> str:
+        return f"operation {self.index} ({self.op.name})"
+
+    def __getitem__(self, name: str) -> Any:
+        return self.argument(name, self.model_tensors)
+
+    @property
+    def type(self) -> AnyOperationType:
+        return self.operation.type
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """Every input operand in the HAL's order, scalars and omitted ones too."""
+        return [self.model_tensors[index] for index in self.operation.inputs]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [self.model_tensors[index] for index in self.operation.outputs]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """The inputs and outputs that are tensors, without those of lifetime NO_VALUE."""
+        return [
+            tensor
+            for tensor in self.inputs + self.outputs
+            if tensor.type.is_tensor and tensor.operand.lifetime is not OperandLifeTime.NO_VALUE
+        ]
+
+    def bound(self) -> Iterator[tuple[Param, int]]:
+        """Each input and then each output, as its parameter and its operand's index."""
+        yield from zip(self.input_params, self.operation.inputs, strict=True)
+        yield from zip(self.output_params, self.operation.outputs, strict=True)
+
+    @functools.cached_property
+    def _slots(self) -> dict[str, tuple[Param, list[int]]]:
+        slots: dict[str, tuple[Param, list[int]]] = {}
+        for param, index in self.bound():
+            slots.setdefault(param.name, (param, []))[1].append(index)
+        return slots
+
+    def argument(self, name: str, tensors: Tensors) -> Any:
+        """What a rule or kernel gets for the parameter `name`."""
+        if name not in self._slots:
+            absent = self.variant.inputs.absent
+            return absent[name] if name in absent else self.variant.outputs.absent[name]
+        param, indexes = self._slots[name]
+        if param.many:
+            return [tensors[index] for index in indexes]
+        tensor = tensors[indexes[0]]
+        if tensor is None or tensor.operand.lifetime is OperandLifeTime.NO_VALUE:
+            return None
+        if not param.is_tensor:
+            return tensor.data.item()
+        is_input = tensor.operand.lifetime is OperandLifeTime.MODEL_INPUT
+        if param.omittable and is_input and not tensor.has_data:
+            raise NotKnownYet(f"whether the request omits operand {tensor.index}")
+        return tensor
+
+    def wanted_by(self, function: Callable[..., Any]) -> list[str]:
+        """The inputs and outputs that one of the definition's functions takes."""
+        named, takes_rest = parameters_of(function)
+        names = dict.fromkeys(named)
+        if takes_rest:
+            form = self.variant.inputs
+            names |= dict.fromkeys([*(param.name for param in form.params), *form.absent])
+        return [name for name in names if name != "packed"]
+
+    def call(self, function: Callable[..., Any], tensors: Tensors) -> Any:
+        """Calls one of the definition's functions with the arguments that it names."""
+        return function(**{name: self.argument(name, tensors) for name in self.wanted_by(function)})
+
+    def place(self, name: str) -> str:
+        """A parameter for a message, such as "input 2 (axis)"."""
+        sides: Mapping[str, Sequence[Param]] = {
+            "input": self.input_params,
+            "output": self.output_params,
+        }
+        for side, params in sides.items():
+            for position, param in enumerate(params):
+                if param.name == name:
+                    return f"{side}s ({name})" if param.many else f"{side} {position} ({name})"
+        return name
+
+    def explain(self, violation: RuleViolation) -> str:
+        """A broken rule, with the operation and the operand."""
+        return f"{self}: {self.place(violation.param)} {violation.fact}"

@@ -1,0 +1,208 @@
+"""Model validation. It binds operands to names and finds the oldest version that accepts them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from nnhal.common.binding import Need, bind, needs_of
+from nnhal.common.enums import OperandLifeTime, OperandType, Version
+from nnhal.common.errors import InvalidModel
+from nnhal.common.extension import Extension
+from nnhal.common.inference import check_quantization, infer_outputs
+from nnhal.common.model import (
+    AnyOperationType,
+    ExtensionOperandType,
+    ExtensionOperationType,
+    Model,
+    Operand,
+)
+from nnhal.common.node import Node
+from nnhal.common.op import Op, RuleViolation
+from nnhal.common.operand_rules import operand_fault
+from nnhal.common.operation_type import OperationType
+from nnhal.common.operations import DEFINITIONS
+from nnhal.common.tensor import NotKnownYet, Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class ValidModel:
+    """A model that follows every rule that can be checked without a request.
+
+    `tensors` has each operand with its inferred shape and any constant value. `nodes` has the
+    operations in execution order, except those in `undefined`: OEM operations and those of
+    unknown extensions, by index, with the reason. A driver never prepares a model with any.
+    """
+
+    model: Model
+    tensors: Sequence[Tensor]
+    nodes: Sequence[Node]
+    undefined: Mapping[int, str]
+    need: Need
+
+    @property
+    def version(self) -> Version:
+        """The oldest HAL version that accepts the model. `need.feature` says why."""
+        return self.need.version
+
+    @property
+    def relaxed(self) -> bool:
+        return self.model.relaxed
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self.tensors[index] for index in self.model.input_indexes]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [self.tensors[index] for index in self.model.output_indexes]
+
+
+def validate_model(
+    model: Model, version: Version | None = None, extensions: Sequence[Extension] = ()
+) -> ValidModel:
+    """Checks `model`, as sent through `version` if one is given. Raises InvalidModel."""
+    return _infer_shapes(validate_signatures(model, version, extensions))
+
+
+def validate_signatures(
+    model: Model, version: Version | None = None, extensions: Sequence[Extension] = ()
+) -> ValidModel:
+    """The first half of `validate_model`: operands, graph, counts, types and ranks.
+
+    Every device must refuse a model that fails here. It may leave the rest until execution.
+    """
+    if model.referenced:
+        raise InvalidModel("the model has subgraphs, which are not supported")
+    tensors = _check_operands(model, extensions)
+    _check_graph(model)
+    definitions: dict[AnyOperationType, type[Op]] = {
+        op.code: op for extension in extensions for op in extension.operations
+    }
+    nodes, undefined = [], {}
+    for index, operation in enumerate(model.operations):
+        kind = operation.type
+        op = DEFINITIONS.get(kind) if isinstance(kind, OperationType) else definitions.get(kind)
+        if op:
+            nodes.append(bind(index, operation, op, tensors))
+        else:
+            undefined[index] = _why_undefined(index, kind, extensions)
+    need = max(_needs(model, nodes, undefined), key=lambda need: need.version)
+    if version is not None and need.version > version:
+        raise InvalidModel(
+            f"{need.feature} needs HAL {need.version}, but the model was sent as HAL {version}"
+        )
+    return ValidModel(model, tensors, nodes, undefined, need)
+
+
+def _infer_shapes(valid: ValidModel) -> ValidModel:
+    tensors = list(valid.tensors)
+    nodes = [replace(node, model_tensors=tensors) for node in valid.nodes]
+    for node in nodes:
+        try:
+            check_quantization(node)
+            with suppress(NotKnownYet):
+                for output in infer_outputs(node, tensors):
+                    tensors[output.index] = output
+        except RuleViolation as violation:
+            raise InvalidModel(node.explain(violation)) from None
+    return replace(valid, tensors=tensors, nodes=nodes)
+
+
+def _check_operands(model: Model, extensions: Sequence[Extension]) -> list[Tensor]:
+    offered = {extension.name: extension for extension in extensions}
+    tensors = []
+    for index, operand in enumerate(model.operands):
+        kind = operand.type
+        if isinstance(kind, ExtensionOperandType) and kind.extension in offered:
+            types = offered[kind.extension].operand_types
+            if kind not in types:
+                raise InvalidModel(f"operand {index}: {kind.extension} has no type {kind.code}")
+            operand = replace(operand, type=types[types.index(kind)])
+        if fault := operand_fault(operand) or _subgraph_fault(operand):
+            raise InvalidModel(f"operand {index} ({kind.name}) {fault}")
+        tensors.append(Tensor.declared(index, operand))
+    return tensors
+
+
+def _subgraph_fault(operand: Operand) -> str | None:
+    if operand.type is OperandType.SUBGRAPH or operand.lifetime is OperandLifeTime.SUBGRAPH:
+        return "names a subgraph, but the model has none"
+    return None
+
+
+def _check_graph(model: Model) -> None:
+    operands = model.operands
+    if not operands or not model.operations:
+        raise InvalidModel("the model needs at least one operand and one operation")
+    _check_index_list(model, "inputIndexes", model.input_indexes, OperandLifeTime.MODEL_INPUT)
+    _check_index_list(model, "outputIndexes", model.output_indexes, OperandLifeTime.MODEL_OUTPUT)
+    writers: dict[int, int] = {}
+    for number, operation in enumerate(model.operations):
+        where = f"operation {number} ({operation.type.name})"
+        for side, indexes in (("input", operation.inputs), ("output", operation.outputs)):
+            for position, index in enumerate(indexes):
+                if not 0 <= index < len(operands):
+                    fault = f"but the model has {len(operands)} operands"
+                elif side == "input":
+                    if index in writers or not operands[index].lifetime.is_computed:
+                        continue
+                    fault = "which no earlier operation writes"
+                elif not operands[index].lifetime.is_computed:
+                    fault = f"which is {operands[index].lifetime.name} and cannot be written"
+                elif index in writers:
+                    fault = f"which operation {writers[index]} already writes"
+                else:
+                    writers[index] = number
+                    continue
+                raise InvalidModel(f"{where}: {side} {position} is operand {index}, {fault}")
+    for index, operand in enumerate(operands):
+        if operand.lifetime.is_computed and index not in writers:
+            raise InvalidModel(f"operand {index} is {operand.lifetime.name}, but has no writer")
+    if not model.output_indexes:
+        raise InvalidModel("the model needs at least one output")
+
+
+def _check_index_list(
+    model: Model, name: str, indexes: Sequence[int], lifetime: OperandLifeTime
+) -> None:
+    missing = {i for i, operand in enumerate(model.operands) if operand.lifetime is lifetime}
+    for position, index in enumerate(indexes):
+        if index in missing:
+            missing.remove(index)
+            continue
+        if not 0 <= index < len(model.operands):
+            fault = f"but the model has {len(model.operands)} operands"
+        elif model.operands[index].lifetime is lifetime:
+            fault = "which is already listed"
+        else:
+            fault = f"which is {model.operands[index].lifetime.name}, not {lifetime.name}"
+        raise InvalidModel(f"{name}[{position}] is operand {index}, {fault}")
+    if missing:
+        raise InvalidModel(f"operand {min(missing)} is {lifetime.name}, but not in {name}")
+
+
+def _why_undefined(index: int, kind: AnyOperationType, extensions: Sequence[Extension]) -> str:
+    """Why a legal operation has no definition here. Raises InvalidModel for an illegal one."""
+    if kind is OperationType.OEM_OPERATION:
+        return "OEM operations have no defined meaning"
+    if not isinstance(kind, ExtensionOperationType):
+        raise InvalidModel(f"operation {index} ({kind.name}) of HAL {kind.since} is not supported")
+    if any(extension.name == kind.extension for extension in extensions):
+        raise InvalidModel(f"operation {index}: {kind.extension} has no operation {kind.code}")
+    return f"the device does not have the extension {kind.extension}"
+
+
+def _needs(model: Model, nodes: Sequence[Node], undefined: Mapping[int, str]) -> Iterator[Need]:
+    """Of needs that tie, the first is reported; an operation's explains most."""
+    for node in nodes:
+        yield from needs_of(node)
+    for index in undefined:
+        kind = model.operations[index].type
+        yield Need(kind.since, f"operation {index} ({kind.name})")
+    for index, operand in enumerate(model.operands):
+        if operand.type.since > Version.V1_0:
+            yield Need(operand.type.since, f"operand {index}: the type {operand.type.name}")
+        if operand.type.is_tensor and not operand.dimensions:
+            yield Need(Version.V1_2, f"operand {index}: an unknown rank")
+    if model.relaxed:
+        yield Need(Version.V1_1, "relaxComputationFloat32toFloat16")

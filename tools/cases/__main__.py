@@ -1,0 +1,30 @@
+"""Writes the built-in case files, one for each family and version."""
+
+import importlib
+import pkgutil
+import sys
+from pathlib import Path
+
+from nnhal.client.cases import save_cases
+from tools.cases import families
+
+DESTINATION = Path(__file__).parents[2] / "client/vts/cases"
+# Files with more values than this are compressed; smaller ones stay readable in a diff.
+COMPRESS_ABOVE = 60_000
+
+
+def write_family(family: str) -> None:
+    cases = list(importlib.import_module(f"{families.__name__}.{family}").cases())
+    for stale in DESTINATION.glob(f"*/{family}.jsonl*"):
+        stale.unlink()
+    for version in sorted({case.version for case in cases}):
+        chosen = [case for case in cases if case.version == version]
+        values = sum(len(o.value or b"") for case in chosen for o in case.model.operands) // 4
+        suffix = ".jsonl.gz" if values > COMPRESS_ABOVE else ".jsonl"
+        save_cases(DESTINATION / version.name.lower() / (family + suffix), chosen)
+    print(f"{family}: {len(cases)} cases")
+
+
+modules = [module.name for module in pkgutil.iter_modules(families.__path__)]
+for name in sys.argv[1:] or [name for name in modules if not name.startswith("_")]:
+    write_family(name)

@@ -1,0 +1,19 @@
+"""Formulas of the specification that several families use."""
+
+import numpy as np
+
+from nnhal.common.model import Array
+
+NONE, RELU, RELU1, RELU6 = range(4)
+
+
+def activation(values: Array, code: int) -> Array:
+    """A fused or recurrent activation, by its code."""
+    return {
+        0: lambda: values,
+        1: lambda: np.maximum(values, 0),
+        2: lambda: np.minimum(np.maximum(values, -1), 1),
+        3: lambda: np.minimum(np.maximum(values, 0), 6),
+        4: lambda: np.tanh(values),
+        6: lambda: 1 / (1 + np.exp(-values)),
+    }[code]()
