@@ -5,15 +5,29 @@ from typing import Any
 import numpy as np
 
 from nnhal.common.model import Array, Shape
-from nnhal.common.op import Op, require_shape
+from nnhal.common.op import Op
 from nnhal.common.operation_type import OperationType
-from nnhal.common.operations._recurrent import (
-    CLIPS,
-    RECURRENT_ACTIVATION,
+from nnhal.common.operations._lstm_cell import (
+    SETTINGS,
+    STATES,
     LstmCell,
+    aux_params,
     cell_params,
     check_cell,
     layer_norm_params,
+    state_params,
+)
+from nnhal.common.operations._sequence import (
+    AUX_INPUT,
+    BIDIRECTIONAL_OUTPUTS,
+    DIRECTIONS,
+    MERGE_OUTPUTS,
+    TIME_MAJOR,
+    batch_size,
+    bidirectional_shapes,
+    check_linking,
+    unroll,
+    unroll_both,
 )
 from nnhal.common.signature import (
     F16,
@@ -29,6 +43,8 @@ from nnhal.common.signature import (
 )
 from nnhal.common.tensor import Tensor
 
+_SEQUENCE_TYPES = (Types(V1_2, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
+
 
 class Lstm(Op, code=OperationType.LSTM):
     """One step of an LSTM layer.
@@ -41,30 +57,107 @@ class Lstm(Op, code=OperationType.LSTM):
     inputs = forms(
         tensor("x", rank=2),
         *cell_params(),
-        tensor("output_state", rank=2),
-        tensor("cell_state", rank=2),
-        RECURRENT_ACTIVATION,
-        *CLIPS,
+        *state_params(),
+        *SETTINGS,
         optional(V1_2, *layer_norm_params()),
     )
     outputs = forms(*map(tensor, ("scratch", "output_state_out", "cell_state_out", "output")))
     types = (Types(V1_0, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
 
     @staticmethod
-    def shape(x: Tensor, output_state: Tensor, cell_state: Tensor, **cell: Any) -> list[Shape]:
+    def shape(x: Tensor, **given: Any) -> list[Shape]:
         batch, input_size = x.shape
-        gates, units, outputs = check_cell(cell, input_size)
-        require_shape("output_state", output_state, (batch, outputs))
-        require_shape("cell_state", cell_state, (batch, units))
+        gates, units, outputs = check_cell(given, batch, input_size)
         return [(batch, gates * units), (batch, outputs), (batch, units), (batch, outputs)]
 
     @staticmethod
-    def pack(**cell: Any) -> LstmCell:
-        return LstmCell.pack(cell)
+    def pack(**given: Any) -> LstmCell:
+        return LstmCell.pack(given)
 
     @staticmethod
     def kernel(
         x: Tensor, output_state: Tensor, cell_state: Tensor, scratch: Tensor, packed: LstmCell
     ) -> list[Array]:
-        output, cell = packed.step(x.real @ packed.from_input, output_state.real, cell_state.real)
+        output, cell = packed.step(x.real @ packed.from_input, (output_state.real, cell_state.real))
         return [np.zeros(scratch.shape, scratch.dtype), output, cell, output]
+
+
+class UnidirectionalSequenceLstm(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_LSTM):
+    """LSTM's output at every step of a sequence, starting from the given state.
+
+    x is [time, batch, input size] if time_major, else [batch, time, input size]. The output has
+    the same layout.
+    """
+
+    inputs = forms(
+        tensor("x", rank=3),
+        *cell_params(),
+        *state_params(),
+        *SETTINGS,
+        TIME_MAJOR,
+        *layer_norm_params(),
+    )
+    types = _SEQUENCE_TYPES
+
+    @staticmethod
+    def shape(x: Tensor, time_major: bool, **given: Any) -> Shape:
+        _, _, outputs = check_cell(given, batch_size(x, time_major), x.shape[2])
+        return (*x.shape[:2], outputs)
+
+    @staticmethod
+    def pack(**given: Any) -> LstmCell:
+        return LstmCell.pack(given)
+
+    @staticmethod
+    def kernel(
+        x: Tensor, output_state: Tensor, cell_state: Tensor, time_major: bool, packed: LstmCell
+    ) -> Array:
+        return unroll(packed, x.real, (output_state, cell_state), time_major)
+
+
+class BidirectionalSequenceLstm(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_LSTM):
+    """Two LSTM layers over a sequence: one from its start (fw), and one from its end (bw).
+
+    x is [time, batch, input size] if time_major, else [batch, time, input size]. With auxiliary
+    weights, both layers read aux_input as well as x; without them, an aux_input replaces x for
+    the backward layer. merge_outputs joins both results along the last axis of fw_output, and
+    bw_output is then absent or unused.
+    """
+
+    inputs = forms(
+        tensor("x", rank=3),
+        *(param for way in DIRECTIONS for param in cell_params(way)),
+        *(param for way in DIRECTIONS for param in state_params(way)),
+        AUX_INPUT,
+        *(param for way in DIRECTIONS for param in aux_params(way)),
+        *SETTINGS,
+        MERGE_OUTPUTS,
+        TIME_MAJOR,
+        *(param for way in DIRECTIONS for param in layer_norm_params(way)),
+    )
+    outputs = BIDIRECTIONAL_OUTPUTS
+    types = _SEQUENCE_TYPES
+
+    @staticmethod
+    def shape(bw_output: Tensor | None, **given: Any) -> list[Shape]:
+        batch = batch_size(given["x"], given["time_major"])
+        input_sizes = check_linking(given, "aux_input_to_output_weights")
+        sizes = [
+            check_cell(given, batch, input_size, way)[2]
+            for way, input_size in zip(DIRECTIONS, input_sizes, strict=True)
+        ]
+        shapes = bidirectional_shapes(given, sizes, bw_output)
+        if given["merge_outputs"] and bw_output:  # Unused, so any declared shape will do.
+            shapes.append(bw_output.shape if bw_output.has_shape else (*shapes[0][:2], sizes[1]))
+        return shapes
+
+    @staticmethod
+    def pack(**given: Any) -> list[LstmCell]:
+        return [LstmCell.pack(given, way) for way in DIRECTIONS]
+
+    @staticmethod
+    def kernel(bw_output: Tensor | None, packed: list[LstmCell], **given: Any) -> list[Array]:
+        outputs = unroll_both(packed, given, STATES)
+        if given["merge_outputs"] and bw_output:
+            outputs.append(np.zeros(bw_output.shape, bw_output.dtype))
+        return outputs

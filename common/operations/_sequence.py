@@ -1,0 +1,103 @@
+"""Running recurrent cells along a sequence, in one direction or both."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from nnhal.common.model import Array, Shape
+from nnhal.common.op import require, require_shape
+from nnhal.common.signature import BOOL, V1_2, forms, optional, scalar, tensor
+from nnhal.common.tensor import Tensor
+
+DIRECTIONS = ("fw_", "bw_")
+TIME_MAJOR = scalar("time_major", BOOL, default=False)
+MERGE_OUTPUTS = scalar("merge_outputs", BOOL, default=False)
+AUX_INPUT = tensor("aux_input", rank=3, omittable=True)
+BIDIRECTIONAL_OUTPUTS = forms(tensor("fw_output"), optional(V1_2, tensor("bw_output")))
+
+# One product serves many time steps, but no more than make this many sums.
+_BLOCK_VALUES = 2**20
+
+
+class Cell(Protocol):
+    """Weights, and the rule for one time step."""
+
+    @property
+    def from_input(self) -> Array:
+        """[input size, sums]. Auxiliary weights, if any, follow as further rows."""
+
+    def step(self, driven: Array, state: Sequence[Array]) -> Sequence[Array]:
+        """The next state, output first. `driven` is this step's input times `from_input`."""
+
+
+def batch_size(x: Tensor, time_major: int) -> int:
+    return x.shape[1 if time_major else 0]
+
+
+def unroll(
+    cell: Cell, x: Array, initial: Sequence[Tensor], time_major: int, backward: bool = False
+) -> Array:
+    """The cell's output at every time step, laid out as `x` is."""
+    state: Sequence[Array] = [part.real for part in initial]
+    result = np.empty((*x.shape[:2], state[0].shape[1]), np.float32)
+    inputs, outputs = (
+        (values if time_major else values.swapaxes(0, 1))[:: -1 if backward else 1]
+        for values in (x, result)
+    )
+    times, batch, size = inputs.shape
+    width = cell.from_input.shape[1]
+    block = max(1, _BLOCK_VALUES // (batch * width))
+    for start in range(0, times, block):
+        sums = inputs[start : start + block].reshape(-1, size) @ cell.from_input
+        for time, driven in enumerate(sums.reshape(-1, batch, width), start):
+            state = cell.step(driven, state)
+            outputs[time] = state[0]
+    return result
+
+
+def check_linking(given: Mapping[str, Any], aux_weights: str) -> tuple[int, int]:
+    """Checks the auxiliary input, and returns the input size of each direction.
+
+    `aux_weights` names, without its direction, a weight that cross-linking cannot do without.
+    """
+    x, aux = given["x"], given["aux_input"]
+    fw, bw = (direction + aux_weights for direction in DIRECTIONS)
+    if given[fw]:
+        require(given[bw], bw, f"is omitted, but {fw} is not")
+        require(aux, "aux_input", f"is omitted, but {fw} is not")
+        require_shape("aux_input", aux, x.shape)
+        return x.shape[2], x.shape[2]
+    require(given[bw] is None, bw, f"must be omitted, as {fw} is")
+    # Parallel linking is specified from 1.3 on, but Android's cases ask it of 1.2 devices.
+    bw_size = (aux or x).shape[2]
+    require_shape("aux_input", aux, (*x.shape[:2], bw_size))
+    return x.shape[2], bw_size
+
+
+def bidirectional_shapes(
+    given: Mapping[str, Any], sizes: Sequence[int], bw_output: Tensor | None
+) -> list[Shape]:
+    """The merged output's shape, or both outputs', from each direction's output size."""
+    if given["merge_outputs"]:
+        return [(*given["x"].shape[:2], sum(sizes))]
+    require(bw_output, "merge_outputs", "is false, but the operation has only one output")
+    return [(*given["x"].shape[:2], size) for size in sizes]
+
+
+def unroll_both(
+    cells: Sequence[Cell], given: Mapping[str, Any], state_names: Sequence[str]
+) -> list[Array]:
+    """The merged output, or both outputs, of a forward and a backward cell."""
+    fw_x = bw_x = given["x"].real
+    if aux := given["aux_input"]:
+        cross_linked = len(cells[0].from_input) > fw_x.shape[2]
+        if cross_linked:
+            fw_x = bw_x = np.concatenate([fw_x, aux.real], axis=2)
+        else:
+            bw_x = aux.real
+    outputs = [
+        unroll(cell, x, [given[way + n] for n in state_names], given["time_major"], way == "bw_")
+        for way, cell, x in zip(DIRECTIONS, cells, (fw_x, bw_x), strict=True)
+    ]
+    return [np.concatenate(outputs, axis=2)] if given["merge_outputs"] else outputs
