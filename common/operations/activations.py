@@ -1,0 +1,100 @@
+"""Activation functions as operations of their own."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from nnhal.common.enums import FusedActivationFunc
+from nnhal.common.model import Array, Shape
+from nnhal.common.op import Op
+from nnhal.common.operation_type import OperationType
+from nnhal.common.operations._activation import activate, stored_bounds
+from nnhal.common.operations._broadcast import broadcast_shape
+from nnhal.common.operations._byte_tables import every_pair, look_up_pair
+from nnhal.common.operations._pointwise import SameShape, Unary, steps
+from nnhal.common.operations._recurrent import sigmoid
+from nnhal.common.quantization import Multiplier, as_float32, saturate
+from nnhal.common.signature import F16, F32, Q8, V1_0, V1_2, Types, fixed, forms, same_as, tensor
+from nnhal.common.tensor import Tensor
+
+_INPUTS = forms(tensor("x", max_rank=4))
+
+
+class _Clamp(SameShape):
+    inputs = _INPUTS
+    outputs = forms(tensor("output", quant=same_as("x")))
+    types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16))
+    zero_sized = True
+
+    activation: ClassVar[FusedActivationFunc]
+
+    @classmethod
+    def kernel(cls, x: Tensor) -> Array:
+        if x.is_quantized:
+            return x.data.clip(*stored_bounds(cls.activation, x))
+        return activate(x.real, cls.activation)
+
+
+class Relu(_Clamp, code=OperationType.RELU):
+    """max(0, x)."""
+
+    activation = FusedActivationFunc.RELU
+
+
+class Relu1(_Clamp, code=OperationType.RELU1):
+    """x, clamped to [-1, 1]."""
+
+    activation = FusedActivationFunc.RELU1
+
+
+class Relu6(_Clamp, code=OperationType.RELU6):
+    """x, clamped to [0, 6]."""
+
+    activation = FusedActivationFunc.RELU6
+
+
+class Logistic(Unary, code=OperationType.LOGISTIC):
+    """The sigmoid 1 / (1 + exp(-x))."""
+
+    inputs = _INPUTS
+    outputs = forms(tensor("output", quant=fixed(1 / 256, 0)))
+    types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16))
+    zero_sized = True
+    formula = sigmoid
+
+
+class Tanh(Unary, code=OperationType.TANH):
+    """The hyperbolic tangent of x."""
+
+    inputs = _INPUTS
+    outputs = forms(tensor("output", quant=fixed(1 / 128, 128)))
+    types = (Types(V1_0, T=F32), Types(V1_2, T=(F16, Q8)))
+    zero_sized = True
+    formula = np.tanh
+
+
+class Prelu(Op, code=OperationType.PRELU):
+    """x where it is at least 0, and alpha * x elsewhere. x and alpha broadcast."""
+
+    inputs = forms(tensor("x"), tensor("alpha"))
+    types = (Types(V1_2, T=(F32, F16, Q8)),)
+
+    @staticmethod
+    def shape(x: Tensor, alpha: Tensor) -> Shape:
+        return broadcast_shape(x, alpha, "alpha")
+
+    @staticmethod
+    def pack(x: Tensor, alpha: Tensor, output: Tensor) -> Array | None:
+        if not x.is_quantized:
+            return None
+        values, slopes = map(steps, every_pair(x, alpha))
+        kept = Multiplier.of(as_float32(x.scale / output.scale))(values)
+        leaked = Multiplier.of(as_float32(x.scale * alpha.scale) / output.scale)(values * slopes)
+        return saturate(np.where(values >= 0, kept, leaked) + output.zero_point, output.dtype)
+
+    @staticmethod
+    def kernel(x: Tensor, alpha: Tensor, packed: Array | None) -> Array:
+        if packed is not None:
+            return look_up_pair(packed, x, alpha)
+        values = x.real
+        return np.where(values >= 0, values, values * alpha.real)
