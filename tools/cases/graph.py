@@ -111,6 +111,16 @@ class Graph:
         self._inputs[value.index] = value.stored
         return value
 
+    def scalar_input(self, value: Any) -> Value:
+        """A scalar that the request supplies: a bool, int, float or np.float16."""
+        scalar_type = _SCALAR_TYPES[type(value)]
+        stored = np.array(value, scalar_type.dtype)
+        index = len(self._operands)
+        self._operands.append(Operand(scalar_type, (), OperandLifeTime.MODEL_INPUT))
+        self._inputs[index] = stored
+        kinds = (FLOAT32, FLOAT16, INT32, BOOL8)
+        return Value(index, next(kind for kind in kinds if kind.type.dtype == stored.dtype), stored)
+
     def constant(self, kind: Kind, real: Any) -> Value:
         stored = kind.store(real)
         pooled = stored.nbytes > _COPY_LIMIT
