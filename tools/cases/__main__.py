@@ -5,12 +5,19 @@ import pkgutil
 import sys
 from pathlib import Path
 
-from nnhal.client.cases import save_cases
+from nnhal.client.cases import Case, save_cases
 from tools.cases import families
 
 DESTINATION = Path(__file__).parents[2] / "client/vts/cases"
 # Files with more values than this are compressed; smaller ones stay readable in a diff.
 COMPRESS_ABOVE = 60_000
+
+
+def count_values(case: Case) -> int:
+    """The number of constant, input and expected values that a case's line spells out."""
+    constants = sum(len(o.value) // o.type.dtype.itemsize for o in case.model.operands if o.value)
+    inputs = sum(values.size for values in case.inputs if values is not None)
+    return constants + inputs + sum(output.values.size for output in case.outputs)
 
 
 def write_family(family: str) -> None:
@@ -19,8 +26,7 @@ def write_family(family: str) -> None:
         stale.unlink()
     for version in sorted({case.version for case in cases}):
         chosen = [case for case in cases if case.version == version]
-        values = sum(len(o.value or b"") for case in chosen for o in case.model.operands) // 4
-        suffix = ".jsonl.gz" if values > COMPRESS_ABOVE else ".jsonl"
+        suffix = ".jsonl.gz" if sum(map(count_values, chosen)) > COMPRESS_ABOVE else ".jsonl"
         save_cases(DESTINATION / version.name.lower() / (family + suffix), chosen)
     print(f"{family}: {len(cases)} cases")
 
