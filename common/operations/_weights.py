@@ -1,6 +1,7 @@
 """Sums of products of inputs and weights, done in floats so that BLAS does them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,61 +55,53 @@ class _FloatFinish:
         return np.asarray(rows.clip(*self.bounds, out=rows)).reshape(sums.shape)
 
 
-@dataclass(frozen=True)
 class _Requantize:
-    """Whole sums to stored values. `bounds` are in steps from the zero point."""
+    """Whole sums to stored values, with exactly the results of `Multiplier` in far fewer passes.
 
-    bias: Array
-    rescale: Multiplier
-    bounds: Array
-    zero_point: Array
-
-    def __call__(self, sums: Array) -> Array:
-        totals = (sums.astype(np.int64) + self.bias).clip(_INT32.min, _INT32.max)
-        steps = self.rescale(totals).clip(*self.bounds)
-        return np.asarray(steps + self.zero_point).astype(self.zero_point.dtype)
-
-
-@dataclass(frozen=True)
-class _FusedRequantize:
-    """`_Requantize` with the same results in a third of the passes, for factors below 1.
-
-    The bias and both of the multiplier's roundings are one addend before one shift. The second
-    rounding is away from zero, so a negative total, one below `zero`, loses `tie` more.
+    The bias, both roundings and the zero point make one addend: a stored value is
+    floor(sum * factor + addend), counted from the type's lowest value. The second rounding is
+    away from zero, so a negative result loses `tie` more.
     """
 
-    mantissa: Array
-    addend: Array
-    zero: Array
-    tie: Array
-    shift: Array
-    bounds: Array
-    zero_point: Array
-
-    @classmethod
-    def of(cls, plain: _Requantize) -> "_FusedRequantize":
-        mantissa, bits = plain.rescale.mantissa, -plain.rescale.exponent.astype(np.int64)
-        zero = (1 << bits) >> 1 << 31
-        addend = plain.bias * mantissa + (1 << 30) + zero
-        terms = (mantissa, addend, zero, np.where(bits > 0, 1 << 31, 0), bits + 31)
-        mantissa, addend, zero, tie, shift = (_as_row(term, len(plain.bias)) for term in terms)
-        return cls(mantissa, addend, zero, tie, shift, plain.bounds, plain.zero_point)
+    def __init__(self, bias: Array, factor: Any, activation: int, output: Tensor) -> None:
+        channels = len(bias)
+        self._dtype, self._lowest = output.dtype, np.iinfo(output.dtype).min
+        self._zero = output.zero_point - self._lowest
+        low, high = stored_bounds(activation, output)
+        self._bounds = (float(low - self._lowest), float(high - self._lowest))
+        rescale = Multiplier.of(factor)
+        factor = np.ldexp(rescale.mantissa.astype(np.float64), rescale.exponent - 31)
+        unit = np.ldexp(1.0, np.minimum(rescale.exponent, 0))  # What the first rounding keeps.
+        tie = np.where(unit < 1, unit, 0)
+        self._addend = _as_row(bias * factor + (0.5 + tie / 2 + self._zero), channels)
+        # One value for all channels stays one, which numpy applies faster.
+        self._factor, self._tie = (
+            _as_row(term, channels) if np.ndim(term) else np.array([term]) for term in (factor, tie)
+        )
+        # Terms are multiples of unit / 2^31, and unsaturated ones must fit in 53 bits. Channels
+        # where they might not, as with a tiny factor, are redone in integers.
+        redone = self._redone = np.flatnonzero(np.abs(bias * factor) + 258 > unit * 2.0**22)
+        self._redone_bias = bias[redone].astype(np.int64)
+        self._redone_rescale = Multiplier.of(np.broadcast_to(factor, channels)[redone])
 
     def __call__(self, sums: Array) -> Array:
-        rows = _in_rows(sums, self.addend)
-        stored = np.empty(rows.shape, self.zero_point.dtype)
+        rows = _in_rows(sums, self._addend)
+        stored = np.empty(rows.shape, np.uint8)
         width = rows.shape[1]
         count = _BLOCK // width + 1
         for start in range(0, len(rows), count):
-            totals = rows[start : start + count].astype(np.int64)
-            totals *= self.mantissa[:width]
-            totals += self.addend[:width]
-            if self.bounds[0] < 0:
-                totals -= (totals < self.zero[:width]) * self.tie[:width]
-            totals >>= self.shift[:width]
-            stored[start : start + count] = totals.clip(*self.bounds, out=totals)
-        stored += self.zero_point  # Steps that wrapped around in 8 bits wrap back.
-        return stored.reshape(sums.shape)
+            values = rows[start : start + count].astype(np.float64)
+            values *= self._factor[:width]
+            values += self._addend[:width]
+            if self._bounds[0] < self._zero:
+                values -= (values < self._zero + 0.5) * self._tie[:width]
+            stored[start : start + count] = values.clip(*self._bounds, out=values)
+        stored = stored.reshape(sums.shape)
+        if self._redone.size:
+            totals = sums[..., self._redone].astype(np.int64) + self._redone_bias
+            steps = self._redone_rescale(totals.clip(_INT32.min, _INT32.max))
+            stored[..., self._redone] = (steps + self._zero).clip(*self._bounds)
+        return stored.view(self._dtype) + self._lowest if self._lowest else stored
 
 
 @dataclass(frozen=True)
@@ -120,7 +113,7 @@ class Weights:
     """
 
     filter: Array
-    finish: _FloatFinish | _Requantize | _FusedRequantize
+    finish: Callable[[Array], Array]
 
     @classmethod
     def pack(
@@ -144,16 +137,9 @@ class Weights:
             product: Any = x.scale * np.array(filter.channel_quant.scales)
         else:
             product = as_float32(x.scale * filter.scale)
-        plain = _Requantize(
-            bias.data.astype(np.int64),
-            Multiplier.of(product / output.scale),
-            np.array(stored_bounds(activation, output), np.int64) - output.zero_point,
-            np.array(output.zero_point, output.dtype),
-        )
-        fits = largest_sum + np.abs(plain.bias).max() <= _INT32.max
         return cls(
             steps.astype(np.float32 if largest_sum <= 2**24 else np.float64),
-            _FusedRequantize.of(plain) if fits and (plain.rescale.exponent <= 0).all() else plain,
+            _Requantize(bias.data, product / output.scale, activation, output),
         )
 
     def centred(self, x: Tensor) -> Array:

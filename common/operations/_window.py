@@ -1,12 +1,12 @@
 """A window that slides over an image: padding, strides and dilation."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from nnhal.common.enums import PaddingCode
 from nnhal.common.model import Array, Shape
@@ -21,6 +21,11 @@ PADDING = either(
 )
 STRIDES = tuple(scalar(f"stride_{axis}", default=1, minimum=1) for axis in ("width", "height"))
 DILATION = tuple(scalar(f"dilation_{axis}", default=1, minimum=1) for axis in ("width", "height"))
+_PARAMS = (
+    "padding",
+    *(f"padding_{side}" for side in _SIDES),
+    *(param.name for param in STRIDES + DILATION),
+)
 # Each spatial axis of an image, with the parameters that pad its start and its end.
 AXES = (("height", "padding_top", "padding_bottom"), ("width", "padding_left", "padding_right"))
 
@@ -50,15 +55,15 @@ class Axis:
     before: int
     after: int
 
-    @property
+    @functools.cached_property
     def span(self) -> int:
         return (self.taps - 1) * self.dilation + 1
 
-    @property
+    @functools.cached_property
     def padded(self) -> int:
         return self.before + self.size + self.after
 
-    @property
+    @functools.cached_property
     def positions(self) -> int:
         return (self.padded - self.span) // self.stride + 1
 
@@ -89,17 +94,14 @@ class Window:
     @classmethod
     def of(cls, image: Shape, taps: Shape, params: Mapping[str, Any]) -> "Window":
         """From an NHWC shape, a height and width, and PADDING, STRIDES and any DILATION."""
-        require_image(image)
-        return cls(
-            _axis(image[1], taps[0], params, *AXES[0]), _axis(image[2], taps[1], params, *AXES[1])
-        )
+        return _window(image, taps, tuple(map(params.get, _PARAMS)))
 
-    @property
+    @functools.cached_property
     def positions(self) -> tuple[int, int]:
         """The height and width of the result."""
         return self.rows.positions, self.columns.positions
 
-    @property
+    @functools.cached_property
     def is_mostly_padding(self) -> bool:
         """Whether `patches` would copy the image into something many times its size."""
         rows, columns = self.rows, self.columns
@@ -108,11 +110,14 @@ class Window:
     def patches(self, image: Array) -> Array:
         """A view [batch, y, x, tap y, tap x, channel] of an NHWC image padded with zeros."""
         rows, columns = self.rows, self.columns
+        if rows.taps == columns.taps == 1:
+            return image[:, :: rows.stride, :: columns.stride, None, None]
         batch, height, width, depth = image.shape
         if (rows.padded, columns.padded) != (height, width):
             padded = np.zeros((batch, rows.padded, columns.padded, depth), image.dtype)
             padded[:, rows.before :, columns.before :][:, :height, :width] = image
             image = padded
+        image = np.ascontiguousarray(image)
         to_image, down, right, to_channel = image.strides
         # A step beyond the image is never taken, and its bytes might not fit in 64 bits.
         strides = (
@@ -124,7 +129,7 @@ class Window:
             to_channel,
         )
         shape = (batch, *self.positions, rows.taps, columns.taps, depth)
-        return as_strided(image, shape, strides, writeable=False)
+        return np.ndarray(shape, image.dtype, image, strides=strides)
 
     def reaches(self) -> Iterator[tuple[tuple[int, int], Region, Region]]:
         """`Axis.reaches` in two dimensions, which needs no padded copy of the image."""
@@ -132,8 +137,17 @@ class Window:
             yield (row[0], column[0]), np.s_[:, row[1], column[1]], np.s_[:, row[2], column[2]]
 
 
+@functools.lru_cache(maxsize=1024)  # On a small image this costs as much as the arithmetic.
+def _window(image: Shape, taps: Shape, values: tuple[int | None, ...]) -> Window:
+    require_image(image)
+    params = dict(zip(_PARAMS, values, strict=True))
+    return Window(
+        _axis(image[1], taps[0], params, *AXES[0]), _axis(image[2], taps[1], params, *AXES[1])
+    )
+
+
 def _axis(size: int, taps: int, params: Mapping[str, Any], axis: str, head: str, tail: str) -> Axis:
-    stride, dilation = params[f"stride_{axis}"], params.get(f"dilation_{axis}", 1)
+    stride, dilation = params[f"stride_{axis}"], params[f"dilation_{axis}"] or 1
     span = (taps - 1) * dilation + 1
     if params["padding"] is None:
         before, after = params[head], params[tail]
