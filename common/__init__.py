@@ -1,1 +1,96 @@
-"""Canonical types."""
+"""What every HAL version shares: the canonical model, operations, validation and the executor.
+
+It knows no protobuf and no version package. The names here are what drivers and extensions use.
+"""
+
+from nnhal.common.driver import Capabilities, Driver, Executable, PerformanceInfo
+from nnhal.common.enums import (
+    DeviceStatus,
+    DeviceType,
+    ErrorStatus,
+    ExecutionPreference,
+    FusedActivationFunc,
+    OperandLifeTime,
+    OperandType,
+    PaddingCode,
+    RecurrentActivation,
+    Version,
+)
+from nnhal.common.errors import (
+    BadFile,
+    BadInput,
+    CallTimeout,
+    DeviceUnavailable,
+    GeneralFailure,
+    HalError,
+    InvalidArgument,
+    InvalidModel,
+    InvalidRequest,
+    NnhalError,
+    OutputInsufficientSize,
+    ProtocolError,
+    TransportError,
+    Unreachable,
+)
+from nnhal.common.executor import Executor
+from nnhal.common.extension import Extension
+from nnhal.common.model import (
+    ChannelQuant,
+    ExtensionOperandType,
+    ExtensionOperationType,
+    Model,
+    Operand,
+    Operation,
+)
+from nnhal.common.node import Node
+from nnhal.common.op import Op, require
+from nnhal.common.operation_type import OperationType
+from nnhal.common.tensor import NotKnownYet, Tensor
+from nnhal.common.validation import ValidModel, validate_model
+
+__all__ = [
+    "BadFile",
+    "BadInput",
+    "CallTimeout",
+    "Capabilities",
+    "ChannelQuant",
+    "DeviceStatus",
+    "DeviceType",
+    "DeviceUnavailable",
+    "Driver",
+    "ErrorStatus",
+    "Executable",
+    "ExecutionPreference",
+    "Executor",
+    "Extension",
+    "ExtensionOperandType",
+    "ExtensionOperationType",
+    "FusedActivationFunc",
+    "GeneralFailure",
+    "HalError",
+    "InvalidArgument",
+    "InvalidModel",
+    "InvalidRequest",
+    "Model",
+    "NnhalError",
+    "Node",
+    "NotKnownYet",
+    "Op",
+    "Operand",
+    "OperandLifeTime",
+    "OperandType",
+    "Operation",
+    "OperationType",
+    "OutputInsufficientSize",
+    "PaddingCode",
+    "PerformanceInfo",
+    "ProtocolError",
+    "RecurrentActivation",
+    "Tensor",
+    "TransportError",
+    "Unreachable",
+    "ValidModel",
+    "Version",
+    "require",
+    "validate_model",
+]

@@ -36,7 +36,10 @@ class Executor:
                 step.frees.append(index)
 
     def run(self, inputs: Sequence[Array | None]) -> list[Array]:
-        """The outputs for `inputs`, where None is an omitted one. Raises GeneralFailure."""
+        """The outputs for `inputs`, which must fit the model as a valid request's do.
+
+        Raises GeneralFailure for a value that breaks a rule of its operation.
+        """
         tensors: list[Any] = list(self._model.tensors)
         for index, data in zip(self._model.model.input_indexes, inputs, strict=True):
             tensors[index] = None if data is None else tensors[index].holding(data)

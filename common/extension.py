@@ -1,10 +1,11 @@
 """Vendor extensions: operations and operand types that a driver adds to the HAL."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from nnhal.common.model import ExtensionOperandType, ExtensionOperationType
+from nnhal.common.model import ExtensionOperandType, ExtensionOperationType, Operand
 from nnhal.common.op import Op
 
 NAME_RULE = "lower-case letters, digits, '_' and at least one '.'"
@@ -39,3 +40,16 @@ class Extension:
         for operand_type in self.operand_types:
             if operand_type.byte_size < 1:
                 raise ValueError(f"operand type {operand_type.name} needs a byte_size")
+
+
+def extensions_of(definitions: Iterable[type[Op]], operands: Iterable[Operand]) -> list[Extension]:
+    """Extensions with just the operations among `definitions`, and the types of `operands`."""
+    operations: dict[str, list[type[Op]]] = defaultdict(list)
+    types: dict[str, list[ExtensionOperandType]] = defaultdict(list)
+    for op in definitions:
+        if isinstance(op.code, ExtensionOperationType):
+            operations[op.code.extension].append(op)
+    for kind in dict.fromkeys(operand.type for operand in operands):
+        if isinstance(kind, ExtensionOperandType):
+            types[kind.extension].append(kind)
+    return [Extension(name, operations[name], types[name]) for name in [*operations | types]]

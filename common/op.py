@@ -15,8 +15,8 @@ from nnhal.common.tensor import Tensor
 class Op:
     """The definition of an operation. Subclass it with `code=`; it is never instantiated.
 
-    `check`, `shape`, `pack` and `kernel` are static methods. Each names the inputs and outputs
-    that it wants as its parameters, and `**rest` collects the other inputs.
+    `check`, `shape`, `pack` and `kernel` are static or class methods. Each names the inputs and
+    outputs that it wants as its parameters, and `**rest` collects the other inputs.
 
     check   Optional. Rules on scales and other metadata that make a model invalid.
     shape   Checks shapes and parameters, and returns the output's shape, or a list with one for

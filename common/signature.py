@@ -12,6 +12,8 @@ from nnhal.common.enums import OperandType, Version
 from nnhal.common.model import AnyOperandType, Operand
 from nnhal.common.quantization import as_float32
 
+__all__ = ["Types", "either", "forms", "optional", "scalar", "tensor"]
+
 V1_0, V1_1, V1_2, V1_3 = Version
 
 # Tensor types get short names, because every operation lists them.
@@ -82,11 +84,12 @@ class Param:
     is_tensor: bool
     ranks: Sequence[int] | None = None
     omittable: bool = False
-    many: bool = False
+    many: bool | str = False
     quant: Quant | None = None
     default: Any = NO_DEFAULT
     minimum: float | None = None
     choices: EnumType | None = None
+    unspecified: bool = False
 
     @property
     def members(self) -> dict[int, str]:
@@ -102,18 +105,21 @@ def tensor(
     rank: int | Sequence[int] | None = None,
     max_rank: int | None = None,
     omittable: bool = False,
-    many: bool = False,
+    many: bool | str = False,
     quant: Quant | None = None,
+    unspecified: bool = False,
 ) -> Param:
     """A tensor, which rules and kernels get as a Tensor.
 
-    An `omittable` one is None when omitted. `many` stands for one or more, given as a list.
+    An `omittable` one is None when omitted. `many` stands for one or more, given as a list; on an
+    output it is the name of the scalar that says how many. An `unspecified` output is scratch
+    space, whose values mean nothing.
     """
     ranks = (rank,) if isinstance(rank, int) else rank
     if max_rank is not None:
         ranks = range(1, max_rank + 1)
     default = None if omittable else NO_DEFAULT
-    return Param(name, type, True, ranks, omittable, many, quant, default)
+    return Param(name, type, True, ranks, omittable, many, quant, default, unspecified=unspecified)
 
 
 def scalar(

@@ -3,12 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nnhal.common.enums import OperandLifeTime
+from nnhal.common.enums import OperandLifeTime, Version
 from nnhal.common.model import Model, Operation
 from nnhal.common.node import Node
 from nnhal.common.signature import Param, is_default
 from nnhal.common.tensor import Tensor
-from nnhal.common.validation import ValidModel
+from nnhal.common.validation import ValidModel, validate_model
+
+
+def for_version(model: Model, version: Version) -> ValidModel:
+    """`model`, without its default inputs if `version` lacks them. Raises InvalidModel."""
+    valid = validate_model(model)
+    if valid.version <= version:
+        return valid
+    return validate_model(without_default_inputs(valid), version)
 
 
 def without_default_inputs(valid: ValidModel) -> Model:

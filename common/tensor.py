@@ -1,7 +1,7 @@
 """An operand as shape rules, kernels and drivers see it."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -36,14 +36,11 @@ class Tensor:
     @classmethod
     def declared(cls, index: int, operand: Operand) -> "Tensor":
         """What the model alone says of a valid operand."""
-        shape: PartialShape = tuple(extent or None for extent in operand.dimensions)
-        if operand.type.is_tensor and not shape:
-            shape = None
         data = None
         if operand.value is not None and operand.type.dtype.itemsize:
             sized = operand.type.is_tensor or len(operand.value) == operand.type.dtype.itemsize
             data = decode(operand.value, operand.type.dtype, operand.dimensions if sized else (-1,))
-        return cls(index, operand, shape, data)
+        return cls(index, operand, declared_shape(operand), data)
 
     def holding(self, data: Array) -> "Tensor":
         """This operand, with a value."""
@@ -79,7 +76,7 @@ class Tensor:
     @property
     def has_shape(self) -> bool:
         """Whether every extent is known."""
-        return self.known_shape is not None and None not in self.known_shape
+        return full_shape(self.known_shape) is not None
 
     @property
     def has_data(self) -> bool:
@@ -94,9 +91,9 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
-        if not self.has_shape:
+        if (shape := full_shape(self.known_shape)) is None:
             raise NotKnownYet(f"the shape of operand {self.index}")
-        return self.known_shape  # type: ignore[return-value]
+        return shape
 
     @property
     def size(self) -> int:
@@ -133,6 +130,18 @@ def describe_shape(shape: PartialShape) -> str:
     if shape is None:
         return "of unknown rank"
     return "[" + ", ".join("?" if extent is None else str(extent) for extent in shape) + "]"
+
+
+def declared_shape(operand: Operand) -> PartialShape:
+    """What an operand's dimensions fix."""
+    if operand.type.is_tensor and not operand.dimensions:
+        return None
+    return tuple(extent or None for extent in operand.dimensions)
+
+
+def full_shape(shape: PartialShape) -> Shape | None:
+    """`shape`, if all of it is known."""
+    return None if shape is None or None in shape else cast(Shape, shape)
 
 
 def merge_shapes(first: PartialShape, second: PartialShape) -> PartialShape:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nnhal.common.binding import Need, bind, needs_of
-from nnhal.common.enums import OperandLifeTime, OperandType, Version
+from nnhal.common.enums import ExecutionPreference, OperandLifeTime, OperandType, Version
 from nnhal.common.errors import InvalidModel
 from nnhal.common.extension import Extension
 from nnhal.common.inference import check_quantization, infer_outputs
@@ -31,6 +31,7 @@ class ValidModel:
     `tensors` has each operand with its inferred shape and any constant value. `nodes` has the
     operations in execution order, except those in `undefined`: OEM operations and those of
     unknown extensions, by index, with the reason. A driver never prepares a model with any.
+    `preference` is what the client asked the preparation to optimise for.
     """
 
     model: Model
@@ -38,6 +39,7 @@ class ValidModel:
     nodes: Sequence[Node]
     undefined: Mapping[int, str]
     need: Need
+    preference: ExecutionPreference = ExecutionPreference.FAST_SINGLE_ANSWER
 
     @property
     def version(self) -> Version:

@@ -61,7 +61,10 @@ class Lstm(Op, code=OperationType.LSTM):
         *SETTINGS,
         optional(V1_2, *layer_norm_params()),
     )
-    outputs = forms(*map(tensor, ("scratch", "output_state_out", "cell_state_out", "output")))
+    outputs = forms(
+        tensor("scratch", unspecified=True),
+        *map(tensor, ("output_state_out", "cell_state_out", "output")),
+    )
     types = (Types(V1_0, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
 
     @staticmethod

@@ -95,7 +95,7 @@ class Split(Op, code=OperationType.SPLIT):
     """Cuts x along `axis` into `num_splits` equal parts, one for each output."""
 
     inputs = forms(tensor("x"), scalar("axis"), scalar("num_splits", minimum=1))
-    outputs = forms(tensor("parts", many=True, quant=same_as("x")))
+    outputs = forms(tensor("parts", many="num_splits", quant=same_as("x")))
     types = NUMERIC_TYPES
 
     @staticmethod

@@ -1,0 +1,78 @@
+"""What a device answers, in a form that every version converts to and from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+from nnhal.common.enums import ErrorStatus
+from nnhal.common.errors import error_for
+from nnhal.common.model import Buffer, Shape
+
+
+class Mode(StrEnum):
+    """A way to execute. Versions before 1.2 have only ASYNC."""
+
+    ASYNC = "async"
+    SYNC = "sync"
+    BURST = "burst"
+
+
+class OutputShape(NamedTuple):
+    dimensions: Shape
+    is_sufficient: bool
+
+
+class Timing(NamedTuple):
+    """Microseconds, or None if not measured. The time in the driver includes the other."""
+
+    time_on_device: int | None = None
+    time_in_driver: int | None = None
+
+
+@dataclass(frozen=True)
+class CompilationCache:
+    """The files that let a device prepare a model again, and the token they were saved under."""
+
+    token: bytes
+    model_cache: Sequence[bytes] = field(repr=False)
+    data_cache: Sequence[bytes] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """A status. `launch` is that of the call itself, if the rest came by callback."""
+
+    status: ErrorStatus = ErrorStatus.NONE
+    message: str = ""
+    launch: ErrorStatus | None = None
+
+    def __str__(self) -> str:
+        return self.status.name + (f" ({self.message})" if self.message else "")
+
+    def check(self) -> Self:
+        """This reply if it is a success. Otherwise raises the HalError for its status."""
+        if self.status is not ErrorStatus.NONE:
+            raise error_for(self.status, self.message)
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Supported(Reply):
+    operations: Sequence[bool] = ()
+    reasons: Mapping[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation(Reply):
+    model_id: str = ""
+    cache: CompilationCache | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution(Reply):
+    """`pools` has the inline pools that came back, by index."""
+
+    shapes: Sequence[OutputShape] = ()
+    timing: Timing = field(default_factory=Timing)
+    pools: Mapping[int, Buffer] = field(default_factory=dict)

@@ -1,0 +1,189 @@
+"""The canonical request, and its validation against a model."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nnhal.common.errors import InvalidRequest
+from nnhal.common.model import Array, Buffer, Shape, decode
+from nnhal.common.operand_rules import MAX_RANK
+from nnhal.common.tensor import PartialShape, Tensor, describe_shape, full_shape, merge_shapes
+from nnhal.common.validation import ValidModel
+
+
+class DataLocation(NamedTuple):
+    """A range of bytes in one of a list of pools."""
+
+    pool_index: int = 0
+    offset: int = 0
+    length: int = 0
+
+    def fault(self, pools: Sequence[Buffer]) -> str | None:
+        """Why this is not a range of one of `pools`, or None."""
+        if self.pool_index >= len(pools):
+            return f"is in pool {self.pool_index}, but there are {len(pools)} pools"
+        size = len(pools[self.pool_index])
+        if (end := self.offset + self.length) > size:
+            return f"is at bytes {self.offset} to {end} of pool {self.pool_index}, which has {size}"
+        return None
+
+
+class RequestArgument(NamedTuple):
+    """One input or output of an execution."""
+
+    has_no_value: bool = False
+    location: DataLocation = DataLocation()
+    dimensions: Shape = ()
+
+
+class Request(NamedTuple):
+    """The arguments of an execution. The pools that hold outputs must be writable."""
+
+    inputs: Sequence[RequestArgument]
+    outputs: Sequence[RequestArgument]
+    pools: Sequence[Buffer]
+
+
+class OutputBuffer(NamedTuple):
+    """Where an output goes (None if it is not wanted), and what is fixed of its shape."""
+
+    memory: memoryview | None
+    shape: PartialShape
+
+
+@dataclass(frozen=True)
+class ValidRequest:
+    """A request that fits its model: inputs as arrays (None if omitted), and room for outputs."""
+
+    inputs: Sequence[Array | None]
+    outputs: Sequence[OutputBuffer]
+
+
+def required_inputs(model: ValidModel) -> dict[int, str]:
+    """The input operands that a request cannot omit, each with the reason."""
+    inputs = set(model.model.input_indexes)
+    return {
+        index: f"{node} needs it as {node.place(param.name)}"
+        for node in model.nodes
+        for param, index in zip(node.input_params, node.operation.inputs, strict=True)
+        if index in inputs and not param.omittable
+    }
+
+
+class RequestValidator:
+    """Checks requests against one model."""
+
+    def __init__(self, model: ValidModel) -> None:
+        self._inputs = model.inputs
+        # Against the declared shapes: a mistake in what was inferred is not the request's.
+        self._outputs = [Tensor.declared(tensor.index, tensor.operand) for tensor in model.outputs]
+        self._required = required_inputs(model)
+
+    def __call__(self, request: Request, unknown_outputs: bool) -> ValidRequest:
+        """Raises InvalidRequest. `unknown_outputs` is whether the interface can report shapes."""
+        for side, arguments, tensors in (
+            ("inputs", request.inputs, self._inputs),
+            ("outputs", request.outputs, self._outputs),
+        ):
+            if len(arguments) != len(tensors):
+                raise InvalidRequest(
+                    f"the request has {len(arguments)} {side}, but the model has {len(tensors)}"
+                )
+        spans: list[_Span] = []
+        inputs = [self._input(i, a, request.pools, spans) for i, a in enumerate(request.inputs)]
+        outputs = []
+        for position, argument in enumerate(request.outputs):
+            name = f"output {position}"
+            memory = _memory(name, argument, request.pools, spans)
+            shape = _shape(name, argument, self._outputs[position])
+            if memory is not None and not unknown_outputs and full_shape(shape) is None:
+                raise InvalidRequest(
+                    f"{name} is {describe_shape(shape)}; before HAL 1.2 the model or the request "
+                    "must give every extent"
+                )
+            outputs.append(OutputBuffer(memory, shape))
+        _check_overlaps(spans)
+        return ValidRequest(inputs, outputs)
+
+    def _input(
+        self,
+        position: int,
+        argument: RequestArgument,
+        pools: Sequence[Buffer],
+        spans: list["_Span"],
+    ) -> Array | None:
+        name, tensor = f"input {position}", self._inputs[position]
+        memory = _memory(name, argument, pools, spans)
+        if memory is None:
+            if tensor.index in self._required:
+                raise InvalidRequest(f"{name} has no value, but {self._required[tensor.index]}")
+            return None
+        known = _shape(name, argument, tensor)
+        if (shape := full_shape(known)) is None:
+            raise InvalidRequest(
+                f"{name} is {describe_shape(known)}; the model or request must give every extent"
+            )
+        size = math.prod(shape) * tensor.dtype.itemsize
+        is_whole_pool = argument.location.length == 0
+        if len(memory) < size or (len(memory) > size and not is_whole_pool):
+            raise InvalidRequest(
+                f"{name} has {len(memory)} bytes, but {tensor.type.name} {list(shape)} needs {size}"
+            )
+        return decode(memory[:size], tensor.dtype, shape)
+
+
+class _Span(NamedTuple):
+    pool: int
+    start: int
+    end: int
+    name: str
+
+
+def _memory(
+    name: str, argument: RequestArgument, pools: Sequence[Buffer], spans: list[_Span]
+) -> memoryview | None:
+    location = argument.location
+    if argument.has_no_value:
+        if any(location) or argument.dimensions:
+            raise InvalidRequest(f"{name} has no value, so it can have no location or dimensions")
+        return None
+    if fault := location.fault(pools):
+        raise InvalidRequest(f"{name} {fault}")
+    pool = pools[location.pool_index]
+    end = location.offset + location.length or len(pool)
+    if end > location.offset:
+        # By identity, because a request may list one pool twice.
+        spans.append(_Span(id(pool), location.offset, end, name))
+    return memoryview(pool)[location.offset : end]
+
+
+def _shape(name: str, argument: RequestArgument, tensor: Tensor) -> PartialShape:
+    given, declared = argument.dimensions, tensor.known_shape
+    if not given:
+        return declared
+    if len(given) > MAX_RANK:
+        raise InvalidRequest(f"{name} has rank {len(given)}; the limit is {MAX_RANK}")
+    shape = tuple(extent or None for extent in given)
+    try:
+        if merge_shapes(shape, declared) == shape:
+            return shape
+    except ValueError:
+        pass
+    raise InvalidRequest(
+        f"{name} has dimensions {list(given)}, but the model fixes {describe_shape(declared)}"
+    )
+
+
+def _check_overlaps(spans: list[_Span]) -> None:
+    """Inputs may share bytes with each other; an output may share them with nothing."""
+    furthest: dict[tuple[int, bool], _Span] = {}
+    for span in sorted(spans):
+        written = span.name.startswith("output")
+        for kind in {True, not written}:
+            earlier = furthest.get((span.pool, kind))
+            if earlier and earlier.end > span.start:
+                raise InvalidRequest(f"{span.name} overlaps {earlier.name}")
+        same = furthest.get((span.pool, written))
+        if same is None or span.end > same.end:
+            furthest[span.pool, written] = span

@@ -1,0 +1,213 @@
+"""Conversion between wire messages and canonical types. Later versions subclass the codec."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+from nnhal.common.driver import Capabilities, PerformanceInfo
+from nnhal.common.enums import OperandLifeTime, OperandType, Version
+from nnhal.common.errors import InvalidArgument, InvalidModel
+from nnhal.common.model import AnyOperandType, AnyOperationType, Buffer, Model, Operand, Operation
+from nnhal.common.operation_type import OperationType
+from nnhal.common.request import DataLocation, RequestArgument
+from nnhal.hal_v1_0.stubs import types_pb2
+
+# A protobuf message. Versions have distinct classes with the same fields, so one type cannot do.
+Wire: TypeAlias = Any
+_E = TypeVar("_E", bound=IntEnum)
+_Type = TypeVar("_Type", OperandType, OperationType)
+_POOL_ALIGNMENT = 64
+
+
+def read_enum(enum: type[_E], value: int, place: str) -> _E:
+    """Raises InvalidArgument for the unknown values that proto3 lets through."""
+    try:
+        return enum(value)
+    except ValueError:
+        raise InvalidArgument(f"{place} is {value}, which is no {enum.__name__}") from None
+
+
+class Codec:
+    """Converts models and capabilities for HAL 1.0."""
+
+    version: ClassVar[Version] = Version.V1_0
+    messages: ClassVar[Any] = types_pb2
+
+    def read_model(self, wire: Wire, pools: Sequence[Buffer]) -> Model:
+        """Checks what only the wire form has: enum values, locations and consumer counts."""
+        names = self._read_extension_names(wire)
+        values = wire.operand_values
+        operands = tuple(
+            self._read_operand(f"operand {index}", operand, values, pools, names)
+            for index, operand in enumerate(wire.operands)
+        )
+        operations = tuple(
+            Operation(
+                self._read_type(OperationType, operation.type, f"operation {index}", names),
+                tuple(operation.inputs),
+                tuple(operation.outputs),
+            )
+            for index, operation in enumerate(wire.operations)
+        )
+        consumers = _consumers(operations)
+        # A stray index also upsets a count, and validation explains it better.
+        if max(consumers, default=0) < len(operands):
+            for index, operand in enumerate(wire.operands):
+                if operand.number_of_consumers != consumers[index]:
+                    raise InvalidModel(
+                        f"operand {index} has numberOfConsumers {operand.number_of_consumers}, "
+                        f"but operations read it {consumers[index]} times"
+                    )
+        return Model(operands, operations, tuple(wire.input_indexes), tuple(wire.output_indexes))
+
+    def write_model(self, model: Model) -> tuple[Wire, list[Buffer]]:
+        """The message without its pools, and their contents. It does not check the version."""
+        wire = self.messages.Model(
+            input_indexes=model.input_indexes, output_indexes=model.output_indexes
+        )
+        prefixes = self._write_extension_names(model, wire)
+        consumers = _consumers(model.operations)
+        copied, pooled = bytearray(), bytearray()
+        for index, operand in enumerate(model.operands):
+            message = wire.operands.add(
+                type=self._write_type(operand.type, prefixes),
+                dimensions=operand.dimensions,
+                number_of_consumers=consumers[index],
+                scale=operand.scale,
+                zero_point=operand.zero_point,
+                lifetime=operand.lifetime,
+            )
+            self._write_extra_params(operand, message)
+            if operand.value is not None:
+                is_pooled = operand.lifetime is OperandLifeTime.CONSTANT_REFERENCE
+                store = pooled if is_pooled else copied
+                store += bytes(-len(store) % (_POOL_ALIGNMENT if is_pooled else 4))
+                message.location.offset, message.location.length = len(store), len(operand.value)
+                store += operand.value
+        for operation in model.operations:
+            kind = self._write_type(operation.type, prefixes)
+            wire.operations.add(type=kind, inputs=operation.inputs, outputs=operation.outputs)
+        wire.operand_values = bytes(copied)
+        return wire, [pooled] if pooled else []
+
+    def read_capabilities(self, wire: Wire) -> Capabilities:
+        by_type = (
+            (OperandType.TENSOR_FLOAT32, read_performance(wire.float32_performance)),
+            (OperandType.TENSOR_QUANT8_ASYMM, read_performance(wire.quantized8_performance)),
+        )
+        return Capabilities(by_type, None, None)
+
+    def write_capabilities(self, capabilities: Capabilities) -> Wire:
+        float32 = capabilities.of(OperandType.TENSOR_FLOAT32)
+        quantized8 = capabilities.of(OperandType.TENSOR_QUANT8_ASYMM)
+        return self.messages.Capabilities(
+            float32_performance=write_performance(float32),
+            quantized8_performance=write_performance(quantized8),
+        )
+
+    def _read_operand(
+        self,
+        place: str,
+        wire: Wire,
+        values: bytes,
+        pools: Sequence[Buffer],
+        names: Mapping[int, str],
+    ) -> Operand:
+        kind = self._read_type(OperandType, wire.type, place, names)
+        if wire.lifetime not in types_pb2.OperandLifeTime.values():
+            raise InvalidModel(f"{place}: lifetime {wire.lifetime} is no OperandLifeTime")
+        lifetime = OperandLifeTime(wire.lifetime)
+        location, value = _read_location(wire.location), None
+        if lifetime is OperandLifeTime.CONSTANT_COPY:
+            if location.pool_index or location.offset + location.length > len(values):
+                raise InvalidModel(
+                    f"{place} is CONSTANT_COPY at {location}; it must have pool_index 0 and lie "
+                    f"within the {len(values)} bytes of operandValues"
+                )
+            value = values[location.offset : location.offset + location.length]
+        elif lifetime is OperandLifeTime.CONSTANT_REFERENCE:
+            if fault := location.fault(pools):
+                raise InvalidModel(f"{place} {fault}")
+            pool = memoryview(pools[location.pool_index])
+            value = bytes(pool[location.offset : location.offset + location.length])
+        elif any(location):
+            raise InvalidModel(f"{place} is {lifetime.name}, so its location must be all 0")
+        return Operand(
+            kind,
+            tuple(wire.dimensions),
+            lifetime,
+            wire.scale,
+            wire.zero_point,
+            value=value,
+            **self._read_extra_params(wire),
+        )
+
+    def _read_type(
+        self, enum: type[_Type], value: int, place: str, names: Mapping[int, str]
+    ) -> Any:
+        try:
+            kind = enum(value)
+        except ValueError:
+            raise InvalidModel(f"{place}: type {value} is no {enum.__name__}") from None
+        if kind.since > self.version:
+            raise InvalidModel(
+                f"{place}: type {value} ({kind.name}) needs HAL {kind.since}, "
+                f"but the model was sent as HAL {self.version}"
+            )
+        return kind
+
+    # What follows is for later versions to fill in.
+
+    def _write_type(
+        self, kind: AnyOperandType | AnyOperationType, prefixes: Mapping[str, int]
+    ) -> int:
+        if not isinstance(kind, int):
+            raise InvalidModel(f"HAL {self.version} cannot carry the extension type {kind.name}")
+        return int(kind)
+
+    def _read_extension_names(self, wire: Wire) -> Mapping[int, str]:
+        return {}
+
+    def _write_extension_names(self, model: Model, wire: Wire) -> Mapping[str, int]:
+        return {}
+
+    def _read_extra_params(self, wire: Wire) -> dict[str, Any]:
+        return {}
+
+    def _write_extra_params(self, operand: Operand, wire: Wire) -> None:
+        return
+
+
+def read_performance(wire: Wire) -> PerformanceInfo:
+    return PerformanceInfo(wire.exec_time, wire.power_usage)
+
+
+def write_performance(info: PerformanceInfo) -> Wire:
+    return types_pb2.PerformanceInfo(exec_time=info.exec_time, power_usage=info.power_usage)
+
+
+def read_arguments(wire: Sequence[Wire]) -> list[RequestArgument]:
+    return [
+        RequestArgument(each.has_no_value, _read_location(each.location), tuple(each.dimensions))
+        for each in wire
+    ]
+
+
+def write_arguments(arguments: Sequence[RequestArgument]) -> list[Wire]:
+    return [
+        types_pb2.RequestArgument(
+            has_no_value=argument.has_no_value,
+            location=argument.location._asdict(),
+            dimensions=argument.dimensions,
+        )
+        for argument in arguments
+    ]
+
+
+def _read_location(wire: Wire) -> DataLocation:
+    return DataLocation(wire.pool_index, wire.offset, wire.length)
+
+
+def _consumers(operations: Sequence[Operation]) -> Counter[int]:
+    return Counter(index for operation in operations for index in operation.inputs)

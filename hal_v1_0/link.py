@@ -1,0 +1,168 @@
+"""A client's connection: deadlines, the session, and gRPC failures as typed errors."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import grpc
+
+from nnhal.common.enums import ErrorStatus
+from nnhal.common.errors import CallTimeout, ProtocolError, TransportError, Unreachable
+from nnhal.common.replies import Reply
+from nnhal.hal_v1_0.convert import Wire
+from nnhal.hal_v1_0.stubs import host_pb2_grpc, types_pb2
+
+SESSION_KEY = "nnhal-session"
+CHUNK_BYTES = 1 << 20
+NO_ARGUMENTS = types_pb2.NoArguments()
+
+
+class Unimplemented(ProtocolError):
+    """The device does not serve a method."""
+
+
+def read_reply(wire: Wire) -> dict[str, Any]:
+    """The fields that every Reply has."""
+    if wire.status not in types_pb2.ErrorStatus.values():
+        raise ProtocolError(f"the device answered with {wire.status}, which is no ErrorStatus")
+    return {"status": ErrorStatus(wire.status), "message": wire.message}
+
+
+def checked(wire: Wire) -> Wire:
+    """A reply, if its status is NONE. Otherwise raises the HalError for it."""
+    Reply(**read_reply(wire)).check()
+    return wire
+
+
+class Link:
+    """A channel to one device. Every call through it ends within `timeout` seconds."""
+
+    def __init__(self, channel: grpc.Channel, target: str, timeout: float) -> None:
+        self.channel = channel
+        self.target = target
+        self.timeout = timeout
+        self.host = host_pb2_grpc.IHostStub(channel)
+        self._session: Stream | None = None
+        self._metadata: tuple[tuple[str, str], ...] = ()
+
+    def call(self, method: Callable[..., Wire], request: Any, timeout: float | None = None) -> Wire:
+        """A call with one reply."""
+        with self.translating(timeout):
+            return method(request, timeout=timeout or self.timeout, metadata=self._metadata)
+
+    def replies(self, method: Callable[..., Any], request: Wire) -> Iterator[Wire]:
+        """A call with a stream of replies, all of which must come within one timeout."""
+        with self.translating():
+            call = method(request, timeout=self.timeout, metadata=self._metadata)
+            try:
+                yield from call
+            finally:
+                call.cancel()
+
+    def callback(self, method: Callable[..., Any], request: Wire) -> tuple[Wire, dict[str, Any]]:
+        """A call with a callback: its notification, and the fields of a Reply for it."""
+        # A third event is already a fault, and a device might never stop sending.
+        events = list(itertools.islice(self.replies(method, request), 3))
+        kinds = [event.WhichOneof("event") or "empty" for event in events]
+        if sorted(kinds) != ["launch", "notify"]:
+            raise ProtocolError(
+                "a callback's stream must have one launch and exactly one notify; "
+                f"it had: {', '.join(kinds) or 'nothing'}"
+            )
+        notification = events[kinds.index("notify")].notify
+        launch = read_reply(events[kinds.index("launch")].launch)["status"]
+        fields = read_reply(notification)
+        if launch not in (ErrorStatus.NONE, fields["status"]):
+            raise ProtocolError(
+                f"the launch failed with {launch.name}, but notify has {fields['status'].name}"
+            )
+        return notification, fields | {"launch": launch}
+
+    def open_stream(self, method: Callable[..., Any], request: Any) -> "Stream":
+        """A call that stays open, with a timeout on each reply rather than on the whole."""
+        with self.translating():
+            return Stream(self, method(request, metadata=self._metadata))
+
+    def open_session(self) -> None:
+        """Ties the objects made from now on to this link, in place of any earlier session."""
+        self._end_session()
+        self._session = self.open_stream(self.host.openSession, NO_ARGUMENTS)
+        session_id = checked(self._session.receive()).session_id
+        if not (session_id.isascii() and session_id.isprintable() and session_id):
+            raise ProtocolError("openSession must give an id of printable ASCII")
+        self._metadata = ((SESSION_KEY, session_id),)
+
+    def close(self) -> None:
+        self._end_session()
+        self.channel.close()
+
+    def _end_session(self) -> None:
+        if self._session:
+            self._session.close()
+        self._session, self._metadata = None, ()
+
+    @contextmanager
+    def translating(self, timeout: float | None = None) -> Iterator[None]:
+        """Turns gRPC's errors into TransportErrors."""
+        try:
+            yield
+        except grpc.RpcError as error:
+            raise self._typed(error, timeout or self.timeout) from None
+        except ValueError as error:
+            if "channel" not in str(error).lower():
+                raise
+            raise Unreachable(f"the connection to {self.target} is closed") from None
+
+    def timed_out(self, timeout: float) -> CallTimeout:
+        return CallTimeout(f"{self.target} did not answer within {timeout:g} s")
+
+    def _typed(self, error: Any, timeout: float) -> TransportError:
+        code, details = error.code(), " ".join((error.details() or "").split())
+        if code is grpc.StatusCode.DEADLINE_EXCEEDED:
+            return self.timed_out(timeout)
+        if code is grpc.StatusCode.UNAVAILABLE:
+            return Unreachable(
+                f"cannot reach {self.target}: {details.rpartition('last error: ')[2]}"
+            )
+        kind = Unimplemented if code is grpc.StatusCode.UNIMPLEMENTED else ProtocolError
+        return kind(f"{self.target} ended a call with gRPC status {code.name}: {details}")
+
+
+class Stream:
+    """The replies of an open call. gRPC has no timeout for one reply, so a thread keeps it."""
+
+    def __init__(self, link: Link, call: Any) -> None:
+        self._link = link
+        self._call = call
+        self._deadline: float | None = None
+        self._expired = False
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, name="nnhal-deadline", daemon=True).start()
+
+    def receive(self) -> Wire:
+        """The next reply. After a timeout the call is cancelled."""
+        self._deadline = time.monotonic() + self._link.timeout
+        try:
+            with self._link.translating():
+                return next(self._call)
+        except StopIteration:
+            raise ProtocolError("the device ended a stream that owed a message") from None
+        except TransportError:
+            if self._expired:
+                raise self._link.timed_out(self._link.timeout) from None
+            raise
+        finally:
+            self._deadline = None
+
+    def close(self) -> None:
+        self._closed.set()
+        self._call.cancel()
+
+    def _watch(self) -> None:
+        while not self._closed.wait(min(self._link.timeout / 8, 1.0)) and not self._call.done():
+            if (deadline := self._deadline) is not None and time.monotonic() > deadline:
+                self._expired = True
+                self.close()

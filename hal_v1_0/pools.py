@@ -1,0 +1,100 @@
+"""Getting a client's pools to the device and back, inline or registered by their size."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Self, TypeAlias
+
+from nnhal.common.errors import NnhalError, ProtocolError
+from nnhal.common.model import Buffer
+from nnhal.common.replies import Execution
+from nnhal.hal_v1_0.convert import Wire
+from nnhal.hal_v1_0.link import CHUNK_BYTES, Link, checked
+from nnhal.hal_v1_0.stubs import host_pb2, types_pb2
+
+# A pool's bytes, or the size of one whose first contents do not matter.
+PoolContents: TypeAlias = Buffer | int
+# What one message carries inline: well below the 4 MiB at which gRPC stacks stop by default.
+INLINE_BYTES = 2 << 20
+
+
+def register_pool(link: Link, size: int) -> str:
+    request = host_pb2.RegisterPoolRequest(size=size)
+    return str(checked(link.call(link.host.registerPool, request)).pool_id)
+
+
+def write_pool(link: Link, pool_id: str, data: Buffer) -> None:
+    view = memoryview(data)
+    chunks = (
+        host_pb2.PoolChunk(pool_id=pool_id, offset=at, data=bytes(view[at : at + CHUNK_BYTES]))
+        for at in range(0, len(view), CHUNK_BYTES)
+    )
+    checked(link.call(link.host.writePool, chunks))
+
+
+def read_pool(link: Link, pool_id: str) -> bytearray:
+    contents = bytearray()
+    for reply in link.replies(link.host.readPool, host_pb2.ReadPoolRequest(pool_id=pool_id)):
+        contents += checked(reply).data
+    return contents
+
+
+def release(link: Link, object_id: str) -> None:
+    checked(link.call(link.host.release, host_pb2.ReleaseRequest(id=object_id)))
+
+
+def discard(link: Link, object_id: str) -> None:
+    """Releases an object if it can; otherwise the end of the session will."""
+    with suppress(NnhalError):
+        link.call(link.host.release, host_pb2.ReleaseRequest(id=object_id), min(link.timeout, 5))
+
+
+class SentPools:
+    """Pools as the device can see them, until the `with` block ends.
+
+    Those that do not fit one message, or all if `register` is set, are registered.
+    """
+
+    def __init__(self, link: Link, pools: Sequence[PoolContents], register: bool = False) -> None:
+        self._link = link
+        self._sizes = [pool if isinstance(pool, int) else len(pool) for pool in pools]
+        self.memories: list[Wire] = []
+        room = -1 if register else INLINE_BYTES
+        try:
+            for pool, size in zip(pools, self._sizes, strict=True):
+                if size <= room:
+                    room -= size
+                    inline = {"size": pool} if isinstance(pool, int) else {"data": bytes(pool)}
+                    self.memories.append(types_pb2.Memory(**inline))
+                    continue
+                pool_id = register_pool(link, size)
+                self.memories.append(types_pb2.Memory(pool_id=pool_id))
+                if not isinstance(pool, int):
+                    write_pool(link, pool_id, pool)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for memory in self.memories:
+            if memory.HasField("pool_id"):
+                discard(self._link, memory.pool_id)
+
+    def fetch(self, index: int, result: Execution) -> Buffer:
+        """The contents of a pool after `result`: a registered one, or one that held an output."""
+        memory = self.memories[index]
+        contents: Buffer | None = result.pools.get(index)
+        if memory.HasField("pool_id"):
+            contents = read_pool(self._link, memory.pool_id)
+        if contents is None:
+            raise ProtocolError(f"pool {index} holds an output, but did not come back")
+        if len(contents) != self._sizes[index]:
+            raise ProtocolError(
+                f"pool {index} came back with {len(contents)} bytes, not {self._sizes[index]}"
+            )
+        return contents

@@ -1,0 +1,141 @@
+"""A HAL 1.0 device as a client calls it. Later versions subclass the proxy.
+
+A proxy sends wire messages as they are, valid or not, and reports what came back.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, Protocol
+
+from nnhal.common.driver import Capabilities
+from nnhal.common.enums import DeviceStatus, ErrorStatus, ExecutionPreference
+from nnhal.common.errors import BadInput, ProtocolError
+from nnhal.common.info import DeviceInfo
+from nnhal.common.model import Model
+from nnhal.common.replies import CompilationCache, Execution, Mode, Preparation, Supported
+from nnhal.common.request import RequestArgument
+from nnhal.hal_v1_0.convert import Codec, Wire, write_arguments
+from nnhal.hal_v1_0.link import NO_ARGUMENTS, Link, checked, read_reply
+from nnhal.hal_v1_0.pools import SentPools
+from nnhal.hal_v1_0.stubs import device_pb2, device_pb2_grpc, types_pb2
+
+
+class Runner(Protocol):
+    """Executes one prepared model in one mode."""
+
+    def execute(self, request: Wire, measure: int = 0) -> Execution: ...
+
+    def close(self) -> None: ...
+
+
+class Proxy:
+    """The 1.0 interface of a device."""
+
+    codec: ClassVar[Codec] = Codec()
+    modes: ClassVar[Sequence[Mode]] = (Mode.ASYNC,)
+    reports_shapes: ClassVar[bool] = False
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.version = self.codec.version
+        self._device_1_0 = device_pb2_grpc.IDeviceStub(link.channel)
+        self._prepared_1_0 = device_pb2_grpc.IPreparedModelStub(link.channel)
+
+    def status(self, timeout: float | None = None) -> DeviceStatus:
+        value = self.link.call(self._device_1_0.getStatus, NO_ARGUMENTS, timeout).device_status
+        if value not in list(DeviceStatus):
+            raise ProtocolError(f"getStatus answered with {value}, which is no DeviceStatus")
+        return DeviceStatus(value)
+
+    def name(self) -> str:
+        return str(checked(self.link.call(self.link.host.getName, NO_ARGUMENTS)).name)
+
+    def capabilities(self) -> Capabilities:
+        reply = checked(self.link.call(self._get_capabilities(), NO_ARGUMENTS))
+        return self.codec.read_capabilities(reply.capabilities)
+
+    def info(self) -> DeviceInfo:
+        return DeviceInfo(self.version, self.name(), self.status(), self.capabilities())
+
+    @contextmanager
+    def sent_model(self, model: Model, register: bool = False) -> Iterator[Wire]:
+        """The wire form of `model`, whose pools the device can see until the block ends."""
+        wire, pools = self.codec.write_model(model)
+        with SentPools(self.link, pools, register) as sent:
+            wire.pools.extend(sent.memories)
+            yield wire
+
+    def supported_operations(self, model: Wire) -> Supported:
+        reply = self._get_supported_operations(model)
+        return Supported(
+            **read_reply(reply),
+            operations=tuple(reply.supported_operations),
+            reasons=dict(reply.reasons),
+        )
+
+    def prepare(
+        self, model: Wire, preference: int = ExecutionPreference.FAST_SINGLE_ANSWER
+    ) -> Preparation:
+        """HAL 1.0 has no preference, and ignores it."""
+        call = device_pb2.PrepareModelRequest(model=model)
+        return read_preparation(*self.link.callback(self._device_1_0.prepareModel, call))
+
+    def prepare_with_cache(self, model: Wire, preference: int, token: bytes) -> Preparation:
+        """Also asks for a compilation cache, which versions before 1.2 never give."""
+        return self.prepare(model, preference)
+
+    def prepare_from_cache(self, cache: CompilationCache) -> Preparation:
+        raise BadInput(f"HAL {self.version} has no compilation caching")
+
+    def runner(self, model_id: str, mode: Mode) -> Runner:
+        """A way to execute a prepared model, to be closed after use."""
+        if mode not in self.modes:
+            raise BadInput(f"HAL {self.version} has no {mode} execution; use {self.modes[0]}")
+        return _Calls(self, model_id, mode)
+
+    def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> Execution:
+        """One execution as a call of its own. HAL 1.0 has one mode, and no timing."""
+        call = device_pb2.ExecuteRequest(prepared_model_id=model_id, request=request)
+        result, reply = self.link.callback(self._prepared_1_0.execute, call)
+        return Execution(**reply, pools=read_written_pools(result))
+
+    def _get_capabilities(self) -> Any:
+        return self._device_1_0.getCapabilities
+
+    def _get_supported_operations(self, model: Wire) -> Wire:
+        call = device_pb2.GetSupportedOperationsRequest(model=model)
+        return self.link.call(self._device_1_0.getSupportedOperations, call)
+
+
+class _Calls:
+    def __init__(self, proxy: Proxy, model_id: str, mode: Mode) -> None:
+        self._proxy, self._model_id, self._mode = proxy, model_id, mode
+
+    def execute(self, request: Wire, measure: int = 0) -> Execution:
+        return self._proxy.execute(self._model_id, request, self._mode, measure)
+
+    def close(self) -> None:
+        return
+
+
+def write_request(
+    inputs: Sequence[RequestArgument], outputs: Sequence[RequestArgument], pools: SentPools
+) -> Wire:
+    return types_pb2.Request(
+        inputs=write_arguments(inputs), outputs=write_arguments(outputs), pools=pools.memories
+    )
+
+
+def read_preparation(result: Wire, reply: dict[str, Any]) -> Preparation:
+    preparation = Preparation(**reply, model_id=result.prepared_model_id)
+    if bool(preparation.model_id) != (preparation.status is ErrorStatus.NONE):
+        has = "a" if preparation.model_id else "no"
+        raise ProtocolError(f"a preparation ended with {preparation} and {has} prepared model")
+    return preparation
+
+
+def read_written_pools(result: Wire) -> dict[int, bytes]:
+    pools = {pool.pool_index: pool.data for pool in result.pools}
+    if len(pools) != len(result.pools):
+        raise ProtocolError("a result has the same pool twice")
+    return pools

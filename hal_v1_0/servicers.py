@@ -1,0 +1,112 @@
+"""The services of HAL 1.0."""
+
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grpc
+
+from nnhal.common.enums import DeviceStatus, Version
+from nnhal.common.errors import InvalidArgument
+from nnhal.common.host import Host
+from nnhal.hal_v1_0.convert import Codec, Wire
+from nnhal.hal_v1_0.link import CHUNK_BYTES
+from nnhal.hal_v1_0.serving import (
+    DeviceServicerBase,
+    Servicer,
+    answer,
+    callback,
+    failure,
+    launch_request,
+    result_fields,
+)
+from nnhal.hal_v1_0.stubs import device_pb2, device_pb2_grpc, host_pb2, host_pb2_grpc, types_pb2
+
+
+def add_services(server: grpc.Server, host: Host) -> None:
+    """Serves what this version adds."""
+    host_pb2_grpc.add_IHostServicer_to_server(HostServicer(host), server)
+    device_pb2_grpc.add_IDeviceServicer_to_server(DeviceServicer(host), server)
+    device_pb2_grpc.add_IPreparedModelServicer_to_server(PreparedModelServicer(host), server)
+
+
+class DeviceServicer(DeviceServicerBase):
+    codec = Codec()
+
+    def getCapabilities(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return answer(device_pb2.GetCapabilitiesReply, self.capabilities)
+
+    def getSupportedOperations(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return self.supported_operations(call, context)
+
+    def prepareModel(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
+        return self.prepare_events(call, context)
+
+    def getStatus(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return device_pb2.GetStatusReply(device_status=DeviceStatus.AVAILABLE.name)
+
+
+class PreparedModelServicer(Servicer):
+    def execute(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
+        def launch() -> Callable[[], dict[str, Any]]:
+            task = launch_request(self.caller(context), call, Version.V1_0)
+            return lambda: result_fields(task())
+
+        return callback(device_pb2.ExecuteEvent, launch)
+
+
+class HostServicer(Servicer):
+    def getName(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return answer(host_pb2.GetNameReply, lambda: {"name": self.host.device.driver.name})
+
+    def openSession(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
+        ended = threading.Event()
+        session = self.host.objects.open_session()
+
+        def end() -> None:
+            self.host.objects.close_session(session)
+            ended.set()
+
+        if not context.add_callback(end):  # The client has already gone.
+            end()
+        yield host_pb2.OpenSessionReply(session_id=session)
+        ended.wait()
+
+    def release(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        def work() -> dict[str, Any]:
+            self.caller(context).release(call.id)
+            return {}
+
+        return answer(types_pb2.Status, work)
+
+    def registerPool(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        caller = self.caller(context)
+        return answer(
+            host_pb2.RegisterPoolReply, lambda: {"pool_id": caller.add(caller.new_pool(call.size))}
+        )
+
+    def writePool(self, chunks: Iterator[Wire], context: grpc.ServicerContext) -> Wire:
+        caller = self.caller(context)
+        for chunk in chunks:
+            data = chunk.data
+            try:
+                _range_of(caller.pool(chunk.pool_id), chunk.offset, len(data))[:] = data
+            except InvalidArgument as error:
+                return types_pb2.Status(**failure(error))
+        return types_pb2.Status()
+
+    def readPool(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
+        try:
+            pool = self.caller(context).pool(call.pool_id)
+            wanted = _range_of(pool, call.offset, call.length or max(0, len(pool) - call.offset))
+        except InvalidArgument as error:
+            yield host_pb2.ReadPoolReply(**failure(error))
+            return
+        for start in range(0, len(wanted), CHUNK_BYTES):
+            yield host_pb2.ReadPoolReply(data=bytes(wanted[start : start + CHUNK_BYTES]))
+
+
+def _range_of(pool: memoryview, offset: int, length: int) -> memoryview:
+    if offset + length > len(pool):
+        raise InvalidArgument(f"bytes {offset} to {offset + length} of a pool of {len(pool)}")
+    return pool[offset : offset + length]

@@ -1,0 +1,171 @@
+"""What the servicers of every version share: callers, pools, callbacks and errors as replies."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import grpc
+
+from nnhal.common.device import PreparedModel
+from nnhal.common.enums import ErrorStatus, ExecutionPreference, Version
+from nnhal.common.errors import GeneralFailure, HalError, InvalidArgument
+from nnhal.common.host import Caller, Host
+from nnhal.common.model import Buffer
+from nnhal.common.replies import Execution
+from nnhal.common.request import Request
+from nnhal.common.validation import ValidModel
+from nnhal.hal_v1_0.convert import Codec, Wire, read_arguments, read_enum
+from nnhal.hal_v1_0.link import SESSION_KEY
+from nnhal.hal_v1_0.stubs import device_pb2, types_pb2
+
+_log = logging.getLogger("nnhal.server")
+
+
+def failure(error: Exception) -> dict[str, Any]:
+    """The status and message of a reply. This is the one place where errors become replies."""
+    if isinstance(error, HalError):
+        status, message = error.status, str(error)
+    else:
+        _log.error("a call failed unexpectedly", exc_info=error)
+        status, message = ErrorStatus.GENERAL_FAILURE, f"{type(error).__name__}: {error}"
+    return {"status": status, "message": message.encode(errors="backslashreplace").decode()}
+
+
+def answer(reply_type: Callable[..., Wire], work: Callable[[], dict[str, Any]]) -> Wire:
+    """A reply with the fields that `work` returns, or with the error that it raises."""
+    try:
+        return reply_type(**work())
+    except Exception as error:
+        return reply_type(**failure(error))
+
+
+def callback(
+    event_type: Callable[..., Wire], launch: Callable[[], Callable[[], dict[str, Any]]]
+) -> Iterator[Wire]:
+    """The stream for a callback. `launch` checks the arguments and returns the task."""
+    try:
+        task = launch()
+    except Exception as error:
+        refusal = failure(error)
+        yield event_type(launch=refusal)
+        yield event_type(notify=refusal)
+    else:
+        yield event_type(launch={})
+        yield answer(lambda **fields: event_type(notify=fields), task)
+
+
+def read_pools(caller: Caller, memories: Sequence[Wire], noun: str = "pool") -> list[Buffer]:
+    """The contents of each Memory. Inline data is read-only, and a registered pool is itself."""
+    limit = caller.host.limits.message_bytes
+    if (total := sum(memory.size for memory in memories)) > limit:
+        raise GeneralFailure(
+            f"inline pools of {total} bytes are over the message limit of {limit}; register them"
+        )
+    pools: list[Buffer] = []
+    for index, memory in enumerate(memories):
+        match memory.WhichOneof("kind"):
+            case "data":
+                pools.append(memory.data)
+            case "size":
+                pools.append(caller.new_pool(memory.size))
+            case "pool_id":
+                try:
+                    pools.append(caller.pool(memory.pool_id))
+                except InvalidArgument as error:
+                    raise InvalidArgument(f"{noun} {index}: {error}") from None
+            case _:
+                raise InvalidArgument(f"{noun} {index} has no data, size or pool_id")
+    return pools
+
+
+def launch_execution(
+    prepared: PreparedModel,
+    wire: Wire,
+    pools: Sequence[Buffer],
+    inline: Sequence[bool],
+    version: Version,
+    measure: bool = False,
+) -> Callable[[], Execution]:
+    """Validates the `inputs` and `outputs` of `wire`, and returns the task that runs them."""
+    outputs = read_arguments(wire.outputs)
+    written = {argument.location.pool_index for argument in outputs if not argument.has_no_value}
+    pools = [
+        bytearray(pool) if index in written and isinstance(pool, bytes) else pool
+        for index, pool in enumerate(pools)
+    ]
+    request = prepared.validate(Request(read_arguments(wire.inputs), outputs, pools), version)
+
+    def task() -> Execution:
+        result = prepared.execute(request, measure)
+        if result.status is not ErrorStatus.NONE:
+            return result
+        return replace(result, pools={i: pools[i] for i in sorted(written) if inline[i]})
+
+    return task
+
+
+def launch_request(
+    caller: Caller, call: Wire, version: Version, measure: bool = False
+) -> Callable[[], Execution]:
+    """`launch_execution` for a call with a `prepared_model_id` and a `request`."""
+    prepared = caller.prepared_model(call.prepared_model_id)
+    memories = call.request.pools
+    inline = [not memory.HasField("pool_id") for memory in memories]
+    pools = read_pools(caller, memories)
+    return launch_execution(prepared, call.request, pools, inline, version, measure)
+
+
+def result_fields(result: Execution) -> dict[str, Any]:
+    """The fields that every version's ExecutionResult has."""
+    pools = [types_pb2.WrittenPool(pool_index=i, data=bytes(p)) for i, p in result.pools.items()]
+    return {"status": result.status, "message": result.message, "pools": pools}
+
+
+class Servicer:
+    """The base of every servicer."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    def caller(self, context: grpc.ServicerContext) -> Caller:
+        session = next((v for k, v in context.invocation_metadata() if k == SESSION_KEY), None)
+        return Caller(self.host, str(session) if session else None)
+
+
+class DeviceServicerBase(Servicer):
+    """The three IDevice methods that every version has a form of."""
+
+    codec: Codec
+
+    def capabilities(self) -> dict[str, Any]:
+        return {"capabilities": self.codec.write_capabilities(self.host.device.driver.capabilities)}
+
+    def validated(self, caller: Caller, wire: Wire, preference: int | None = None) -> ValidModel:
+        model = self.codec.read_model(wire, read_pools(caller, wire.pools))
+        valid = self.host.device.validate(model, self.codec.version)
+        if preference is None:
+            return valid
+        return replace(valid, preference=read_enum(ExecutionPreference, preference, "preference"))
+
+    def supported_operations(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        def work() -> dict[str, Any]:
+            reasons = self.host.device.declined(self.validated(self.caller(context), call.model))
+            supported = [index not in reasons for index in range(len(call.model.operations))]
+            return {"supported_operations": supported, "reasons": reasons}
+
+        return answer(device_pb2.GetSupportedOperationsReply, work)
+
+    def prepare(self, caller: Caller, model: ValidModel) -> dict[str, Any]:
+        return {"prepared_model_id": caller.add(self.host.device.prepare(model))}
+
+    def prepare_events(
+        self, call: Wire, context: grpc.ServicerContext, preference: int | None = None
+    ) -> Iterator[Wire]:
+        caller = self.caller(context)
+
+        def launch() -> Callable[[], dict[str, Any]]:
+            model = self.validated(caller, call.model, preference)
+            return lambda: self.prepare(caller, model)
+
+        return callback(device_pb2.PrepareModelEvent, launch)

@@ -1,0 +1,97 @@
+"""The device's side of a burst."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from nnhal.common.enums import Version
+from nnhal.common.errors import GeneralFailure, InvalidArgument, InvalidRequest
+from nnhal.common.host import Caller
+from nnhal.common.request import DataLocation
+from nnhal.hal_v1_0.convert import Wire
+from nnhal.hal_v1_0.serving import answer, failure, launch_execution, read_pools
+from nnhal.hal_v1_2.results import read_measure, result_fields
+from nnhal.hal_v1_2.stubs import types_pb2
+from nnhal.hal_v1_2.stubs.burst_pb2 import BurstDeviceMessage
+
+
+class _Slot(NamedTuple):
+    pool: bytearray | memoryview
+    inline: bool
+
+
+def serve_burst(caller: Caller, messages: Iterator[Wire]) -> Iterator[Wire]:
+    """The device's messages in answer to the client's."""
+    first = next(messages, None)
+    try:
+        if first is None or not first.HasField("configure"):
+            raise InvalidRequest("a burst must start with configure")
+        burst = _Burst(caller, first.configure.prepared_model_id, messages)
+    except InvalidArgument as error:
+        yield BurstDeviceMessage(configured=failure(error))
+        return
+    yield BurstDeviceMessage(configured={})
+    yield from burst.serve()
+
+
+class _Burst:
+    def __init__(self, caller: Caller, model_id: str, messages: Iterator[Wire]) -> None:
+        self._caller = caller
+        self._prepared = caller.prepared_model(model_id)
+        self._messages = messages
+        self._slots: dict[int, _Slot] = {}
+
+    def serve(self) -> Iterator[Wire]:
+        while (message := self._next()) is not None:
+            if not message.HasField("execute"):
+                kind = message.WhichOneof("kind") or "an empty message"
+                refusal = GeneralFailure(f"the burst expected execute, not {kind}")
+                yield BurstDeviceMessage(result=failure(refusal))
+                continue
+            request = message.execute
+            # Held here, so that a slot freed while others are fetched still serves this request.
+            slots = {slot: self._slots.get(slot) for slot in request.slots}
+            reply = None
+            if unknown := [slot for slot, known in slots.items() if known is None]:
+                yield BurstDeviceMessage(get_memories={"slots": unknown})
+                reply = self._next()
+            work = functools.partial(self._execute, request, slots, reply)
+            yield BurstDeviceMessage(result=answer(types_pb2.ExecutionResult, work))
+
+    def _next(self) -> Wire | None:
+        """The next message that is not a freeMemory, after carrying those out."""
+        for message in self._messages:
+            if not message.HasField("free_memory"):
+                return message
+            self._slots.pop(message.free_memory, None)
+        return None
+
+    def _execute(
+        self, request: Wire, slots: dict[int, _Slot | None], reply: Wire | None
+    ) -> dict[str, Any]:
+        known = {slot: held for slot, held in slots.items() if held is not None}
+        if unknown := [slot for slot in slots if slot not in known]:
+            known |= self._learn(unknown, reply)
+        pools = [known[slot].pool for slot in request.slots]
+        inline = [known[slot].inline for slot in request.slots]
+        measure = read_measure(request.measure)
+        for index, write in enumerate(request.writes):
+            data = write.data
+            if fault := DataLocation(write.pool_index, write.offset, len(data)).fault(pools):
+                raise InvalidRequest(f"write {index} {fault}")
+            pools[write.pool_index][write.offset : write.offset + len(data)] = data
+        task = launch_execution(self._prepared, request, pools, inline, Version.V1_2, measure)
+        return result_fields(task())
+
+    def _learn(self, slots: list[int], reply: Wire | None) -> dict[int, _Slot]:
+        answered = reply is not None and reply.HasField("memories") and not reply.memories.status
+        memories = reply.memories.memories if reply is not None and answered else ()
+        if len(memories) != len(slots):
+            raise InvalidRequest(f"getMemories did not give a pool for each of slots {slots[:8]}")
+        pools = read_pools(self._caller, memories, "memory")
+        learned = {
+            slot: _Slot(bytearray(pool) if isinstance(pool, bytes) else pool, not memory.pool_id)
+            for slot, pool, memory in zip(slots, pools, memories, strict=True)
+        }
+        self._slots |= learned
+        return learned

@@ -1,0 +1,139 @@
+"""A HAL 1.2 device as a client calls it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from nnhal.common.enums import DeviceType, ExecutionPreference
+from nnhal.common.errors import ProtocolError
+from nnhal.common.info import DeviceInfo, ExtensionInfo
+from nnhal.common.model import ExtensionOperandType
+from nnhal.common.replies import CompilationCache, Execution, Mode, Preparation
+from nnhal.hal_v1_0.convert import Wire
+from nnhal.hal_v1_0.link import NO_ARGUMENTS, Link, checked, read_reply
+from nnhal.hal_v1_0.pools import SentPools, discard, read_pool
+from nnhal.hal_v1_0.proxy import Runner, read_preparation
+from nnhal.hal_v1_1 import proxy as v1_1
+from nnhal.hal_v1_2.burst_client import Burst
+from nnhal.hal_v1_2.convert import Codec
+from nnhal.hal_v1_2.results import read_result
+from nnhal.hal_v1_2.stubs import device_pb2, device_pb2_grpc
+
+
+class Proxy(v1_1.Proxy):
+    """The 1.2 interface of a device."""
+
+    codec = Codec()
+    modes = (Mode.ASYNC, Mode.SYNC, Mode.BURST)
+    reports_shapes = True
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
+        self._device_1_2 = device_pb2_grpc.IDeviceStub(link.channel)
+        self._prepared_1_2 = device_pb2_grpc.IPreparedModelStub(link.channel)
+
+    def version_string(self) -> str:
+        return str(self._ask(self._device_1_2.getVersionString).version)
+
+    def device_type(self) -> DeviceType:
+        value = self._ask(self._device_1_2.getType).type
+        if value not in list(DeviceType):
+            raise ProtocolError(f"getType answered with {value}, which is no DeviceType")
+        return DeviceType(value)
+
+    def extensions(self) -> list[ExtensionInfo]:
+        return [
+            ExtensionInfo(
+                extension.name,
+                tuple(
+                    ExtensionOperandType(extension.name, t.type, t.is_tensor, t.byte_size)
+                    for t in extension.operand_types
+                ),
+            )
+            for extension in self._ask(self._device_1_2.getSupportedExtensions).extensions
+        ]
+
+    def cache_files_needed(self) -> tuple[int, int]:
+        reply = self._ask(self._device_1_2.getNumberOfCacheFilesNeeded)
+        return reply.num_model_cache, reply.num_data_cache
+
+    def info(self) -> DeviceInfo:
+        num_model_cache, num_data_cache = self.cache_files_needed()
+        return replace(
+            super().info(),
+            version_string=self.version_string(),
+            type=self.device_type(),
+            extensions=self.extensions(),
+            num_model_cache=num_model_cache,
+            num_data_cache=num_data_cache,
+        )
+
+    def prepare(
+        self, model: Wire, preference: int = ExecutionPreference.FAST_SINGLE_ANSWER
+    ) -> Preparation:
+        return self.prepare_with_cache(model, preference, b"", (0, 0))
+
+    def prepare_with_cache(
+        self, model: Wire, preference: int, token: bytes, files: tuple[int, int] | None = None
+    ) -> Preparation:
+        """`files` is how many model and data cache files to offer; by default, those needed."""
+        call: Wire = device_pb2.PrepareModelRequest(model=model, token=token)
+        call.preference = preference
+        call.num_model_cache, call.num_data_cache = files or self.cache_files_needed()
+        result, reply = self.link.callback(self._device_1_2.prepareModel_1_2, call)
+        preparation = read_preparation(result, reply)
+        if not result.model_cache and not result.data_cache:
+            return preparation
+        saved = self._cache_files(result.model_cache), self._cache_files(result.data_cache)
+        return replace(preparation, cache=CompilationCache(token, *saved))
+
+    def prepare_from_cache(self, cache: CompilationCache) -> Preparation:
+        with SentPools(self.link, [*cache.model_cache, *cache.data_cache]) as sent:
+            split = len(cache.model_cache)
+            return self.prepare_from_memories(
+                sent.memories[:split], sent.memories[split:], cache.token
+            )
+
+    def prepare_from_memories(
+        self, model_cache: Sequence[Wire], data_cache: Sequence[Wire], token: bytes
+    ) -> Preparation:
+        call = device_pb2.PrepareModelFromCacheRequest(
+            model_cache=model_cache, data_cache=data_cache, token=token
+        )
+        return read_preparation(*self.link.callback(self._device_1_2.prepareModelFromCache, call))
+
+    def runner(self, model_id: str, mode: Mode) -> Runner:
+        return self.burst(model_id) if mode is Mode.BURST else super().runner(model_id, mode)
+
+    def burst(self, model_id: str) -> Burst:
+        return Burst(self.link, self._prepared_1_2.configureExecutionBurst, model_id)
+
+    def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> Execution:
+        call: Wire = device_pb2.ExecuteRequest(prepared_model_id=model_id, request=request)
+        call.measure = measure
+        if mode is Mode.ASYNC:
+            return read_result(*self.link.callback(self._prepared_1_2.execute_1_2, call))
+        result = self.link.call(self._prepared_1_2.executeSynchronously, call)
+        return read_result(result, read_reply(result))
+
+    def _ask(self, method: Any) -> Wire:
+        return checked(self.link.call(method, NO_ARGUMENTS))
+
+    def _cache_files(self, memories: Sequence[Wire]) -> list[bytes]:
+        files = []
+        for memory in memories:
+            if memory.HasField("pool_id"):
+                files.append(bytes(read_pool(self.link, memory.pool_id)))
+                discard(self.link, memory.pool_id)
+            elif memory.size:
+                raise ProtocolError("a cache file must come as data or as a registered pool")
+            else:
+                files.append(memory.data)
+        return files
+
+    def _get_capabilities(self) -> Any:
+        return self._device_1_2.getCapabilities_1_2
+
+    def _get_supported_operations(self, model: Wire) -> Wire:
+        call = device_pb2.GetSupportedOperationsRequest(model=model)
+        return self.link.call(self._device_1_2.getSupportedOperations_1_2, call)

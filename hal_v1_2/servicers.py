@@ -1,0 +1,134 @@
+"""The services of HAL 1.2."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import grpc
+
+from nnhal.common.enums import ExecutionPreference, Version
+from nnhal.common.errors import HalError
+from nnhal.common.host import Caller, Host
+from nnhal.common.model import Buffer
+from nnhal.common.validation import ValidModel
+from nnhal.hal_v1_0.convert import Wire
+from nnhal.hal_v1_0.link import CHUNK_BYTES
+from nnhal.hal_v1_0.serving import (
+    DeviceServicerBase,
+    Servicer,
+    answer,
+    callback,
+    launch_request,
+    read_pools,
+)
+from nnhal.hal_v1_2 import cache
+from nnhal.hal_v1_2.burst_server import serve_burst
+from nnhal.hal_v1_2.convert import Codec
+from nnhal.hal_v1_2.results import read_measure, result_fields
+from nnhal.hal_v1_2.stubs import device_pb2, device_pb2_grpc, types_pb2
+
+_log = logging.getLogger("nnhal.server")
+
+
+def add_services(server: grpc.Server, host: Host) -> None:
+    """Serves what this version adds."""
+    device_pb2_grpc.add_IDeviceServicer_to_server(DeviceServicer(host), server)
+    device_pb2_grpc.add_IPreparedModelServicer_to_server(PreparedModelServicer(host), server)
+
+
+class DeviceServicer(DeviceServicerBase):
+    codec = Codec()
+
+    def getVersionString(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        driver = self.host.device.driver
+        return answer(device_pb2.GetVersionStringReply, lambda: {"version": driver.version_string})
+
+    def getType(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return answer(device_pb2.GetTypeReply, lambda: {"type": self.host.device.driver.type})
+
+    def getCapabilities_1_2(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return answer(device_pb2.GetCapabilitiesReply, self.capabilities)
+
+    def getSupportedExtensions(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        def work() -> dict[str, Any]:
+            extensions = [
+                {
+                    "name": extension.name,
+                    "operand_types": [
+                        {"type": t.code, "is_tensor": t.is_tensor, "byte_size": t.byte_size}
+                        for t in extension.operand_types
+                    ],
+                }
+                for extension in self.host.device.driver.extensions
+            ]
+            return {"extensions": extensions}
+
+        return answer(device_pb2.GetSupportedExtensionsReply, work)
+
+    def getSupportedOperations_1_2(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return self.supported_operations(call, context)
+
+    def getNumberOfCacheFilesNeeded(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return device_pb2.GetNumberOfCacheFilesNeededReply(
+            num_model_cache=cache.NUM_MODEL_CACHE, num_data_cache=cache.NUM_DATA_CACHE
+        )
+
+    def prepareModel_1_2(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
+        caller = self.caller(context)
+
+        def launch() -> Callable[[], dict[str, Any]]:
+            model = self.validated(caller, call.model, call.preference)
+            return lambda: self.prepare(caller, model) | self._cache_files(caller, model, call)
+
+        return callback(device_pb2.PrepareModelEvent, launch)
+
+    def prepareModelFromCache(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
+        caller = self.caller(context)
+
+        def launch() -> Callable[[], dict[str, Any]]:
+            model_cache = read_pools(caller, call.model_cache, "model cache file")
+            data_cache = read_pools(caller, call.data_cache, "data cache file")
+            wire, pools, preference = cache.load(
+                self.host, self.codec, model_cache, data_cache, call.token
+            )
+            model = self.host.device.validate(self.codec.read_model(wire, pools), Version.V1_2)
+            model = replace(model, preference=ExecutionPreference(preference))
+            return lambda: self.prepare(caller, model)
+
+        return callback(device_pb2.PrepareModelEvent, launch)
+
+    def _cache_files(self, caller: Caller, model: ValidModel, call: Wire) -> dict[str, Any]:
+        if cache.why_not_cacheable(call.num_model_cache, call.num_data_cache, call.token):
+            return {}
+        try:
+            graph, data = cache.save(self.host, self.codec, model, call.token)
+            return {"model_cache": [_memory(caller, graph)], "data_cache": [_memory(caller, data)]}
+        except (HalError, MemoryError) as error:  # Trouble with a cache never fails a preparation.
+            _log.warning("a compilation cache was not saved: %s", error)
+            return {}
+
+
+def _memory(caller: Caller, contents: Buffer) -> dict[str, Any]:
+    if len(contents) <= CHUNK_BYTES:
+        return {"data": bytes(contents)}
+    pool = caller.new_pool(len(contents))
+    pool[:] = contents
+    return {"pool_id": caller.add(pool)}
+
+
+class PreparedModelServicer(Servicer):
+    def execute_1_2(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
+        return callback(device_pb2.ExecuteEvent, lambda: self._launch(call, context))
+
+    def executeSynchronously(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return answer(types_pb2.ExecutionResult, lambda: self._launch(call, context)())
+
+    def configureExecutionBurst(
+        self, messages: Iterator[Wire], context: grpc.ServicerContext
+    ) -> Iterator[Wire]:
+        return serve_burst(self.caller(context), messages)
+
+    def _launch(self, call: Wire, context: grpc.ServicerContext) -> Callable[[], dict[str, Any]]:
+        task = launch_request(self.caller(context), call, Version.V1_2, read_measure(call.measure))
+        return lambda: result_fields(task())
