@@ -25,7 +25,7 @@ from nnhal.common.model import (
 from nnhal.common.operand_rules import MAX_RANK
 from nnhal.common.operation_type import OperationType
 from nnhal.common.quantization import as_float32
-from nnhal.common.tensor import PartialShape, merge_shapes
+from nnhal.common.tensor import PartialShape, declared_shape, full_shape, merge_shapes
 
 _GRAPH = ("operands", "operations", "inputIndexes", "outputIndexes")
 _CASE = (*_GRAPH, "name", "version", "referenced", "relaxed", "expectFailure")
@@ -162,10 +162,10 @@ def _input(fields: Fields, operand: Operand) -> Array | None:
     values = _values(fields, operand.type)
     if values.size == 0:
         return None
-    shape = _data_shape(fields, operand, values)
-    if shape is None or None in shape:
+    shape = full_shape(_data_shape(fields, operand, values))
+    if shape is None:
         fields.fail("dataDimensions", "is missing, and dimensions do not fix the input's shape")
-    return values.reshape([extent or 0 for extent in shape])
+    return values.reshape(shape)
 
 
 def _output(fields: Fields, operand: Operand, unread: bool) -> Expected:
@@ -179,8 +179,8 @@ def _output(fields: Fields, operand: Operand, unread: bool) -> Expected:
             fields.fail("dimensions", "are too large for the HAL's 32-bit sizes")
         values = np.zeros(math.prod(stated), operand.type.dtype)
     shape = stated if values.size == 0 and 0 in stated else _data_shape(fields, operand, values)
-    if shape is not None and None not in shape:
-        values = values.reshape([extent or 0 for extent in shape])
+    if (known := full_shape(shape)) is not None:
+        values = values.reshape(known)
     return Expected(values, shape, ignored, _tolerance(fields))
 
 
@@ -198,11 +198,8 @@ def _tolerance(fields: Fields) -> Tolerance | None:
 
 def _data_shape(fields: Fields, operand: Operand, values: Array) -> PartialShape:
     """The shape of `values`, as far as the operand's fields and their number fix it."""
-    shape: PartialShape = tuple(extent or None for extent in operand.dimensions)
-    if operand.type.is_tensor and not shape:
-        shape = None
     try:
-        shape = merge_shapes(fields.counts("dataDimensions", None), shape)
+        shape = merge_shapes(fields.counts("dataDimensions", None), declared_shape(operand))
     except ValueError as error:
         fields.fail("dataDimensions", f"contradict dimensions: {error}")
     if shape is None:

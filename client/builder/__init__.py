@@ -1,0 +1,15 @@
+"""Building a model in code. docs/builder.md shows how."""
+
+from nnhal.client.builder.builder import ModelBuilder
+from nnhal.client.builder.errors import BuilderError, InvalidParameter, OperationForbidden
+from nnhal.client.builder.values import BuiltOperation, Spec, Value
+
+__all__ = [
+    "BuilderError",
+    "BuiltOperation",
+    "InvalidParameter",
+    "ModelBuilder",
+    "OperationForbidden",
+    "Spec",
+    "Value",
+]

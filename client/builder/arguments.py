@@ -1,0 +1,180 @@
+"""From the arguments of a call to a variant of the operation, and an operand for each input."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from nnhal.client.arrays import as_stored
+from nnhal.client.builder.values import Value
+from nnhal.client.cases.fields import suggestion
+from nnhal.common.binding import one_of
+from nnhal.common.enums import OperandType
+from nnhal.common.model import AnyOperandType, Array
+from nnhal.common.op import Op, RuleViolation
+from nnhal.common.signature import NO_DEFAULT, Form, Param, Variant, is_default
+
+
+def all_params(op: type[Op]) -> dict[str, Param]:
+    """The inputs of every form by name, with each alternative after those before it."""
+    ordered: list[Param] = []
+    for form in op.inputs:
+        place = len(ordered)
+        for param in reversed(form.params):
+            names = [known.name for known in ordered]
+            if param.name in names:
+                place = names.index(param.name)
+            else:
+                ordered.insert(place, param)
+    return {param.name: param for param in ordered}
+
+
+def positional_params(op: type[Op]) -> list[Param]:
+    """The leading inputs that every form has, up to the first that can be left out."""
+    leading = []
+    for column in zip(*(form.params for form in op.inputs), strict=False):
+        if len({param.name for param in column}) > 1 or column[0].default is not NO_DEFAULT:
+            break
+        leading.append(column[0])
+    return leading
+
+
+def name_arguments(op: type[Op], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments by name, without omittable tensors given as None. Raises RuleViolation."""
+    params, positional = all_params(op), [param.name for param in positional_params(op)]
+    if len(args) > len(positional):
+        fact = f"is given {len(args)} inputs by position, but takes {len(positional)}"
+        raise RuleViolation("the call", f"{fact}: {', '.join(positional)}")
+    given = dict(zip(positional, args, strict=False))
+    for name, value in kwargs.items():
+        if name not in params:
+            meant = suggestion(name, params)
+            hint = f"did you mean {meant}?" if meant else f"it has {', '.join(params)}"
+            raise RuleViolation(name, f"is not a parameter of this operation; {hint}")
+        if name in given:
+            raise RuleViolation(name, "is given twice")
+        given[name] = value
+    for name, value in given.items():
+        if value is None and not params[name].omittable:
+            raise RuleViolation(name, "has no value")
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def choose_form(op: type[Op], given: Mapping[str, Any]) -> Form:
+    """The oldest and shortest form that has room for `given` and needs nothing more."""
+    forms = sorted(op.inputs, key=lambda form: (form.since, len(form.params)))
+    roomy = [form for form in forms if not given.keys() & form.absent.keys()]
+    if not roomy:
+        clashing = [name for name in given if any(name in form.absent for form in forms)]
+        raise RuleViolation(", ".join(clashing), "are not all in any one form of this operation")
+    missing = [
+        [p.name for p in form.params if p.name not in given and p.default is NO_DEFAULT]
+        for form in roomy
+    ]
+    if all(missing):
+        raise RuleViolation(one_of(names[0] for names in missing), "is missing")
+    return roomy[missing.index([])]
+
+
+def choose_types(
+    op: type[Op], form: Form, given: Mapping[str, Any]
+) -> tuple[list[Variant], list[tuple[Param, Any]]]:
+    """The variants that fit best, and each input as a Value, an array of its type, or None."""
+    inputs: list[tuple[Param, Any]] = []
+    for param in form.params:
+        value = given.get(param.name, param.default)
+        if not param.many:
+            inputs.append((param, value))
+        elif isinstance(value, list | tuple) and value:
+            inputs += [(param, each) for each in value]
+        else:
+            raise RuleViolation(param.name, "must be a list of one or more tensors")
+    variants = [variant for variant in op.variants() if variant.inputs is form]
+    # Values have a type already, so they narrow the choice before anything is converted.
+    for param, value in sorted(inputs, key=lambda pair: not isinstance(pair[1], Value)):
+        if value is not None:
+            variants = _fitting(variants, param, value)
+    first = variants[0]
+    variants = [v for v in variants if all(v.type_of(p) == first.type_of(p) for p, _ in inputs)]
+    converted = [(p, v if v is None else _convert(p, v, first.type_of(p))) for p, v in inputs]
+    return variants, converted
+
+
+def without_defaults(
+    form: Form, inputs: list[tuple[Param, Any]]
+) -> tuple[Form, list[tuple[Param, Any]]]:
+    """Drops trailing groups that only repeat their defaults, since those need a newer version."""
+    while form.shorter:
+        start = len(inputs) - (len(form.params) - len(form.shorter.params))
+        if not all(
+            isinstance(value, np.ndarray) and is_default(param, value, value.dtype)
+            for param, value in inputs[start:]
+            if value is not None
+        ):
+            break
+        form, inputs = form.shorter, inputs[:start]
+    return form, inputs
+
+
+def _fitting(variants: list[Variant], param: Param, value: Any) -> list[Variant]:
+    faults: dict[AnyOperandType, str | None] = {}
+    for kind in dict.fromkeys(variant.type_of(param) for variant in variants):
+        try:
+            _convert(param, value, kind)
+            faults[kind] = None
+        except (TypeError, ValueError) as error:
+            faults[kind] = str(error) if isinstance(error, ValueError) else ""
+    kinds = [kind for kind, fault in faults.items() if fault is None]
+    if not kinds:
+        wanted = f"is {_describe(value)}, must be {one_of(kind.name for kind in faults)}"
+        raise RuleViolation(param.name, next(filter(None, faults.values()), wanted))
+    if len(kinds) > 1 and param.is_tensor:
+        dtype = np.asarray(value).dtype
+        exact = [kind for kind in kinds if kind.dtype == dtype]
+        kinds = exact or [kind for kind in kinds if kind.dtype.kind == dtype.kind] or kinds
+    return [variant for variant in variants if variant.type_of(param) in kinds]
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, Value):
+        return value.type.name
+    return f"an array of {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
+
+
+def _convert(param: Param, value: Any, kind: AnyOperandType) -> Value | Array:
+    """Raises TypeError if `value` is not of `kind` at all, and ValueError with a better cause."""
+    if isinstance(value, Value):
+        if value.type != kind:
+            raise TypeError
+        return value
+    if not param.is_tensor:
+        return _scalar(param, value, kind)
+    if kind.is_quantized:
+        raise ValueError(f"is an array, but {kind.name} needs a scale: make it with constant()")
+    array = as_stored(value, kind)
+    if array.size == 0:
+        raise ValueError("is empty; a constant has at least one value")
+    return np.atleast_1d(array)
+
+
+def _scalar(param: Param, value: Any, kind: AnyOperandType) -> Array:
+    if isinstance(value, str) and param.choices:
+        codes = {name.lower(): code for code, name in param.members.items()}
+        if value.lower() not in codes:
+            raise ValueError(f"is {value!r}, must be {one_of(codes)}")
+        value = codes[value.lower()]
+    if isinstance(value, bool | np.bool_):
+        fits = kind is OperandType.BOOL
+    elif kind.dtype.kind == "f":
+        # A plain 2 may stand for 2.0, but a numpy integer has declared its type.
+        fits = isinstance(value, float | np.floating) or type(value) is int
+    elif kind.dtype.kind == "V":
+        fits = isinstance(value, np.generic)
+    else:
+        foreign = isinstance(value, Enum) and param.choices and type(value) is not param.choices
+        fits = isinstance(value, numbers.Integral) and kind is not OperandType.BOOL and not foreign
+    if not fits:
+        raise TypeError
+    return as_stored(value, kind)

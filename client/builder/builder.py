@@ -1,0 +1,281 @@
+"""The model builder."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from nnhal.client.arrays import as_stored
+from nnhal.client.builder import arguments
+from nnhal.client.builder.draft import TRIAL_EXTENTS, Draft, draft
+from nnhal.client.builder.errors import InvalidParameter, OperationForbidden
+from nnhal.client.builder.methods import OperationMethods
+from nnhal.client.builder.operands import constant_operand, dimensions_of, operand_type, quantized
+from nnhal.client.builder.signatures import has_one_output
+from nnhal.client.builder.values import BuiltOperation, Spec, Value
+from nnhal.client.cases import Case, save_cases
+from nnhal.client.cases.record import record_case
+from nnhal.common.enums import OperandLifeTime, Version
+from nnhal.common.errors import HalError, InvalidModel
+from nnhal.common.extension import extensions_of
+from nnhal.common.model import AnyOperandType, Model, Operand, Operation
+from nnhal.common.op import Op, RuleViolation
+from nnhal.common.operand_rules import operand_fault
+from nnhal.common.operation_type import OperationType
+from nnhal.common.operations import DEFINITIONS
+from nnhal.common.signature import Param
+from nnhal.common.tensor import Tensor
+from nnhal.common.validation import ValidModel, validate_model
+
+
+class ModelBuilder(OperationMethods):
+    """Builds a model with one call an operation: `y = builder.add(x, 1.0, activation="relu")`.
+
+    Arrays and numbers become constants, and output shapes are inferred. A mistake raises
+    InvalidParameter from the call that makes it, and leaves the builder as it was.
+    """
+
+    def __init__(self) -> None:
+        self._values: list[Value] = []
+        self._operations: list[Operation] = []
+        self._built: list[BuiltOperation] = []
+        self._definitions: dict[type[Op], None] = {}
+        self._finished: ValidModel | None = None
+
+    @property
+    def operations(self) -> Sequence[BuiltOperation]:
+        """The operations so far, with their parameters."""
+        return tuple(self._built)
+
+    @property
+    def model(self) -> Model:
+        """The finished model."""
+        return self._valid().model
+
+    @property
+    def version(self) -> Version:
+        """The oldest HAL version that accepts the finished model."""
+        return self._valid().version
+
+    @property
+    def version_reason(self) -> str:
+        """What in the finished model needs that version."""
+        return self._valid().need.feature
+
+    def input(
+        self,
+        shape: Sequence[int | None] | None,
+        type: AnyOperandType | npt.DTypeLike = np.float32,
+        *,
+        scale: float | Sequence[float] = 0.0,
+        zero_point: int = 0,
+        channel_dim: int | None = None,
+        extension_params: bytes | None = None,
+    ) -> Value:
+        """A model input. None is an unknown extent, or rank. A dtype stands for its tensor type."""
+        self._require_open()
+        try:
+            kind = operand_type(type, channel_dim is not None)
+            if kind.is_tensor and shape is not None and not dimensions_of(shape):
+                raise ValueError("has shape (), but a tensor has at least one axis; use (1,)")
+            operand = Operand(kind, dimensions_of(shape), OperandLifeTime.MODEL_INPUT)
+            return self._declare(operand, scale, zero_point, channel_dim, extension_params)
+        except ValueError as error:
+            raise InvalidParameter(f"the input {error}") from None
+
+    def constant(
+        self,
+        values: npt.ArrayLike,
+        type: AnyOperandType | npt.DTypeLike | None = None,
+        *,
+        scale: float | Sequence[float] = 0.0,
+        zero_point: int = 0,
+        channel_dim: int | None = None,
+        extension_params: bytes | None = None,
+    ) -> Value:
+        """A constant of stored (not dequantized) values. Needed to give one a scale or share it."""
+        self._require_open()
+        try:
+            dtype = np.asarray(values).dtype if type is None else type
+            kind = operand_type(dtype, channel_dim is not None)
+            stored = as_stored(values, kind)
+            operand = constant_operand(kind, np.atleast_1d(stored) if kind.is_tensor else stored)
+            return self._declare(operand, scale, zero_point, channel_dim, extension_params)
+        except ValueError as error:
+            raise InvalidParameter(f"the constant {error}") from None
+
+    def operation(
+        self,
+        op: type[Op] | OperationType | str,
+        /,
+        *args: Any,
+        out: Spec | Sequence[Spec] | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Adds an operation by its name, code or definition, which may be an extension's.
+
+        Returns its output, or a tuple of them. `out` has a Spec for each output.
+        """
+        self._require_open()
+        definition = _definition(op)
+        number = len(self._operations)
+        try:
+            specs = _specs(out)
+            given = arguments.name_arguments(definition, args, kwargs)
+            form = arguments.choose_form(definition, given)
+            variants, inputs = arguments.choose_types(definition, form, given)
+            for param, value in inputs:
+                if isinstance(value, Value) and not self._owns(value):
+                    raise RuleViolation(param.name, "is an operand of another builder")
+            form, inputs = arguments.without_defaults(form, inputs)
+            chosen = [v.variables for v in variants]
+            variants = [
+                v for v in definition.variants() if v.inputs is form and v.variables in chosen
+            ]
+            result = draft(number, definition, variants, inputs, specs)
+        except RuleViolation as violation:
+            raise InvalidParameter(f"operation {number} ({definition.name}): {violation}") from None
+        except InvalidModel as error:
+            raise InvalidParameter(str(error)) from None
+        outputs = self._commit(result, inputs)
+        return outputs[0] if len(outputs) == 1 and has_one_output(definition) else outputs
+
+    def finish(self, *outputs: Value, relaxed: bool = False) -> Model:
+        """Names the model's outputs, and ends the building. `relaxed` allows float16 arithmetic."""
+        self._require_open()
+        for position, value in enumerate(outputs):
+            if not isinstance(value, Value) or not self._owns(value):
+                raise InvalidParameter(f"output {position} is not an operand of this builder")
+            if value.producer is None:
+                raise InvalidParameter(f"output {position} is not the result of an operation")
+        operands = [value._tensor.operand for value in self._values]
+        for value in outputs:
+            operands[value.index] = replace(
+                operands[value.index], lifetime=OperandLifeTime.MODEL_OUTPUT
+            )
+        model = Model(
+            tuple(operands),
+            tuple(self._operations),
+            tuple(i for i, o in enumerate(operands) if o.lifetime is OperandLifeTime.MODEL_INPUT),
+            tuple(value.index for value in outputs),
+            relaxed,
+        )
+        try:
+            self._finished = validate_model(model, None, extensions_of(self._definitions, operands))
+        except InvalidModel as error:
+            raise InvalidParameter(str(error)) from None
+        return model
+
+    def case(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any] | None = None) -> Case:
+        """The finished model as a case. Without `outputs`, the reference kernels supply them."""
+        try:
+            return record_case(name, self._valid(), inputs, outputs)
+        except HalError as error:
+            raise InvalidParameter(str(error)) from None
+
+    def save_case(
+        self,
+        path: str | os.PathLike[str],
+        name: str,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any] | None = None,
+    ) -> None:
+        """Writes `case(...)` to a file of its own, for `hal-vts --cases`."""
+        save_cases(path, [self.case(name, inputs, outputs)])
+
+    def _require_open(self) -> None:
+        if self._finished:
+            raise OperationForbidden(
+                "the model is finished, and cannot be changed or finished again"
+            )
+
+    def _valid(self) -> ValidModel:
+        if not self._finished:
+            raise OperationForbidden("the model is not finished; call finish() first")
+        return self._finished
+
+    def _owns(self, value: Value) -> bool:
+        return value.index < len(self._values) and self._values[value.index] is value
+
+    def _declare(
+        self,
+        operand: Operand,
+        scale: Any,
+        zero_point: int,
+        channel_dim: int | None,
+        extension_params: bytes | None,
+    ) -> Value:
+        operand = quantized(operand, scale, zero_point, channel_dim)
+        operand = replace(operand, extension_params=extension_params)
+        if fault := operand_fault(operand):
+            raise ValueError(f"({operand.type.name}) {fault}")
+        return self._add(operand)
+
+    def _add(self, operand: Operand) -> Value:
+        tensor = Tensor.declared(len(self._values), operand)
+        shape = tensor.known_shape
+        trials = [
+            Tensor(tensor.index, operand, shape and tuple(extent or size for extent in shape))
+            for size in TRIAL_EXTENTS
+        ]
+        self._values.append(Value(tensor, None, trials))
+        return self._values[-1]
+
+    def _commit(self, result: Draft, inputs: Sequence[tuple[Param, Any]]) -> tuple[Value, ...]:
+        node = result.node
+        read = [
+            value if isinstance(value, Value) else self._add(tensor.operand)
+            for (_, value), tensor in zip(inputs, node.inputs, strict=True)
+        ]
+        for output in node.outputs:
+            operand = replace(output.operand, dimensions=dimensions_of(output.known_shape))
+            tensor = Tensor(len(self._values), operand, output.known_shape)
+            trials = [trial[output.index] for trial in result.trials]
+            self._values.append(Value(tensor, node.index, trials))
+        written = tuple(self._values[-len(node.outputs) :])
+        indexes = (tuple(value.index for value in values) for values in (read, written))
+        self._operations.append(Operation(node.type, *indexes))
+        self._definitions[node.op] = None
+        parameters = _parameters(node.input_params, read) | {
+            name: value for name, value in node.variant.inputs.absent.items() if value is not None
+        }
+        self._built.append(
+            BuiltOperation(node.type, node.op.name, MappingProxyType(parameters), written)
+        )
+        return written
+
+
+def _parameters(params: Sequence[Param], values: Sequence[Value]) -> dict[str, Any]:
+    parameters: dict[str, Any] = {}
+    for param, value in zip(params, values, strict=True):
+        tensor = value._tensor
+        if param.many:
+            parameters[param.name] = (*parameters.get(param.name, ()), value)
+        elif tensor.operand.lifetime is OperandLifeTime.NO_VALUE:
+            parameters[param.name] = None
+        else:
+            is_number = tensor.has_data and not param.is_tensor
+            parameters[param.name] = tensor.data.item() if is_number else value
+    return parameters
+
+
+def _definition(op: object) -> type[Op]:
+    if isinstance(op, type) and issubclass(op, Op) and hasattr(op, "code"):
+        return op
+    by_name: Mapping[object, type[Op]] = {d.name: d for d in DEFINITIONS.values()}
+    name = op.name if isinstance(op, OperationType) else str(op).upper()
+    if name not in by_name:
+        raise InvalidParameter(f"{op!r} is not an operation")
+    return by_name[name]
+
+
+def _specs(out: object) -> Sequence[Spec] | None:
+    if out is None or isinstance(out, Spec):
+        return None if out is None else [out]
+    if not isinstance(out, list | tuple) or not out or not all(isinstance(s, Spec) for s in out):
+        raise RuleViolation("out", "must be a Spec, or a list with one Spec for each output")
+    return out

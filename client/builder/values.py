@@ -1,0 +1,74 @@
+"""What a builder hands out and takes back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy.typing as npt
+
+from nnhal.common.model import AnyOperandType, AnyOperationType
+from nnhal.common.tensor import PartialShape, Tensor, describe_shape
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What the builder cannot infer of an output, passed as `out=`. None is left to the builder."""
+
+    scale: float | None = None
+    zero_point: int | None = None
+    type: AnyOperandType | None = None
+    shape: Sequence[int | None] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """An operand of a model under construction.
+
+    `producer` is the number of the operation that writes it, or None for an input or a constant.
+    """
+
+    _tensor: Tensor
+    producer: int | None
+    # The same operand with the model's unknown extents set to each of a few trial sizes.
+    _trials: Sequence[Tensor]
+
+    def __repr__(self) -> str:
+        return f"<Value {self.index}: {self.type.name} {describe_shape(self.shape)}>"
+
+    @property
+    def index(self) -> int:
+        return self._tensor.index
+
+    @property
+    def type(self) -> AnyOperandType:
+        return self._tensor.type
+
+    @property
+    def shape(self) -> PartialShape:
+        """None is an unknown extent, or an unknown rank."""
+        return self._tensor.known_shape
+
+    @property
+    def scale(self) -> float:
+        return self._tensor.scale
+
+    @property
+    def zero_point(self) -> int:
+        return self._tensor.zero_point
+
+
+TensorLike: TypeAlias = Value | npt.ArrayLike
+
+
+@dataclass(frozen=True)
+class BuiltOperation:
+    """An operation as it went into the model.
+
+    `parameters` has every input by name, defaults included: a constant scalar as its stored value,
+    an omitted tensor as None, and anything else as a Value.
+    """
+
+    type: AnyOperationType
+    name: str
+    parameters: Mapping[str, Any] = field(hash=False)
+    outputs: Sequence[Value]

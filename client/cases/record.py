@@ -1,0 +1,45 @@
+"""Making a case from a model and inputs."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from nnhal.client.arrays import fit_arrays
+from nnhal.client.cases.case import Case, Expected
+from nnhal.common.errors import InvalidRequest
+from nnhal.common.executor import Executor
+from nnhal.common.operation_type import OperationType
+from nnhal.common.request import required_inputs
+from nnhal.common.validation import ValidModel
+
+# Standard deviations of a class's share within which a correct sampler practically always stays.
+_SAMPLING_SIGMAS = 6
+
+
+def record_case(
+    name: str, model: ValidModel, inputs: Sequence[Any], outputs: Sequence[Any] | None = None
+) -> Case:
+    """A case that expects `outputs`, or else what the reference kernels give. Raises HalError."""
+    if not name.strip():
+        raise InvalidRequest("a case needs a name")
+    arrays = fit_arrays("input", inputs, model.inputs)
+    required = required_inputs(model)
+    for position, (array, tensor) in enumerate(zip(arrays, model.inputs, strict=True)):
+        if array is None and tensor.index in required:
+            raise InvalidRequest(f"input {position} has no value, but {required[tensor.index]}")
+    results = Executor(model).run(arrays) if outputs is None else outputs
+    unspecified, samples = set(), set()
+    for node in model.nodes:
+        unspecified |= {index for param, index in node.bound() if param.unspecified}
+        if node.type is OperationType.RANDOM_MULTINOMIAL:
+            samples |= set(node.operation.outputs)
+    expected, bounds = [], []
+    for position, array in enumerate(fit_arrays("output", results, model.outputs)):
+        if array is None:
+            raise InvalidRequest(f"output {position} has no value")
+        index = model.model.output_indexes[position]
+        expected.append(Expected(array, array.shape, ignored=index in unspecified))
+        if index in samples:
+            bounds.append(min(0.999, _SAMPLING_SIGMAS * 0.5 / math.sqrt(array.shape[-1])))
+    tolerance = max(bounds, default=None)
+    return Case(name, model.version, model.model, tuple(arrays), tuple(expected), False, tolerance)

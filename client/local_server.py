@@ -1,0 +1,37 @@
+"""A hal-server in a process of its own, for commands that are given no target."""
+
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from nnhal.common.enums import Version
+from nnhal.common.errors import Unreachable
+
+_READY = "listening on "
+
+
+@contextmanager
+def local_server(version: Version | str | None = None, flags: Sequence[str] = ()) -> Iterator[str]:
+    """Runs hal-server with `flags` on a free loopback port, and gives its address."""
+    # -P keeps files in the current folder from standing in for libraries.
+    command = [sys.executable, "-P", "-m", "nnhal.server", "--listen", "127.0.0.1:0"]
+    command += ["--stop-with-stdin", *(["--version", str(version)] if version else []), *flags]
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,  # Ctrl-C is for the client, which may still need the device.
+    )
+    try:
+        line = next((line for line in process.stdout or () if _READY in line), None)
+        if line is None:
+            raise Unreachable(f"hal-server ended with status {process.wait()} before it listened")
+        yield line.rpartition(_READY)[2].strip()
+    finally:
+        try:
+            process.communicate(timeout=5)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.communicate()

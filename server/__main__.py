@@ -1,0 +1,3 @@
+from nnhal.server.cli import main
+
+main()

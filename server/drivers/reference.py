@@ -1,0 +1,22 @@
+"""The reference device: the kernels of the operation definitions, in numpy."""
+
+from nnhal.common.about import software_version
+from nnhal.common.driver import Driver, Executable
+from nnhal.common.enums import DeviceType
+from nnhal.common.executor import Executor
+from nnhal.common.node import Node
+from nnhal.common.validation import ValidModel
+
+
+class ReferenceDriver(Driver):
+    """Runs every defined operation, those of a subclass's `extensions` included."""
+
+    name = "nnhal-reference"
+    type = DeviceType.CPU
+    version_string = software_version()
+
+    def why_unsupported(self, node: Node) -> str | None:
+        return None
+
+    def prepare(self, model: ValidModel) -> Executable:
+        return Executor(model)

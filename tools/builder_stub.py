@@ -1,0 +1,25 @@
+"""The type stub of the builder's operation methods."""
+
+import inspect
+import textwrap
+
+from nnhal.client.builder.signatures import signature_of
+from nnhal.common.operations import DEFINITIONS
+
+HEADER = """\
+# Generated from the operation definitions by `make generated`.
+from collections.abc import Sequence
+from typing import Literal
+
+from nnhal.client.builder.values import Spec, TensorLike, Value
+
+class OperationMethods:
+"""
+
+
+def render() -> str:
+    methods = []
+    for op in DEFINITIONS.values():
+        doc = textwrap.indent(f'"""{inspect.getdoc(op)}"""', " " * 8)
+        methods.append(f"    def {op.name.lower()}{signature_of(op)}:\n{doc}\n")
+    return HEADER + "".join(methods)

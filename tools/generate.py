@@ -1,0 +1,27 @@
+"""Writes the files that are derived from the operation definitions; --check fails if stale."""
+
+import sys
+from pathlib import Path
+
+from tools import builder_stub, operation_reference
+
+ROOT = Path(__file__).parents[1]
+GENERATED = {
+    "client/builder/methods.pyi": builder_stub.render,
+    "docs/operations.md": operation_reference.render,
+}
+
+
+def stale() -> dict[str, str]:
+    """The right text of each file that does not have it."""
+    texts = {name: render() for name, render in GENERATED.items()}
+    return {
+        n: t for n, t in texts.items() if not (ROOT / n).exists() or (ROOT / n).read_text() != t
+    }
+
+
+if __name__ == "__main__":
+    for name, text in stale().items():
+        if "--check" in sys.argv:
+            sys.exit(f"{name} does not match the definitions; run `make generated`")
+        (ROOT / name).write_text(text)
