@@ -9,7 +9,7 @@ from nnhal.common.operations import DEFINITIONS
 HEADER = """\
 # Generated from the operation definitions by `make generated`.
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from nnhal.client.builder.values import Spec, TensorLike, Value
 

@@ -14,7 +14,17 @@ from nnhal.common.binding import one_of
 from nnhal.common.enums import OperandType
 from nnhal.common.model import AnyOperandType, Array
 from nnhal.common.op import Op, RuleViolation
+from nnhal.common.operations import DEFINITIONS
 from nnhal.common.signature import NO_DEFAULT, Form, Param, Variant, is_default
+
+# MEAN's keep_dims, for one, is an INT32 where other operations have a BOOL. True serves for both.
+_FLAGS = {
+    param.name
+    for op in DEFINITIONS.values()
+    for form in op.inputs
+    for param in form.params
+    if param.type is OperandType.BOOL
+}
 
 
 def all_params(op: type[Op]) -> dict[str, Param]:
@@ -57,7 +67,10 @@ def name_arguments(op: type[Op], args: Sequence[Any], kwargs: Mapping[str, Any])
             raise RuleViolation(name, "is given twice")
         given[name] = value
     for name, value in given.items():
-        if value is None and not params[name].omittable:
+        holes = (
+            params[name].many and isinstance(value, list | tuple) and any(v is None for v in value)
+        )
+        if holes or (value is None and not params[name].omittable):
             raise RuleViolation(name, "has no value")
     return {name: value for name, value in given.items() if value is not None}
 
@@ -68,7 +81,7 @@ def choose_form(op: type[Op], given: Mapping[str, Any]) -> Form:
     roomy = [form for form in forms if not given.keys() & form.absent.keys()]
     if not roomy:
         clashing = [name for name in given if any(name in form.absent for form in forms)]
-        raise RuleViolation(", ".join(clashing), "are not all in any one form of this operation")
+        raise RuleViolation(", ".join(clashing), "cannot all be given together")
     missing = [
         [p.name for p in form.params if p.name not in given and p.default is NO_DEFAULT]
         for form in roomy
@@ -109,7 +122,9 @@ def without_defaults(
     while form.shorter:
         start = len(inputs) - (len(form.params) - len(form.shorter.params))
         if not all(
-            isinstance(value, np.ndarray) and is_default(param, value, value.dtype)
+            not param.is_tensor
+            and isinstance(value, np.ndarray)
+            and is_default(param, value, value.dtype)
             for param, value in inputs[start:]
             if value is not None
         ):
@@ -140,6 +155,8 @@ def _fitting(variants: list[Variant], param: Param, value: Any) -> list[Variant]
 def _describe(value: Any) -> str:
     if isinstance(value, Value):
         return value.type.name
+    if isinstance(value, np.generic):
+        return value.dtype.name
     return f"an array of {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
 
 
@@ -151,6 +168,8 @@ def _convert(param: Param, value: Any, kind: AnyOperandType) -> Value | Array:
         return value
     if not param.is_tensor:
         return _scalar(param, value, kind)
+    if isinstance(value, list | tuple) and any(isinstance(each, Value) for each in value):
+        raise ValueError(f"is a {type(value).__name__} of operands, must be one of them")
     if kind.is_quantized:
         raise ValueError(f"is an array, but {kind.name} needs a scale: make it with constant()")
     array = as_stored(value, kind)
@@ -160,13 +179,16 @@ def _convert(param: Param, value: Any, kind: AnyOperandType) -> Value | Array:
 
 
 def _scalar(param: Param, value: Any, kind: AnyOperandType) -> Array:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
     if isinstance(value, str) and param.choices:
         codes = {name.lower(): code for code, name in param.members.items()}
         if value.lower() not in codes:
             raise ValueError(f"is {value!r}, must be {one_of(codes)}")
         value = codes[value.lower()]
     if isinstance(value, bool | np.bool_):
-        fits = kind is OperandType.BOOL
+        fits = kind is OperandType.BOOL or (kind is OperandType.INT32 and param.name in _FLAGS)
+        value = value if kind is OperandType.BOOL else int(value)
     elif kind.dtype.kind == "f":
         # A plain 2 may stand for 2.0, but a numpy integer has declared its type.
         fits = isinstance(value, float | np.floating) or type(value) is int

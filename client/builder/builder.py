@@ -1,7 +1,7 @@
 """The model builder."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -11,19 +11,28 @@ import numpy.typing as npt
 
 from nnhal.client.arrays import as_stored
 from nnhal.client.builder import arguments
-from nnhal.client.builder.draft import TRIAL_EXTENTS, Draft, draft
+from nnhal.client.builder.draft import Draft, draft
 from nnhal.client.builder.errors import InvalidParameter, OperationForbidden
 from nnhal.client.builder.methods import OperationMethods
-from nnhal.client.builder.operands import constant_operand, dimensions_of, operand_type, quantized
+from nnhal.client.builder.operands import (
+    as_array,
+    constant_operand,
+    dimensions_of,
+    extension_bytes,
+    operand_type,
+    quantized,
+)
+from nnhal.client.builder.shapes import first_trials
 from nnhal.client.builder.signatures import has_one_output
 from nnhal.client.builder.values import BuiltOperation, Spec, Value
 from nnhal.client.cases import Case, save_cases
+from nnhal.client.cases.fields import suggestion
 from nnhal.client.cases.record import record_case
 from nnhal.common.enums import OperandLifeTime, Version
 from nnhal.common.errors import HalError, InvalidModel
 from nnhal.common.extension import extensions_of
-from nnhal.common.model import AnyOperandType, Model, Operand, Operation
-from nnhal.common.op import Op, RuleViolation
+from nnhal.common.model import AnyOperandType, ExtensionOperandType, Model, Operand, Operation
+from nnhal.common.op import Op, RuleViolation, require
 from nnhal.common.operand_rules import operand_fault
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations import DEFINITIONS
@@ -100,7 +109,9 @@ class ModelBuilder(OperationMethods):
         """A constant of stored (not dequantized) values. Needed to give one a scale or share it."""
         self._require_open()
         try:
-            dtype = np.asarray(values).dtype if type is None else type
+            if (found := as_array(values).dtype).kind in "OUS":
+                raise ValueError("is not a rectangular array of numbers")
+            dtype = found if type is None else type
             kind = operand_type(dtype, channel_dim is not None)
             stored = as_stored(values, kind)
             operand = constant_operand(kind, np.atleast_1d(stored) if kind.is_tensor else stored)
@@ -124,6 +135,7 @@ class ModelBuilder(OperationMethods):
         definition = _definition(op)
         number = len(self._operations)
         try:
+            self._require_usable(definition)
             specs = _specs(out)
             given = arguments.name_arguments(definition, args, kwargs)
             form = arguments.choose_form(definition, given)
@@ -147,11 +159,19 @@ class ModelBuilder(OperationMethods):
     def finish(self, *outputs: Value, relaxed: bool = False) -> Model:
         """Names the model's outputs, and ends the building. `relaxed` allows float16 arithmetic."""
         self._require_open()
+        if not outputs:
+            raise InvalidParameter("the model needs at least one output")
+        if not isinstance(relaxed, bool | np.bool_):
+            raise InvalidParameter(f"relaxed is {relaxed!r}, must be True or False")
         for position, value in enumerate(outputs):
+            if isinstance(value, list | tuple):
+                raise InvalidParameter(f"output {position} is a list of outputs; unpack it with *")
             if not isinstance(value, Value) or not self._owns(value):
                 raise InvalidParameter(f"output {position} is not an operand of this builder")
             if value.producer is None:
                 raise InvalidParameter(f"output {position} is not the result of an operation")
+            if value in outputs[:position]:
+                raise InvalidParameter(f"output {position} repeats output {outputs.index(value)}")
         operands = [value._tensor.operand for value in self._values]
         for value in outputs:
             operands[value.index] = replace(
@@ -162,11 +182,11 @@ class ModelBuilder(OperationMethods):
             tuple(self._operations),
             tuple(i for i, o in enumerate(operands) if o.lifetime is OperandLifeTime.MODEL_INPUT),
             tuple(value.index for value in outputs),
-            relaxed,
+            bool(relaxed),
         )
         try:
             self._finished = validate_model(model, None, extensions_of(self._definitions, operands))
-        except InvalidModel as error:
+        except (InvalidModel, ValueError) as error:
             raise InvalidParameter(str(error)) from None
         return model
 
@@ -185,6 +205,8 @@ class ModelBuilder(OperationMethods):
         outputs: Sequence[Any] | None = None,
     ) -> None:
         """Writes `case(...)` to a file of its own, for `hal-vts --cases`."""
+        if not isinstance(path, str | os.PathLike):
+            raise InvalidParameter(f"the path is {path!r}, must be a str or a Path")
         save_cases(path, [self.case(name, inputs, outputs)])
 
     def _require_open(self) -> None:
@@ -198,6 +220,12 @@ class ModelBuilder(OperationMethods):
             raise OperationForbidden("the model is not finished; call finish() first")
         return self._finished
 
+    def _require_usable(self, definition: type[Op]) -> None:
+        try:
+            extensions_of(self._definitions | {definition: None}, ())
+        except ValueError as error:
+            raise RuleViolation("the definition", f"cannot be used: {error}") from None
+
     def _owns(self, value: Value) -> bool:
         return value.index < len(self._values) and self._values[value.index] is value
 
@@ -210,19 +238,19 @@ class ModelBuilder(OperationMethods):
         extension_params: bytes | None,
     ) -> Value:
         operand = quantized(operand, scale, zero_point, channel_dim)
-        operand = replace(operand, extension_params=extension_params)
+        operand = replace(operand, extension_params=extension_bytes(extension_params))
         if fault := operand_fault(operand):
             raise ValueError(f"({operand.type.name}) {fault}")
+        if isinstance(operand.type, ExtensionOperandType):
+            try:
+                extensions_of((), [operand])
+            except ValueError as error:
+                raise ValueError(f"has a type that cannot be used: {error}") from None
         return self._add(operand)
 
     def _add(self, operand: Operand) -> Value:
         tensor = Tensor.declared(len(self._values), operand)
-        shape = tensor.known_shape
-        trials = [
-            Tensor(tensor.index, operand, shape and tuple(extent or size for extent in shape))
-            for size in TRIAL_EXTENTS
-        ]
-        self._values.append(Value(tensor, None, trials))
+        self._values.append(Value(tensor, None, first_trials(tensor.known_shape)))
         return self._values[-1]
 
     def _commit(self, result: Draft, inputs: Sequence[tuple[Param, Any]]) -> tuple[Value, ...]:
@@ -231,10 +259,9 @@ class ModelBuilder(OperationMethods):
             value if isinstance(value, Value) else self._add(tensor.operand)
             for (_, value), tensor in zip(inputs, node.inputs, strict=True)
         ]
-        for output in node.outputs:
-            operand = replace(output.operand, dimensions=dimensions_of(output.known_shape))
-            tensor = Tensor(len(self._values), operand, output.known_shape)
-            trials = [trial[output.index] for trial in result.trials]
+        for output, (shape, trials) in zip(node.outputs, result.shapes, strict=True):
+            operand = replace(output.operand, dimensions=dimensions_of(shape))
+            tensor = Tensor(len(self._values), operand, shape)
             self._values.append(Value(tensor, node.index, trials))
         written = tuple(self._values[-len(node.outputs) :])
         indexes = (tuple(value.index for value in values) for values in (read, written))
@@ -266,16 +293,24 @@ def _parameters(params: Sequence[Param], values: Sequence[Value]) -> dict[str, A
 def _definition(op: object) -> type[Op]:
     if isinstance(op, type) and issubclass(op, Op) and hasattr(op, "code"):
         return op
-    by_name: Mapping[object, type[Op]] = {d.name: d for d in DEFINITIONS.values()}
+    by_name = {definition.name: definition for definition in DEFINITIONS.values()}
     name = op.name if isinstance(op, OperationType) else str(op).upper()
     if name not in by_name:
-        raise InvalidParameter(f"{op!r} is not an operation")
+        hint = f"; did you mean {meant}?" if (meant := suggestion(name, by_name)) else ""
+        raise InvalidParameter(f"{op!r} is not an operation that has a definition{hint}")
     return by_name[name]
 
 
 def _specs(out: object) -> Sequence[Spec] | None:
-    if out is None or isinstance(out, Spec):
-        return None if out is None else [out]
-    if not isinstance(out, list | tuple) or not out or not all(isinstance(s, Spec) for s in out):
+    if out is None:
+        return None
+    specs = [out] if isinstance(out, Spec) else out
+    if not isinstance(specs, list | tuple) or not all(isinstance(spec, Spec) for spec in specs):
         raise RuleViolation("out", "must be a Spec, or a list with one Spec for each output")
-    return out
+    require(specs, "out", "is empty, must have one Spec for each output")
+    try:
+        return [
+            s if s.type is None else replace(s, type=operand_type(s.type, False)) for s in specs
+        ]
+    except ValueError as error:
+        raise RuleViolation("out", str(error)) from None

@@ -1,26 +1,28 @@
 """Working out one new operation's operands and output shapes, before the model is changed."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nnhal.client.builder.operands import constant_operand, dimensions_of, quantized
+from nnhal.client.builder.operands import (
+    constant_operand,
+    dimensions_of,
+    extension_bytes,
+    quantized,
+)
+from nnhal.client.builder.shapes import first_trials, infer
 from nnhal.client.builder.values import Spec, Value
 from nnhal.common.binding import bind, one_of
 from nnhal.common.enums import OperandLifeTime, OperandType
 from nnhal.common.errors import InvalidModel
-from nnhal.common.inference import check_quantization, infer_outputs
+from nnhal.common.inference import check_quantization
 from nnhal.common.model import Operand, Operation
 from nnhal.common.node import Node
 from nnhal.common.op import Op, RuleViolation, require
 from nnhal.common.operand_rules import operand_fault
 from nnhal.common.signature import Param, Variant
-from nnhal.common.tensor import NotKnownYet, PartialShape, Tensor, merge_shapes
+from nnhal.common.tensor import PartialShape, Tensor
 
-# Shape rules need every extent. Where some are unknown, the rules run with each of these in their
-# place, and an output's extent is taken as known if it never changes.
-TRIAL_EXTENTS = (1, 12, 240)
 # An unknown rank would need HAL 1.2, so an omitted tensor is declared with this many extents.
 _OMITTED_RANK = 1
 
@@ -30,8 +32,8 @@ class Draft:
     """An operation whose operands are numbered from 0: inputs first, then outputs."""
 
     node: Node
-    tensors: list[Tensor]
-    trials: list[list[Tensor]]
+    # Each output's shape, and what it is in each trial.
+    shapes: list[tuple[PartialShape, list[PartialShape]]]
 
 
 def draft(
@@ -43,9 +45,11 @@ def draft(
 ) -> Draft:
     """Tries each of `variants`, which differ only in their outputs. Raises InvalidModel."""
     errors = []
+    if _scalar_named("merge_outputs", inputs) == 0:  # The shape rule may have to wait to say so.
+        variants = [variant for variant in variants if len(variant.outputs.params) > 1]
     # Where the output's type is a free choice, float32 is the default.
     for variant in sorted(variants, key=lambda v: _type_of_output(v) != OperandType.TENSOR_FLOAT32):
-        params = _output_params(variant, inputs)
+        params = _output_params(variant, inputs, specs)
         wanted = specs or [Spec()] * len(params)
         if len(wanted) == len(params) and all(
             spec.type in (None, variant.type_of(p)) for spec, p in zip(wanted, params, strict=True)
@@ -56,10 +60,13 @@ def draft(
                 errors.append(error)
     if errors:
         raise errors[0]
-    counts = sorted(len(_output_params(variant, inputs)) for variant in variants)
-    if len(specs or ()) not in counts:
+    candidates = [_output_params(variant, inputs, specs) for variant in variants]
+    if len(specs or ()) not in (counts := sorted(map(len, candidates))):
         raise RuleViolation("out", f"has {len(specs or ())} outputs, must have {one_of(counts)}")
-    types = one_of(_type_of_output(variant).name for variant in variants)
+    types = one_of(
+        " with ".join(dict.fromkeys(variant.type_of(param).name for param in params))
+        for variant, params in zip(variants, candidates, strict=True)
+    )
     raise RuleViolation("out", f"asks for a type that these inputs cannot give; they give {types}")
 
 
@@ -67,13 +74,26 @@ def _type_of_output(variant: Variant) -> Any:
     return variant.type_of(variant.outputs.params[0])
 
 
-def _output_params(variant: Variant, inputs: Sequence[tuple[Param, Any]]) -> list[Param]:
+def _scalar_named(name: object, inputs: Sequence[tuple[Param, Any]]) -> Any:
+    """The value of that input, or None if there is none or only a request will give it."""
+    value = next((value for param, value in inputs if param.name == name), None)
+    if isinstance(value, Value):
+        value = value._tensor.data if value._tensor.has_data else None
+    return None if value is None else value.item()
+
+
+def _output_params(
+    variant: Variant, inputs: Sequence[tuple[Param, Any]], specs: Sequence[Spec] | None
+) -> list[Param]:
     params = []
     for param in variant.outputs.params:
-        count = next((value for p, value in inputs if p.name == param.many), 1)
-        require(not isinstance(count, Value), str(param.many), "must be a number, not a Value")
-        require(1 <= count <= 0xFFFF, str(param.many), f"is {count}, must be from 1 to 65535")
-        params += [param] * int(count)
+        name = str(param.many)
+        count = _scalar_named(name, inputs) if param.many else 1
+        if count is None:
+            require(specs, name, "is not a constant, so give out= a Spec for each output")
+            count = len(specs or ()) - len(variant.outputs.params) + 1
+        require(1 <= count <= 0xFFFF, name, f"is {count}, must be from 1 to 65535")
+        params += [param] * count
     return params
 
 
@@ -105,13 +125,15 @@ def _draft(
     indexes = tuple(range(len(tensors)))
     operation = Operation(op.code, indexes[: len(inputs)], indexes[len(inputs) :])
     node = bind(number, operation, op, tensors)
-    result = Draft(node, tensors, [[] for _ in TRIAL_EXTENTS])
+    trials = [
+        value._trials if isinstance(value, Value) else first_trials(tensor.known_shape)
+        for (_, value), tensor in zip(inputs, tensors, strict=False)
+    ]
     try:
         check_quantization(node)
-        _infer(result, [value for _, value in inputs])
+        return Draft(node, infer(node, tensors, trials))
     except RuleViolation as violation:
         raise InvalidModel(node.explain(violation)) from None
-    return result
 
 
 def _input_operand(
@@ -122,6 +144,8 @@ def _input_operand(
         dimensions = (0,) * (param.ranks[0] if param.ranks else _OMITTED_RANK)
         return Operand(kind, dimensions, OperandLifeTime.NO_VALUE, float(kind.is_quantized))
     operand = constant_operand(kind, value)
+    if fault := operand_fault(operand):
+        raise RuleViolation(param.name, fault)
     if param.quant and (rule := param.quant.of(named | {param.name: operand})):
         return replace(operand, scale=rule[0], zero_point=rule[1])
     return operand
@@ -144,37 +168,7 @@ def _output_operand(
         zero_point if spec.zero_point is None else spec.zero_point,
         None,
     )
+    operand = replace(operand, extension_params=extension_bytes(spec.extension_params))
     if fault := operand_fault(operand):
         raise ValueError(fault)
     return operand
-
-
-def _infer(result: Draft, values: Sequence[Any]) -> None:
-    node, tensors = result.node, result.tensors
-    with suppress(NotKnownYet):
-        tensors[len(values) :] = infer_outputs(node, tensors)
-    ran = []
-    for at, trial in enumerate(result.trials):
-        trial += tensors
-        for index, value in enumerate(values):
-            if isinstance(value, Value) and not tensors[index].has_shape:
-                trial[index] = Tensor(index, tensors[index].operand, value._trials[at].known_shape)
-        if not all(tensor.has_shape for tensor in node.outputs):
-            with suppress(NotKnownYet, RuleViolation):
-                trial[len(values) :] = infer_outputs(node, trial)
-                ran.append(trial)
-    for output in node.outputs if ran else ():
-        shape = _agreed([trial[output.index].known_shape for trial in ran])
-        shape = merge_shapes(shape, output.known_shape)
-        tensors[output.index] = Tensor(output.index, output.operand, shape)
-
-
-def _agreed(shapes: Sequence[PartialShape]) -> PartialShape:
-    """What trial shapes have in common. One trial alone shows only the rank."""
-    ranked = [shape for shape in shapes if shape is not None]
-    if len(ranked) < len(shapes) or len({len(shape) for shape in ranked}) > 1:
-        return None
-    return tuple(
-        extents[0] if len(extents) > 1 and len(set(extents)) == 1 else None
-        for extents in zip(*ranked, strict=True)
-    )

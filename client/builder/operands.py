@@ -30,36 +30,64 @@ def operand_type(kind: Any, per_channel: bool) -> AnyOperandType:
     """`kind` itself, or the tensor type that a numpy dtype usually means. Raises ValueError."""
     if isinstance(kind, AnyOperandType):
         return kind
+    if isinstance(kind, str) and kind in OperandType.__members__:
+        return OperandType[kind]
     if per_channel:
         return OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL
     try:
         return _TENSOR_TYPES[np.dtype(kind).name]
-    except (TypeError, KeyError):
-        raise ValueError(f"has type {kind!s}, for which the HAL has no tensor") from None
+    except (TypeError, ValueError, KeyError, SyntaxError):
+        name = getattr(kind, "__name__", kind)
+        raise ValueError(f"has type {name!s}, for which the HAL has no tensor") from None
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
 def dimensions_of(shape: Sequence[int | None] | None) -> Shape:
     """A shape with None for what is unknown, as the HAL writes it. Raises ValueError."""
     if shape is None:
         return ()
-    if not isinstance(shape, Sequence) or not all(
-        extent is None or (isinstance(extent, int | np.integer) and extent >= 0) for extent in shape
-    ):
+    extents = shape.tolist() if isinstance(shape, np.ndarray) else shape
+    if not isinstance(extents, Sequence) or isinstance(extents, str | bytes):
+        raise ValueError(f"has shape {shape!r}, must be a tuple such as (1, None, 3)")
+    if not all(extent is None or (_is_integer(extent) and extent >= 0) for extent in extents):
         raise ValueError(f"has shape {shape!r}; each extent must be a size, or None if unknown")
-    return tuple(int(extent or 0) for extent in shape)
+    return tuple(int(extent or 0) for extent in extents)
 
 
 def quantized(operand: Operand, scale: Any, zero_point: Any, channel_dim: int | None) -> Operand:
     """`operand` with one scale or, given `channel_dim`, one a channel. Raises ValueError."""
-    if not isinstance(zero_point, int | np.integer):
+    if not _is_integer(zero_point):
         raise ValueError(f"has zero_point {zero_point!r}, must be an integer")
-    scales = np.asarray(scale)
+    if channel_dim is not None and not _is_integer(channel_dim):
+        raise ValueError(f"has channel_dim {channel_dim!r}, must be an integer")
+    scales = as_array(scale)
     if scales.dtype.kind not in "fiu" or scales.ndim != (channel_dim is not None):
         raise ValueError("needs one scale, or a list of scales together with channel_dim")
     operand = replace(operand, zero_point=int(zero_point))
     if channel_dim is None:
         return replace(operand, scale=as_float32(scale))
-    return replace(operand, channel_quant=ChannelQuant(tuple(map(as_float32, scale)), channel_dim))
+    quant = ChannelQuant(tuple(map(as_float32, scale)), int(channel_dim))
+    return replace(operand, channel_quant=quant)
+
+
+def as_array(values: Any) -> Array:
+    """`values` as numpy reads them, or as one opaque object if it cannot."""
+    try:
+        return np.asarray(values)
+    except (ValueError, TypeError, OverflowError):
+        return np.array(None)
+
+
+def extension_bytes(params: object) -> bytes | None:
+    """Raises ValueError."""
+    if params is None:
+        return None
+    if not isinstance(params, bytes | bytearray):
+        raise ValueError(f"has extension_params of type {type(params).__name__}, must be bytes")
+    return bytes(params)
 
 
 def constant_operand(kind: AnyOperandType, values: Array) -> Operand:

@@ -32,7 +32,7 @@ def signature_of(op: type[Op]) -> Signature:
 
 
 def has_one_output(op: type[Op]) -> bool:
-    """Whether the method returns a Value rather than a tuple: if the oldest form has just one."""
+    """Whether a single output comes back as a Value rather than in a tuple."""
     oldest = [form for form in op.outputs if form.since == op.outputs[0].since]
     return all(len(form.params) == 1 and not form.params[0].many for form in oldest)
 
@@ -51,8 +51,8 @@ def _annotation(op: type[Op], param: Param) -> _Text:
 
 
 def _result(op: type[Op]) -> str:
-    if has_one_output(op):
-        return "Value"
+    if has_one_output(op):  # With a choice of outputs from the start, the arguments decide.
+        return "Any" if sum(form.since <= op.code.since for form in op.outputs) > 1 else "Value"
     first = op.outputs[0].params
     if len(op.outputs) > 1 or first[0].many:
         return "tuple[Value, ...]"

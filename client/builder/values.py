@@ -16,8 +16,9 @@ class Spec:
 
     scale: float | None = None
     zero_point: int | None = None
-    type: AnyOperandType | None = None
+    type: AnyOperandType | npt.DTypeLike | None = None
     shape: Sequence[int | None] | None = None
+    extension_params: bytes | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +30,8 @@ class Value:
 
     _tensor: Tensor
     producer: int | None
-    # The same operand with the model's unknown extents set to each of a few trial sizes.
-    _trials: Sequence[Tensor]
+    # Its shape with the model's unknown extents set to each of a few trial sizes.
+    _trials: Sequence[PartialShape]
 
     def __repr__(self) -> str:
         return f"<Value {self.index}: {self.type.name} {describe_shape(self.shape)}>"

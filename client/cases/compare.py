@@ -25,6 +25,8 @@ _MIN_FOR_MEANS = 10
 
 def mismatch(case: Case, outputs: Sequence[Array]) -> str | None:
     """The first way in which `outputs` are not what `case` expects, or None."""
+    if len(outputs) != len(case.outputs):
+        return f"there are {len(outputs)} outputs, expected {len(case.outputs)}"
     for position, (actual, expected) in enumerate(zip(outputs, case.outputs, strict=True)):
         if fault := shape_mismatch(case, position, actual.shape):
             return fault
@@ -32,9 +34,8 @@ def mismatch(case: Case, outputs: Sequence[Array]) -> str | None:
             fault = _distribution_mismatch(case, position, actual, case.multinomial_tolerance)
         elif not expected.ignored:
             wanted, tolerance = expected.values.reshape(actual.shape), case.tolerance(position)
-            if values_mismatch(
-                actual, wanted, tolerance
-            ):  # Only then are axis names worth finding.
+            # Axis names take a validation to find, so they wait for a difference.
+            if values_mismatch(actual, wanted, tolerance):
                 fault = values_mismatch(actual, wanted, tolerance, _is_nchw(case, position))
         if fault:
             return f"output {position}{fault}"
@@ -57,16 +58,18 @@ def shape_mismatch(case: Case, position: int, shape: Sequence[int]) -> str | Non
 def values_mismatch(
     actual: Array, expected: Array, tolerance: Tolerance, nchw: bool = False
 ) -> str | None:
-    """How two arrays of one shape differ, worded to follow the output's name; or None."""
+    """How two arrays differ, worded to follow the output's name; or None."""
+    if actual.shape != expected.shape:
+        return f" has shape {list(actual.shape)}, expected {list(expected.shape)}"
     if actual.dtype.kind == "V":
         wrong, bound = actual != expected, np.zeros(actual.shape)
     else:
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             got, wanted = actual.astype(np.float64), expected.astype(np.float64)
             # An infinite bound would let anything pass for an infinity.
             bound = np.where(np.isinf(wanted), 0, tolerance.atol + tolerance.rtol * np.abs(wanted))
             error = np.where(got == wanted, 0, got - wanted)
-        wrong = ~(np.abs(error) <= bound)  # So that a NaN on either side is wrong.
+        wrong = ~(np.isfinite(error) & (np.abs(error) <= bound))  # A NaN on either side is wrong.
         if not wrong.any():
             if expected.dtype.kind == "f":
                 error = error / np.maximum(1, np.abs(wanted))
@@ -74,9 +77,10 @@ def values_mismatch(
     if not wrong.any():
         return None
     first = np.unravel_index(np.argmax(wrong), actual.shape)
+    margin = ", which nothing matches" if np.isnan(bound[first]) else f" +/- {bound[first]:.3g}"
     return (
         f"{describe_position(first, nchw)} is {actual[first]!s}, "
-        f"expected {expected[first]!s} +/- {bound[first]:.3g} "
+        f"expected {expected[first]!s}{margin} "
         f"({np.count_nonzero(wrong)} of {wrong.size} values differ)"
     )
 
@@ -125,27 +129,33 @@ def logits_of(case: Case, position: int) -> Array | None:
     if index in model.input_indexes:
         return case.inputs[model.input_indexes.index(index)]
     operand = model.operands[index]
-    if operand.value is not None:
-        return decode(operand.value, operand.type.dtype, operand.dimensions)
-    # Android's variants that make inputs internal pass them through an ADD of zero.
-    return next((x for x in case.inputs if x is not None and x.shape == operand.dimensions), None)
+    if operand.value is None:
+        return None
+    return decode(operand.value, operand.type.dtype, operand.dimensions)
 
 
 def _distribution_mismatch(case: Case, position: int, samples: Array, bound: float) -> str | None:
     logits = logits_of(case, position)
     if logits is None:
         return " cannot be judged: the case does not hold the logits that it is sampled from"
+    if not logits.ndim == samples.ndim == 2 or len(logits) != len(samples):
+        return f" has shape {list(samples.shape)}, but its logits have {list(logits.shape)}"
+    if not samples.size:
+        return None
     classes = logits.shape[1]
     if (outside := np.argwhere((samples < 0) | (samples >= classes))).size:
         first = tuple(outside[0])
         return f"{describe_position(first)} is {samples[first]}, not a class in [0, {classes})"
-    weights = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
+    with np.errstate(invalid="ignore"):
+        weights = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
     wanted = weights / weights.sum(1, keepdims=True)
     shares = np.stack([np.bincount(row, minlength=classes) for row in samples]) / samples.shape[1]
-    wrong = ~(np.abs(shares - wanted) <= bound)
+    impossible = np.isneginf(logits) & (shares > 0)
+    wrong = ~(np.abs(shares - wanted) <= bound) | impossible
     if not wrong.any():
         return None
     batch, label = np.argwhere(wrong)[0]
+    bound = 0 if impossible[batch, label] else bound
     return (
         f"[batch {batch}] gives class {label} a share of {shares[batch, label]:.4f}, expected "
         f"{wanted[batch, label]:.4f} +/- {bound:g} ({wrong.sum()} of {wrong.size} shares differ)"

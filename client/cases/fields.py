@@ -15,6 +15,14 @@ _KINDS: dict[type, str] = {
     dict: "an object",
 }
 
+# Taking one of these for a note, where it stands in the wrong object, would change a verdict.
+_HOMES = {
+    **dict.fromkeys(("atol", "rtol", "bias", "mse"), "an output's tolerance"),
+    **dict.fromkeys(("tolerance", "ignored"), "an output's operand"),
+    **dict.fromkeys(("relaxed", "expectFailure", "multinomialTolerance"), "the case itself"),
+    **dict.fromkeys(("scales", "channelDim"), "an operand's channelQuant"),
+}
+
 
 class FieldError(ValueError):
     """A field is wrong. The message starts with its path, such as "operands[2].scale"."""
@@ -42,7 +50,11 @@ class Fields:
         self._values: dict[str, Any] = value
         self._prefix = f"{path}." if path else ""
         for key in value:
-            if key not in known and (meant := suggestion(key, known, 0.8)):
+            if key in known:
+                continue
+            if key in _HOMES:
+                self.fail(key, f"is not a field here; it belongs in {_HOMES[key]}")
+            if meant := suggestion(key, known, 0.8):
                 self.fail(key, f"is not a field; did you mean {meant}?")
 
     def fail(self, key: str, fact: str) -> NoReturn:

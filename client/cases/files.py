@@ -5,10 +5,12 @@ import json
 import os
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from nnhal.client.cases import android
 from nnhal.client.cases.case import Case
 from nnhal.client.cases.fields import FieldError
 from nnhal.client.cases.reader import read_case
@@ -16,34 +18,49 @@ from nnhal.client.cases.writer import write_case
 from nnhal.common.errors import BadFile
 from nnhal.common.files import decode_text, read_bytes, write_atomically
 
-_SUFFIXES = (".jsonl", ".jsonl.gz", ".json", ".json.gz")
+_SUFFIXES = (".jsonl", ".jsonl.gz", ".json", ".json.gz", android.SUFFIX)
 # Joining files that each start with a byte-order mark leaves marks between cases.
 _BETWEEN_CASES = re.compile(r"[\s\ufeff]*")
 
 
 def load_cases(*paths: str | os.PathLike[str]) -> list[Case]:
     """The cases in these files and folders. Raises BadFile with the file, line and cause."""
-    files = {file.resolve(): file for path in paths for file in _files(Path(path))}
     cases: dict[str, Case] = {}
-    for file in files.values():
-        for case in _cases_in(file):
-            if first := cases.get(case.name):
-                raise BadFile(f"{case.source}: the name {case.name!r} is taken by {first.source}")
-            cases[case.name] = case
+    counts: dict[str, int] = {}
+    for path in paths:
+        files = {os.path.realpath(file): file for file in _files(Path(path))}
+        for real, file in files.items():
+            if real not in counts:
+                counts[real] = _add(cases, _cases_in(file))
+        if not any(counts[real] for real in files):
+            raise BadFile(f"{path}: holds only models of AIDL versions, which are left out")
     return list(cases.values())
 
 
 def save_cases(path: str | os.PathLike[str], cases: Iterable[Case]) -> None:
     """Writes a case a line, atomically; compressed if `path` ends in .gz."""
+    cases = list(cases)
+    for name, count in Counter(case.name for case in cases).most_common(1):
+        if count > 1:
+            raise BadFile(f"{path}: cannot be written: {count} cases are named {name!r}")
     lines = (json.dumps(write_case(case), separators=(",", ":")) + "\n" for case in cases)
     content = "".join(lines).encode()
-    if os.fspath(path).endswith(".gz"):
+    if os.fspath(path).lower().endswith(".gz"):
         content = gzip.compress(content, mtime=0)
     write_atomically(Path(path), content)
 
 
+def _add(cases: dict[str, Case], more: Iterable[Case]) -> int:
+    before = len(cases)
+    for case in more:
+        if first := cases.get(case.name):
+            raise BadFile(f"{case.source}: the name {case.name!r} is taken by {first.source}")
+        cases[case.name] = case
+    return len(cases) - before
+
+
 def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
+    if not os.path.isdir(path):
         return [path]
     found = sorted(
         file
@@ -54,7 +71,7 @@ def _files(path: Path) -> list[Path]:
     )
     if not found:
         raise BadFile(f"{path}: holds no case file ({', '.join(_SUFFIXES)})")
-    return found
+    return android.without_checkout_clutter(found)
 
 
 def _cases_in(file: Path) -> Iterator[Case]:
@@ -64,8 +81,13 @@ def _cases_in(file: Path) -> Iterator[Case]:
             content = gzip.decompress(content)
         except (OSError, EOFError, zlib.error) as error:
             raise BadFile(f"{file}: damaged gzip data: {error}") from None
+    read = android.read_examples if android.is_example(file) else _json_cases
+    return read(decode_text(content, file), file)
+
+
+def _json_cases(text: str, file: Path) -> Iterator[Case]:
     found = False
-    for line, value in _json_values(decode_text(content, file), file):
+    for line, value in _json_values(text, file):
         listed = isinstance(value, list)
         for position, item in enumerate(value if listed else [value]):
             source = f"{file}:{line}" + (f": item {position}" if listed else "")

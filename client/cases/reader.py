@@ -33,7 +33,7 @@ _OPERAND = (
     *("type", "lifetime", "dimensions", "scale", "zeroPoint", "channelQuant", "extension"),
     *("data", "dataDimensions", "ignored", "tolerance"),
 )
-_NON_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+_NON_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _E = TypeVar("_E", bound=Enum)
 
 
@@ -53,23 +53,33 @@ def read_case(value: object, source: str) -> Case:
     multinomial = fields.get("multinomialTolerance", float, None)
     if multinomial is not None and not 0 < multinomial < 1:
         fields.fail("multinomialTolerance", f"is {multinomial}, must be between 0 and 1")
-    unread = expect_failure or multinomial is not None
+    sampled = set() if multinomial is None else _sampled_outputs(model)
+    if multinomial is not None and not sampled:
+        fields.fail("multinomialTolerance", "is given, but RANDOM_MULTINOMIAL writes no output")
     return Case(
         name,
         _version(fields),
         model,
         tuple(_input(operands[i], model.operands[i]) for i in model.input_indexes),
-        tuple(_output(operands[i], model.operands[i], unread) for i in model.output_indexes),
+        tuple(
+            _output(operands[i], model.operands[i], expect_failure, i in sampled)
+            for i in model.output_indexes
+        ),
         expect_failure,
         multinomial,
         source,
     )
 
 
+def _sampled_outputs(model: Model) -> set[int]:
+    samplers = (o for o in model.operations if o.type is OperationType.RANDOM_MULTINOMIAL)
+    return {index for sampler in samplers for index in sampler.outputs} & {*model.output_indexes}
+
+
 def _version(fields: Fields) -> Version:
     value = fields.raw("version")
     # People leave the quotes off, and some tools then write 1.0 as 1.
-    text = str(float(value)) if type(value) in (int, float) else fields.get("version", str)
+    text = str(fields.get("version", float if type(value) in (int, float) else str))
     try:
         return Version.parse(text)
     except ValueError as error:
@@ -168,17 +178,22 @@ def _input(fields: Fields, operand: Operand) -> Array | None:
     return values.reshape(shape)
 
 
-def _output(fields: Fields, operand: Operand, unread: bool) -> Expected:
+def _output(fields: Fields, operand: Operand, expect_failure: bool, sampled: bool) -> Expected:
     ignored = fields.get("ignored", bool, False)
-    if not (ignored or unread):
-        fields.get("data", list)
+    unread = ignored or expect_failure or sampled
     values = _values(fields, operand.type)
-    stated = fields.counts("dataDimensions", operand.dimensions)
-    if values.size == 0 and (ignored or unread) and len(stated) <= MAX_RANK:
-        if math.prod(stated) >= 2**32:
+    stated = fields.counts("dataDimensions", None)
+    extents = operand.dimensions if stated is None else stated
+    if not unread:
+        fields.get("data", list)
+    elif values.size == 0 and len(extents) <= MAX_RANK:
+        unfixed = stated is None and full_shape(declared_shape(operand)) is None
+        if unfixed and not expect_failure and fields.raw("data") is None:
+            fields.fail("dataDimensions", "is missing, and nothing else fixes the output's shape")
+        if math.prod(extents) * operand.type.dtype.itemsize >= 2**32:
             fields.fail("dimensions", "are too large for the HAL's 32-bit sizes")
-        values = np.zeros(math.prod(stated), operand.type.dtype)
-    shape = stated if values.size == 0 and 0 in stated else _data_shape(fields, operand, values)
+        values = np.zeros(math.prod(extents), operand.type.dtype)
+    shape = _data_shape(fields, operand, values)
     if (known := full_shape(shape)) is not None:
         values = values.reshape(known)
     return Expected(values, shape, ignored, _tolerance(fields))
@@ -208,6 +223,10 @@ def _data_shape(fields: Fields, operand: Operand, values: Array) -> PartialShape
         return None
     if len(shape) > MAX_RANK:
         fields.fail("dimensions", f"have rank {len(shape)}; the limit is {MAX_RANK}")
+    if math.prod(extent or 1 for extent in shape) >= 2**48:  # numpy refuses these even if empty.
+        fields.fail("dimensions", "are too large for the HAL's 32-bit sizes")
+    if values.size == 0 and None in shape:
+        return tuple(extent or 0 for extent in shape)
     known = [extent for extent in shape if extent is not None]
     step = math.prod(known)
     if len(known) < len(shape) and step and values.size % step == 0:
@@ -244,8 +263,8 @@ def _values(fields: Fields, kind: AnyOperandType) -> Array:
 
 
 def _number(fields: Fields, position: int, value: Any) -> Any:
-    if isinstance(value, str) and value in _NON_FINITE:
-        return _NON_FINITE[value]
+    if isinstance(value, str) and _NON_FINITE.fullmatch(value):
+        return float(value)
     if not isinstance(value, int | float):
         rule = 'a number, "inf", "-inf" or "nan" (data is flat)'
         fields.fail(f"data[{position}]", f"is {brief(value)}, must be {rule}")

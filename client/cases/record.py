@@ -6,6 +6,7 @@ from typing import Any
 
 from nnhal.client.arrays import fit_arrays
 from nnhal.client.cases.case import Case, Expected
+from nnhal.client.cases.compare import logits_of
 from nnhal.common.errors import InvalidRequest
 from nnhal.common.executor import Executor
 from nnhal.common.operation_type import OperationType
@@ -20,8 +21,11 @@ def record_case(
     name: str, model: ValidModel, inputs: Sequence[Any], outputs: Sequence[Any] | None = None
 ) -> Case:
     """A case that expects `outputs`, or else what the reference kernels give. Raises HalError."""
-    if not name.strip():
-        raise InvalidRequest("a case needs a name")
+    if not isinstance(name, str) or not name.strip():
+        raise InvalidRequest(f"the name is {name!r}; a case needs a name")
+    for side, given in (("input", inputs), ("output", () if outputs is None else outputs)):
+        if not isinstance(given, list | tuple):
+            raise InvalidRequest(f"{side}s must be a list with one array for each {side}")
     arrays = fit_arrays("input", inputs, model.inputs)
     required = required_inputs(model)
     for position, (array, tensor) in enumerate(zip(arrays, model.inputs, strict=True)):
@@ -38,8 +42,14 @@ def record_case(
         if array is None:
             raise InvalidRequest(f"output {position} has no value")
         index = model.model.output_indexes[position]
-        expected.append(Expected(array, array.shape, ignored=index in unspecified))
-        if index in samples:
+        expected.append(Expected(array.copy(), array.shape, ignored=index in unspecified))
+        if index in samples and array.size:
             bounds.append(min(0.999, _SAMPLING_SIGMAS * 0.5 / math.sqrt(array.shape[-1])))
     tolerance = max(bounds, default=None)
-    return Case(name, model.version, model.model, tuple(arrays), tuple(expected), False, tolerance)
+    kept = tuple(None if array is None else array.copy() for array in arrays)
+    case = Case(name, model.version, model.model, kept, tuple(expected), False, tolerance)
+    for position, index in enumerate(model.model.output_indexes):
+        if tolerance and index in samples and logits_of(case, position) is None:
+            fact = "is sampled from computed logits, so no case can judge it"
+            raise InvalidRequest(f"output {position} {fact}; make them an input or a constant")
+    return case

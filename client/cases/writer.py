@@ -58,7 +58,8 @@ def _operand(operand: Operand) -> dict[str, Any]:
         "lifetime": operand.lifetime.name,
     }
     if operand.scale or operand.zero_point:
-        result |= {"scale": _shortest(np.float32(operand.scale)), "zeroPoint": operand.zero_point}
+        (scale,) = _data(np.array(operand.scale, np.float32))
+        result |= {"scale": scale, "zeroPoint": operand.zero_point}
     if quant := operand.channel_quant:
         scales = _data(np.array(quant.scales, np.float32))
         result["channelQuant"] = {"scales": scales, "channelDim": quant.channel_dim}
@@ -75,10 +76,13 @@ def _data(values: Array) -> list[Any]:
     if values.dtype.kind == "V":
         return list(values.tobytes())
     if values.dtype.kind == "f":
-        return [_shortest(value) for value in values.ravel()]
+        return _shortest(values.ravel())
     return list(values.ravel().tolist())
 
 
-def _shortest(value: np.floating[Any]) -> float | str:
-    """The fewest digits that read back as `value` in its own precision."""
-    return float(str(value)) if np.isfinite(value) else str(value)
+def _shortest(values: Array) -> list[float | str]:
+    """The fewest digits that read back as `values` in their own precision."""
+    short = np.array([float(str(value)) for value in values])
+    # The reader rounds twice, first to a double, which takes a very few numbers elsewhere.
+    exact = np.where(short.astype(values.dtype) == values, short, values)
+    return [number if math.isfinite(number) else str(number) for number in exact.tolist()]
