@@ -1,0 +1,62 @@
+"""What a recipe is, and the operations that have none."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from nnhal.client.vts.graphs.draw import Draw
+from nnhal.client.vts.graphs.steps import Step
+from nnhal.client.vts.graphs.tiers import Tier
+
+Arguments: TypeAlias = dict[str, Any]
+Drawing: TypeAlias = Callable[[Draw], Arguments]
+
+_SUPPRESSION = "rounding decides which boxes survive, and in which order"
+LEFT_OUT: Mapping[str, str] = {
+    "BOX_WITH_NMS_LIMIT": _SUPPRESSION,
+    "DETECTION_POSTPROCESSING": _SUPPRESSION,
+    "GENERATE_PROPOSALS": _SUPPRESSION,
+    "HEATMAP_MAX_KEYPOINT": "on a random map the fit around the peak is ill-conditioned",
+    "QUANTIZED_16BIT_LSTM": "no tier bounds the error of its 16-bit cell state",
+    "RANDOM_MULTINOMIAL": "each device draws samples of its own",
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`draw` gives arguments by name; those that the variant lacks are dropped.
+
+    Under "out" it may give the scale and zeroPoint of an output, which is otherwise calibrated.
+
+    alone     Sound only on the values that `draw` chose, so it joins no graph.
+    safe      Whether the arguments are clear of the points where rounding changes much.
+    rescales  Moves values, but has to round them if quantizations differ.
+    several   Has so many parameters that it gets more cases.
+    """
+
+    draw: Drawing
+    tier: Tier
+    alone: bool
+    safe: Callable[[Step], Any] | None
+    rescales: bool
+    several: bool
+
+
+RECIPES: dict[str, Recipe] = {}
+
+
+def recipe(
+    tier: Tier,
+    *names: str,
+    alone: bool = False,
+    safe: Callable[[Step], Any] | None = None,
+    rescales: bool = False,
+    several: bool = False,
+) -> Callable[[Drawing], Drawing]:
+    """Makes a function the recipe of the operations with these names."""
+
+    def register(draw: Drawing) -> Drawing:
+        RECIPES.update(dict.fromkeys(names, Recipe(draw, tier, alone, safe, rescales, several)))
+        return draw
+
+    return register

@@ -1,0 +1,198 @@
+"""Making a failing case smaller, without making it one that a correct device fails."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nnhal.client.cases import Case
+from nnhal.client.vts.graphs.graph import Graph
+from nnhal.client.vts.graphs.recipes import RECIPES
+from nnhal.client.vts.graphs.steps import (
+    MAX_ELEMENTS,
+    Step,
+    Unfit,
+    demand,
+    specs_of,
+    substituted,
+    tensor_of,
+    tensors_in,
+)
+from nnhal.common.errors import InvalidModel
+from nnhal.common.tensor import NotKnownYet, Tensor
+from nnhal.common.validation import validate_model
+
+# More than generation allows, so that the luck of the shadow does not bar part of a sound graph.
+_MARGIN = 0.6
+_Changes: TypeAlias = Mapping[Tensor, Tensor]
+
+
+class _Spent(Exception):
+    pass
+
+
+def shrink(case: Case, fails: Callable[[Case], bool], budget: int) -> Case:
+    """A smaller case of the same name that still `fails`, which is called at most `budget` times.
+
+    `case` is taken to fail. It comes back itself if nothing smaller does.
+    """
+    search = _Search(case, fails, budget)
+    with suppress(_Spent, Unfit, InvalidModel, NotKnownYet):
+        search.steps = _steps_of(case)
+        if len(search.steps) > 1 and not search.isolate():
+            search.drop_steps()
+        while search.crop():
+            pass
+        search.simplify()
+    return search.best
+
+
+class _Search:
+    def __init__(self, case: Case, fails: Callable[[Case], bool], budget: int) -> None:
+        self.best = self._original = case
+        self.steps: Sequence[Step] = ()
+        self._fails, self._budget = fails, budget
+        self._relaxed = case.model.relaxed
+
+    def isolate(self) -> bool:
+        """Looks for an operation that is wrong on the reference's own intermediate values.
+
+        Unconnected operations share a model, each in its own tier, so halving finds one quickly.
+        """
+        suspects = []
+        for step in self.steps:
+            with suppress(Unfit):
+                suspects += self._graph([[step]]).steps
+        while len(suspects) > 1:
+            half = len(suspects) // 2
+            guilty = self._failing([[step] for step in suspects[:half]])
+            suspects = suspects[:half] if guilty else suspects[half:]
+        return bool(suspects) and self._adopt(suspects)
+
+    def drop_steps(self) -> None:
+        """Takes out runs of operations, ever shorter, and feeds in what they computed."""
+        length = len(self.steps) // 2
+        while length:
+            steps, runs = self.steps, range(0, len(self.steps), length)
+            rests = ([*steps[:at], *steps[at + length :]] for at in reversed(runs))
+            dropped = any(self._adopt(rest) for rest in rests)
+            length = min(length if dropped else length // 2, len(self.steps) // 2)
+
+    def crop(self) -> bool:
+        """Shortens each extent once if it can. Says whether any became shorter."""
+        before, position = self.best, 0
+        while position < len(groups := _axis_groups(_given(self.steps))):
+            extent, axes = groups[position]
+            lengths = sorted({1, (extent + 3) // 4, (extent + 1) // 2})
+            any(self._adopt(self.steps, _cropped(axes, length, extent)) for length in lengths)
+            position += 1
+        return self.best is not before
+
+    def simplify(self) -> None:
+        """Drops fused activations, and makes each tensor zero or else rounds it."""
+        if any(RECIPES[step.op.name].alone for step in self.steps):
+            return
+        for position in range(len(self.steps)):
+            steps = list(self.steps)
+            if (step := steps[position]).arguments.get("activation"):
+                steps[position] = replace(step, arguments={**step.arguments, "activation": 0})
+                self._adopt(steps)
+        for position in range(len(_given(self.steps))):
+            tensor = _given(self.steps)[position]
+            any(self._adopt(self.steps, {tensor: plain}) for plain in _plainer(tensor))
+
+    def _adopt(self, steps: Sequence[Step], changes: _Changes | None = None) -> bool:
+        if found := self._failing([steps], changes):
+            self.steps, self.best = found
+        return bool(found)
+
+    def _failing(
+        self, parts: Iterable[Sequence[Step]], changes: _Changes | None = None
+    ) -> tuple[Sequence[Step], Case] | None:
+        if self._budget <= 0:
+            raise _Spent
+        try:
+            graph = self._graph(parts, changes)
+        except Unfit:
+            return None
+        case = graph.case(self._original.name)
+        if case.version > self._original.version or not case.inputs:
+            return None
+        self._budget -= 1
+        return (graph.steps, case) if self._fails(case) else None
+
+    def _graph(self, parts: Iterable[Sequence[Step]], changes: _Changes | None = None) -> Graph:
+        """Each part run afresh. What it reads and does not compute becomes an input."""
+        graph = Graph(self._relaxed, _MARGIN)
+        for steps in parts:
+            sources = {old: (changes or {}).get(old, old) for old in _given(steps)}
+            new = {old: tensor_of(t.operand, t.data, self._relaxed) for old, t in sources.items()}
+            for old in steps:
+                arguments = substituted(old.arguments, new)
+                step = Step.run(old.op, arguments, specs_of(old.outputs), MAX_ELEMENTS)
+                graph.add(step)
+                new.update(zip(old.outputs, step.outputs, strict=True))
+        return graph
+
+
+def _steps_of(case: Case) -> list[Step]:
+    valid = validate_model(case.model)
+    demand(not case.expect_failure and not valid.undefined, "no values to expect")
+    tensors: list[Any] = list(valid.tensors)
+    for index, values in zip(case.model.input_indexes, case.inputs, strict=True):
+        tensors[index] = None if values is None else tensors[index].holding(values)
+    steps = []
+    for node in valid.nodes:
+        demand(node.op.name in RECIPES, "no tier is known")
+        arguments = {param.name: node.argument(param.name, tensors) for param in node.input_params}
+        steps.append(Step.run(node.op, arguments, specs_of(node.outputs)))
+        for index, output in zip(node.operation.outputs, steps[-1].outputs, strict=True):
+            tensors[index] = output
+    return steps
+
+
+def _given(steps: Sequence[Step]) -> list[Tensor]:
+    """The tensors that `steps` read and do not compute."""
+    computed = {output for step in steps for output in step.outputs}
+    read = dict.fromkeys(tensor for step in steps for tensor in tensors_in(step.arguments))
+    return [tensor for tensor in read if tensor not in computed]
+
+
+def _axis_groups(tensors: Sequence[Tensor]) -> list[tuple[int, Sequence[tuple[Tensor, int]]]]:
+    """Axes that may have to shrink together, with the extent that they share, longest first.
+
+    Which really must is left to the shape rules: a wrong guess is refused at no cost in budget.
+    """
+    axes = [(tensor, axis) for tensor in tensors for axis in range(tensor.rank)]
+    groups: dict[tuple[tuple[Tensor, int], ...], int] = {}
+    for extent in sorted({t.shape[axis] for t, axis in axes} - {1}, reverse=True):
+        equal = tuple((t, axis) for t, axis in axes if t.shape[axis] == extent)
+        multiples = tuple((t, axis) for t, axis in axes if t.shape[axis] % extent == 0)
+        for group in (equal, multiples, *((one,) for one in equal)):
+            groups.setdefault(group, extent)
+    return [(extent, group) for group, extent in groups.items()]
+
+
+def _cropped(axes: Sequence[tuple[Tensor, int]], length: int, extent: int) -> _Changes:
+    """The tensors with the first `length` of every `extent` entries along these axes."""
+    changes: dict[Tensor, Tensor] = {}
+    for original, axis in axes:
+        tensor = changes.get(original, original)
+        kept, operand = tensor.shape[axis] // extent * length, tensor.operand
+        if (quant := operand.channel_quant) and quant.channel_dim == axis:
+            operand = replace(operand, channel_quant=replace(quant, scales=quant.scales[:kept]))
+        changes[original] = tensor_of(operand, tensor.data.take(range(kept), axis))
+    return changes
+
+
+def _plainer(tensor: Tensor) -> Iterator[Tensor]:
+    """Zeros and then, for floats, whole numbers and quarters; until one is what it holds now."""
+    choices = [np.full(tensor.shape, tensor.zero_point)]
+    if tensor.dtype.kind == "f":
+        choices += [np.rint(tensor.real * parts) / parts for parts in (1, 4)]
+    for values in choices:
+        if np.array_equal(values, tensor.data):
+            return
+        yield tensor_of(tensor.operand, values)

@@ -1,0 +1,131 @@
+"""One operation on known values. Steps form a graph by sharing Tensor objects."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nnhal.client.builder import InvalidParameter, ModelBuilder, Spec, Value
+from nnhal.client.vts.graphs.tiers import is_half
+from nnhal.common.enums import OperandLifeTime, Version
+from nnhal.common.errors import HalError
+from nnhal.common.executor import Executor
+from nnhal.common.model import Array, Operand
+from nnhal.common.op import Op
+from nnhal.common.tensor import Tensor
+from nnhal.common.validation import validate_model
+
+MAX_ELEMENTS = 64 * 64 * 32
+
+
+class Unfit(Exception):
+    """What was drawn is illegal or would make a poor test, so something else is drawn."""
+
+
+def demand(condition: object, fault: str) -> None:
+    if not condition:
+        raise Unfit(fault)
+
+
+def tensor_of(operand: Operand, values: Array, relaxed: bool = False) -> Tensor:
+    """`operand` holding `values`, which under `relaxed` lose what float16 could not keep."""
+    if is_half(operand.type, relaxed):
+        values = values.astype(np.float16)
+    values = np.ascontiguousarray(values, operand.type.dtype)
+    return Tensor(0, replace(operand, dimensions=values.shape, value=None), values.shape, values)
+
+
+def tensors_in(arguments: Mapping[str, Any]) -> Iterator[Tensor]:
+    for argument in arguments.values():
+        for each in argument if isinstance(argument, list) else [argument]:
+            if isinstance(each, Tensor):
+                yield each
+
+
+def substituted(arguments: Mapping[str, Any], others: Mapping[Tensor, Any]) -> dict[str, Any]:
+    """`arguments`, with each tensor that is a key of `others` replaced."""
+
+    def other(argument: Any) -> Any:
+        if isinstance(argument, list):
+            return [other(each) for each in argument]
+        return others.get(argument, argument)
+
+    return {name: other(argument) for name, argument in arguments.items()}
+
+
+def specs_of(outputs: Iterable[Tensor], shaped: bool = False) -> list[Spec]:
+    return [Spec(t.scale, t.zero_point, t.type, t.shape if shaped else None) for t in outputs]
+
+
+class Assembly:
+    """A ModelBuilder that takes tensors: it declares each as a constant or an input, once."""
+
+    def __init__(self) -> None:
+        self.builder = ModelBuilder()
+        self.values: dict[Tensor, Value] = {}
+        self.inputs: list[Tensor] = []
+
+    def add(self, op: type[Op], arguments: Mapping[str, Any], out: Sequence[Spec]) -> list[Value]:
+        for tensor in tensors_in(arguments):
+            if tensor not in self.values:
+                self.values[tensor] = self._declare(tensor)
+        results = self.builder.operation(op, out=out, **substituted(arguments, self.values))
+        return list(results) if isinstance(results, tuple) else [results]
+
+    def _declare(self, tensor: Tensor) -> Value:
+        quant: dict[str, Any] = {"scale": tensor.scale, "zero_point": tensor.zero_point}
+        if channels := tensor.channel_quant:
+            quant = {"scale": channels.scales, "channel_dim": channels.channel_dim}
+        if tensor.operand.lifetime.is_constant:
+            return self.builder.constant(tensor.data, tensor.type, **quant)
+        self.inputs.append(tensor)
+        return self.builder.input(tensor.shape, tensor.type, **quant)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """An operation, its arguments by name, and what the reference makes of them.
+
+    `executor` runs it alone on values for `inputs`, the arguments that are not constants.
+    `judged` has the outputs whose values are specified, with their parameters' names.
+    """
+
+    op: type[Op]
+    arguments: Mapping[str, Any]
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    judged: Mapping[Tensor, str]
+    version: Version
+    executor: Executor
+
+    @classmethod
+    def run(
+        cls,
+        op: type[Op],
+        arguments: Mapping[str, Any],
+        out: Sequence[Spec],
+        max_elements: float = math.inf,
+    ) -> "Step":
+        """Raises Unfit if the operation refuses these arguments, or a result is too large."""
+        assembly = Assembly()
+        try:
+            results = assembly.add(op, arguments, out)
+            valid = validate_model(assembly.builder.finish(*results))
+            sizes = [output.size for output in valid.outputs if output.has_shape]
+            demand(all(0 < size <= max_elements for size in sizes), "too large, or empty")
+            executor = Executor(valid)
+            arrays = executor.run([tensor.data for tensor in assembly.inputs])
+        except (InvalidParameter, HalError) as error:
+            raise Unfit(str(error)) from None
+        demand(all(values.size for values in arrays), "a result is empty")
+        outputs = [
+            tensor_of(replace(t.operand, lifetime=OperandLifeTime.TEMPORARY_VARIABLE), values)
+            for t, values in zip(valid.outputs, arrays, strict=True)
+        ]
+        if len(sizes) < len(outputs):  # Inference waits for inputs that a request might omit.
+            return cls.run(op, arguments, specs_of(outputs, shaped=True), max_elements)
+        params = zip(valid.nodes[0].output_params, outputs, strict=True)
+        judged = {output: param.name for param, output in params if not param.unspecified}
+        return cls(op, arguments, assembly.inputs, outputs, judged, valid.version, executor)
