@@ -16,10 +16,11 @@ from nnhal.common.tensor import NotKnownYet, Tensor
 
 @dataclass(frozen=True)
 class Need:
-    """A feature of a model, and the first HAL version that has it."""
+    """A feature of a model, the first HAL version that has it, and whether a Gate says so."""
 
     version: Version
     feature: str
+    is_gate: bool = False
 
 
 class _NoVariant(Exception):
@@ -74,7 +75,7 @@ def needs_of(node: Node) -> Iterator[Need]:
     for gate in node.op.gates:
         with suppress(NotKnownYet):  # An unknown rank has a need of its own.
             if node.call(gate.applies, node.model_tensors):
-                yield Need(gate.since, f"{node}: {gate.feature}")
+                yield Need(gate.since, f"{node}: {gate.feature}", is_gate=True)
 
 
 def one_of(choices: Iterable[object]) -> str:

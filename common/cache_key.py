@@ -20,13 +20,13 @@ class CacheKey:
     def __init__(self, secret: bytes | None = None) -> None:
         self._secret = secret or secrets.token_bytes(self.SECRET_BYTES)
 
-    def sign(self, parts: Iterable[Buffer]) -> bytes:
+    def sign(self, signed: Iterable[Buffer]) -> bytes:
         tag = hmac.new(self._secret, digestmod=hashlib.sha256)
-        for part in parts:
+        for part in signed:
             # With its length, so that bytes cannot move from one part to the next.
             tag.update(len(part).to_bytes(8, "little"))
             tag.update(part)
         return tag.digest()
 
-    def verify(self, tag: bytes, parts: Iterable[Buffer]) -> bool:
-        return hmac.compare_digest(tag, self.sign(parts))
+    def verify(self, tag: bytes, signed: Iterable[Buffer]) -> bool:
+        return hmac.compare_digest(tag, self.sign(signed))

@@ -3,6 +3,7 @@
 import codecs
 import os
 import secrets
+import tempfile
 from pathlib import Path
 
 from nnhal.common.errors import BadFile
@@ -40,6 +41,17 @@ def decode_text(content: bytes, path: Path) -> str:
 def read_text(path: Path) -> str:
     """The text of `path`, as `decode_text` reads it."""
     return decode_text(read_bytes(path), path)
+
+
+def require_writable(path: Path) -> None:
+    """Raises BadFile now if `write_atomically` plainly could not write `path` later."""
+    if path.exists() and not path.is_file():
+        return
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise BadFile(f"{path}: cannot be written: {error.strerror}") from None
 
 
 def write_atomically(path: Path, content: bytes | str, mode: int = 0o666) -> None:

@@ -88,7 +88,8 @@ class Link:
 
     def open_session(self) -> None:
         """Ties the objects made from now on to this link, in place of any earlier session."""
-        self._end_session()
+        self.end_session()
+        self._metadata = ()
         self._session = self.open_stream(self.host.openSession, NO_ARGUMENTS)
         session_id = checked(self._session.receive()).session_id
         if not (session_id.isascii() and session_id.isprintable() and session_id):
@@ -96,13 +97,17 @@ class Link:
         self._metadata = ((SESSION_KEY, session_id),)
 
     def close(self) -> None:
-        self._end_session()
+        self.end_session()
         self.channel.close()
 
-    def _end_session(self) -> None:
+    def end_session(self) -> None:
+        """Frees the session's objects. Later calls still name the session, and find nothing."""
         if self._session:
             self._session.close()
-        self._session, self._metadata = None, ()
+
+    def sibling(self) -> "Link":
+        """A link on the same channel, outside this one's session."""
+        return Link(self.channel, self.target, self.timeout)
 
     @contextmanager
     def translating(self, timeout: float | None = None) -> Iterator[None]:

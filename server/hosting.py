@@ -7,7 +7,8 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, Self
+from pathlib import Path
+from typing import Self
 
 import grpc
 
@@ -18,6 +19,9 @@ from nnhal.common.enums import Version
 from nnhal.common.errors import BadInput
 from nnhal.common.host import Host
 from nnhal.server.drivers import load_driver
+from nnhal.server.faults import find_fault
+from nnhal.server.faults.fault import Parts
+from nnhal.server.state import load_cache_key
 from nnhal.server.versions import default_version, require_version, version_module, versions_up_to
 
 DEFAULT_THREADS = os.cpu_count() or 1
@@ -26,7 +30,10 @@ _WORKERS = 512
 
 
 class Server:
-    """A running device that serves `version` and all older ones. Port 0 picks a free port."""
+    """A running device that serves `version` and all older ones. Port 0 picks a free port.
+
+    The other arguments are hal-server's flags of the same names.
+    """
 
     def __init__(
         self,
@@ -34,11 +41,18 @@ class Server:
         version: Version | str | None = None,
         listen: str = "127.0.0.1:0",
         *,
-        _host: Host | None = None,
-        _interceptors: Sequence[Any] = (),
+        threads: int = DEFAULT_THREADS,
+        faults: Sequence[str] = (),
+        state_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         self.version = require_version(version or default_version())
-        self._host = _host or Host(Device(driver or load_driver("reference"), DEFAULT_THREADS))
+        self._host = Host(Device(driver or load_driver("reference"), threads))
+        if state_dir:
+            self._host.cache_key = load_cache_key(Path(state_dir))
+        parts = Parts(self._host)
+        for name in faults:
+            find_fault(name, self.version).install(parts)
+        self.name = self._host.device.driver.name
         address = Address.parse(listen)
         _require_free(address)
         options = {
@@ -48,7 +62,7 @@ class Server:
         }
         self._server = grpc.server(
             ThreadPoolExecutor(_WORKERS, "nnhal-call"),
-            interceptors=list(_interceptors),
+            interceptors=parts.interceptors,
             options=list(options.items()),
         )
         for served in versions_up_to(self.version):

@@ -1,0 +1,82 @@
+"""The JSON report, and comparing a run with an earlier one."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from nnhal.client.output import REPORT_FORMAT
+from nnhal.client.vts.outcomes import Outcome
+from nnhal.client.vts.results import Changes, Result, Run, count
+from nnhal.common.about import software_version
+from nnhal.common.errors import BadFile
+from nnhal.common.files import read_text
+
+
+def report_of(run: Run) -> dict[str, Any]:
+    report: dict[str, Any] = {
+        "verdict": "passed" if run.passed else "failed",
+        "problems": run.problems,
+        "software": software_version(),
+        "device": run.device,
+        "address": run.address,
+        "seconds": round(run.seconds, 3),
+        "summary": count(run.results),
+        "targets": [
+            {"target": str(target), "summary": counts} for target, counts in run.by_target().items()
+        ],
+        "results": [_entry(run, result) for result in run.results],
+    }
+    if changes := run.changes:
+        report["baseline"] = {
+            "newlyFailed": changes.newly_failed,
+            "newlyDeclined": changes.newly_declined,
+        }
+    return report
+
+
+def _entry(run: Run, result: Result) -> dict[str, Any]:
+    entry: dict[str, Any] = {
+        "id": result.test.id,
+        "case": result.test.case_name,
+        "outcome": result.outcome.value,
+        "message": result.message,
+        "target": str(result.test.target),
+    }
+    if result.outcome is Outcome.FAILED:
+        entry |= {"known": result.known, "rerun": run.rerun(result)}
+    return entry
+
+
+def read_baseline(path: Path) -> dict[str, Outcome]:
+    """The outcome of each test in an earlier JSON report. Raises BadFile."""
+    try:
+        report = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise BadFile(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise BadFile(f"{path}: not valid JSON: {error}") from None
+    if not isinstance(report, dict) or not isinstance(report.get("results"), list):
+        raise BadFile(f"{path}: is not a report of hal-vts --json: it has no results")
+    if (found := report.get("format")) != REPORT_FORMAT:
+        raise BadFile(f"{path}: has format {found}, and this release reads {REPORT_FORMAT}")
+    outcomes = {}
+    for position, entry in enumerate(report["results"]):
+        try:
+            outcomes[entry["id"]] = Outcome(entry["outcome"])
+        except (TypeError, KeyError, ValueError):
+            raise BadFile(f"{path}: results[{position}] needs an id and an outcome") from None
+    return outcomes
+
+
+def changes_since(baseline: Mapping[str, Outcome], results: Sequence[Result]) -> Changes:
+    """A new test that fails counts as newly failed; one that is declined was never lost."""
+    before = [(result, baseline.get(result.test.id)) for result in results]
+    return Changes(
+        [r.test.id for r, old in before if r.outcome is Outcome.FAILED and old is not r.outcome],
+        [
+            r.test.id
+            for r, old in before
+            if r.outcome is Outcome.UNSUPPORTED and old in (Outcome.PASSED, Outcome.FAILED)
+        ],
+    )

@@ -1,0 +1,47 @@
+"""The JUnit XML report."""
+
+import itertools
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from nnhal.client.vts.outcomes import Outcome
+from nnhal.client.vts.results import Result, Run
+from nnhal.common.console import printable
+
+
+def junit_of(run: Run) -> bytes:
+    """JUnit has no "unsupported" or "known failure": they are skips that say which they are."""
+    root = Element("testsuites", name="hal-vts", time=f"{run.seconds:.3f}")
+    for (target, name), results in itertools.groupby(
+        run.results, key=lambda result: (result.test.target, result.test.suite)
+    ):
+        suite = SubElement(root, "testsuite", name=f"{target}: {name}")
+        for result in results:
+            _add_case(suite, run, result)
+    if run.problems:  # So that a viewer of this file alone does not show green.
+        suite = SubElement(root, "testsuite", name="run")
+        for number, problem in enumerate(run.problems):
+            case = SubElement(suite, "testcase", classname="run", name=f"problem {number + 1}")
+            SubElement(case, "failure", message=printable(problem))
+    for element in [root, *root]:
+        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+        element.set("skipped", str(sum(1 for _ in element.iter("skipped"))))
+    indent(root)
+    return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def _add_case(suite: Element, run: Run, result: Result) -> None:
+    test, message = result.test, printable(result.message)
+    case = SubElement(
+        suite,
+        "testcase",
+        classname=f"{test.target.interface.name.lower()}.{test.suite}",
+        name=printable(test.id),
+        time=f"{result.seconds:.4f}",
+    )
+    if result.fails_run:
+        rerun = printable(run.rerun(result))
+        SubElement(case, "failure", message=message).text = f"{message}\nrerun: {rerun}"
+    elif result.outcome is not Outcome.PASSED:
+        kind = "known failure" if result.known else result.outcome.value
+        SubElement(case, "skipped", message=f"{kind}: {message}")

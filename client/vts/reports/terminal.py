@@ -1,0 +1,75 @@
+"""A run on the terminal: progress, each failure as it comes, and a table at the end."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from nnhal.client.output import plain_console
+from nnhal.client.vts.outcomes import Outcome
+from nnhal.client.vts.results import Result, Run, count
+from nnhal.common.console import printable
+
+_COLOURS = {"passed": "green", "failed": "bold red", "unsupported": "yellow", "skipped": ""}
+_REASONS_SHOWN = 5
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self._console = plain_console()
+
+    @contextmanager
+    def watching(self, run: Run, total: int) -> Iterator[Callable[[Result], None]]:
+        """Gives the function to call with each result. Only a terminal gets a progress bar."""
+        self._line(f"{run.device} at {run.address}: {total} tests")
+        columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+        with Progress(
+            *columns,
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not self._console.is_terminal,
+        ) as progress:
+            task = progress.add_task("", total=total)
+
+            def show(result: Result) -> None:
+                test = result.test
+                progress.update(task, advance=1, description=f"{test.target}: {test.suite}")
+                if result.fails_run:
+                    self._line(f"FAIL {test.id}: {result.message}", "red")
+                    self._line(f"  rerun: {run.rerun(result)}")
+
+            yield show
+
+    def summarise(self, run: Run) -> None:
+        table = Table("target", *(Column(outcome.value, justify="right") for outcome in Outcome))
+        for target, counts in run.by_target().items():
+            cells = (Text(str(n), _COLOURS[name] if n else "dim") for name, n in counts.items())
+            table.add_row(str(target), *cells)
+        self._console.print(table)
+        reasons = Counter(r.message for r in run.results if r.outcome is Outcome.UNSUPPORTED)
+        for reason, number in reasons.most_common(_REASONS_SHOWN):
+            self._line(f"unsupported x{number}: {reason}", "yellow")
+        if len(reasons) > _REASONS_SHOWN:
+            self._line(f"and {len(reasons) - _REASONS_SHOWN} more reasons; see --html or --json")
+        if changes := run.changes:
+            for test_id in changes.newly_failed:
+                self._line(f"newly failed: {test_id}", "red")
+            for test_id in changes.newly_declined:
+                self._line(f"newly declined: {test_id}", "yellow")
+            failed, declined = len(changes.newly_failed), len(changes.newly_declined)
+            self._line(f"since the baseline: {failed} newly failed, {declined} newly declined")
+        for problem in run.problems:
+            self._line(f"FAIL: {problem}", "red")
+        totals = ", ".join(f"{number} {name}" for name, number in count(run.results).items())
+        if known := sum(result.known for result in run.results):
+            totals += f"; {known} of the failures are known"
+        verdict, style = ("PASSED", "bold green") if run.passed else ("FAILED", "bold red")
+        self._line(f"{verdict} in {run.seconds:.1f} s: {totals}", style)
+
+    def _line(self, text: str, style: str = "") -> None:
+        self._console.print(printable(text), style=style, soft_wrap=True)

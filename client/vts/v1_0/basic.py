@@ -1,0 +1,48 @@
+"""What a device says about itself."""
+
+import math
+
+from nnhal.client.vts.checks import Checks
+from nnhal.client.vts.device import DeviceUnderTest
+from nnhal.client.vts.outcomes import expect, expect_status
+from nnhal.client.vts.probes import probe_model
+from nnhal.common.enums import DeviceStatus, ErrorStatus
+
+checks = Checks("basic")
+
+
+@checks.once("status")
+def device_is_available(device: DeviceUnderTest) -> None:
+    status = device.proxy.status()
+    expect(status is DeviceStatus.AVAILABLE, f"getStatus gave {status.name}, expected AVAILABLE")
+
+
+@checks.once("capabilities")
+def costs_are_positive(device: DeviceUnderTest) -> None:
+    capabilities = device.proxy.capabilities()
+    costs = [(kind.name, cost) for kind, cost in capabilities.operand_performance]
+    relaxed = (capabilities.relaxed_scalar, capabilities.relaxed_tensor)
+    for name, cost in costs + [("relaxed float32", cost) for cost in relaxed if cost]:
+        expect(
+            0 < cost.exec_time < math.inf and 0 < cost.power_usage < math.inf,
+            f"{name} has execTime {cost.exec_time:g} and powerUsage {cost.power_usage:g}; "
+            "both must be above 0 and finite",
+        )
+
+
+@checks.once("cycle")
+def cycle_is_refused(device: DeviceUnderTest) -> None:
+    """Of three ADDs, two feed each other."""
+    model = probe_model(lambda add, x, y: [add(add(add(x, y), y), y)])
+    with device.proxy.sent_model(model) as wire:
+        intact = device.proxy.supported_operations(wire)
+        expect_status("getSupportedOperations without the cycle", intact, ErrorStatus.NONE)
+        first, second = wire.operations[:2]
+        wire.operands[first.inputs[1]].number_of_consumers -= 1
+        first.inputs[1] = second.outputs[0]
+        wire.operands[first.inputs[1]].number_of_consumers += 1
+        reply = device.proxy.supported_operations(wire)
+        expect_status("getSupportedOperations on a cycle", reply, ErrorStatus.INVALID_ARGUMENT)
+        preparation = device.proxy.prepare(wire)
+        device.adopt(model, preparation)
+    expect(preparation.launch is not ErrorStatus.NONE, "prepareModel launched on a cycle")

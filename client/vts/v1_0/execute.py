@@ -1,0 +1,53 @@
+"""Every case, in every way that the interface has to execute it."""
+
+from collections.abc import Iterator
+
+from nnhal.client.cases import Case
+from nnhal.client.vts.checks import Checks, Scope
+from nnhal.client.vts.device import DeviceUnderTest, why_declined
+from nnhal.client.vts.judge import expect_bare_error, expect_correct
+from nnhal.client.vts.outcomes import Unsupported, expect_status
+from nnhal.common.enums import ErrorStatus
+from nnhal.common.replies import Mode
+
+checks = Checks("execute")
+# A device that is merely unavailable has not refused anything.
+_REFUSALS = (
+    ErrorStatus.INVALID_ARGUMENT,
+    ErrorStatus.GENERAL_FAILURE,
+    ErrorStatus.OUTPUT_INSUFFICIENT_SIZE,
+)
+
+
+def each_run(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[Mode, int]]]:
+    """Each mode, and each again with timing where the interface has that."""
+    for measure in range(2 if scope.proxy.reports_shapes else 1):
+        for mode in scope.proxy.modes:
+            yield mode + "-timed" * measure, (mode, measure)
+
+
+@checks.per_case("", lambda scope: scope.cases, each_run)
+def case_gives_its_outputs(device: DeviceUnderTest, case: Case, mode: Mode, measure: int) -> None:
+    if case.expect_failure:
+        _expect_failure(device, case, mode, measure)
+    else:
+        expect_correct(device.prepared(case).run(case, mode, measure))
+
+
+def _expect_failure(device: DeviceUnderTest, case: Case, mode: Mode, measure: int) -> None:
+    """The error may come at preparation or at execution, but declining is not an error."""
+    model = device.model_of(case)
+    with device.proxy.sent_model(model) as wire:
+        supported = device.proxy.supported_operations(wire)
+        expect_status("getSupportedOperations", supported, ErrorStatus.NONE, *_REFUSALS[:2])
+        declined = why_declined(model, supported) if supported.status is ErrorStatus.NONE else None
+        preparation = device.proxy.prepare(wire)
+    prepared = device.adopt(model, preparation)
+    if preparation.status is ErrorStatus.NONE:
+        result = prepared.run(case, mode, measure).result
+        expect_status("an execution that must fail", result, *_REFUSALS)
+        expect_bare_error("the execution", result)
+    else:
+        expect_status("prepareModel", preparation, *_REFUSALS[:2])
+    if declined:
+        raise Unsupported(declined)

@@ -1,0 +1,66 @@
+"""How long objects live, and who may use them."""
+
+import time
+
+from nnhal.client.vts.checks import Checks, each_mode
+from nnhal.client.vts.device import DeviceUnderTest, Prepared
+from nnhal.client.vts.outcomes import expect, expect_refusal, expecting_invalid
+from nnhal.client.vts.probes import Probe, probe
+from nnhal.common.enums import ErrorStatus
+from nnhal.common.errors import InvalidArgument
+from nnhal.common.replies import Mode
+from nnhal.hal_v1_0.pools import read_pool, register_pool, release, write_pool
+
+checks = Checks("robustness")
+_SESSION_END_SECONDS = 5
+
+
+def _expect_unusable(what: str, prepared: Prepared, made: Probe, mode: Mode) -> None:
+    try:
+        result = prepared.run(made.case(), mode).result
+    except InvalidArgument:  # A burst is refused as it is configured.
+        return
+    finally:
+        prepared.close_runners()
+    expect_refusal(what, result)
+
+
+@checks.once("released-model", each_mode)
+def released_model_is_gone(device: DeviceUnderTest, mode: Mode) -> None:
+    made = probe(device)
+    made.prepared.verify(made.case(), mode)
+    made.prepared.close_runners()
+    release(device.proxy.link, made.prepared.id)
+    _expect_unusable("executing a released model", made.prepared, made, mode)
+
+
+@checks.once("registered-pool")
+def pool_holds_its_bytes_until_released(device: DeviceUnderTest) -> None:
+    link, data = device.proxy.link, bytes(range(1, 200))
+    pool_id = register_pool(link, len(data) + 3)
+    write_pool(link, pool_id, data)
+    expect(read_pool(link, pool_id) == data + bytes(3), "a pool does not read back as written")
+    with expecting_invalid("writing past a pool's end"):
+        write_pool(link, pool_id, data * 2)
+    release(link, pool_id)
+    with expecting_invalid("reading a released pool"):
+        read_pool(link, pool_id)
+
+
+@checks.once("sessions")
+def objects_belong_to_their_session(device: DeviceUnderTest) -> None:
+    """Another session cannot use a model, and its own cannot once it has ended."""
+    link = device.proxy.link.sibling()
+    device.cleanup.callback(link.end_session)
+    link.open_session()
+    owner = DeviceUnderTest(type(device.proxy)(link))
+    made = probe(owner)
+    device.declined = owner.declined
+    made.prepared.verify(made.case())
+    foreign = Prepared(device.proxy, made.model, made.prepared.id)
+    _expect_unusable("executing another session's model", foreign, made, Mode.ASYNC)
+    link.end_session()
+    deadline = time.monotonic() + _SESSION_END_SECONDS
+    while made.prepared.run(made.case(), Mode.ASYNC).result.status is ErrorStatus.NONE:
+        expect(time.monotonic() < deadline, "a model still executes after its session has ended")
+        time.sleep(0.02)

@@ -1,0 +1,145 @@
+"""Requests that are broken in one place, in each mode."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from nnhal.client.cases import Case
+from nnhal.client.vts.checks import Checks, Scope
+from nnhal.client.vts.device import DeviceUnderTest
+from nnhal.client.vts.judge import expect_bare_error
+from nnhal.client.vts.mutation import Mutant
+from nnhal.client.vts.outcomes import expect_refusal, expect_status
+from nnhal.common.enums import ErrorStatus
+from nnhal.common.model import Shape
+from nnhal.common.replies import Mode
+from nnhal.hal_v1_0.convert import Wire
+
+checks = Checks("validation")
+RequestMutation = Callable[[Case], Iterator[Mutant]]
+
+
+def _request_mutation(
+    name: str, cases: Callable[[Scope], Sequence[Case]], at_launch: bool = True
+) -> Callable[[RequestMutation], RequestMutation]:
+    """Declares a mutation. One that is not refused `at_launch` may fail as late as it likes."""
+
+    def declare(mutation: RequestMutation) -> RequestMutation:
+        def ways(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[()]]]:
+            if next(mutation(case), None):
+                yield "", ()
+
+        @checks.per_case(f"request/{name}", cases, ways)
+        def check(device: DeviceUnderTest, case: Case) -> None:
+            prepared = device.prepared(case)
+            for mode in device.proxy.modes:
+                for text, edit, _ in mutation(case):
+                    what = f"with {text}, {mode} execution"
+                    # Timing is asked for, to see that a failure has none.
+                    result = prepared.run(case, mode, measure=1, tamper=edit).result
+                    if at_launch and mode is not Mode.BURST:
+                        expect_refusal(what, result)
+                    else:
+                        late = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
+                        expect_status(what, result, *late[: 1 if at_launch else 2])
+                    expect_bare_error(what, result)
+                # The intact request succeeds, so the mutation is what was refused.
+                prepared.verify(case, mode)
+
+        return mutation
+
+    return declare
+
+
+def _spots(scope: Scope) -> Sequence[Case]:
+    return scope.spots
+
+
+def _few(scope: Scope) -> Sequence[Case]:
+    """For rules that have nothing to do with the model's operations."""
+    return scope.spots if scope.exhaustive else scope.spots[::8]
+
+
+def _arguments(case: Case) -> Iterator[tuple[str, int, str, Shape, int]]:
+    """Each argument with a value: its side, position, name, declared dimensions and size."""
+    model = case.model
+    for side, indexes, arrays in (
+        ("inputs", model.input_indexes, case.inputs),
+        ("outputs", model.output_indexes, [expected.values for expected in case.outputs]),
+    ):
+        for position, (index, array) in enumerate(zip(indexes, arrays, strict=True)):
+            if array is not None:
+                dimensions = model.operands[index].dimensions
+                yield side, position, f"{side[:-1]} {position}", dimensions, array.nbytes
+
+
+def _set(side: str, position: int, **fields: Any) -> Callable[[Wire], None]:
+    def edit(request: Wire) -> None:
+        argument = getattr(request, side)[position]
+        for name, value in fields.items():
+            if name == "dimensions":
+                argument.dimensions[:] = value
+            else:
+                setattr(argument if hasattr(argument, name) else argument.location, name, value)
+
+    return edit
+
+
+def _remove(request: Wire, side: str, position: int) -> None:
+    del getattr(request, side)[position]
+
+
+@_request_mutation("remove-input", _spots)
+def missing_input(case: Case) -> Iterator[Mutant]:
+    for position in range(len(case.inputs)):
+        yield Mutant(
+            f"input {position} removed", partial(_remove, side="inputs", position=position)
+        )
+
+
+@_request_mutation("remove-output", _spots)
+def missing_output(case: Case) -> Iterator[Mutant]:
+    for position in range(len(case.outputs)):
+        edit = partial(_remove, side="outputs", position=position)
+        yield Mutant(f"output {position} removed", edit)
+
+
+@_request_mutation("extra-argument", _few)
+def extra_argument(case: Case) -> Iterator[Mutant]:
+    yield Mutant("an input too many", lambda request: request.inputs.add(has_no_value=True))
+    yield Mutant("an output too many", lambda request: request.outputs.add(has_no_value=True))
+
+
+@_request_mutation("location", _few)
+def wrong_location(case: Case) -> Iterator[Mutant]:
+    for side, position, name, _, size in _arguments(case):
+        # The last offset wraps round to the pool's start if the end is summed in 32 bits.
+        changes: list[dict[str, Any]] = [{"pool_index": 2}, {"offset": 2**31}, {"length": 2**31}]
+        for change in [*changes, {"offset": 2**32 - max(size, 1)}, {"has_no_value": True}]:
+            yield Mutant(f"{change} on {name}", _set(side, position, **change))
+
+
+@_request_mutation("pools", _few)
+def wrong_pools(case: Case) -> Iterator[Mutant]:
+    yield Mutant("no pools", lambda request: request.ClearField("pools"))
+    yield Mutant("a pool of no kind", lambda request: request.pools[-1].Clear())
+    yield Mutant("an unknown pool id", lambda request: setattr(request.pools[-1], "pool_id", "?"))
+    yield Mutant("a pool of one byte", lambda request: setattr(request.pools[-1], "data", b"\0"))
+
+
+@_request_mutation("dimensions", _few)
+def wrong_dimensions(case: Case) -> Iterator[Mutant]:
+    for side, position, name, declared, _ in _arguments(case):
+        if declared and all(declared):
+            # Reversed extents and a trailing 1 keep the size, so only a real check sees them.
+            for wrong in {(*declared, 1), (*declared[:-1], declared[-1] + 1), declared[::-1]}:
+                if wrong != declared:
+                    text = f"dimensions {list(wrong)} on {name}, which is {list(declared)}"
+                    yield Mutant(text, _set(side, position, dimensions=wrong))
+
+
+@_request_mutation("short-input", _few, at_launch=False)
+def short_input(case: Case) -> Iterator[Mutant]:
+    for side, position, name, _, size in _arguments(case):
+        if side == "inputs" and size > 1:
+            yield Mutant(f"{name} one byte short", _set(side, position, length=size - 1))

@@ -1,0 +1,178 @@
+"""Promises of the HAL that comparing one execution's outputs cannot show."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from nnhal.client.cases import Case, Tolerance
+from nnhal.client.cases.compare import values_mismatch
+from nnhal.client.vts.checks import Checks, Scope, each_mode
+from nnhal.client.vts.device import DeviceUnderTest, Prepared
+from nnhal.client.vts.judge import expect_correct, expect_insufficient
+from nnhal.client.vts.outcomes import Failed, expect, expect_refusal, expect_status
+from nnhal.client.vts.probes import probe
+from nnhal.client.vts.trial import Layout
+from nnhal.common.enums import ErrorStatus, OperandLifeTime
+from nnhal.common.model import Array
+from nnhal.common.replies import Mode
+from nnhal.hal_v1_0.pools import read_pool
+
+checks = Checks("robustness")
+_THREADS, _ROUNDS = 6, 8
+
+
+def _spots(scope: Scope) -> Sequence[Case]:
+    return scope.spots
+
+
+def _if_shortable(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[()]]]:
+    if case.outputs[0].values.nbytes > 1:
+        yield "", ()
+
+
+def _pooled(scope: Scope) -> list[Case]:
+    pooled = OperandLifeTime.CONSTANT_REFERENCE
+    return [c for c in scope.samples if any(o.lifetime is pooled for o in c.model.operands)][:4]
+
+
+def expect_same(case: Case, first: Sequence[Array], again: Sequence[Array], when: str) -> None:
+    """Requires exactly the same values, except where they are sampled or unspecified."""
+    for position, expected in enumerate(case.outputs):
+        if expected.ignored or case.multinomial_tolerance is not None:
+            continue
+        if fault := values_mismatch(again[position], first[position], Tolerance()):
+            raise Failed(f"{when}, the answer differs from the first: output {position}{fault}")
+
+
+@checks.per_case("inputs-unchanged", _spots)
+def inputs_are_not_written(device: DeviceUnderTest, case: Case) -> None:
+    """Registered pools can be read back, which shows what inline ones hide."""
+    for mode in device.proxy.modes:
+        expect_correct(device.prepared(case).run(case, mode, register=True))
+
+
+@checks.per_case("guard-bytes", _spots)
+def only_outputs_are_written(device: DeviceUnderTest, case: Case) -> None:
+    """Inputs and outputs share a pool in reverse order; then outputs have room to spare."""
+    for mode in device.proxy.modes:
+        for layout in (Layout(mixed=True), Layout(spare=12, stated=True)):
+            expect_correct(device.prepared(case).run(case, mode, layout=layout))
+
+
+@checks.per_case("short-output", _spots, _if_shortable)
+def short_output_is_not_overrun(device: DeviceUnderTest, case: Case) -> None:
+    layout = Layout(short=True, mixed=True)
+    for mode in device.proxy.modes:
+        expect_insufficient(device.prepared(case).run(case, mode, 1, layout, register=True))
+
+
+@checks.per_case("repeatable", _spots)
+def same_answer_every_time(device: DeviceUnderTest, case: Case) -> None:
+    prepared = device.prepared(case)
+    first = prepared.verify(case)
+    for mode in device.proxy.modes:
+        for _ in range(2):
+            expect_same(case, first, prepared.verify(case, mode), f"on a repeat in {mode} mode")
+
+
+@checks.per_case("constants-pool", _pooled)
+def constants_are_read_and_kept(device: DeviceUnderTest, case: Case) -> None:
+    """The device leaves a registered pool of constants as it is, and outlives its release."""
+    device.prepared(case)
+    model, link = device.model_of(case), device.proxy.link
+    with device.proxy.sent_model(model, register=True) as wire:
+        before = read_pool(link, wire.pools[0].pool_id)
+        preparation = device.proxy.prepare(wire)
+        prepared = device.adopt(model, preparation)
+        expect_status("prepareModel with a registered pool", preparation, ErrorStatus.NONE)
+        prepared.verify(case)
+        unchanged = read_pool(link, wire.pools[0].pool_id) == before
+        expect(unchanged, "the device wrote to the pool of the model's constants")
+    prepared.verify(case)
+
+
+@checks.once("notify-once")
+def every_callback_fires_once(device: DeviceUnderTest) -> None:
+    """The proxy counts each stream's events; this takes a callback down each path."""
+    made = probe(device)
+    case = made.case()
+    made.prepared.verify(case, Mode.ASYNC)
+    expect_insufficient(made.prepared.run(case, Mode.ASYNC, layout=Layout(short=True)))
+    seen = made.prepared.run(case, Mode.ASYNC, tamper=lambda request: request.Clear())
+    expect_refusal("executing an empty request", seen.result)
+    expect_refusal(
+        "preparing an empty model", device.proxy.prepare(device.proxy.codec.messages.Model())
+    )
+
+
+@checks.once("fresh-inputs", each_mode)
+def each_execution_reads_its_inputs(device: DeviceUnderTest, mode: Mode) -> None:
+    """Two models take turns, so that neither results nor weights can be left over."""
+    first, second = probe(device), probe(device, lambda add, x, y: [add(add(x, y), x)])
+    for seed in range(_ROUNDS):
+        made = first if seed % 4 < 2 else second
+        made.prepared.verify(made.case(seed), mode)
+
+
+@checks.once("concurrent", each_mode)
+def executions_of_one_model_overlap(device: DeviceUnderTest, mode: Mode) -> None:
+    made = probe(device, shape=(1, 32, 32, 8))
+
+    def work(thread: int) -> None:
+        own = Prepared(device.proxy, made.model, made.prepared.id)
+        try:
+            for round in range(_ROUNDS):
+                own.verify(made.case(thread * _ROUNDS + round), mode)
+        finally:
+            own.close_runners()
+
+    _together(work)
+
+
+@checks.once("concurrent-preparation")
+def preparations_overlap(device: DeviceUnderTest) -> None:
+    def work(thread: int) -> None:
+        made = probe(device, shape=(1, 2, 3, 1 + thread))
+        made.prepared.verify(made.case(thread))
+
+    _together(work)
+
+
+def _together(work: Callable[[int], None]) -> None:
+    start = threading.Barrier(_THREADS)
+
+    def released(thread: int) -> None:
+        start.wait()
+        work(thread)
+
+    with ThreadPoolExecutor(_THREADS) as threads:
+        list(threads.map(released, range(_THREADS)))
+
+
+@checks.once("output-feeds-operation", each_mode)
+def output_is_read_again(device: DeviceUnderTest, mode: Mode) -> None:
+    def recipe(add: Callable[[Any, Any], Any], x: Any, y: Any) -> list[Any]:
+        total = add(x, y)
+        return [total, add(add(total, total), y)]
+
+    made = probe(device, recipe)
+    made.prepared.verify(made.case(), mode)
+
+
+@checks.once("swapped-outputs", each_mode)
+def outputs_follow_the_index_list(device: DeviceUnderTest, mode: Mode) -> None:
+    """outputIndexes lists them in neither operand order nor execution order."""
+
+    def recipe(add: Callable[[Any, Any], Any], x: Any, y: Any) -> list[Any]:
+        first, second, third = add(x, x), add(x, y), add(y, y)
+        return [third, first, second]
+
+    made = probe(device, recipe)
+    made.prepared.verify(made.case(), mode)
+
+
+@checks.once("large-pools", each_mode)
+def pools_of_several_chunks(device: DeviceUnderTest, mode: Mode) -> None:
+    made = probe(device, shape=(1, 331, 257, 17))
+    made.prepared.verify(made.case(), mode)

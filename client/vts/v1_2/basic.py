@@ -1,0 +1,68 @@
+"""What a 1.2 device says about itself."""
+
+import re
+
+from nnhal.client.vts.checks import Checks
+from nnhal.client.vts.device import DeviceUnderTest, Prepared
+from nnhal.client.vts.outcomes import expect
+from nnhal.client.vts.probes import probe
+from nnhal.client.vts.v1_2.proxy import proxy_of
+from nnhal.common.cache_key import MAX_CACHE_FILES
+from nnhal.common.extension import MAX_CODE, NAME_RULE, is_extension_name
+from nnhal.hal_v1_0.proxy import Proxy as OldestProxy
+
+checks = Checks("basic")
+
+
+@checks.once("version-string")
+def version_string_is_not_empty(device: DeviceUnderTest) -> None:
+    expect(proxy_of(device).version_string(), "getVersionString gave an empty string")
+
+
+@checks.once("type")
+def type_is_known(device: DeviceUnderTest) -> None:
+    proxy_of(device).device_type()  # It raises for a value that is no DeviceType.
+
+
+@checks.once("name")
+def name_has_one_dash(device: DeviceUnderTest) -> None:
+    name = device.proxy.name()
+    expect(re.fullmatch("[^-]+-[^-]+", name), f"the name {name!r} must be VENDOR-DEVICE")
+
+
+@checks.once("capabilities-sorted")
+def performance_is_sorted_by_type(device: DeviceUnderTest) -> None:
+    kinds = [int(kind) for kind, _ in device.proxy.capabilities().operand_performance]
+    expect(kinds == sorted(set(kinds)), f"operandPerformance lists types {kinds}, not in order")
+
+
+@checks.once("extensions")
+def extensions_are_well_formed(device: DeviceUnderTest) -> None:
+    extensions = proxy_of(device).extensions()
+    names = [extension.name for extension in extensions]
+    expect(len(set(names)) == len(names), f"an extension is listed twice among {names}")
+    for extension in extensions:
+        name, codes = extension.name, [kind.code for kind in extension.operand_types]
+        expect(is_extension_name(name), f"the extension name {name!r} must be {NAME_RULE}")
+        expect(
+            len(set(codes)) == len(codes) and max(codes, default=0) <= MAX_CODE,
+            f"{name} has operand types {codes}; each must be a 16-bit number, listed once",
+        )
+
+
+@checks.once("cache-files")
+def cache_files_are_few(device: DeviceUnderTest) -> None:
+    counts = proxy_of(device).cache_files_needed()
+    expect(max(counts) <= MAX_CACHE_FILES, f"{counts} cache files exceed {MAX_CACHE_FILES}")
+
+
+@checks.once("across-versions")
+def any_version_executes_a_prepared_model(device: DeviceUnderTest) -> None:
+    made = probe(device)
+    oldest = DeviceUnderTest(OldestProxy(device.proxy.link))
+    Prepared(oldest.proxy, made.model, made.prepared.id).verify(made.case())
+    device.cleanup.callback(oldest.cleanup.close)
+    older = Prepared(device.proxy, made.model, oldest.prepare(made.model).id)
+    device.cleanup.callback(older.close_runners)
+    for mode in device.proxy.modes:
+        older.verify(made.case(), mode)

@@ -1,0 +1,19 @@
+"""Faulty devices, for testing the conformance suite and other people's error handling."""
+
+from nnhal.common.enums import Version
+from nnhal.common.errors import BadInput
+from nnhal.server.faults import arithmetic, contract, results, wire  # noqa: F401 - they add faults
+from nnhal.server.faults.fault import FAULTS, Fault
+
+
+def all_faults() -> list[Fault]:
+    return [FAULTS[name] for name in sorted(FAULTS)]
+
+
+def find_fault(name: str, version: Version) -> Fault:
+    """Raises BadInput for an unknown fault, or one that a device of `version` could not show."""
+    if name not in FAULTS:
+        raise BadInput(f"no fault is named {name!r}; --list-faults shows them")
+    if (since := FAULTS[name].since) > version:
+        raise BadInput(f"the fault {name} needs HAL {since}, but the device is {version}")
+    return FAULTS[name]

@@ -1,0 +1,158 @@
+"""Faults in the protocol, made by changing messages on their way in or out.
+
+They go by field names, so each serves every version that has the field.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from nnhal.common.enums import DeviceStatus, ErrorStatus, OperandType, Version
+from nnhal.hal_v1_0.stubs.types_pb2 import Status
+from nnhal.server.faults.fault import Parts, declares, on_parts
+from nnhal.server.interception import Behaviour, Handler, Intercepting
+
+# Gets one message, and yields those to pass on in its place. A unary call needs exactly one.
+Filter = Callable[[Any], Iterator[Any]]
+
+
+def _filtered(messages: Any, change: Filter, is_stream: bool) -> Any:
+    if not is_stream:
+        return next(change(messages))
+    return (changed for message in messages for changed in change(message))
+
+
+def _install_in(parts: Parts, change: Filter) -> None:
+    def wrap(method: str, handler: Handler, call: Behaviour) -> Behaviour:
+        streams = handler.request_streaming
+        return lambda request, context: call(_filtered(request, change, streams), context)
+
+    parts.interceptors.append(Intercepting(wrap))
+
+
+def _install_out(parts: Parts, change: Filter) -> None:
+    def wrap(method: str, handler: Handler, call: Behaviour) -> Behaviour:
+        streams = handler.response_streaming
+        return lambda request, context: _filtered(call(request, context), change, streams)
+
+    parts.interceptors.append(Intercepting(wrap))
+
+
+_incoming = partial(declares, _install_in)
+_outgoing = partial(declares, _install_out)
+
+
+def _has(message: Any, field: str) -> bool:
+    return hasattr(message, field) and bool(message.HasField(field))
+
+
+def _operands(call: Any) -> Any:
+    return call.model.operands if hasattr(call, "model") else ()
+
+
+@_outgoing()
+def double_notify(event: Any) -> Iterator[Any]:
+    """Every callback is notified twice."""
+    yield from [event] * (2 if _has(event, "notify") else 1)
+
+
+@_outgoing()
+def no_notify_on_error(event: Any) -> Iterator[Any]:
+    """A callback is not notified of a failure."""
+    if not (_has(event, "notify") and event.notify.status):
+        yield event
+
+
+@_outgoing()
+def launches_anything(event: Any) -> Iterator[Any]:
+    """Every launch gives NONE, and invalid arguments show only in the callback."""
+    if _has(event, "launch"):
+        event.launch.status = ErrorStatus.NONE
+    yield event
+
+
+@_outgoing()
+def short_supported_list(reply: Any) -> Iterator[Any]:
+    """getSupportedOperations answers only for the first operation."""
+    if hasattr(reply, "supported_operations"):
+        del reply.supported_operations[1:]
+    yield reply
+
+
+@_outgoing()
+def always_busy(reply: Any) -> Iterator[Any]:
+    """getStatus gives BUSY."""
+    if hasattr(reply, "device_status"):
+        reply.device_status = DeviceStatus.BUSY
+    yield reply
+
+
+@_outgoing(Version.V1_2)
+def unsorted_capabilities(reply: Any) -> Iterator[Any]:
+    """Performance by operand type is listed backwards."""
+    if hasattr(getattr(reply, "capabilities", None), "operand_performance"):
+        reply.capabilities.operand_performance.sort(key=lambda entry: -entry.type)
+    yield reply
+
+
+@_incoming(Version.V1_2)
+def keeps_freed_slots(message: Any) -> Iterator[Any]:
+    """A burst ignores freeMemory."""
+    if not _has(message, "free_memory"):
+        yield message
+
+
+@_incoming()
+def ignores_consumer_counts(call: Any) -> Iterator[Any]:
+    """numberOfConsumers is not checked."""
+    if operands := _operands(call):
+        readers = Counter(i for operation in call.model.operations for i in operation.inputs)
+        for index, operand in enumerate(operands):
+            operand.number_of_consumers = readers[index]
+    yield call
+
+
+@_incoming()
+def ignores_zero_point_range(call: Any) -> Iterator[Any]:
+    """A quant8 zeroPoint is cut to eight bits, not checked."""
+    for operand in _operands(call):
+        if operand.type == OperandType.TENSOR_QUANT8_ASYMM:
+            operand.zero_point &= 0xFF
+    yield call
+
+
+@_incoming(Version.V1_2)
+def ignores_extra_params(call: Any) -> Iterator[Any]:
+    """extraParams on a type that takes none are not refused."""
+    for operand in _operands(call):
+        takes_none = operand.type != OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL
+        if hasattr(operand, "channel_quant") and takes_none and 0 <= operand.type <= 0xFFFF:
+            operand.ClearField("extra_params")
+    yield call
+
+
+@_incoming(Version.V1_1)
+def ignores_preference(call: Any) -> Iterator[Any]:
+    """An unknown execution preference is accepted."""
+    if hasattr(call, "preference"):
+        call.preference = 0
+    yield call
+
+
+@_incoming()
+def ignores_output_dimensions(call: Any) -> Iterator[Any]:
+    """Dimensions that a request gives for an output are not checked."""
+    for output in call.request.outputs if hasattr(call, "request") else ():
+        output.ClearField("dimensions")
+    yield call
+
+
+@on_parts()
+def never_releases(parts: Parts) -> None:
+    """release says NONE, and keeps the object."""
+
+    def wrap(method: str, handler: Handler, call: Behaviour) -> Behaviour:
+        return (lambda request, context: Status()) if method.endswith("/release") else call
+
+    parts.interceptors.append(Intercepting(wrap))
