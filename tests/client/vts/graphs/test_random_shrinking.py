@@ -28,7 +28,7 @@ def elements(case):
 
 
 def failing(prefix, device):
-    cases = (case_of(name, 0) for name in NAMES if name.startswith(prefix))
+    cases = (case_of(name, seed) for seed in range(5) for name in NAMES if name.startswith(prefix))
     return next(case for case in cases if verdict(case, device))
 
 
