@@ -24,7 +24,7 @@ from nnhal.client.vts.reports.html_report import html_of
 from nnhal.client.vts.reports.json_report import changes_since, read_baseline, report_of
 from nnhal.client.vts.reports.junit import junit_of
 from nnhal.client.vts.reports.terminal import Terminal
-from nnhal.client.vts.results import Result, Run, nothing_passed
+from nnhal.client.vts.results import Result, Run, evidence_of, nothing_passed
 from nnhal.client.vts.session import DEFAULT_TIMEOUT, Session
 from nnhal.common.console import CONTEXT, Exit, printable, run_command, software_version_option
 from nnhal.common.enums import Version
@@ -124,8 +124,9 @@ def _run_tests(session: Session, run: Run, terminal: Terminal, fail_fast: bool) 
     left = session.tests[len(run.results) :]
     if reason:
         run.problems.append(f"{reason}, and {len(left)} tests were not run")
-    elif not left and (problem := nothing_passed(run.results)):
-        run.problems.append(problem)
+    elif not left:
+        problem = nothing_passed([(evidence_of(r.test), r.outcome) for r in run.results])
+        run.problems += [problem] if problem else []
     message = f"not run: {reason or '--fail-fast'}"
     run.results += [Result(test, Outcome.SKIPPED, message) for test in left]
     run.seconds = time.perf_counter() - started

@@ -43,7 +43,7 @@ class Corpus:
 
     @functools.cached_property
     def spots(self) -> list[Case]:
-        """A case for each operation and one for each type, or all in an exhaustive run."""
+        """A case for each operation, type and lifetime, or all in an exhaustive run."""
         return self._cover(_operations_and_types)
 
     def _cover(self, features_of: Callable[[Case], Iterable[Hashable]]) -> list[Case]:
@@ -80,13 +80,13 @@ def _signatures(case: Case) -> Iterable[Hashable]:
     for operation in case.model.operations:
         types = tuple(operands[index].type for index in (*operation.inputs, *operation.outputs))
         yield operation.type, len(operation.inputs), types
-    # Some mutations need a temporary, or a constant in a pool.
-    yield from ((case.version, operand.lifetime) for operand in operands)
 
 
 def _operations_and_types(case: Case) -> Iterable[Hashable]:
     yield from (("operation", operation.type) for operation in case.model.operations)
-    yield from ((case.version, operand.type) for operand in case.model.operands)
+    # Some checks need a type, a temporary, or a constant in a pool.
+    for operand in case.model.operands:
+        yield from ((case.version, operand.type.name), (case.version, operand.lifetime.name))
 
 
 def _why_unfair(case: Case) -> str | None:

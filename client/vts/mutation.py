@@ -5,7 +5,7 @@ type for the input of CAST. Those are found by validating the mutant here, and a
 """
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from nnhal.client.cases import Case
@@ -31,15 +31,23 @@ class Mutant(NamedTuple):
 Mutation: TypeAlias = Callable[[Model, Version], Iterator[Mutant]]
 
 
-def model_mutation(checks: Checks, name: str) -> Callable[[Mutation], Mutation]:
-    """Declares a mutation, to be tried on each sample that it applies to."""
+def model_mutation(
+    checks: Checks, name: str, by_signature: bool = False
+) -> Callable[[Mutation], Mutation]:
+    """Declares a mutation, to be tried on a case of each operation that it applies to.
+
+    One that breaks an operation's own rules goes `by_signature`: on a case of each signature.
+    """
+
+    def cases(scope: Scope) -> Sequence[Case]:
+        return scope.samples if by_signature else scope.spots
 
     def declare(mutation: Mutation) -> Mutation:
         def ways(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[bool]]]:
             if next(mutation(case.model, scope.target.interface), None):
                 yield "", (scope.exhaustive,)
 
-        @checks.per_case(f"model/{name}", lambda scope: scope.samples, ways)
+        @checks.per_case(f"model/{name}", cases, ways)
         def check(device: DeviceUnderTest, case: Case, exhaustive: bool) -> None:
             mutants = list(mutation(device.model_of(case), device.version))
             if not exhaustive:  # So that different cases try different ones.

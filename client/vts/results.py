@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from nnhal.client.vts.checks import Target, Test
 from nnhal.client.vts.outcomes import Outcome
@@ -73,12 +74,27 @@ def _escape(match: re.Match[str]) -> str:
     return f"\\U{ord(character):08x}"
 
 
-def nothing_passed(results: Sequence[Result]) -> str | None:
+class Evidence(IntEnum):
+    """How much a pass says about a device's ability to run models."""
+
+    DEVICE_CHECK = 0
+    CASE_CHECK = 1
+    REFUSAL = 2  # Refusing an invalid model takes no ability to run a valid one.
+    EXECUTION = 3
+
+
+def evidence_of(test: Test) -> Evidence:
+    if test.suite not in _EXECUTING_SUITES:
+        is_valid_here = test.case and test.case.version <= test.target.interface
+        return Evidence.CASE_CHECK if is_valid_here else Evidence.DEVICE_CHECK
+    return Evidence.REFUSAL if test.case and test.case.expect_failure else Evidence.EXECUTION
+
+
+def nothing_passed(results: Sequence[tuple[Evidence, Outcome]]) -> str | None:
     """Why a run with no failure still shows nothing: a device can decline its way through."""
-    executions = [r for r in results if r.test.suite in _EXECUTING_SUITES]
-    # Refusing an invalid model takes no ability to run a valid one.
-    valid = [r for r in executions if not (r.test.case and r.test.case.expect_failure)]
-    telling = valid or executions or [r for r in results if r.test.case] or results
-    if any(result.outcome is Outcome.PASSED for result in telling):
+    best = max(evidence for evidence, _ in results)
+    outcomes = [outcome for evidence, outcome in results if evidence is best]
+    if Outcome.PASSED in outcomes:
         return None
-    return f"none of the {len(telling)} {'executions' if executions else 'tests'} passed"
+    kind = "executions" if best >= Evidence.REFUSAL else "tests of models"
+    return f"none of the {len(outcomes)} {kind if best else 'tests'} passed"

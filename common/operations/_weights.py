@@ -80,13 +80,14 @@ class _Requantize:
         )
         # Terms are multiples of unit / 2^31, and unsaturated ones must fit in 53 bits. Channels
         # where they might not, as with a tiny factor, are redone in integers.
-        redone = self._redone = np.flatnonzero(np.abs(bias * factor) + 258 > unit * 2.0**22)
+        reach = np.abs(bias * factor) + 256**output.dtype.itemsize + 2
+        redone = self._redone = np.flatnonzero(reach > unit * 2.0**22)
         self._redone_bias = bias[redone].astype(np.int64)
         self._redone_rescale = Multiplier.of(np.broadcast_to(factor, channels)[redone])
 
     def __call__(self, sums: Array) -> Array:
         rows = _in_rows(sums, self._addend)
-        stored = np.empty(rows.shape, np.uint8)
+        stored = np.empty(rows.shape, f"u{self._dtype.itemsize}")
         width = rows.shape[1]
         count = _BLOCK // width + 1
         for start in range(0, len(rows), count):

@@ -60,7 +60,7 @@ def wrong_scale(model: Model, version: Version) -> Iterator[Mutant]:
             scales = [0.0, -1.0] if kind.is_quantized and not operand.channel_quant else [1.0]
         for scale in scales:
             text = f"scale {scale:g} on operand {index} ({kind.name})"
-            yield Mutant(text, set_operand(index, scale=scale), kind.is_quantized)
+            yield Mutant(text, set_operand(index, scale=scale), kind)
 
 
 @model_mutation(checks, "operand-zero-point")
@@ -72,7 +72,7 @@ def wrong_zero_point(model: Model, version: Version) -> Iterator[Mutant]:
             values = [limits.min - 1, limits.max + 1] + ([] if "ASYMM" in kind.name else [-1, 1])
         for value in values:
             text = f"zeroPoint {value} on operand {index} ({kind.name})"
-            yield Mutant(text, set_operand(index, zero_point=value), kind.is_quantized)
+            yield Mutant(text, set_operand(index, zero_point=value), (kind, value))
 
 
 @model_mutation(checks, "operand-lifetime")

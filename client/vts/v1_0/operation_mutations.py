@@ -38,7 +38,7 @@ def read_before_written(model: Model, version: Version) -> Iterator[Mutant]:
     for number, operation, name in _operations(model):
         move = partial(edits.move_operation, source=number)
         if any(model.operands[index].lifetime.is_computed for index in operation.inputs):
-            yield Mutant(f"{name} moved first", partial(move, destination=0))
+            yield Mutant(f"{name} moved first", partial(move, destination=0), "first")
         if read.intersection(operation.outputs):
             yield Mutant(f"{name} moved last", partial(move, destination=len(model.operations)))
 
@@ -73,7 +73,7 @@ def _redirect(wire: Wire, number: int, position: int) -> None:
     )
 
 
-@model_mutation(checks, "operation-operand-type")
+@model_mutation(checks, "operation-operand-type", by_signature=True)
 def operand_of_another_type(model: Model, version: Version) -> Iterator[Mutant]:
     kinds = [k for k in OperandType if k.since <= version and k < OperandType.SUBGRAPH]
     for index, _, own in base_operands(model):
@@ -89,10 +89,10 @@ def unknown_operation(model: Model, version: Version) -> Iterator[Mutant]:
     last = max(kind for kind in OperationType if kind.since <= version and kind < oem)
     for number, _, name in _operations(model):
         for code in (-1, last + 1, oem - 1, oem + 1):
-            yield Mutant(f"type {code} on {name}", partial(_set_code, number=number, code=code))
+            yield Mutant(f"type {code} on {name}", partial(_set_code, number, code), code)
 
 
-def _set_code(wire: Wire, number: int, code: int) -> None:
+def _set_code(number: int, code: int, wire: Wire) -> None:
     wire.operations[number].type = code
 
 
@@ -113,20 +113,25 @@ def _one_fewer(model: Model, version: Version, side: str) -> Iterator[Mutant]:
 
 def _one_more(model: Model, version: Version, side: str) -> Iterator[Mutant]:
     for number, _, name in _operations(model):
-        text = f"an INT32 appended to the {side} of {name}"
-        yield Mutant(text, partial(_append, number=number, side=side))
+        # An operation with an optional axis takes one more INT32, but no operation takes both.
+        for kind in (OperandType.INT32, OperandType.TENSOR_INT32):
+            text = f"an operand of type {kind.name} appended to the {side} of {name}"
+            yield Mutant(text, partial(_append, number=number, side=side, kind=kind))
 
 
-def _append(wire: Wire, number: int, side: str) -> None:
+def _append(wire: Wire, number: int, side: str, kind: OperandType) -> None:
     lifetime = OperandLifeTime.MODEL_INPUT if side == "inputs" else OperandLifeTime.MODEL_OUTPUT
-    getattr(wire.operations[number], side).append(edits.add_operand(wire, lifetime))
+    index = edits.add_operand(wire, lifetime)
+    edits.set_type(wire, index, kind)
+    getattr(wire.operations[number], side).append(index)
     edits.recount(wire)
 
 
 for _side in ("inputs", "outputs"):
     model_mutation(checks, f"operation-{_side[:-1]}-index")(partial(_stray_index, side=_side))
-    model_mutation(checks, f"remove-operation-{_side[:-1]}")(partial(_one_fewer, side=_side))
-    model_mutation(checks, f"add-operation-{_side[:-1]}")(partial(_one_more, side=_side))
+    for _verb, _mutation in (("remove", _one_fewer), ("add", _one_more)):
+        _declare = model_mutation(checks, f"{_verb}-operation-{_side[:-1]}", by_signature=True)
+        _declare(partial(_mutation, side=_side))
 
 
 @model_mutation(checks, "remove-operation")

@@ -33,7 +33,7 @@ def _if_shortable(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[()]]]:
 
 def _pooled(scope: Scope) -> list[Case]:
     pooled = OperandLifeTime.CONSTANT_REFERENCE
-    return [c for c in scope.samples if any(o.lifetime is pooled for o in c.model.operands)][:4]
+    return [c for c in scope.spots if any(o.lifetime is pooled for o in c.model.operands)][:4]
 
 
 def expect_same(case: Case, first: Sequence[Array], again: Sequence[Array], when: str) -> None:

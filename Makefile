@@ -1,0 +1,60 @@
+# Every target sets up what it needs in .venv. It takes only Python 3.11 or later, and make.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PACKAGES := $(patsubst %/py.typed,%,$(wildcard */py.typed))
+# A strict editable install links each file, so it is made again when one comes or goes.
+FILES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' | sort | cksum | cut -d' ' -f1)
+INSTALLED := $(VENV)/installed-$(FILES)
+STUBS_VENV := .venv-stubs
+
+.PHONY: conformance check lint test generated stubs cases clean
+
+conformance: $(INSTALLED)
+	$(BIN)/hal-vts $(ARGS)
+
+check: lint test
+
+lint: $(VENV)/dev $(STUBS_VENV)/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd $(VENV) && bin/mypy --config-file ../pyproject.toml $(addprefix -p nnhal.,$(PACKAGES))
+	$(BIN)/lint-imports
+	$(STUBS_VENV)/bin/python tools/generate_stubs.py --check
+	$(BIN)/python -m tools.generate --check
+
+test: $(VENV)/dev
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+# docs/operations.md and the builder's type stub, from the operation definitions.
+generated: $(INSTALLED)
+	$(BIN)/python -m tools.generate
+
+# hal_v1_*/stubs, from protos/.
+stubs: $(STUBS_VENV)/ready
+	$(STUBS_VENV)/bin/python tools/generate_stubs.py
+
+# client/vts/cases, from tools/cases. ARGS names families.
+cases: $(VENV)/dev
+	$(BIN)/python -m tools.cases $(ARGS)
+
+clean:
+	rm -rf $(VENV) $(STUBS_VENV) build dist *.egg-info
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nnhal needs Python 3.11 or later; set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+
+$(INSTALLED): pyproject.toml setup.py | $(BIN)/python
+	rm -f $(VENV)/installed-*
+	$(BIN)/pip install --quiet --editable . --config-settings editable_mode=strict
+	touch $@
+
+$(VENV)/dev: $(INSTALLED)
+	$(BIN)/pip install --quiet --editable '.[dev]' --config-settings editable_mode=strict
+	touch $@
+
+$(STUBS_VENV)/ready: tools/requirements-stubs.txt
+	$(PYTHON) -m venv $(STUBS_VENV)
+	$(STUBS_VENV)/bin/pip install --quiet --requirement $<
+	touch $@

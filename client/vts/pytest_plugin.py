@@ -1,0 +1,131 @@
+"""The conformance tests as pytest items: `pytest -p nnhal.client.vts.pytest_plugin --hal-vts`.
+
+With pytest-xdist each worker has its own connection, and without --hal-target its own server.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from nnhal.client.vts.checks import SUITES, Test
+from nnhal.client.vts.outcomes import Outcome
+from nnhal.client.vts.plan import DEFAULT_FAILURES_FOLDER, Selection, parse_only, parse_shard
+from nnhal.client.vts.results import Evidence, evidence_of, nothing_passed
+from nnhal.client.vts.session import DEFAULT_TIMEOUT, Session
+from nnhal.common.console import printable
+from nnhal.common.errors import BadFile, NnhalError
+from nnhal.server.versions import require_version
+
+__all__: list[str] = []
+
+_SESSION = pytest.StashKey[Session]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("nnhal", "HAL conformance; each --hal-X is hal-vts's --X")
+    group.addoption("--hal-vts", action="store_true", help="collect the conformance tests")
+    for name in ("target", "version", "compat", "only", "shard"):
+        group.addoption(f"--hal-{name}")
+    for name in ("require", "known-failures"):
+        group.addoption(f"--hal-{name}", type=Path)
+    group.addoption("--hal-cases", type=Path, action="append", default=[])
+    group.addoption("--hal-suite", choices=SUITES, action="append", default=[])
+    group.addoption("--hal-exhaustive", action="store_true")
+    group.addoption("--hal-seed", type=int, default=0)
+    group.addoption("--hal-save-failures", type=Path, default=DEFAULT_FAILURES_FOLDER)
+    group.addoption("--hal-timeout", type=float, default=DEFAULT_TIMEOUT)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if not config.option.hal_vts:
+        return
+    try:
+        config.stash[_SESSION] = session = _open(config.option)
+        config.add_cleanup(session.close)
+        if session.bad_cases:
+            raise BadFile(session.bad_cases[0])
+    except NnhalError as error:
+        raise pytest.UsageError(printable(str(error))) from None
+    config.pluginmanager.register(_Tally(), "nnhal-tally")
+
+
+def _open(option: Any) -> Session:
+    selection = Selection(
+        option.hal_version and require_version(option.hal_version),
+        option.hal_compat and require_version(option.hal_compat),
+        option.hal_cases,
+        option.hal_suite,
+        parse_only(option.hal_only),
+        parse_shard(option.hal_shard),
+        option.hal_exhaustive,
+        option.hal_seed,
+        option.hal_save_failures,
+    )
+    rules = (option.hal_require, option.hal_known_failures)
+    return Session(selection, option.hal_target, option.hal_timeout, *rules)
+
+
+def pytest_make_collect_report(collector: pytest.Collector) -> pytest.CollectReport | None:
+    """Puts the conformance tests in place of the files that pytest would look through."""
+    if not isinstance(collector, pytest.Session) or _SESSION not in collector.config.stash:
+        return None
+    suite = _Suite.from_parent(collector, name="hal-vts", nodeid="hal-vts")
+    return pytest.CollectReport("", "passed", None, [suite])
+
+
+class _Suite(pytest.Collector):
+    def collect(self) -> Iterator[pytest.Item]:
+        for test in self.config.stash[_SESSION].tests:
+            yield _Item.from_parent(self, name=printable(test.id), test=test)
+
+
+class _Item(pytest.Item):
+    def __init__(self, *, test: Test, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._test = test
+
+    def runtest(self) -> None:
+        session = self.config.stash[_SESSION]
+        result = session.run(self._test)
+        message = printable(result.message)
+        self.user_properties += [
+            ("outcome", result.outcome.value),
+            ("evidence", int(evidence_of(self._test))),
+        ]
+        if reason := session.runner.given_up:
+            self.session.shouldfail = reason
+        if result.fails_run or reason:
+            pytest.fail(message, pytrace=False)
+        if result.known:
+            pytest.xfail(message)
+        if result.outcome is not Outcome.PASSED:
+            pytest.skip(f"{result.outcome}: {message}")
+
+    def reportinfo(self) -> tuple[str, int, str]:
+        return "hal-vts", 0, self.name
+
+
+class _Tally:
+    """Fails a run of nothing but skips, which pytest would call a success."""
+
+    def __init__(self) -> None:
+        self._seen: list[tuple[Evidence, Outcome]] = []
+        self._problem: str | None = None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        properties: dict[str, Any] = dict(report.user_properties)
+        if report.when == "call" and "evidence" in properties:
+            self._seen.append((Evidence(properties["evidence"]), Outcome(properties["outcome"])))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        # An xdist worker has seen only its own share.
+        if self._seen and not hasattr(session.config, "workerinput"):
+            self._problem = nothing_passed(self._seen)
+            if self._problem and session.exitstatus == pytest.ExitCode.OK:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._problem:
+            terminalreporter.write_line(f"FAIL: {self._problem}", red=True)
