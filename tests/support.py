@@ -10,6 +10,7 @@ from nnhal.client.cases.compare import mismatch
 from nnhal.common.errors import HalError
 from nnhal.common.executor import Executor
 from nnhal.common.validation import validate_model
+from nnhal.server.versions import installed_versions
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -32,6 +33,14 @@ def android_cases():
 def run(case):
     """The outputs of a case's model on the reference kernels, in this process."""
     return Executor(validate_model(case.model)).run(case.inputs)
+
+
+def up_to_installed(cases):
+    return [case for case in cases if case.version in installed_versions()]
+
+
+def named(name):
+    return next(case for case in built_in_cases() if case.name == name)
 
 
 def fault_of(case):

@@ -45,7 +45,7 @@ _NOT_FOR_RERUN = ("only", "shard", "json_path", "junit", "html", "baseline", "fa
 @click.option("--suite", type=click.Choice(SUITES), multiple=True, help="Run only these suites.")
 @click.option("--only", metavar="REGEX", help="Run only the tests whose id contains a match.")
 @click.option("--shard", metavar="K/N", help="Run the Kth of N parts, counting from 1.")
-@click.option("--exhaustive", is_flag=True, help="Mutate every case, at every place.")
+@click.option("--exhaustive", is_flag=True, help="Mutate everything; ten times the graphs.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of random graphs.")
 @click.option("--require", type=_PATH, help="Rules for the tests that may not be declined.")
 @click.option("--known-failures", type=_PATH, help="Rules for the tests that are known to fail.")

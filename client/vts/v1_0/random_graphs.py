@@ -15,7 +15,7 @@ from nnhal.common.errors import BadFile
 from nnhal.common.replies import Mode
 
 checks = Checks("random")
-_SHRINK_BUDGET = 60
+_SHRINK_BUDGET = 80
 
 
 @checks.family
