@@ -120,6 +120,15 @@ class ErrorStatus(IntEnum):
     GENERAL_FAILURE = 2
     OUTPUT_INSUFFICIENT_SIZE = 3
     INVALID_ARGUMENT = 4
+    MISSED_DEADLINE_TRANSIENT = 5
+    MISSED_DEADLINE_PERSISTENT = 6
+    RESOURCE_EXHAUSTED_TRANSIENT = 7
+    RESOURCE_EXHAUSTED_PERSISTENT = 8
+
+    def for_version(self, version: Version) -> "ErrorStatus":
+        """This status, or GENERAL_FAILURE on an interface that does not have it."""
+        is_new = self > ErrorStatus.INVALID_ARGUMENT
+        return ErrorStatus.GENERAL_FAILURE if is_new and version < Version.V1_3 else self
 
 
 class DeviceStatus(IntEnum):
@@ -146,6 +155,14 @@ class ExecutionPreference(IntEnum):
     LOW_POWER = 0
     FAST_SINGLE_ANSWER = 1
     SUSTAINED_SPEED = 2
+
+
+class Priority(IntEnum):
+    """How a model ranks among those of the same client."""
+
+    LOW = 0
+    MEDIUM = 1
+    HIGH = 2
 
 
 class FusedActivationFunc(IntEnum):

@@ -55,6 +55,38 @@ class InvalidRequest(InvalidArgument):
     """The request does not fit its model or its pools."""
 
 
+class MissedDeadline(HalError):
+    """A deadline or a loop timeout passed."""
+
+
+class MissedDeadlineTransient(MissedDeadline):
+    """The work ran out of time, and might not on another try."""
+
+    status = ErrorStatus.MISSED_DEADLINE_TRANSIENT
+
+
+class MissedDeadlinePersistent(MissedDeadline):
+    """The work could not have been done in time."""
+
+    status = ErrorStatus.MISSED_DEADLINE_PERSISTENT
+
+
+class ResourceExhausted(HalError):
+    """The device lacks the resources for the work."""
+
+
+class ResourceExhaustedTransient(ResourceExhausted):
+    """The resources are in use, and may be free later."""
+
+    status = ErrorStatus.RESOURCE_EXHAUSTED_TRANSIENT
+
+
+class ResourceExhaustedPersistent(ResourceExhausted):
+    """The work needs more than the device will ever give."""
+
+    status = ErrorStatus.RESOURCE_EXHAUSTED_PERSISTENT
+
+
 class TransportError(NnhalError):
     """A call got no HAL reply."""
 
@@ -73,6 +105,10 @@ class ProtocolError(TransportError):
 
 def error_for(status: ErrorStatus, message: str) -> HalError:
     """The typed error for a reply whose status is not NONE."""
-    kinds = (DeviceUnavailable, GeneralFailure, OutputInsufficientSize, InvalidArgument)
+    kinds = (
+        *(DeviceUnavailable, GeneralFailure, OutputInsufficientSize, InvalidArgument),
+        *(MissedDeadlineTransient, MissedDeadlinePersistent),
+        *(ResourceExhaustedTransient, ResourceExhaustedPersistent),
+    )
     kind = next(kind for kind in kinds if kind.status is status)
     return kind(message or status.name)

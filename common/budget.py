@@ -1,0 +1,49 @@
+"""How long the running preparation or execution may take.
+
+It travels in a context variable, so that drivers which cannot stop early need not know of it.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from nnhal.common.errors import GeneralFailure, MissedDeadlineTransient
+
+DEFAULT_LOOP_SECONDS = 2.0
+MAX_LOOP_SECONDS = 15.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`deadline` is on time.monotonic's clock. `loop_seconds` bounds each WHILE."""
+
+    deadline: float | None = None
+    loop_seconds: float = DEFAULT_LOOP_SECONDS
+    is_wanted: Callable[[], bool] | None = None
+
+    def check(self) -> None:
+        """Raises a HalError if the work should stop. Call it between steps."""
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            raise MissedDeadlineTransient("the deadline passed before the work was done")
+        if self.is_wanted and not self.is_wanted():
+            raise GeneralFailure("the client has gone")
+
+
+_UNLIMITED = Budget()
+_current: ContextVar[Budget] = ContextVar("budget", default=_UNLIMITED)
+
+
+def current_budget() -> Budget:
+    """The budget of the call that this thread is serving."""
+    return _current.get()
+
+
+@contextmanager
+def within(budget: Budget) -> Iterator[None]:
+    token = _current.set(budget)
+    try:
+        yield
+    finally:
+        _current.reset(token)
