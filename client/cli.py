@@ -1,14 +1,49 @@
 """hal-client."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
-from nnhal.client.device import connect
+from nnhal.client.device import Device, connect
 from nnhal.client.info_report import info_json, print_info
 from nnhal.client.options import VERSIONS, json_option, target_option, timeout_option
 from nnhal.client.output import plain_console, write_json
-from nnhal.common.console import CONTEXT, run_command, software_version_option
+from nnhal.client.tflite import commands as tflite
+from nnhal.common.console import CONTEXT, Exit, run_command, software_version_option
+
+
+class Connector:
+    """The device that the command line names. Calling it opens the connection."""
+
+    def __init__(self, target: str | None, version: str | None, timeout: float) -> None:
+        self._target, self._version, self._timeout = target, version, timeout
+
+    def __call__(self) -> Device:
+        return connect(self._target, self._version, self._timeout)
+
+    def version(self) -> str | None:
+        """The HAL version to use, or None for the newest. It connects only to a target."""
+        if self._target is None:
+            return self._version
+        with self() as device:
+            return str(device.version)
+
+
+def on_device(function: Callable[..., Exit]) -> Callable[..., Exit]:
+    """Adds the options that every command has, and passes `connect` and `json_path` on."""
+
+    @functools.wraps(function)
+    def wrapper(target: str | None, version: str | None, timeout: float, **rest: Any) -> Exit:
+        return function(connect=Connector(target, version, timeout), **rest)
+
+    version_option = click.option(
+        "--version", type=VERSIONS, help="The HAL version to use; by default the newest."
+    )
+    timed: Callable[..., Exit] = timeout_option(json_option(wrapper))
+    return target_option(version_option(timed))
 
 
 @click.group(context_settings=CONTEXT)
@@ -18,17 +53,21 @@ def command() -> None:
 
 
 @command.command()
-@target_option
-@click.option("--version", type=VERSIONS, help="The HAL version to use; by default the newest.")
-@timeout_option
-@json_option
-def info(target: str | None, version: str | None, timeout: float, json_path: Path | None) -> None:
+@on_device
+def info(connect: Connector, json_path: Path | None) -> Exit:
     """Show what a device says about itself."""
-    with connect(target, version, timeout) as device:
+    with connect() as device:
         facts = (device.info(), device.target, device.versions)
     print_info(plain_console(), *facts)
     if json_path:
         write_json(json_path, info_json(*facts))
+    return Exit.SUCCESS
+
+
+command.command("run")(on_device(tflite.run))
+command.command("explain")(on_device(tflite.explain))
+command.command("parity")(on_device(tflite.parity))
+command.command("export-cases")(on_device(tflite.export_cases))
 
 
 def main() -> None:

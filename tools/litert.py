@@ -6,46 +6,35 @@ one, every uint8 value and zero point is moved down by 128 on the way in, and ba
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from nnhal.client.tflite import TfliteWriter
+from nnhal.client.tflite.carrier import recast
 from nnhal.common.enums import OperandType, PaddingCode
 from nnhal.common.model import Array, Model, Operand, Operation
 
-_TYPES = {
-    "float32": schema.TensorType.FLOAT32,
-    "int32": schema.TensorType.INT32,
-    "uint8": schema.TensorType.UINT8,
-    "int8": schema.TensorType.INT8,
-}
 _STRIDED = ("padding", "strideW", "strideH")
 # LiteRT numbers the fused activations as the HAL does.
 _ACTIVATION = "fusedActivationFunction"
 _DILATED = ("nchw", "dilationWFactor", "dilationHFactor")
-_POOL = ("Pool2DOptions", (*_STRIDED, "filterWidth", "filterHeight", _ACTIVATION, "nchw"))
+_POOL = (*_STRIDED, "filterWidth", "filterHeight", _ACTIVATION, "nchw")
 _RESIZE = ("width", "height", "nchw", "alignCorners", "halfPixelCenters")
-# Each operation's table of options, and the fields that its scalars fill, in the HAL's order.
-_OPTIONS: Mapping[str, tuple[str, tuple[str, ...]]] = {
-    "CONV_2D": ("Conv2DOptions", (*_STRIDED, _ACTIVATION, *_DILATED)),
-    "DEPTHWISE_CONV_2D": (
-        "DepthwiseConv2DOptions",
-        (*_STRIDED, "depthMultiplier", _ACTIVATION, *_DILATED),
-    ),
-    "GROUPED_CONV_2D": ("Conv2DOptions", (*_STRIDED, "groups", _ACTIVATION, "nchw")),
-    "TRANSPOSE_CONV_2D": ("TransposeConvOptions", (*_STRIDED, _ACTIVATION, "nchw")),
-    "FULLY_CONNECTED": ("FullyConnectedOptions", (_ACTIVATION,)),
-    "AVERAGE_POOL_2D": _POOL,
-    "MAX_POOL_2D": _POOL,
-    "L2_POOL_2D": _POOL,
-    "RESIZE_BILINEAR": ("ResizeBilinearOptions", _RESIZE),
-    "RESIZE_NEAREST_NEIGHBOR": ("ResizeNearestNeighborOptions", _RESIZE),
-    "RESHAPE": ("ReshapeOptions", ()),
-    "SOFTMAX": ("SoftmaxOptions", ("beta",)),
+# The options that each operation's scalars fill, in the HAL's order.
+_OPTIONS: Mapping[str, tuple[str, ...]] = {
+    **dict.fromkeys(("ADD", "SUB", "MUL", "FULLY_CONNECTED"), (_ACTIVATION,)),
+    **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"), _POOL),
+    **dict.fromkeys(("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"), _RESIZE),
+    "CONV_2D": (*_STRIDED, _ACTIVATION, *_DILATED),
+    "DEPTHWISE_CONV_2D": (*_STRIDED, "depthMultiplier", _ACTIVATION, *_DILATED),
+    "GROUPED_CONV_2D": (*_STRIDED, "groups", _ACTIVATION, "nchw"),
+    "TRANSPOSE_CONV_2D": (*_STRIDED, _ACTIVATION, "nchw"),
+    "RESHAPE": (),
+    "SOFTMAX": ("beta",),
 }
+_NOT_OPTIONS = ("nchw", "groups", "width", "height")
 _RENAMED = {"GROUPED_CONV_2D": "CONV_2D", "TRANSPOSE_CONV_2D": "TRANSPOSE_CONV"}
 
 
@@ -63,11 +52,11 @@ def prepare(model: Model) -> Callable[[Sequence[Array]], list[Array]]:
 
     def execute(inputs: Sequence[Array]) -> list[Array]:
         for details, values in zip(interpreter.get_input_details(), inputs, strict=True):
-            interpreter.set_tensor(details["index"], _recast(values, details["dtype"]))
+            interpreter.set_tensor(details["index"], recast(values, details["dtype"]))
         interpreter.invoke()
         outputs = zip(interpreter.get_output_details(), model.output_indexes, strict=True)
         return [
-            _recast(interpreter.get_tensor(details["index"]), model.operands[index].type.dtype)
+            recast(interpreter.get_tensor(details["index"]), model.operands[index].type.dtype)
             for details, index in outputs
         ]
 
@@ -76,45 +65,34 @@ def prepare(model: Model) -> Callable[[Sequence[Array]], list[Array]]:
 
 def to_tflite(model: Model) -> bytes:
     """The model as the contents of a .tflite file."""
-    writer = _Writer(model)
-    operators = [writer.operator(operation) for operation in model.operations]
-    graph = schema.SubGraphT()
-    graph.inputs = [writer.tensor(index) for index in model.input_indexes]
-    graph.outputs = [writer.tensor(index) for index in model.output_indexes]
-    graph.operators, graph.tensors = operators, writer.tensors
-    file = schema.ModelT()
-    file.version, file.subgraphs = 3, [graph]
-    file.buffers, file.operatorCodes = writer.buffers, writer.codes
-    builder = flatbuffers.Builder()
-    builder.Finish(file.Pack(builder), file_identifier=b"TFL3")
-    return bytes(builder.Output())
-
-
-def _recast(values: Array, dtype: Any) -> Array:
-    """Moves values between uint8 and int8 by 128, if `dtype` is not theirs already."""
-    return values if values.dtype == dtype else (values.view(np.uint8) ^ 0x80).view(dtype)
+    translator = _Translator(model)
+    for operation in model.operations:
+        translator.add(operation)
+    inputs, outputs = (
+        list(map(translator.tensor, indexes))
+        for indexes in (model.input_indexes, model.output_indexes)
+    )
+    return translator.file.finish(inputs, outputs)
 
 
 def _values(operand: Operand) -> Array:
     return np.frombuffer(operand.value or b"", operand.type.dtype)
 
 
-class _Writer:
-    """The tables of a flatbuffer, filled as operations ask for their tensors."""
+class _Translator:
+    """Fills a file as operations ask for their tensors."""
 
     def __init__(self, model: Model) -> None:
-        self.tensors: list[Any] = []
-        self.buffers: list[Any] = [schema.BufferT()]  # Buffer 0 means "no data".
-        self.codes: list[Any] = []
+        self.file = TfliteWriter()
         self._operands = model.operands
         self._signed = any(operand.channel_quant for operand in model.operands)
         self._indexes: dict[int, int] = {}
 
-    def operator(self, operation: Operation) -> Any:
+    def add(self, operation: Operation) -> None:
         name = operation.type.name
         if name not in _OPTIONS:
             raise ValueError(f"{name} has no translation to LiteRT")
-        table, fields = _OPTIONS[name]
+        fields = _OPTIONS[name]
         operands = [self._operands[index] for index in operation.inputs]
         scalars = [_values(operand).item() for operand in operands if not operand.type.is_tensor]
         given = dict(zip(fields, scalars, strict=False))
@@ -124,60 +102,33 @@ class _Writer:
         if "padding" in given:
             same = given["padding"] == PaddingCode.SAME
             given["padding"] = schema.Padding.SAME if same else schema.Padding.VALID
+        if len(operands) > 2 and (quant := operands[1].channel_quant):
+            # The HAL leaves a per-channel bias's scales implied.
+            self.tensor(operation.inputs[2], [operands[0].scale * scale for scale in quant.scales])
 
         inputs = [self.tensor(i) for i in operation.inputs if self._operands[i].type.is_tensor]
         if name == "TRANSPOSE_CONV_2D":
             x, filter, bias, output_shape = inputs
             inputs = [output_shape, filter, x, bias]
         elif name.startswith("RESIZE"):
-            size = np.array(self._operands[operation.outputs[0]].dimensions[1:3], np.int32)
-            inputs.append(self._add(size.shape, size))
-        if len(operands) > 2 and (quant := operands[1].channel_quant):
-            # The HAL leaves a per-channel bias's scales implied.
-            scales = [operands[0].scale * scale for scale in quant.scales]
-            self.tensors[self.tensor(operation.inputs[2])].quantization = _quantization(scales, 0)
+            size = self._operands[operation.outputs[0]].dimensions[1:3]
+            inputs.append(self.file.constant(np.array(size, np.int32)))
+        outputs = list(map(self.tensor, operation.outputs))
+        options = {field: value for field, value in given.items() if field not in _NOT_OPTIONS}
+        self.file.operator(_RENAMED.get(name, name), inputs, outputs, **options)
 
-        code = schema.OperatorCodeT()
-        code.builtinCode = getattr(schema.BuiltinOperator, _RENAMED.get(name, name))
-        code.deprecatedBuiltinCode = min(code.builtinCode, 127)
-        self.codes.append(code)
-        operator = schema.OperatorT()
-        operator.opcodeIndex = len(self.codes) - 1
-        operator.inputs, operator.outputs = inputs, [self.tensor(i) for i in operation.outputs]
-        operator.builtinOptionsType = getattr(schema.BuiltinOptions, table)
-        operator.builtinOptions = getattr(schema, f"{table}T")()
-        vars(operator.builtinOptions).update(given)  # Fields that it lacks are not written.
-        return operator
-
-    def tensor(self, index: int) -> int:
+    def tensor(self, index: int, scales: Sequence[float] = ()) -> int:
         """The number of the tensor that stands for operand `index`."""
         if index not in self._indexes:
             operand = self._operands[index]
-            values, zero_point, quantization = _values(operand), operand.zero_point, None
+            values, zero_point, shape = _values(operand), operand.zero_point, operand.dimensions
             if self._signed and operand.type is OperandType.TENSOR_QUANT8_ASYMM:
-                values, zero_point = _recast(values, np.int8), zero_point - 128
+                values, zero_point = recast(values, np.int8), zero_point - 128
+            quantization = (scales or operand.scale or (), zero_point, 0)
             if quant := operand.channel_quant:
-                quantization = _quantization(quant.scales, 0, quant.channel_dim)
-            elif operand.scale:
-                quantization = _quantization([operand.scale], zero_point)
-            self._indexes[index] = self._add(operand.dimensions, values, quantization)
+                quantization = (quant.scales, 0, quant.channel_dim)
+            if values.size:
+                self._indexes[index] = self.file.constant(values.reshape(shape), *quantization)
+            else:
+                self._indexes[index] = self.file.tensor(shape, values.dtype, *quantization)
         return self._indexes[index]
-
-    def _add(self, shape: Sequence[int], values: Array, quantization: Any = None) -> int:
-        tensor = schema.TensorT()
-        tensor.name = f"tensor{len(self.tensors)}"
-        tensor.shape, tensor.type = list(shape), _TYPES[values.dtype.name]
-        tensor.quantization = quantization
-        if values.size:
-            tensor.buffer = len(self.buffers)
-            self.buffers.append(schema.BufferT())
-            self.buffers[-1].data = values.view(np.uint8)
-        self.tensors.append(tensor)
-        return len(self.tensors) - 1
-
-
-def _quantization(scales: Sequence[float], zero_point: int, axis: int = 0) -> Any:
-    parameters = schema.QuantizationParametersT()
-    parameters.scale, parameters.zeroPoint = list(scales), [zero_point] * len(scales)
-    parameters.quantizedDimension = axis
-    return parameters

@@ -21,9 +21,7 @@ def random_scales(rng, name, powers_of_two):
 @pytest.mark.parametrize("powers_of_two", [False, True])
 @pytest.mark.parametrize("activation", range(4))
 @pytest.mark.parametrize("name", ["ADD", "SUB", "MUL"])
-def test_every_pair_of_bytes(name, activation, powers_of_two, monkeypatch):
-    options = (f"{name.title()}Options", ("fusedActivationFunction",))
-    monkeypatch.setitem(litert._OPTIONS, name, options)
+def test_every_pair_of_bytes(name, activation, powers_of_two):
     rng = np.random.default_rng([activation, powers_of_two, *name.encode()])
     for _ in range(8):
         scales = random_scales(rng, name, powers_of_two)

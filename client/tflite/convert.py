@@ -1,0 +1,149 @@
+"""From TFLite operations to a HAL model, or to the reason why there is none."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from nnhal.client.builder import InvalidParameter, Value
+from nnhal.client.prepared import PreparedModel
+from nnhal.client.tflite.carrier import recast
+from nnhal.client.tflite.fallback import Cause, Fallback, Unmappable, require
+from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
+from nnhal.client.tflite.mappings import MAPPINGS
+from nnhal.client.tflite.site import Site, Target
+from nnhal.common.enums import Version
+from nnhal.common.model import Array, Model
+from nnhal.common.operation_type import OperationType
+from nnhal.common.tensor import describe_shape
+
+# Validation names an operation by its place in the HAL model, which the user never sees.
+_HAL_PLACE = re.compile(r"(?:^INVALID_PARAMETER: )?operation \d+ \((\w+)\)")
+_CAUSES = {
+    Cause.RANK: re.compile("has rank"),
+    Cause.TYPE: re.compile("TENSOR_|scale|zeroPoint|channelDim"),
+    Cause.SHAPE: re.compile("shape"),
+}
+
+
+@dataclass(frozen=True)
+class Converted:
+    """A HAL model, and the TFLite tensors that its inputs and outputs stand for.
+
+    `origins` has the TFLite index behind each of its operations. `version` is the oldest that
+    accepts it, because of `feature`.
+    """
+
+    model: Model
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    origins: Sequence[int]
+    version: Version
+    feature: str
+
+    def carry(self, values: Mapping[int, Array], outputs: bool = False) -> list[Array]:
+        """The inputs, or else the outputs, among TFLite `values`, as the HAL model has them."""
+        tensors = self.outputs if outputs else self.inputs
+        indexes = self.model.output_indexes if outputs else self.model.input_indexes
+        operands = (self.model.operands[index] for index in indexes)
+        return [
+            recast(values[tensor.index], operand.type.dtype).reshape(operand.dimensions)
+            for tensor, operand in zip(tensors, operands, strict=True)
+        ]
+
+    def execute(self, prepared: PreparedModel, values: Mapping[int, Array]) -> dict[int, Array]:
+        """Runs on the device, from TFLite values to TFLite values."""
+        results = prepared.execute(self.carry(values))
+        return {
+            tensor.index: recast(result, tensor.dtype).reshape(tensor.shape or ())
+            for tensor, result in zip(self.outputs, results, strict=True)
+        }
+
+
+def convert(model: TfliteModel, operators: Sequence[Operator], version: Version) -> Converted:
+    """One HAL model for `operators`, in the forms meant for `version`. Raises Unmappable."""
+    target = Target(model, version)
+    origins: list[int] = []
+    try:
+        for op in operators:
+            _lower(target, op)
+            origins += [op.index] * (len(target.builder.operations) - len(origins))
+        outputs = [index for index in model.given_by(operators) if index in target.values]
+        result = target.builder.finish(*(target.values[index] for index in outputs))
+    except InvalidParameter as error:
+        reason = _HAL_PLACE.sub(r"the HAL's \1", str(error)).removeprefix(f"{error.code}: ")
+        causes = (cause for cause, words in _CAUSES.items() if words.search(reason))
+        raise Unmappable(next(causes, Cause.OPTION), reason) from None
+    return Converted(
+        result,
+        [model.tensors[index] for index in target.inputs],
+        [model.tensors[index] for index in outputs],
+        origins,
+        target.builder.version,
+        _HAL_PLACE.sub(r"\1", target.builder.version_reason),
+    )
+
+
+def unconvertible(model: TfliteModel, version: Version) -> dict[int, Fallback]:
+    """The operations that no device of `version` can run, by index."""
+    fallbacks = {}
+    for op in model.live:
+        try:
+            converted = convert(model, [op], version)
+            needs = f"{converted.feature} needs HAL {converted.version}"
+            require(converted.version <= version, Cause.VERSION, needs)
+            require(converted.inputs, Cause.OPTION, "it has no input but constants and state")
+        except Unmappable as error:
+            fallbacks[op.index] = Fallback(op.index, op.name, error.cause, str(error))
+    return fallbacks
+
+
+def _lower(target: Target, op: Operator) -> None:
+    _check_plain(target, op)
+    site = Site(target, op)
+    try:
+        results = MAPPINGS[op.name](site)
+    except (ValueError, IndexError, TypeError, ZeroDivisionError) as error:
+        # Mappings count on what LiteRT checks, and it puts some checks off until it runs.
+        raise Unmappable(Cause.OPTION, f"its operands are malformed: {error}") from None
+    values = [results] if isinstance(results, Value) else results
+    require(len(values) == len(op.outputs), Cause.OPTION, f"it has {len(op.outputs)} outputs")
+    for position, (value, tensor) in enumerate(zip(values, site.outputs, strict=True)):
+        place = f"output {position}"
+        if value is None:
+            unread = not target.model.readers[tensor.index]
+            require(unread, Cause.OPTION, f"{place} is used, and the HAL form does not give it")
+            continue
+        spec = site.out(position)
+        require(
+            (value.type, value.scale, value.zero_point) == (spec.type, spec.scale, spec.zero_point),
+            Cause.TYPE,
+            f"the HAL form cannot give {place} its type, scale and zero point",
+        )
+        require(
+            value.shape == (tensor.shape or (1,)),
+            Cause.SHAPE,
+            f"{place} has shape {describe_shape(tensor.shape)}, "
+            f"but the HAL form gives {describe_shape(value.shape)}",
+        )
+        target.values[tensor.index] = value
+
+
+def _check_plain(target: Target, op: Operator) -> None:
+    """What holds for every mapping."""
+    model = target.model
+    require(op.name != "CUSTOM", Cause.NO_HAL_FORM, f"it is the custom operation {op.custom_name}")
+    for side, indexes in (("input", op.inputs), ("output", op.outputs)):
+        for position, index in enumerate(indexes):
+            if index >= 0 and (fault := model.tensors[index].unreadable):
+                cause = Cause.TYPE if op.name in MAPPINGS else Cause.NO_HAL_FORM
+                raise Unmappable(cause, f"{side} {position} {fault}")
+    if op.name not in MAPPINGS:
+        later = OperationType.__members__.get(op.name)
+        if later is not None and later.since > target.version:
+            raise Unmappable(Cause.VERSION, f"{op.name} needs HAL {later.since}")
+        raise Unmappable(Cause.NO_HAL_FORM, f"the HAL has no form of {op.name}")
+    require(op.index not in model.rejected, Cause.OPTION, model.rejected.get(op.index, ""))
+    require(op.outputs, Cause.OPTION, "it has no output")
+    require(not model.shares_state(op), Cause.OPTION, "its state is also used elsewhere")
+    fixed = all(model.tensors[index].shape is not None for index in (*op.reads, *op.outputs))
+    require(fixed, Cause.SHAPE, "its shapes depend on values that only a run supplies")

@@ -1,0 +1,122 @@
+"""Some operations of a model as a .tflite file of their own, for LiteRT to run."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from nnhal.client.tflite.graph import Operator, TfliteModel
+from nnhal.client.tflite.litert import Kernels, Mode, run_litert
+from nnhal.client.tflite.reader import integers
+from nnhal.client.tflite.writer import TfliteWriter
+from nnhal.common.model import Array
+
+
+class Excerpt(TfliteWriter):
+    """`operators` with their constants, folded ones too. Tensors keep the model's indexes.
+
+    With `dense_as_convolution`, a quantized FULLY_CONNECTED is left to LiteRT's CONV_2D, which
+    rounds twice as the HAL's FULLY_CONNECTED does. LiteRT's own rounds once.
+    """
+
+    def __init__(
+        self,
+        model: TfliteModel,
+        operators: Sequence[Operator],
+        outputs: Sequence[int],
+        dense_as_convolution: bool = False,
+    ) -> None:
+        super().__init__()
+        self.inputs, self.outputs = model.needed_by(operators), tuple(outputs)
+        self._model = model
+        self._numbers = {-1: -1}
+        for op in operators:
+            if dense_as_convolution and is_quantized_dense(model, op):
+                self._add_as_convolution(op)
+            else:
+                self._add(op)
+        if any(op.calls_subgraphs for op in operators):
+            self._called = [self._subgraph(graph) for graph in model.file.subgraphs[1:]]
+        self._content = self.finish(self._renumber(self.inputs), self._renumber(outputs))
+
+    def run(
+        self,
+        values: Mapping[int, Array],
+        choices: Sequence[Kernels] = tuple(Kernels),
+        mode: Mode = "run",
+    ) -> dict[int, Any]:
+        """The outputs by index, given `values` that hold the inputs. Raises LiteRtError."""
+        inputs = {self._numbers[index]: values[index] for index in self.inputs if index in values}
+        wanted = self._renumber(self.outputs)
+        results, _ = run_litert(self._model, self._content, inputs, wanted, choices, mode)
+        return {index: results[self._numbers[index]] for index in self.outputs}
+
+    def _renumber(self, indexes: Sequence[int]) -> list[int]:
+        for tensor in (self._model.tensors[i] for i in indexes if i not in self._numbers):
+            table = self._copy_tensor(tensor.table, tensor.data)
+            if tensor.shape is not None and tensor.shape != integers(table.shape):
+                table.shape, table.shapeSignature = list(tensor.shape), None
+            self._numbers[tensor.index] = len(self._tensors)
+            self._tensors.append(table)
+        return [self._numbers[index] for index in indexes]
+
+    def _copy_tensor(self, original: Any, data: Array | None = None) -> Any:
+        table = copy(original)
+        if data is None and table.buffer:
+            data = self._model.file.buffers[table.buffer].data
+        table.buffer = self._buffer(data)
+        return table
+
+    def _copy_operator(self, original: Any) -> Any:
+        table = copy(original)
+        table.opcodeIndex = self._code(self._model.file.operatorCodes[table.opcodeIndex])
+        return table
+
+    def _add(self, op: Operator) -> None:
+        table = self._copy_operator(op.table)
+        table.inputs, table.outputs = self._renumber(op.inputs), self._renumber(op.outputs)
+        table.intermediates = self._renumber(integers(table.intermediates))
+        self._operators.append(table)
+
+    def _subgraph(self, original: Any) -> Any:
+        graph = copy(original)
+        graph.tensors = [self._copy_tensor(table) for table in graph.tensors or ()]
+        graph.operators = [self._copy_operator(table) for table in graph.operators or ()]
+        return graph
+
+    def _add_as_convolution(self, op: Operator) -> None:
+        x, weights, output = (self._model.tensors[i] for i in (*op.inputs[:2], op.outputs[0]))
+        units, depth = weights.shape or ()
+        rows = x.size // depth
+
+        def reshape(source: int, target: int) -> None:
+            shape = self.constant(np.array(self._tensors[target].shape, np.int32))
+            self.operator("RESHAPE", [source, shape], [target])
+
+        image = self.tensor((rows, 1, 1, depth), x.dtype, *x.quantization)
+        sums = self.tensor((rows, 1, 1, units), output.dtype, *output.quantization)
+        filter = self.tensor((units, 1, 1, depth), x.dtype, weights.scales, weights.zero_points[0])
+        bias = self._model.tensors[op.reads[2]].data if len(op.reads) > 2 else None
+        offsets = np.zeros(units, np.int32) if bias is None else bias.ravel()
+        scales = [x.scales[0] * scale for scale in weights.scales]
+        for source, target in zip(self._renumber(op.inputs[:2]), (image, filter), strict=True):
+            reshape(source, target)
+        self.operator(
+            "CONV_2D",
+            [image, filter, self.constant(offsets, scales)],
+            [sums],
+            strideW=1,
+            strideH=1,
+            fusedActivationFunction=op.options.get("fusedActivationFunction", 0),
+        )
+        reshape(sums, *self._renumber(op.outputs))
+
+
+def is_quantized_dense(model: TfliteModel, op: Operator) -> bool:
+    """Whether `op` is a FULLY_CONNECTED that LiteRT's quantized CONV_2D can stand in for."""
+    if op.name != "FULLY_CONNECTED":
+        return False
+    x, weights = (model.tensors[index] for index in op.inputs[:2])
+    # Its int8 convolution takes the filter's zero point to be 0.
+    return x.is_quantized and (x.dtype == np.uint8 or not any(weights.zero_points))

@@ -1,0 +1,110 @@
+"""A model as a conformance suite, with one case for each operation."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from nnhal.client.cases import Case
+from nnhal.client.tflite.convert import unconvertible
+from nnhal.client.tflite.fallback import Cause, Fallback
+from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
+from nnhal.client.tflite.inputs import is_signal
+from nnhal.client.tflite.isolation import has_nan, isolate, rerun
+from nnhal.client.tflite.oracle import Trace, trace
+from nnhal.common.enums import Version
+from nnhal.common.model import Array
+from nnhal.server.versions import installed_versions, require_version
+
+# Where the bias is among an operation's inputs. An integer one need not have a scale.
+_BIASES = {
+    "CONV_2D": 2,
+    "DEPTHWISE_CONV_2D": 2,
+    "FULLY_CONNECTED": 2,
+    "TRANSPOSE_CONV": 3,
+    "LSTM": 3,
+}
+
+
+def export_cases(
+    model: TfliteModel,
+    version: Version | str | None = None,
+    inputs: Sequence[Any] | None = None,
+    *,
+    seed: int = 0,
+    ramp: bool = False,
+    synthetic_weights: bool = False,
+) -> Iterator[Case | Fallback]:
+    """For each operation that is not folded, its case, or the Fallback that says why it has none.
+
+    A case has the operation's HAL form at `version`, by default the newest; the values that it
+    reads when LiteRT runs the model, on inputs as for `parity`; and LiteRT's result.
+    `synthetic_weights` replaces its weights and those values with random ones of the same mean
+    and deviation. Raises BadInput.
+    """
+    chosen = require_version(version) if version else max(installed_versions())
+    fallbacks = unconvertible(model, chosen)
+    if len(fallbacks) == len(model.live):
+        yield from fallbacks.values()
+        return
+    known = trace(model, inputs, seed, ramp)
+    stem = re.sub(r"[^A-Za-z0-9]+", "_", PurePath(model.name).stem).strip("_")[:100] or "model"
+    for op in model.live:
+        if op.index in fallbacks:
+            yield fallbacks[op.index]
+        elif any(known.values[i].shape != model.tensors[i].shape for i in model.needed_by([op])):
+            yield Fallback(op.index, op.name, Cause.SHAPE, "its shapes are not the declared ones")
+        else:
+            source = _synthetic(model, op, known, seed) if synthetic_weights else (model, known)
+            alone = isolate(source[0], op, chosen, source[1])
+            if any(has_nan(alone.values[index]) for index in op.outputs):
+                yield Fallback(op.index, op.name, Cause.OPTION, "LiteRT's result for it is NaN")
+            else:
+                yield alone.case(f"{stem}_{op.index:03}_{op.name}")
+
+
+def _synthetic(
+    model: TfliteModel, op: Operator, known: Trace, seed: int
+) -> tuple[TfliteModel, Trace]:
+    """Activations are replaced too, since a layer's weights follow from its input and output."""
+    rng = np.random.default_rng([seed, op.index])
+    constants, inputs = [], {}
+    for position, index in enumerate(op.inputs):
+        tensor = model.tensors[index]
+        if index < 0 or tensor.is_variable:
+            continue
+        values = known.values[index] if tensor.data is None else tensor.data
+        if _is_learnt(op, position, tensor):
+            values = _resembling(values, rng)
+        if tensor.data is None:
+            inputs[index] = values
+        else:
+            constants.append(tensor.holding(values))
+    changed = model.with_tensors(constants)
+    return changed, rerun(changed, op, inputs, known)
+
+
+def _is_learnt(op: Operator, position: int, tensor: Tensor) -> bool:
+    """Whether an input holds weights or signals, not axes, sizes or indexes."""
+    is_table = (op.name, position) in (
+        ("GATHER", 0),
+        ("EMBEDDING_LOOKUP", 1),
+        ("HASHTABLE_LOOKUP", 2),
+    )
+    return is_signal(tensor) or is_table or _BIASES.get(op.name) == position
+
+
+def _resembling(values: Array, rng: np.random.Generator) -> Array:
+    finite = values[np.isfinite(values)].astype(np.float64)
+    if finite.size < 2:
+        return values
+    drawn = rng.normal(finite.mean(), finite.std(), values.shape)
+    if values.dtype.kind == "f":
+        # A sign that never changes may matter, as under a square root.
+        one_sign = finite.min() >= 0 or finite.max() <= 0
+        drawn = np.copysign(drawn, finite.mean()) if one_sign else drawn
+    else:
+        drawn = drawn.round().clip(finite.min(), finite.max())
+    return drawn.astype(values.dtype)

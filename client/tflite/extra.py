@@ -1,0 +1,25 @@
+"""The libraries of the `tflite` extra, which are imported only when they are used."""
+
+import importlib
+from typing import Any
+
+from nnhal.common.errors import BadInput
+
+_PACKAGES = {"PIL": "Pillow", "ai_edge_litert": "ai-edge-litert"}
+
+
+def need(module: str) -> Any:
+    """The module of that name. Raises BadInput if it is not installed."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise BadInput(
+            f"{_PACKAGES.get(package, package)} cannot be imported ({error}); "
+            "install the tflite extra: pip install 'nnhal[tflite]'"
+        ) from None
+
+
+def schema() -> Any:
+    """The generated classes of the .tflite format."""
+    return need("ai_edge_litert.schema_py_generated")

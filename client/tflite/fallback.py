@@ -1,0 +1,50 @@
+"""Why an operation stays in LiteRT."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from nnhal.common.errors import NnhalError
+
+
+class Cause(StrEnum):
+    """The kind of thing that keeps an operation off the device."""
+
+    NO_HAL_FORM = "no HAL form"
+    VERSION = "HAL version"
+    TYPE = "type"
+    RANK = "rank"
+    OPTION = "option"
+    SHAPE = "shape"
+    DECLINED = "device refused"
+    NOT_PREPARED = "device failed to prepare"
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """Operation number `index` of the main subgraph, whose TFLite name is `op`, runs in LiteRT."""
+
+    index: int
+    op: str
+    cause: Cause
+    reason: str
+
+    def to_json(self) -> dict[str, object]:
+        cause, reason = self.cause.name.lower(), f"{self.cause}: {self.reason}"
+        return {"index": self.index, "op": self.op, "cause": cause, "reason": reason}
+
+
+class NotFullyDelegated(NnhalError):
+    """The whole model had to run on the device, and some of it cannot."""
+
+
+class Unmappable(Exception):
+    """The HAL cannot say what an operation means."""
+
+    def __init__(self, cause: Cause, reason: str) -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
+def require(holds: object, cause: Cause, reason: str) -> None:
+    if not holds:
+        raise Unmappable(cause, reason)

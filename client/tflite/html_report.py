@@ -1,0 +1,131 @@
+"""The page that `parity --html` writes. It stands alone: no script, font or image is fetched."""
+
+import html
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+from nnhal.client.tflite.findings import Check, ParityReport
+from nnhal.client.tflite.text_report import (
+    fallback_lines,
+    oracle_line,
+    output_line,
+    plan_summary,
+    spans,
+    verdict_line,
+)
+from nnhal.common.console import printable
+
+_WIDTH, _LEFT, _TOP, _BOTTOM, _HEIGHT = 960, 64, 12, 270, 310
+# The plot's range, in powers of ten of an operation's bound.
+_LOWEST, _HIGHEST = -3, 3
+_STYLE = """
+:root { color-scheme: light dark; --good: #2f7ab8; --bad: #d1342b; --drift: #c77d00; }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem;
+  overflow-wrap: anywhere; }
+h1 { font-size: 1.4rem; } h2 { font-size: 1.1rem; margin-top: 2rem; }
+.verdict { padding: .6rem .8rem; border-left: 5px solid var(--good); background: #8881; }
+.verdict.failed { border-color: var(--bad); }
+table { border-collapse: collapse; width: 100%; font-size: 14px; }
+th, td { text-align: left; vertical-align: top; padding: .25rem .6rem;
+  border-bottom: 1px solid #8884; }
+th, td:not(:last-child) { white-space: nowrap; } .wide { overflow-x: auto; }
+tr.failed { color: var(--bad); } tr:target { background: #8883; }
+svg { width: 100%; height: auto; } svg text { fill: currentColor; font-size: 12px; }
+rect.passed { fill: var(--good); } rect.failed { fill: var(--bad); } rect.skipped { fill: #888; }
+circle { fill: var(--drift); } line { stroke: #8884; } line.bound { stroke: currentColor; }
+"""
+
+
+def _text(value: object) -> str:
+    return html.escape(printable(str(value)))
+
+
+def parity_html(report: ParityReport) -> str:
+    title = _text(f"Parity of {report.plan.model.name}")
+    facts = list(plan_summary(report.plan))
+    if report.kernels:
+        non_finite = report.first_non_finite
+        facts.append(oracle_line(report.kernels))
+        facts.append(f"first non-finite value: {non_finite.describe() if non_finite else 'none'}")
+    verdict = "passed" if report.passed else "failed"
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
+        f'<p class="verdict {verdict}">{_text(verdict_line(report))}</p>',
+        _list(facts),
+    ]
+    if report.operations:
+        parts += [
+            "<h2>Error by layer</h2><p>Each bar is the largest error of one operation on LiteRT's "
+            "own inputs, as a multiple of its bound: above the line, it is wrong. Each dot is its "
+            "error on what the device computed since the partition began, which is not judged.</p>",
+            *_plot(report.operations, report.plan.operations),
+            "<h2>Partitions</h2>",
+            *_table(
+                ("partition", "operations"),
+                (
+                    (f"partition{n}", (n, spans(op.index for op in check.operators)), check)
+                    for n, check in enumerate(report.partitions)
+                ),
+            ),
+            "<h2>Outputs of the whole model</h2>",
+            _list(map(output_line, report.outputs)) if report.outputs else _text(report.error),
+            "<h2>Operations</h2>",
+            *_table(
+                ("index", "operation"),
+                ((f"op{c.index}", (c.index, c.op), c) for c in report.operations),
+            ),
+        ]
+    if report.plan.fallbacks:
+        parts += ["<h2>Fallbacks</h2>", _list(fallback_lines(report.plan.fallbacks))]
+    return "\n".join([*parts, "</html>\n"])
+
+
+def _list(lines: Iterable[str]) -> str:
+    return "<ul>" + "".join(f"<li>{_text(line)}</li>" for line in lines) + "</ul>"
+
+
+def _table(
+    heading: Sequence[str], rows: Iterable[tuple[str, Sequence[object], Check]]
+) -> Iterator[str]:
+    titles = "".join(f"<th>{title}</th>" for title in (*heading, "outcome", "against LiteRT"))
+    yield f'<div class="wide"><table><tr>{titles}</tr>'
+    for anchor, names, check in rows:
+        cells = "".join(f"<td>{_text(c)}</td>" for c in (*names, check.outcome, check.describe()))
+        yield f'<tr id="{anchor}" class="{check.outcome}">{cells}</tr>'
+    yield "</table></div>"
+
+
+def _height_of(ratio: float) -> float:
+    """Where a multiple of the bound lies. No error at all is a stub, to show that it was judged."""
+    power = min(max(math.log10(ratio), _LOWEST), _HIGHEST) if ratio > 0 else _LOWEST
+    return _TOP + (_BOTTOM - 3 - _TOP) * (_HIGHEST - power) / (_HIGHEST - _LOWEST)
+
+
+def _plot(checks: Sequence[Check], count: int) -> Iterator[str]:
+    slot = (_WIDTH - _LEFT) / count
+    yield f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Error by layer">'
+    for power in range(_LOWEST, _HIGHEST + 1):
+        y = _height_of(10.0**power)
+        prefix = {_LOWEST: "&le; ", _HIGHEST: "&ge; "}.get(power, "")
+        label, kind = (f"{prefix}{10.0**power:g}&times;", "grid") if power else ("bound", "bound")
+        yield f'<line class="{kind}" x1="{_LEFT}" x2="{_WIDTH}" y1="{y:.1f}" y2="{y:.1f}"/>'
+        yield f'<text x="{_LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">{label}</text>'
+    for index in range(0, count, math.ceil(count / 24)):
+        x = _LEFT + (index + 0.5) * slot
+        yield f'<text x="{x:.1f}" y="{_BOTTOM + 16}" text-anchor="middle">{index}</text>'
+    yield f'<text x="{_WIDTH / 2}" y="{_HEIGHT - 4}" text-anchor="middle">operation index</text>'
+    width = min(0.8 * slot, 48)
+    for check in checks:
+        x = _LEFT + (check.index + 0.5) * slot
+        y = _height_of(check.worst.ratio if check.worst else math.inf if check.error else 0)
+        tip = _text(f"{check.index} ({check.op}): {check.describe()}")
+        yield (
+            f'<a href="#op{check.index}"><rect class="{check.outcome}" x="{x - width / 2:.2f}" '
+            f'y="{y:.1f}" width="{width:.2f}" height="{_BOTTOM - y:.1f}"><title>{tip}</title>'
+            "</rect></a>"
+        )
+        if drift := max((each.ratio for each in check.drift), default=0):
+            yield f'<circle cx="{x:.2f}" cy="{_height_of(drift):.1f}" r="3"/>'
+    yield "</svg>"

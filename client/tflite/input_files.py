@@ -1,0 +1,141 @@
+"""Reading inputs from .npy, .npz and image files, and labels from text."""
+
+import io
+import os
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from nnhal.client.tflite.carrier import recast
+from nnhal.client.tflite.extra import need
+from nnhal.client.tflite.graph import Tensor, TfliteModel
+from nnhal.client.tflite.inputs import describe_tensor, fit_input, require_count
+from nnhal.common.errors import BadFile, BadInput
+from nnhal.common.files import read_bytes, read_text
+from nnhal.common.model import Array
+from nnhal.common.quantization import quantize
+
+HALF_RANGE = 127.5
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_NUMBERED_LABEL = re.compile(r"(\d+)(?:\s*[:,]\s*|\s+)(.+)")
+_BAD_ARRAY = (ValueError, OSError, EOFError, MemoryError, SyntaxError, TokenError, zlib.error)
+
+
+def read_inputs(
+    model: TfliteModel,
+    paths: Sequence[str | os.PathLike[str]],
+    mean: float | None = None,
+    std: float | None = None,
+) -> list[Array]:
+    """An array for each input of `model`, from files in the order of its inputs. Raises BadInput.
+
+    An .npz file may hold several, by the inputs' names or in order. An image is resized; its
+    pixels become (pixel - mean) / std for a float input, where both default to 127.5. A quantized
+    input takes the pixels as they are, unless either is given.
+    """
+    if std == 0 or not np.isfinite([mean or 0, std or 1]).all():
+        raise BadInput("the mean and std must be finite, and std must not be 0")
+    found = [(path, *entry) for path in map(Path, paths) for entry in _contents(path)]
+    require_count(model, len(found))
+    names, keys = [tensor.name for tensor in model.inputs], [key for _, key, _ in found]
+    if sorted(keys) == sorted(names) and len(set(names)) == len(names):
+        found = [found[keys.index(name)] for name in names]
+    elif len(found) > 1 and (stray := [k for k in keys if k and not re.fullmatch(r"arr_\d+", k)]):
+        wrong = next((key for key in stray if key not in names), stray[0])
+        raise BadFile(
+            f"{found[keys.index(wrong)][0]}: has an array named {wrong!r}; name each after one of "
+            f"the inputs ({', '.join(names)}), or name none"
+        )
+    arrays = []
+    for position, (path, _, item) in enumerate(found):
+        try:
+            if not isinstance(item, np.ndarray):
+                item = _from_image(item, model.inputs[position], mean, std)
+            arrays.append(fit_input(model, position, item))
+        except BadInput as error:
+            raise BadFile(f"{path}: {error}") from None
+    return arrays
+
+
+def _contents(path: Path) -> list[tuple[str, Any]]:
+    """The arrays or the image in a file, each with any name."""
+    content = read_bytes(path)
+    if not content.startswith((b"\x93NUMPY", b"PK")) and path.suffix not in (".npy", ".npz"):
+        return [("", _image(content, path))]
+    try:
+        loaded = np.load(io.BytesIO(content), allow_pickle=False)
+        entries = [("", loaded)] if isinstance(loaded, np.ndarray) else list(loaded.items())
+        if not all(isinstance(array, np.ndarray) for _, array in entries):
+            raise ValueError("it holds files that are not arrays")
+    except (*_BAD_ARRAY, zipfile.BadZipFile) as error:
+        cause = "it holds no plain array" if "pickle" in str(error) else error
+        raise BadFile(f"{path}: not a readable .npy or .npz file: {cause}") from None
+    return entries
+
+
+def _image(content: bytes, path: Path) -> Any:
+    pillow = need("PIL.Image")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            image = pillow.open(io.BytesIO(content))
+            image.load()
+            return need("PIL.ImageOps").exif_transpose(image)
+    except pillow.UnidentifiedImageError:
+        raise BadFile(f"{path}: not a .npy file, an .npz file or an image") from None
+    except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
+        raise BadFile(f"{path}: the image cannot be read: {error}") from None
+
+
+def _layout(tensor: Tensor) -> tuple[int, int, int, bool]:
+    """The height, width and channels that an input takes, and whether the channels come first."""
+    match tensor.shape:
+        case (_, height, width, channels) if channels in _MODES:
+            return height, width, channels, False
+        case (_, channels, height, width) if channels in _MODES:
+            return height, width, channels, True
+        case (1, height, width) | (height, width) if min(height, width) > 1:
+            return height, width, 1, False
+        case (height, width, channels) if channels in _MODES and min(height, width) > 1:
+            return height, width, channels, False
+    raise BadInput(
+        f"is an image, but the input does not have an image's shape: {describe_tensor(tensor)}"
+    )
+
+
+def _from_image(image: Any, tensor: Tensor, mean: float | None, std: float | None) -> Array:
+    height, width, channels, planar = _layout(tensor)
+    pillow = need("PIL.Image")
+    if image.mode.startswith("I;16"):  # Pillow would clip these to 255 rather than scale them.
+        image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode == "P":
+        image = image.convert("RGBA")
+    image = image.convert(_MODES[channels]).resize((width, height), pillow.Resampling.BILINEAR)
+    pixels = np.asarray(image).reshape(height, width, channels)
+    pixels = pixels.transpose(2, 0, 1) if planar else pixels
+    shape = tensor.shape or ()
+    pixels = np.broadcast_to(pixels, shape) if len(shape) == 4 else pixels.reshape(shape)
+    as_they_are = tensor.dtype.kind != "f" and mean is None and std is None
+    if as_they_are and not (tensor.is_quantized and tensor.dtype.itemsize > 1):
+        return recast(pixels, tensor.dtype if tensor.dtype.kind in "iu" else np.uint8)
+    real = (pixels - float(HALF_RANGE if mean is None else mean)) / (std or HALF_RANGE)
+    if tensor.dtype.kind not in "iu":
+        return np.asarray(real)
+    return quantize(real, *tensor.quantization, tensor.dtype)
+
+
+def read_labels(path: Path) -> dict[int, str]:
+    """Class names by number, from a name a line, or from lines such as "3 cat". Raises BadFile."""
+    lines = [line.strip() for line in read_text(path).rstrip().split("\n")]
+    if not any(lines):
+        raise BadFile(f"{path}: holds no labels")
+    numbered = [_NUMBERED_LABEL.fullmatch(line) for line in lines if line]
+    if all(numbered):
+        return {int(match[1]): match[2] for match in numbered if match}
+    return dict(enumerate(lines))

@@ -1,0 +1,130 @@
+"""Running a flatbuffer in LiteRT, in a process of its own and under a time limit."""
+
+import atexit
+import multiprocessing
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from pathlib import Path
+from typing import Any, Literal
+
+from nnhal.client.tflite.graph import TfliteModel
+from nnhal.common.errors import BadInput
+from nnhal.common.model import Array
+
+Mode = Literal["run", "trace", "shapes"]
+_START_SECONDS = 120
+
+
+class Kernels(Enum):
+    """LiteRT's kernel sets, most trusted first, each with the name of its resolver."""
+
+    REFERENCE = "BUILTIN_REF"
+    DEFAULT = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    XNNPACK = "BUILTIN"
+
+
+class LiteRtError(BadInput):
+    """LiteRT did not run a model. `cause` is the message without the model's name."""
+
+    def __init__(self, model: TfliteModel, cause: str) -> None:
+        super().__init__(f"{model.name}: {cause}")
+        self.cause = cause
+
+
+class LiteRtFailure(LiteRtError):
+    """LiteRT refused the model or its inputs, or crashed."""
+
+
+class LiteRtTimeout(LiteRtError):
+    """LiteRT did not finish in time, and was stopped."""
+
+
+class _Worker:
+    """One process for all models. It starts when needed, and again after it was lost."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        atexit.register(self._stop)
+
+    def ask(self, job: tuple[Any, ...], timeout: float) -> tuple[bool, Any]:
+        """Whether the job succeeded, and its result or error. Raises TimeoutError."""
+        with self._lock:
+            try:
+                if self._process is None or self._process.poll() is not None:
+                    self._start()
+                self._pipe.send(job)
+                return self._reply(timeout)
+            except (EOFError, ConnectionError):
+                return False, f"its process ended with status {self._stop(patience=1)}"
+            except BaseException:  # A late reply must not answer the next job.
+                self._stop()
+                raise
+
+    def _reply(self, timeout: float) -> tuple[bool, Any]:
+        if not self._pipe.poll(timeout):
+            raise TimeoutError
+        succeeded, result = self._pipe.recv()
+        return succeeded, result
+
+    def _start(self) -> None:
+        self._stop()
+        self._pipe, theirs = multiprocessing.Pipe()
+        with theirs:
+            script = Path(__file__).with_name("worker.py")
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", script, str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+            )
+        self._reply(_START_SECONDS)
+
+    def _stop(self, patience: float = 0) -> int | None:
+        process, self._process = self._process, None
+        if process is None:
+            return None
+        with process, self._pipe:
+            try:
+                return process.wait(patience)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                return process.wait()
+
+
+_WORKER = _Worker()
+
+
+def run_litert(
+    model: TfliteModel,
+    content: bytes,
+    inputs: Mapping[int, Array],
+    wanted: Sequence[int],
+    choices: Sequence[Kernels] = tuple(Kernels),
+    mode: Mode = "run",
+) -> tuple[dict[int, Any], Kernels]:
+    """The `wanted` tensors of `content`, from the first of `choices` that can run it.
+
+    `content` is `model` or a part of it. "trace" keeps every tensor, and "shapes" gives only
+    shapes. Raises LiteRtError.
+    """
+    causes = []
+    for kernels in choices:
+        job = (content, kernels.value, dict(inputs), list(wanted), mode)
+        try:
+            succeeded, result = _WORKER.ask(job, model.litert_timeout)
+        except TimeoutError:
+            raise LiteRtTimeout(
+                model,
+                f"LiteRT timed out after {model.litert_timeout:g} s; the model may never end on "
+                "this input, or may need a longer --litert-timeout",
+            ) from None
+        if succeeded:
+            return result, kernels
+        causes.append(" ".join(result.split()))
+    # The reference set lacks some operations, so the next one's complaint is the more telling.
+    raise LiteRtFailure(model, f"LiteRT cannot run it: {causes[:2][-1]}")

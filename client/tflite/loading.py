@@ -1,0 +1,211 @@
+"""Loading a model: fixing its input shapes, working out every other shape, folding constants."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from nnhal.client.tflite.excerpt import Excerpt
+from nnhal.client.tflite.graph import DEFAULT_LITERT_TIMEOUT, Operator, Tensor, TfliteModel
+from nnhal.client.tflite.litert import Kernels, LiteRtFailure
+from nnhal.client.tflite.reader import read_model
+from nnhal.common.errors import BadInput
+from nnhal.common.files import read_bytes
+from nnhal.common.inference import MAX_OPERAND_BYTES
+from nnhal.common.tensor import describe_shape
+
+_RANDOM = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
+_MEASURING = ("SHAPE", "RANK")
+_NEVER_FIXED = ("WHERE", "UNIQUE")
+_LONGEST_TIMEOUT = 86400
+# The inputs whose values decide the shape of an operation's output.
+_SHAPING_GROUPS = {
+    (0,): "FILL SPLIT TRANSPOSE_CONV CONV_3D_TRANSPOSE WHERE UNIQUE RANDOM_UNIFORM "
+    "RANDOM_STANDARD_NORMAL",
+    (1,): "RESHAPE PAD PADV2 MIRROR_PAD TILE TRANSPOSE EXPAND_DIMS BROADCAST_TO TOPK_V2 ONE_HOT "
+    "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR ARG_MAX ARG_MIN MEAN SUM REDUCE_ALL REDUCE_ANY "
+    "REDUCE_MAX REDUCE_MIN REDUCE_PROD SPARSE_TO_DENSE SEGMENT_SUM RFFT2D DILATE MULTINOMIAL",
+    (2,): "SCATTER_ND NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 EMBEDDING_LOOKUP_SPARSE "
+    "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM",
+    (1, 2): "SLICE SPLIT_V SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND",
+    (1, 2, 3): "STRIDED_SLICE",
+    (0, 1, 2): "RANGE",
+}
+_SHAPING = {name: at for at, names in _SHAPING_GROUPS.items() for name in names.split()}
+
+
+def load_model(
+    source: str | os.PathLike[str] | bytes,
+    input_shapes: Mapping[int | str, Sequence[int]] | None = None,
+    litert_timeout: float = DEFAULT_LITERT_TIMEOUT,
+) -> TfliteModel:
+    """Reads a .tflite file, or its bytes. Raises BadInput.
+
+    `input_shapes` has new shapes for inputs, by position or name. `litert_timeout` bounds each
+    run of the model, or of a part of it, in LiteRT, in seconds.
+    """
+    if not 0 < litert_timeout <= _LONGEST_TIMEOUT:
+        raise BadInput(f"the LiteRT timeout is {litert_timeout}, must be in (0, 86400] seconds")
+    if isinstance(source, bytes):
+        model = read_model(source, "model")
+    else:
+        model = read_model(read_bytes(Path(source)), os.fspath(source))
+    resized = [_resized(model, key, tuple(shape)) for key, shape in (input_shapes or {}).items()]
+    resized = [t for t in resized if t.shape != model.tensors[t.index].shape]
+    model = replace(model.with_tensors(resized), litert_timeout=litert_timeout)
+    return _Resolver(model, bool(resized)).resolve()
+
+
+def input_position(model: TfliteModel, key: int | str) -> int:
+    """The position of the input that has this name or position. Raises BadInput."""
+    names = [tensor.name for tensor in model.inputs]
+    for known in (names, list(map(str, range(len(names))))):
+        if str(key) in known:
+            return known.index(str(key))
+    raise BadInput(f"{model.name} has no input {key!r}; it has {', '.join(names) or 'none'}")
+
+
+def _resized(model: TfliteModel, key: int | str, shape: tuple[int, ...]) -> Tensor:
+    position = input_position(model, key)
+    tensor = model.inputs[position]
+    # Files from before signatures do not say which extents are free, so LiteRT decides.
+    free = tensor.signature or (-1,) * len(tensor.shape or ())
+    place = f"{model.name}: input {position} cannot have shape {list(shape)}"
+    if len(shape) != len(free) or any(f not in (-1, e) for f, e in zip(free, shape, strict=True)):
+        wanted = tuple(None if e < 0 else e for e in tensor.signature or tensor.shape or ())
+        raise BadInput(f"{place}; the model declares {describe_shape(wanted)}")
+    if min(shape, default=1) < 1 or math.prod(shape) * tensor.dtype.itemsize > MAX_OPERAND_BYTES:
+        raise BadInput(f"{place}; it must have from 1 to {MAX_OPERAND_BYTES} bytes")
+    return replace(tensor, shape=shape)
+
+
+class _Resolver:
+    """Settles operations in waves, since a shape may need a constant that needs a shape.
+
+    Where a shape depends on values, the declared one is presumed if it looks fixed. Nothing is
+    folded from a presumed shape, and a run checks it before it reaches a device.
+    """
+
+    def __init__(self, model: TfliteModel, resized: bool) -> None:
+        self._tensors = list(model.tensors)
+        self._model = replace(model, tensors=self._tensors)
+        self._resized = resized
+        self._pending = {op.index: op for op in model.operators}
+        self._unsettled = set(model.producers)
+        self._presumed: set[int] = set()
+        self._folded: set[int] = set()
+        self._unfoldable: set[int] = set()
+        self._rejected: dict[int, str] = {}
+
+    def resolve(self) -> TfliteModel:
+        while before := len(self._pending):
+            self._in_wave(self._foldable, self._fold, self._unfolded)
+            self._in_wave(self._measurable, self._measure, self._unmeasured)
+            for op in [op for op in self._pending.values() if self._reads_fixed_shape(op)]:
+                shape = self._tensors[op.reads[0]].shape or ()
+                output = self._tensors[op.outputs[0]]
+                value = np.array(shape if op.name == "SHAPE" else len(shape), output.dtype)
+                self._settle(op, [output.holding(value)])
+            if len(self._pending) == before:
+                self._presume(next(iter(self._pending.values())))
+        return replace(self._model, folded=frozenset(self._folded), rejected=self._rejected)
+
+    def _in_wave(
+        self,
+        admits: Callable[[Operator, set[int]], bool],
+        settle: Callable[[list[Operator]], None],
+        failed: Callable[[Operator, LiteRtFailure], None],
+    ) -> None:
+        """Settles all that `admits` lets in at once; if LiteRT objects, one at a time."""
+        wave: list[Operator] = []
+        coming: set[int] = set()
+        for op in self._pending.values():
+            if not op.calls_subgraphs and not self._model.shares_state(op) and admits(op, coming):
+                wave.append(op)
+                coming.update(op.outputs)
+        try:
+            if wave:
+                settle(wave)
+        except LiteRtFailure:
+            for op in wave:
+                try:
+                    if admits(op, set()):
+                        settle([op])
+                except LiteRtFailure as error:
+                    failed(op, error)
+
+    def _foldable(self, op: Operator, coming: set[int]) -> bool:
+        if op.name in (*_RANDOM, "CUSTOM") or op.index in self._unfoldable or not op.outputs:
+            return False
+        plain = not any(self._tensors[index].unreadable for index in op.outputs)
+        return plain and all(i in coming or self._tensors[i].data is not None for i in op.reads)
+
+    def _fold(self, wave: list[Operator]) -> None:
+        values = Excerpt(self._model, wave, [i for op in wave for i in op.outputs]).run({})
+        for op in wave:
+            self._settle(op, [self._tensors[i].holding(values[i]) for i in op.outputs])
+
+    def _unfolded(self, op: Operator, error: LiteRtFailure) -> None:
+        self._unfoldable.add(op.index)
+
+    def _has_shape(self, index: int) -> bool:
+        return index not in self._unsettled and self._tensors[index].shape is not None
+
+    def _reads_fixed_shape(self, op: Operator) -> bool:
+        if op.name not in _MEASURING or len(op.reads) != 1 or len(op.outputs) != 1:
+            return False
+        fixed = self._has_shape(op.reads[0]) and op.reads[0] not in self._presumed
+        return fixed and self._tensors[op.outputs[0]].dtype.kind == "i"
+
+    def _measurable(self, op: Operator, coming: set[int]) -> bool:
+        shaping = [op.inputs[at] for at in _SHAPING.get(op.name, ()) if at < len(op.inputs)]
+        return (
+            op.name not in _MEASURING
+            and all(index < 0 or self._tensors[index].is_constant for index in shaping)
+            and all(index in coming or self._has_shape(index) for index in op.reads)
+        )
+
+    def _measure(self, wave: list[Operator]) -> None:
+        excerpt = Excerpt(self._model, wave, [i for op in wave for i in op.outputs])
+        # A kernel may put off resizing its output until it runs.
+        inputs = [self._tensors[index] for index in excerpt.inputs if self._resized]
+        zeros = {t.index: np.zeros(t.shape or (), t.dtype) for t in inputs}
+        shapes = excerpt.run(zeros, (Kernels.DEFAULT, Kernels.XNNPACK), "shapes")
+        for op in wave:
+            self._settle(op, [replace(self._tensors[i], shape=shapes[i]) for i in op.outputs])
+
+    def _unmeasured(self, op: Operator, error: LiteRtFailure) -> None:
+        if self._resized and op.name != "CUSTOM" and self._presumed.isdisjoint(op.reads):
+            place = f"{self._model.name}: {op} does not take these input shapes"
+            raise BadInput(f"{place}: {error.cause}")
+        self._rejected[op.index] = error.cause
+        self._presume(op)
+
+    def _presume(self, op: Operator) -> None:
+        plausible = op.name not in _NEVER_FIXED and all(map(self._has_shape, op.reads))
+        # A free extent that passes through such an operation is usually the batch.
+        as_declared = not self._resized and op.name not in _SHAPING
+        outputs = [self._tensors[index] for index in op.outputs]
+        self._presumed.update(op.outputs)
+        self._settle(
+            op,
+            [
+                t
+                if plausible and (as_declared or -1 not in t.signature)
+                else replace(t, shape=None)
+                for t in outputs
+            ],
+        )
+
+    def _settle(self, op: Operator, outputs: Sequence[Tensor]) -> None:
+        del self._pending[op.index]
+        self._unsettled.difference_update(op.outputs)
+        if not self._presumed.isdisjoint(op.reads):
+            self._presumed.update(op.outputs)
+        for tensor in outputs:
+            self._tensors[tensor.index] = tensor
+            if tensor.is_constant:
+                self._folded.add(op.index)

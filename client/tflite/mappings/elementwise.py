@@ -1,0 +1,164 @@
+"""Arithmetic, activations, comparisons and conversions."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from nnhal.client.builder import Value
+from nnhal.client.tflite.fallback import Cause, require
+from nnhal.client.tflite.site import Mapper, Site
+from nnhal.common.quantization import as_float32
+
+# LiteRT rounds quantized values to multiples of this before it compares them.
+_COMPARISON_GRID = 1 / 256
+
+
+def direct(s: Site, name: str | None = None, **options: Any) -> Value:
+    """The HAL operation of the same name on the same inputs."""
+    inputs = [s.value(position) for position in range(s.count)]
+    result: Value = s.hal.operation(name or s.name, *inputs, out=s.out(), **options)
+    return result
+
+
+def on_real_values(s: Site, name: str | None = None, **options: Any) -> Value:
+    """`direct`, with DEQUANTIZE before it and QUANTIZE after it if the tensors are quantized."""
+    inputs = [s.real(position) for position in range(s.count)]
+    return s.stored(s.hal.operation(name or s.name, *inputs, **options))
+
+
+def add_or_sub(s: Site) -> Value:
+    return direct(s, activation=s.activation())
+
+
+def mul(s: Site) -> Value:
+    x, y, output = (t.quantization[0] for t in (s.tensor(0), s.tensor(1), s.outputs[0]))
+    # In every version, a quantized MUL must scale its products down.
+    scales_up = s.outputs[0].is_quantized and output <= max(x * y, as_float32(x * y))
+    return (on_real_values if scales_up else direct)(s, activation=s.activation())
+
+
+def div(s: Site) -> Value:
+    kind = s.tensor(0).dtype
+    require(kind.kind == "f", Cause.TYPE, f"the HAL has no division of {kind} that rounds alike")
+    return direct(s, activation=s.activation())
+
+
+def add_n(s: Site) -> Value:
+    require(s.count > 1, Cause.OPTION, "it has fewer than two inputs")
+    return functools.reduce(s.hal.add, map(s.value, range(s.count)))
+
+
+def square(s: Site) -> Value:
+    x = s.real(0)
+    return s.stored(s.hal.mul(x, x))
+
+
+def squared_difference(s: Site) -> Value:
+    difference = s.hal.sub(s.real(0), s.real(1))
+    return s.stored(s.hal.mul(difference, difference))
+
+
+def require_same_quantization(s: Site, *positions: int) -> None:
+    fault = "its tensors differ in scale or zero point, which LiteRT ignores and the HAL does not"
+    require(not s.rescales(*positions), Cause.TYPE, fault)
+
+
+def extreme(s: Site) -> Value:
+    require_same_quantization(s, 0, 1)
+    return direct(s)
+
+
+def relu(s: Site) -> Value:
+    name = "RELU1" if s.name == "RELU_N1_TO_1" else s.name
+    return on_real_values(s, name) if s.rescales(0) else direct(s, name)
+
+
+def relu_0_to_1(s: Site) -> Value:
+    return s.stored(s.hal.relu1(s.hal.relu(s.real(0))))
+
+
+def leaky_relu(s: Site) -> Value:
+    return s.stored(s.hal.prelu(s.real(0), [s.option("alpha")]))
+
+
+def hard_swish(s: Site) -> Value:
+    x = s.real(0)
+    gate = s.hal.mul(s.hal.add(x, [3.0], activation="relu6"), [1 / 6])
+    return s.stored(s.hal.mul(x, gate))
+
+
+def squash(s: Site) -> Value:
+    """The HAL fixes the output's quantization, and LiteRT does so only for some types."""
+    output = s.outputs[0]
+    if output.is_quantized:
+        scale, zero_point = output.quantization
+        steps_above_lowest = zero_point - np.iinfo(output.dtype).min
+        if (scale, steps_above_lowest) != ((1 / 128, 128) if s.name == "TANH" else (1 / 256, 0)):
+            return on_real_values(s)
+    return direct(s)
+
+
+def comparison(s: Site) -> Value:
+    x, y = s.tensor(0).quantization, s.tensor(1).quantization
+    fault = "LiteRT rounds these quantized values before it compares them, and the HAL does not"
+    require(x == y and x[0] >= _COMPARISON_GRID, Cause.TYPE, fault)
+    return direct(s)
+
+
+def select(s: Site) -> Value:
+    require_same_quantization(s, 1, 2)
+    shape = s.outputs[0].shape or (1,)
+
+    def full(position: int) -> Value:
+        data = s.tensor(position).data
+        # SELECT's condition lines up with the first axis, not the last.
+        if data is None or (s.name == "SELECT" and position == 0):
+            return s.value(position)
+        return s.like(position, np.broadcast_to(data, shape))
+
+    return s.hal.select(full(0), full(1), full(2), out=s.out())
+
+
+def cast(s: Site) -> Value:
+    x, output = s.tensor(0), s.outputs[0]
+    s.require_unshifted(x)
+    narrows = output.dtype.itemsize == 1 and output.dtype.kind in "iu" and x.dtype != output.dtype
+    require(not narrows, Cause.TYPE, f"out of {output.dtype}'s range, only the HAL saturates")
+    return direct(s)
+
+
+def quantize(s: Site) -> Value:
+    x, output = s.value(0), s.out()
+    if (x.type, x.scale, x.zero_point) == (output.type, output.scale, output.zero_point):
+        return s.hal.reshape(x, s.shape(0) or (1,))  # The carriers are the same: a copy will do.
+    return s.hal.quantize(s.real(0), out=output)
+
+
+def dequantize(s: Site) -> Value:
+    return direct(s, "CAST" if s.tensor(0).dtype.kind == "f" else "DEQUANTIZE")
+
+
+_COMPARISONS = ("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
+MAPPINGS: dict[str, Mapper] = {
+    **dict.fromkeys(("ADD", "SUB"), add_or_sub),
+    **dict.fromkeys(("ABS", "EXP", "LOG", "RSQRT", "SIN", "SQRT"), on_real_values),
+    **dict.fromkeys(("FLOOR", "NEG", "POW", "PRELU"), direct),
+    **dict.fromkeys(("LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR"), direct),
+    **dict.fromkeys(("LOGISTIC", "TANH"), squash),
+    **dict.fromkeys(("MAXIMUM", "MINIMUM"), extreme),
+    **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1"), relu),
+    **dict.fromkeys(("SELECT", "SELECT_V2"), select),
+    **dict.fromkeys(_COMPARISONS, comparison),
+    "ADD_N": add_n,
+    "CAST": cast,
+    "DEQUANTIZE": dequantize,
+    "DIV": div,
+    "HARD_SWISH": hard_swish,
+    "LEAKY_RELU": leaky_relu,
+    "MUL": mul,
+    "QUANTIZE": quantize,
+    "RELU_0_TO_1": relu_0_to_1,
+    "SQUARE": square,
+    "SQUARED_DIFFERENCE": squared_difference,
+}

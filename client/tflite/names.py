@@ -1,0 +1,36 @@
+"""The names behind the numbers of the .tflite format."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from nnhal.client.tflite.extra import schema
+
+_NUMERIC = "FLOAT16 FLOAT32 FLOAT64 INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BOOL"
+DTYPES: dict[str, np.dtype[Any]] = {
+    **{name: np.dtype(name.lower()) for name in (*_NUMERIC.split(), "COMPLEX64", "COMPLEX128")},
+    "STRING": np.dtype("S"),
+}
+_REDUCERS = ("MEAN", "SUM", *(f"REDUCE_{how}" for how in ("ALL", "ANY", "MAX", "MIN", "PROD")))
+# Any other operation's table has the operation's own name.
+_TABLES = {
+    **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"), "Pool2D"),
+    **dict.fromkeys(_REDUCERS, "Reducer"),
+    "L2_NORMALIZATION": "L2Norm",
+    "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
+}
+
+
+@functools.cache
+def enum_names(enum: str) -> dict[int, str]:
+    """The members of one of the schema's enums, by number."""
+    members = vars(getattr(schema(), enum)).items()
+    return {number: name for name, number in members if not name.startswith("_")}
+
+
+@functools.cache
+def options_table(operation: str) -> str | None:
+    """The name of the table that holds an operation's options, if it has one."""
+    wanted = f"{_TABLES.get(operation, operation)}Options".replace("_", "").lower()
+    return next((n for n in enum_names("BuiltinOptions").values() if n.lower() == wanted), None)

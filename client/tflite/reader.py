@@ -1,0 +1,171 @@
+"""From the bytes of a .tflite file to a model, with every index checked."""
+
+import math
+import struct
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nnhal.client.tflite.extra import schema
+from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
+from nnhal.client.tflite.names import enum_names, options_table
+from nnhal.common.errors import BadFile
+from nnhal.common.inference import MAX_OPERAND_BYTES
+from nnhal.common.model import decode
+
+IDENTIFIER = b"TFL3"
+_SCHEMA_VERSION = 3
+
+
+class _Damaged(Exception):
+    pass
+
+
+def read_model(content: bytes, name: str) -> TfliteModel:
+    """The model as the file declares it. Raises BadFile."""
+    if content[4:8] != IDENTIFIER:
+        fact = "it lacks the identifier TFL3" if content else "the file is empty"
+        raise BadFile(f"{name}: not a TFLite model: {fact}")
+    unpack = schema().ModelT.InitFromPackedBuf
+    try:
+        try:
+            file = unpack(content, 0)
+        except (struct.error, ValueError, TypeError, IndexError, OverflowError):
+            raise _Damaged("a table or a buffer lies outside the file") from None
+        return _model(file, content, name)
+    except _Damaged as error:
+        raise BadFile(f"{name}: truncated or damaged TFLite model: {error}") from None
+
+
+def integers(vector: Any) -> tuple[int, ...]:
+    """A vector of the file, which is None if it was left out."""
+    return () if vector is None else tuple(map(int, vector))
+
+
+def _text(name: bytes | None) -> str:
+    return (name or b"").decode(errors="replace")
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise _Damaged(fault)
+
+
+def _model(file: Any, content: bytes, name: str) -> TfliteModel:
+    _require(file.version == _SCHEMA_VERSION, f"its schema version is {file.version}, must be 3")
+    _require(file.subgraphs, "it has no subgraph")
+    file.buffers = file.buffers or [schema().BufferT()]
+    _inline_appended_data(file, content)
+    for graph in file.subgraphs:
+        _check_indexes(file, graph)
+    main = file.subgraphs[0]
+    tensors = [_tensor(file, *entry) for entry in enumerate(main.tensors or ())]
+    operators = [_operator(file, *entry) for entry in enumerate(main.operators or ())]
+    # Some writers list constants among the inputs.
+    inputs = tuple(dict.fromkeys(i for i in integers(main.inputs) if not tensors[i].is_constant))
+    for index in inputs:
+        tensors[index] = replace(tensors[index], is_variable=False)
+    written = {*inputs, *(index for op in operators for index in op.outputs)}
+    for tensor in tensors:
+        if tensor.index not in written and not tensor.size and not tensor.is_opaque:
+            tensors[tensor.index] = tensor.holding(np.zeros(tensor.shape or (), tensor.dtype))
+    outputs = integers(main.outputs)
+    _check_order(tensors, operators, inputs, outputs)
+    return TfliteModel(name, tensors, operators, inputs, outputs, content, file)
+
+
+def _inline_appended_data(file: Any, content: bytes) -> None:
+    """Large models keep their buffers after the flatbuffer, at offsets from the file's start."""
+
+    def appended(offset: int, size: int) -> Any:
+        _require(offset + size <= len(content), "a buffer lies outside the file")
+        return np.frombuffer(content, np.uint8, size, offset)
+
+    for buffer in file.buffers:
+        if buffer.offset > 1:
+            buffer.data = appended(buffer.offset, buffer.size)
+    for op in (op for graph in file.subgraphs for op in graph.operators or ()):
+        if op.largeCustomOptionsOffset > 1:
+            op.customOptions = appended(op.largeCustomOptionsOffset, op.largeCustomOptionsSize)
+            op.largeCustomOptionsOffset = op.largeCustomOptionsSize = 0
+
+
+def _check_indexes(file: Any, graph: Any) -> None:
+    count = len(graph.tensors or ())
+    used = [*integers(graph.inputs), *integers(graph.outputs)]
+    for number, op in enumerate(graph.operators or ()):
+        known = op.opcodeIndex < len(file.operatorCodes or ())
+        _require(known, f"operation {number} has no operator code")
+        used += [i for i in integers(op.inputs) if i != -1]
+        used += [*integers(op.outputs), *integers(op.intermediates)]
+    for index in used:
+        _require(0 <= index < count, f"tensor {index} is used, but there are {count} tensors")
+    for index, tensor in enumerate(graph.tensors or ()):
+        _require(tensor.buffer < len(file.buffers), f"tensor {index} has no buffer {tensor.buffer}")
+
+
+def _check_order(
+    tensors: Sequence[Tensor],
+    operators: Sequence[Operator],
+    inputs: Sequence[int],
+    outputs: Sequence[int],
+) -> None:
+    ready = {*inputs, *(t.index for t in tensors if t.is_constant or t.is_variable)}
+    for op in operators:
+        for index in op.reads:
+            _require(index in ready, f"{op} reads tensor {index}, which nothing earlier writes")
+        for index in op.outputs:
+            _require(index not in ready, f"{op} writes tensor {index}, which has a value already")
+            ready.add(index)
+    _require(outputs, "it has no output")
+    for index in outputs:
+        _require(index in ready, f"tensor {index} is an output, but nothing writes it")
+
+
+def _tensor(file: Any, index: int, table: Any) -> Tensor:
+    shape = integers(table.shape)
+    plausible = min(shape, default=0) >= 0 and math.prod(e or 1 for e in shape) <= MAX_OPERAND_BYTES
+    _require(plausible and len(shape) <= 32, f"tensor {index} has shape {list(shape[:33])}")
+    quantization = table.quantization or schema().QuantizationParametersT()
+    scales = () if quantization.scale is None else tuple(map(float, quantization.scale))
+    stored = file.buffers[table.buffer].data if table.buffer else None
+    external = getattr(table, "externalBuffer", 0)
+    tensor = Tensor(
+        index,
+        _text(table.name),
+        enum_names("TensorType").get(table.type, f"type {table.type}"),
+        shape,
+        integers(table.shapeSignature),
+        scales,
+        integers(quantization.zeroPoint) or (0,) * len(scales),
+        quantization.quantizedDimension,
+        is_constant=bool(external) or (stored is not None and len(stored) > 0),
+        is_variable=table.isVariable,
+        table=table,
+    )
+    special = {
+        "is sparse": table.sparsity,
+        "is stored outside the file": external,
+        "has blockwise or custom quantization": quantization.detailsType,
+        f"is {tensor.type_name}": tensor.is_opaque or tensor.dtype.kind == "S",
+    }
+    if unreadable := next((what for what, applies in special.items() if applies), None):
+        return replace(tensor, unreadable=unreadable)
+    if stored is None or not tensor.is_constant:
+        return tensor
+    fault = f"tensor {index} has {len(stored)} bytes, but its shape needs {tensor.nbytes}"
+    _require(len(stored) >= tensor.nbytes, fault)
+    return tensor.holding(decode(stored[: tensor.nbytes].data, tensor.dtype, shape))
+
+
+def _operator(file: Any, index: int, table: Any) -> Operator:
+    code = file.operatorCodes[table.opcodeIndex]
+    number = max(code.builtinCode, code.deprecatedBuiltinCode)
+    name = enum_names("BuiltinOperator").get(number, f"BUILTIN_{number}")
+    # LiteRT ignores a table of the wrong kind.
+    own = enum_names("BuiltinOptions").get(table.builtinOptionsType) == options_table(name)
+    options = vars(table.builtinOptions) if own and table.builtinOptions else {}
+    inputs, outputs = integers(table.inputs), integers(table.outputs)
+    return Operator(index, name, inputs, outputs, options, _text(code.customCode), table)

@@ -1,0 +1,160 @@
+"""What a mapping works with: one TFLite operation, and the builder that its HAL form goes into."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnhal.client.builder import ModelBuilder, Spec, Value
+from nnhal.client.tflite.carrier import CARRIED, carrier_of, is_shifted, recast
+from nnhal.client.tflite.fallback import Cause, Unmappable, require
+from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
+from nnhal.client.tflite.names import enum_names
+from nnhal.common.enums import FusedActivationFunc, Version
+from nnhal.common.model import Array, Shape
+
+# An output that the HAL form lacks is None, which is allowed if nothing reads it.
+Mapper = Callable[["Site"], Value | Sequence[Value | None]]
+
+
+class Target:
+    """A HAL model in the making, with the operand of each TFLite tensor that it has so far."""
+
+    def __init__(self, model: TfliteModel, version: Version) -> None:
+        self.model, self.version = model, version
+        self.builder = ModelBuilder()
+        self.values: dict[int, Value] = {}
+        self.inputs: list[int] = []
+
+
+class Site:
+    """One operation. Inputs are named by their TFLite position. Any call may raise Unmappable."""
+
+    def __init__(self, target: Target, op: Operator) -> None:
+        self.hal, self.version, self.name = target.builder, target.version, op.name
+        self._target, self._op = target, op
+        self.outputs = [target.model.tensors[index] for index in op.outputs]
+        self.count = len(op.inputs)
+
+    def option(self, name: str) -> Any:
+        """An option by the schema's name. LiteRT reads those of a missing table as 0."""
+        return self._op.options.get(name, 0)
+
+    def activation(self, last: int = FusedActivationFunc.RELU6) -> int:
+        """The fused activation. The two formats number them alike, up to `last`."""
+        code = int(self.option("fusedActivationFunction"))
+        name = enum_names("ActivationFunctionType").get(code, code)
+        require(0 <= code <= last, Cause.OPTION, f"the HAL cannot fuse the activation {name}")
+        return code
+
+    def has(self, position: int) -> bool:
+        return position < self.count and self._op.inputs[position] >= 0
+
+    def tensor(self, position: int) -> Tensor:
+        require(self.has(position), Cause.OPTION, f"input {position} is omitted")
+        return self._target.model.tensors[self._op.inputs[position]]
+
+    def shape(self, position: int, rank: int | None = None) -> Shape:
+        """The shape of an input, which must have `rank` if that is given."""
+        shape = self.tensor(position).shape or ()
+        fault = f"input {position} has rank {len(shape)}, must be {rank}"
+        require(rank in (None, len(shape)), Cause.RANK, fault)
+        return shape
+
+    def constant(self, position: int, what: str) -> Array:
+        """The stored values of an input that the HAL form needs in advance."""
+        data = self.tensor(position).data
+        if data is None:
+            raise Unmappable(Cause.OPTION, f"input {position} ({what}) is not a constant")
+        return data
+
+    def integers(self, position: int, what: str) -> list[int]:
+        return [int(number) for number in self.constant(position, what).ravel()]
+
+    def value(self, position: int, shape: Shape | None = None) -> Value:
+        """The operand for an input, reshaped to any `shape`. A scalar has shape [1]."""
+        tensor, target = self.tensor(position), self._target
+        spec = self._carrier(tensor, f"input {position}")
+        if shape is not None and tensor.data is not None:
+            return self.like(position, tensor.data.reshape(shape))
+        if tensor.index not in target.values:
+            if tensor.data is not None:
+                value = self.like(position, tensor.data)
+            elif tensor.is_variable:
+                zero = np.full(tensor.shape or (), tensor.quantization[1], tensor.dtype)
+                value = self.like(position, zero)
+            else:
+                value = self.hal.input(tensor.shape or (1,), **_declaration(spec))
+                target.inputs.append(tensor.index)
+            target.values[tensor.index] = value
+        value = target.values[tensor.index]
+        return value if shape is None else self.shaped(value, shape)
+
+    def like(self, position: int, data: Array) -> Value:
+        """A constant that is stored as that input is."""
+        spec = self._carrier(self.tensor(position), f"input {position}")
+        return self.hal.constant(self.carried(position, data), **_declaration(spec))
+
+    def carried(self, position: int, data: Array) -> Array:
+        """Stored values of that input, as its operand would hold them."""
+        spec = self._carrier(self.tensor(position), f"input {position}")
+        return recast(data, _declaration(spec)["type"].dtype)
+
+    def out(self, position: int = 0) -> Spec:
+        """The type and quantization of an output."""
+        return self._carrier(self.outputs[position], f"output {position}")
+
+    def shaped(self, value: Value, shape: Shape | None = None) -> Value:
+        """`value` in `shape`, by default that of the output."""
+        shape = (self.outputs[0].shape if shape is None else shape) or (1,)
+        return value if value.shape == shape else self.hal.reshape(value, shape)
+
+    def real(self, position: int) -> Value:
+        """An input, dequantized if it is quantized."""
+        tensor = self.tensor(position)
+        if not tensor.is_quantized:
+            return self.value(position)
+        if tensor.data is not None and len(tensor.scales) == 1:
+            return self.hal.constant(tensor.real(tensor.data).astype(np.float32))
+        return self.hal.dequantize(self.value(position))
+
+    def stored(self, value: Value) -> Value:
+        """A real result, quantized if the output is."""
+        return self.hal.quantize(value, out=self.out()) if self.outputs[0].is_quantized else value
+
+    def rescales(self, *positions: int) -> bool:
+        """Whether any of these inputs is quantized otherwise than the output."""
+        output = self.outputs[0]
+        return any(self.tensor(at).quantization != output.quantization for at in positions)
+
+    def require_unshifted(self, tensor: Tensor) -> None:
+        """For an operation that works on stored bytes, not on what they stand for."""
+        fault = "its result depends on the stored int8 values, which this version carries as uint8"
+        require(not is_shifted(tensor, self.version), Cause.TYPE, fault)
+
+    def require_not_hybrid(self, x: int, *weights: int) -> None:
+        kind = self.tensor(x).dtype
+        for position in filter(self.has, weights):
+            other = self.tensor(position).dtype
+            mix = "hybrid weights" if kind.kind == "f" != other.kind else "mixed types"
+            fault = f"{mix}: input {position} is {other}, but input {x} is {kind}"
+            require(other == kind, Cause.TYPE, fault)
+
+    def _carrier(self, tensor: Tensor, place: str) -> Spec:
+        fault = f"{place} is {tensor.type_name}, for which the HAL has no type"
+        require(tensor.type_name in CARRIED, Cause.TYPE, fault)
+        require(tensor.dtype != np.int64 or self._fits_int32(tensor), Cause.TYPE, fault)
+        one_scale = not tensor.is_quantized or len(tensor.scales) == 1
+        require(one_scale, Cause.TYPE, f"{place} has a scale for each channel")
+        require(tensor.size, Cause.SHAPE, f"{place} has no elements")
+        return carrier_of(tensor, self.version)
+
+    def _fits_int32(self, tensor: Tensor) -> bool:
+        if tensor.data is not None:
+            return np.array_equal(tensor.data, tensor.data.astype(np.int32))
+        producer = self._target.model.producers.get(tensor.index)
+        return producer is not None and producer.name in ("ARG_MAX", "ARG_MIN")
+
+
+def _declaration(spec: Spec) -> dict[str, Any]:
+    return {"type": spec.type, "scale": spec.scale, "zero_point": spec.zero_point}

@@ -1,0 +1,195 @@
+"""What the commands print."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.filesize import decimal
+
+from nnhal.client.tflite.explanation import Explanation
+from nnhal.client.tflite.fallback import Fallback
+from nnhal.client.tflite.findings import OutputComparison, ParityReport
+from nnhal.client.tflite.litert import Kernels
+from nnhal.client.tflite.plan import Plan
+
+_MOST_LISTED = 8
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def spans(indexes: Iterable[int]) -> str:
+    """Such as "0-4, 7"."""
+    groups = itertools.groupby(enumerate(indexes), lambda pair: pair[1] - pair[0])
+    runs = [[index for _, index in group] for _, group in groups]
+    parts = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return ", ".join(parts[:_MOST_LISTED]) + ", ..." * (len(parts) > _MOST_LISTED)
+
+
+def _share(share: float) -> str:
+    """Never 0% or 100% for what is only nearly so."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def _table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """Plain columns, so that a row is never wrapped or cut, and can be found with grep."""
+    cells = [[str(cell) for cell in row] for row in (heading, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def plan_summary(plan: Plan) -> Iterator[str]:
+    """How much runs on the device."""
+    yield (
+        f"{plan.delegated} of {counted(plan.operations, 'operation')} on the device (HAL "
+        f"{plan.version}) in {counted(len(plan.partitions), 'partition')}, "
+        f"{_share(plan.work_share)} of the arithmetic; {plan.folded} folded, "
+        f"{len(plan.fallbacks)} in LiteRT"
+    )
+    if plan.model.is_stateful:
+        yield "the model is stateful: its variables start each run from zero, here and in LiteRT"
+
+
+def fallback_lines(fallbacks: Sequence[Fallback], limit: int | None = None) -> Iterator[str]:
+    """A line for each set of operations with one reason. Failures to prepare are never left out."""
+    groups: dict[str, list[Fallback]] = {}
+    for each in fallbacks:
+        whole_partition = each.cause is each.cause.NOT_PREPARED
+        name = "" if whole_partition else f" {each.op}"
+        groups.setdefault(f"{name}: {each.cause}: {each.reason}", []).append(each)
+    left_out = 0
+    for position, (text, group) in enumerate(groups.items()):
+        if limit is None or position < limit or text.startswith(":"):
+            yield f"  {spans(each.index for each in group)}{text}"
+        else:
+            left_out += len(group)
+    if left_out:
+        yield f"  and {left_out} more; hal-client explain lists them all"
+
+
+def brief_plan(plan: Plan) -> Iterator[str]:
+    yield from plan_summary(plan)
+    if plan.fallbacks:
+        yield "fallbacks:"
+        yield from fallback_lines(plan.fallbacks, _MOST_LISTED)
+
+
+def explanation_lines(explanation: Explanation) -> Iterator[str]:
+    plan, numbers = explanation.plan, itertools.count()
+    yield from plan_summary(plan)
+    yield from ("", f"Steps ({decimal(plan.crossing_bytes)} cross to and from the device in a run)")
+    yield from _table(
+        ("where", "count", "bytes in", "bytes out", "operations"),
+        (
+            (
+                f"partition {next(numbers)}" if step.on_device else "LiteRT",
+                len(step.operators),
+                *(f"{size:,}" for size in plan.traffic(step)),
+                spans(op.index for op in step.operators),
+            )
+            for step in plan.steps
+        ),
+    )
+    if plan.fallbacks:
+        yield from ("", "Fallbacks")
+        rows = ((f.index, f.op, f.cause, f.reason) for f in plan.fallbacks)
+        yield from _table(("index", "operation", "cause", "reason"), rows)
+        yield from ("", "Blockers, by what fixing each would gain")
+        yield from _table(
+            ("operation", "count", "arithmetic", "partitions", "crossing bytes", "cause", "reason"),
+            (
+                (
+                    each.op,
+                    len(each.indexes),
+                    _share(each.work_gained),
+                    f"{-each.partitions_saved:+}",
+                    f"{-each.bytes_saved:+,}",
+                    each.cause,
+                    each.reason,
+                )
+                for each in explanation.blockers
+            ),
+        )
+    yield from ("", "By HAL version, on a device that declines nothing")
+    yield from _table(
+        ("HAL", "delegated", "fallbacks", "partitions", "arithmetic", "crossing bytes"),
+        (
+            (
+                each.version,
+                each.delegated,
+                len(each.fallbacks),
+                len(each.partitions),
+                _share(each.work_share),
+                f"{each.crossing_bytes:,}",
+            )
+            for each in explanation.versions
+        ),
+    )
+
+
+def oracle_line(kernels: Kernels) -> str:
+    if kernels is Kernels.REFERENCE:
+        return "oracle: LiteRT's reference kernels"
+    return "oracle: LiteRT's default kernels, because its reference kernels cannot run this model"
+
+
+def parity_lines(report: ParityReport) -> Iterator[str]:
+    yield from brief_plan(report.plan)
+    if report.kernels:
+        yield oracle_line(report.kernels)
+        yield from _checks(report)
+        if report.outputs:
+            yield "outputs of the whole model, not judged:"
+            yield from (f"  {output_line(each)}" for each in report.outputs)
+        non_finite = report.first_non_finite
+        yield f"first non-finite value: {non_finite.describe() if non_finite else 'none'}"
+    yield verdict_line(report)
+
+
+def verdict_line(report: ParityReport) -> str:
+    return "parity passed" if report.passed else f"parity FAILED: {report.failure}"
+
+
+def _checks(report: ParityReport) -> Iterator[str]:
+    odd = [check for check in report.operations if check.outcome != "passed"]
+    failed = sum(check.outcome == "failed" for check in odd)
+    skipped = f", {len(odd) - failed} skipped" * (len(odd) > failed)
+    passed = len(report.operations) - len(odd)
+    yield f"operations in isolation: {passed} passed, {failed} failed{skipped}"
+    odd.sort(key=lambda check: check.outcome)
+    for check in odd[:_MOST_LISTED]:
+        yield f"  {check.outcome} {check.index} ({check.op}): {check.describe()}"
+    if len(odd) > _MOST_LISTED:
+        yield f"  and {len(odd) - _MOST_LISTED} more; --json and --html list them all"
+    if not odd:
+        nearest = max(
+            report.operations, key=lambda c: c.worst.ratio if c.worst else 0, default=None
+        )
+        if nearest and nearest.worst and nearest.worst.error:
+            yield f"  nearest its bound is {nearest.index} ({nearest.op}): {nearest.describe()}"
+    yield (
+        "partitions, each within the larger of the case tolerance and twice the spread between "
+        f"LiteRT's kernel sets on {counted(report.spread_inputs, 'input')}:"
+    )
+    for number, check in enumerate(report.partitions):
+        yield f"  {check.outcome} {number} ({counted(len(check.operators), 'operation')})" + (
+            "" if check.outputs else f": {check.describe()}"
+        )
+        for each in check.outputs:
+            beyond = f"; {each.wrong} of {each.compared} values are beyond it" * bool(each.wrong)
+            bound = f"bound {each.describe_bound()} (spread {each.spread:.3g}){beyond}"
+            yield f"    tensor {each.tensor.index}: {each.describe()}; {bound}"
+
+
+def output_line(output: OutputComparison) -> str:
+    gap = output.difference
+    line = f"{output.tensor.name}: {gap.describe() if gap else output.note}"
+    if output.top_classes is None:
+        return line
+    ours, theirs = (", ".join(map(str, top[:_MOST_LISTED])) for top in output.top_classes)
+    if output.top_agrees:
+        return f"{line}; top class agrees ({ours})"
+    return f"{line}; top class differs ({ours}, LiteRT has {theirs})"
