@@ -1,0 +1,122 @@
+"""A profile, and the driver that it makes of another."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from nnhal.common.driver import (
+    WORST_PERFORMANCE,
+    Capabilities,
+    Driver,
+    Executable,
+    PerformanceInfo,
+)
+from nnhal.common.enums import DeviceType, OperandType
+from nnhal.common.errors import BadFile
+from nnhal.common.model import Array
+from nnhal.common.node import Node
+from nnhal.common.validation import ValidModel
+from nnhal.server.profiles.float16 import Float16Executable
+from nnhal.server.profiles.rules import TensorRules, computes_with
+from nnhal.server.wrappers import DriverWrapper, Runs
+
+
+@dataclass(frozen=True)
+class Latency:
+    """Milliseconds added to a preparation, to an execution, and for each operation executed."""
+
+    prepare_ms: float = 0.0
+    execute_ms: float = 0.0
+    operation_ms: float = 0.0
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What `load_profile` read. Only `apply` is public.
+
+    Operations and types go by name, so those of extensions and later versions need nothing more.
+    """
+
+    source: str
+    digest: str
+    name: str | None
+    type: DeviceType | None
+    operations: frozenset[str] | None
+    except_operations: frozenset[str]
+    tensors: TensorRules
+    per_operation: Mapping[str, TensorRules]
+    extension_names: Mapping[str, str]  # Each "extension:code" that is used, with its key.
+    performance: Mapping[str, PerformanceInfo]
+    relaxed_float16: bool
+    latency: Latency
+
+    def apply(self, driver: Driver) -> Driver:
+        """A driver that declines what this profile or `driver` does, and runs the rest on it.
+
+        Raises BadFile if the profile names something of an extension that `driver` lacks.
+        """
+        offered = {op.code.name for each in driver.extensions for op in each.operations}
+        offered |= {kind.name for each in driver.extensions for kind in each.operand_types}
+        for name, key in self.extension_names.items():
+            if name not in offered:
+                raise BadFile(f"{self.source}: {key} has {name}, which {driver.name} lacks")
+        return _ProfiledDriver(driver, self)
+
+
+class _ProfiledDriver(DriverWrapper):
+    def __init__(self, inner: Driver, profile: Profile) -> None:
+        super().__init__(inner)
+        self._profile = profile
+        self.name = profile.name or inner.name
+        self.type = profile.type or inner.type
+        # Runtimes key their caches on this, so it must change when the device's behaviour does.
+        self.version_string = f"{inner.version_string} profile {profile.digest}"
+        self.capabilities = _capabilities(profile, inner.capabilities)
+
+    def why_unsupported(self, node: Node) -> str | None:
+        profile, name = self._profile, node.type.name
+        if name in profile.except_operations:
+            return f"profile: except_operations has {name}"
+        if profile.operations is not None and name not in profile.operations:
+            return f"profile: operations does not have {name}"
+        if fault := profile.per_operation.get(name, profile.tensors).why_unsupported(node):
+            return f"profile: {fault}"
+        return self.inner.why_unsupported(node)
+
+    def prepare(self, model: ValidModel) -> Executable:
+        latency = self._profile.latency
+        time.sleep(latency.prepare_ms / 1000)
+        rounds = self._profile.relaxed_float16 and model.relaxed
+        executable = Float16Executable(self.inner, model) if rounds else self.inner.prepare(model)
+        seconds = (latency.execute_ms + latency.operation_ms * len(model.nodes)) / 1000
+
+        def run(inputs: Sequence[Array | None]) -> Sequence[Array]:
+            time.sleep(seconds)
+            return executable.run(inputs)
+
+        return Runs(run) if seconds else executable
+
+
+def _capabilities(profile: Profile, own: Capabilities) -> Capabilities:
+    stated, listed = profile.performance, dict(own.operand_performance)
+    rules = [profile.tensors, *profile.per_operation.values()]
+    costs = {
+        kind: stated.get(kind.name) or stated.get("default") or listed[kind]
+        for kind in sorted(OperandType)
+        if kind.name in stated
+        or (kind in listed and (not kind.is_tensor or computes_with(kind.name, rules)))
+    }
+
+    def relaxed(cost: PerformanceInfo | None, kind: OperandType) -> PerformanceInfo | None:
+        if "relaxed" in stated:
+            return stated["relaxed"]
+        if OperandType.TENSOR_FLOAT32 not in costs:
+            return WORST_PERFORMANCE
+        return stated.get(kind.name) or stated.get("default") or cost
+
+    return replace(
+        own,
+        operand_performance=tuple(costs.items()),
+        relaxed_scalar=relaxed(own.relaxed_scalar, OperandType.FLOAT32),
+        relaxed_tensor=relaxed(own.relaxed_tensor, OperandType.TENSOR_FLOAT32),
+    )

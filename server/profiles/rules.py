@@ -1,0 +1,64 @@
+"""Which tensors a profile lets an operation take and give."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from nnhal.common.binding import one_of
+from nnhal.common.node import Node
+from nnhal.common.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The values that the profile's `key` allows, by name."""
+
+    key: str
+    allowed: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.key} allows {one_of(self.allowed) if self.allowed else 'none'}"
+
+
+@dataclass(frozen=True)
+class TensorRules:
+    """None allows everything. `constant_types` adds to `types`, for constants alone."""
+
+    types: Rule | None = None
+    constant_types: Rule | None = None
+    ranks: Rule | None = None
+
+    def why_unsupported(self, node: Node) -> str | None:
+        tensors = {tensor.index: tensor for tensor in node.tensors}
+        for side, params, indexes in (
+            ("input", node.input_params, node.operation.inputs),
+            ("output", node.output_params, node.operation.outputs),
+        ):
+            for position, (param, index) in enumerate(zip(params, indexes, strict=True)):
+                tensor = tensors.get(index)
+                if tensor and (fault := self._type_fault(tensor) or self._rank_fault(tensor)):
+                    return f"{side} {position} ({param.name}) {fault}"
+        return None
+
+    def _type_fault(self, tensor: Tensor) -> str | None:
+        name = tensor.type.name
+        if self.types is None or name in self.types.allowed:
+            return None
+        if self.constant_types is None or name not in self.constant_types.allowed:
+            return f"is {name}, but {self.types}"
+        if tensor.operand.lifetime.is_constant:
+            return None
+        return f"is {name} and not a constant, but only {self.constant_types.key} has that type"
+
+    def _rank_fault(self, tensor: Tensor) -> str | None:
+        if self.ranks is None:
+            return None
+        if tensor.known_shape is None:  # Accepting it would be a promise that a request can break.
+            return f"has no known rank before execution, but {self.ranks}"
+        if str(tensor.rank) not in self.ranks.allowed:
+            return f"has rank {tensor.rank}, but {self.ranks}"
+        return None
+
+
+def computes_with(name: str, rules: Iterable[TensorRules]) -> bool:
+    """Whether any of `rules` lets tensors of this type be more than constants."""
+    return any(each.types is None or name in each.types.allowed for each in rules)
