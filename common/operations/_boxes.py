@@ -4,6 +4,7 @@ import numpy as np
 
 from nnhal.common.model import Array
 from nnhal.common.op import RuleViolation
+from nnhal.common.operations._signed import Q8_SIGNED
 from nnhal.common.signature import (
     F16,
     F32,
@@ -13,6 +14,7 @@ from nnhal.common.signature import (
     Q8,
     Q16,
     V1_2,
+    V1_3,
     Param,
     Types,
     fixed,
@@ -25,6 +27,7 @@ BOX_TYPES = (
     Types(V1_2, T=F32, R=F32, S=FLOAT32),
     Types(V1_2, T=F16, R=F16, S=FLOAT16),
     Types(V1_2, T=Q8, R=Q16, S=FLOAT32),
+    Types(V1_3, T=Q8_SIGNED, R=Q16, S=FLOAT32),
 )
 BATCH_INDEXES = tensor("batch_indexes", I32, rank=1)
 # The size of the original image over that of the feature map.

@@ -1,4 +1,4 @@
-"""The logistic function and tanh in 16-bit fixed point, bit for bit as gemmlowp has them.
+"""The logistic function, tanh and 1 / sqrt in fixed point, bit for bit as gemmlowp has them.
 
 Exact functions would not do: these are off by several units, and a large cell state multiplies
 that past the tolerance. Qm.n is an int16 with m integer and n fraction bits, held in a wider type.
@@ -10,9 +10,9 @@ import math
 import numpy as np
 
 from nnhal.common.model import Array
-from nnhal.common.quantization import rounding_shift
+from nnhal.common.quantization import Multiplier, rounding_shift
 
-_ONE = 2**15 - 1  # The nearest that Q0.15 comes.
+ONE = 2**15 - 1  # The nearest that Q0.15 comes.
 
 
 def clamp(values: Array) -> Array:
@@ -27,21 +27,46 @@ def multiply(a: Array | int, b: Array) -> Array:
 
 def logistic(values: Array) -> Array:
     """From Q3.12 to Q0.15."""
-    return np.asarray(_tables()[0][values + 2**15])
+    return np.asarray(_logistic_table()[values + 2**15])
 
 
-def tanh(values: Array) -> Array:
-    """From Q3.12 to Q0.15."""
-    return np.asarray(_tables()[1][values + 2**15])
+def tanh(values: Array, fraction_bits: int = 12) -> Array:
+    """To Q0.15, from Q3.12 or another format with 9 to 15 fraction bits."""
+    return np.asarray(_tanh_table(fraction_bits)[values + 2**15])
+
+
+def inverse_sqrt(values: Array) -> Multiplier:
+    """1 / sqrt of each int32 value, by five steps of Newton's method in Q3.28. Below 1 it is 1."""
+
+    def times(a: Array | int, b: Array) -> Array:
+        return np.asarray((a * b + 2**30) >> 31)
+
+    # Whole powers of 4 go into the exponent, which leaves a value in [1/4, 1).
+    is_unit = values <= 1
+    values = np.maximum(values, 2)
+    pairs = (29 - np.frexp(values)[1].astype(np.int64)) // 2
+    half = rounding_shift((values << 2 * (pairs + 1)) >> 3, 1)
+    estimate = np.full_like(values, 2**28)
+    for _ in range(5):
+        cube = np.minimum(times(times(estimate, estimate), estimate) << 6, 2**31 - 1)
+        estimate = (times(3 * 2**27, estimate) - times(half, cube)) << 3
+    mantissa = times(_constant(math.sqrt(0.5), 31), estimate) << np.maximum(pairs - 11, 0)
+    return Multiplier(np.where(is_unit, 2**31 - 1, mantissa), np.minimum(pairs - 11, 0))
 
 
 @functools.cache
-def _tables() -> tuple[Array, Array]:
+def _logistic_table() -> Array:
     x = np.arange(-(2**15), 2**15, dtype=np.int64)
     upper = clamp(_two_over_one_plus(_exp_of_minus(np.abs(x), 12)) << 1)
+    return np.select([x > 0, x < 0], [upper, ONE - upper], 2**14)
+
+
+@functools.cache
+def _tanh_table(fraction_bits: int) -> Array:
+    x = np.arange(-(2**15), 2**15, dtype=np.int64)
     # Reading the same bits with one fraction bit fewer doubles the argument.
-    magnitude = clamp((_two_over_one_plus(_exp_of_minus(np.abs(x), 11)) - 2**13) << 2)
-    return np.select([x > 0, x < 0], [upper, _ONE - upper], 2**14), np.sign(x) * magnitude
+    decay = _exp_of_minus(np.abs(x), fraction_bits - 1)
+    return np.asarray(np.sign(x) * clamp((_two_over_one_plus(decay) - 2**13) << 2))
 
 
 def _constant(value: float, fraction_bits: int = 15) -> int:
@@ -64,7 +89,7 @@ def _exp_of_minus(x: Array, fraction_bits: int) -> Array:
 
 def _two_over_one_plus(x: Array) -> Array:
     """2 / (1 + x) in Q2.13 for x in Q0.15, by three steps of Newton's method."""
-    half = rounding_shift(x + _ONE, 1)
+    half = rounding_shift(x + ONE, 1)
     estimate = _constant(48 / 17, 13) + multiply(_constant(-32 / 17, 13), half)
     for _ in range(3):
         estimate = estimate + (multiply(estimate, 2**13 - multiply(half, estimate)) << 2)

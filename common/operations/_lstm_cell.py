@@ -10,6 +10,7 @@ from nnhal.common.enums import RecurrentActivation
 from nnhal.common.model import Array, Shape
 from nnhal.common.op import require, require_shape
 from nnhal.common.operations._recurrent import ACTIVATIONS, GATES, recurrent_activation, sigmoid
+from nnhal.common.operations._sequence import aux_size
 from nnhal.common.signature import Param, scalar, tensor
 
 STATES = ("output_state", "cell_state")
@@ -53,7 +54,7 @@ def layer_norm_params(prefix: str = "") -> list[Param]:
     return _per_gate(prefix + "{}_layer_norm_weights", 1, omittable=True)
 
 
-def _gates(given: Mapping[str, Any], prefix: str) -> tuple[str, ...]:
+def gates_of(given: Mapping[str, Any], prefix: str = "") -> tuple[str, ...]:
     """The gates with weights. Without the input gate's, it is coupled to the forget gate (CIFG)."""
     return GATES if given[f"{prefix}input_to_input_weights"] else GATES[1:]
 
@@ -62,7 +63,17 @@ def check_cell(
     given: Mapping[str, Any], batch: int, input_size: int, prefix: str = ""
 ) -> tuple[int, int, int]:
     """Checks a cell's weights and state, and returns its numbers of gates, units and outputs."""
-    gates = _gates(given, prefix)
+    gates, units, outputs = check_weights(given, input_size, prefix)
+    for name, size in zip(STATES, (outputs, units), strict=True):
+        require_shape(prefix + name, given[prefix + name], (batch, size))
+    return gates, units, outputs
+
+
+def check_weights(
+    given: Mapping[str, Any], input_size: int, prefix: str = ""
+) -> tuple[int, int, int]:
+    """The part of `check_cell` that does not depend on the batch size."""
+    gates = gates_of(given, prefix)
     units = given[f"{prefix}input_to_output_weights"].shape[0]
     outputs = given[f"{prefix}recurrent_to_output_weights"].shape[1]
 
@@ -82,7 +93,7 @@ def check_cell(
                 require(weights is None, name, f"must be omitted, as {cause} is")
 
     check_group("input_to_{}_weights", (units, input_size))
-    check_group("aux_input_to_{}_weights", (units, input_size))
+    check_group("aux_input_to_{}_weights", (units, aux_size(given)))
     check_group("recurrent_to_{}_weights", (units, outputs))
     check_group("{}_gate_bias", (units,))
     check_group("cell_to_{}_weights", (units,), ("input", "forget", "output"))
@@ -93,8 +104,6 @@ def check_cell(
     if given[weights] is None:
         require(given[bias] is None, bias, f"must be omitted, as {weights} is")
         require(outputs == units, weights, f"is omitted, but {units} units feed {outputs} outputs")
-    for name, size in zip(STATES, (outputs, units), strict=True):
-        require_shape(prefix + name, given[prefix + name], (batch, size))
     return len(gates), units, outputs
 
 
@@ -116,7 +125,7 @@ class LstmCell:
 
     @classmethod
     def pack(cls, given: Mapping[str, Any], prefix: str = "") -> "LstmCell":
-        gates = _gates(given, prefix)
+        gates = gates_of(given, prefix)
 
         def by_gate(pattern: str) -> dict[str, Array]:
             tensors = {gate: given.get(prefix + pattern.format(gate)) for gate in gates}

@@ -8,10 +8,11 @@ from nnhal.common.enums import Version
 from nnhal.common.model import Array, Shape
 from nnhal.common.op import Op, require, require_shape
 from nnhal.common.operand_rules import MAX_RANK
+from nnhal.common.operations._signed import SIGNED
 from nnhal.common.signature import F16, F32, I32, Q8, V1_2, Gate, Types, forms, same_as, tensor
 from nnhal.common.tensor import Tensor
 
-NUMERIC_TYPES = (Types(V1_2, T=(F32, F16, I32, Q8)),)
+NUMERIC_TYPES = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
 NONZERO_PAD = Gate(V1_2, "padding with a zeroPoint other than 0", lambda x: x.zero_point != 0)
 
 
@@ -22,8 +23,8 @@ class Movement(Op):
 
 
 def real_types(since: Version) -> tuple[Types, ...]:
-    """float32 and quant8 from `since` on, and float16 from HAL 1.2."""
-    return Types(since, T=(F32, Q8)), Types(V1_2, T=F16)
+    """float32 and quant8 from `since` on, float16 from HAL 1.2, and signed quant8 from 1.3."""
+    return Types(since, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED
 
 
 def integers(param: str, values: Tensor, count: int, minimum: int | None = None) -> list[int]:

@@ -9,6 +9,7 @@ from nnhal.common.model import Array, Shape
 from nnhal.common.op import Op
 from nnhal.common.operations._broadcast import broadcast_shape
 from nnhal.common.operations._byte_tables import every_byte, look_up
+from nnhal.common.operations._signed import as_unsigned, from_unsigned
 from nnhal.common.quantization import round_half_away, saturate
 from nnhal.common.signature import forms, tensor
 from nnhal.common.tensor import Tensor
@@ -29,8 +30,9 @@ def stored_like(x: Tensor, output: Tensor) -> Array:
     if not x.is_quantized or (x.scale, x.zero_point) == (output.scale, output.zero_point):
         return x.data
     # Unlike QUANTIZE, Android rounds here after it has added the zeroPoint.
-    exact = every_byte(x).real.astype(np.float64) / output.scale + output.zero_point
-    return look_up(saturate(round_half_away(exact), output.dtype), x)
+    twin = as_unsigned(output)
+    exact = every_byte(x).real.astype(np.float64) / twin.scale + twin.zero_point
+    return look_up(from_unsigned(saturate(round_half_away(exact), twin.dtype), output), x)
 
 
 class SameShape(Op):

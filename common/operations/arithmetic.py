@@ -5,28 +5,42 @@ from typing import ClassVar
 
 import numpy as np
 
-from nnhal.common.model import Array
-from nnhal.common.op import require
+from nnhal.common.enums import FusedActivationFunc
+from nnhal.common.model import Array, Shape
+from nnhal.common.op import Op, require
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._activation import ACTIVATION, activate, activate_steps
+from nnhal.common.operations._broadcast import broadcast_shape
 from nnhal.common.operations._byte_tables import every_pair, look_up_pair
-from nnhal.common.operations._pointwise import Binary, steps
+from nnhal.common.operations._pointwise import steps
+from nnhal.common.operations._signed import Q8_SIGNED
 from nnhal.common.quantization import Multiplier, as_float32
-from nnhal.common.signature import F16, F32, Q8, V1_0, V1_1, V1_2, Types, forms, tensor
+from nnhal.common.signature import F16, F32, I32, Q8, V1_0, V1_1, V1_2, V1_3, Types, forms, tensor
 from nnhal.common.tensor import Tensor
 
 # Bits of headroom, so that bringing both inputs to one scale loses nothing that matters.
 _HEADROOM = 20
+_SINCE_1_3 = Types(V1_3, T=(Q8_SIGNED, I32))
 
 
-class _Arithmetic(Binary):
-    """`on_reals` is the formula; `in_steps` gives it in whole steps of a quantized output."""
+class _Arithmetic(Op):
+    """The formula is `on_reals`, `on_integers`, and `in_steps` of a quantized output."""
 
     inputs = forms(tensor("x", max_rank=4), tensor("y", max_rank=4), ACTIVATION)
     zero_sized = True
 
     on_reals: ClassVar[Callable[..., Array]]
+    on_integers: ClassVar[np.ufunc]
     in_steps: ClassVar[Callable[..., Array]]
+
+    @staticmethod
+    def shape(x: Tensor, y: Tensor, activation: int) -> Shape:
+        require(
+            x.type is not I32 or activation == FusedActivationFunc.NONE,
+            "activation",
+            f"is {activation}, must be 0 (NONE) on {I32.name}",
+        )
+        return broadcast_shape(x, y)
 
     @classmethod
     def pack(cls, x: Tensor, y: Tensor, activation: int, output: Tensor) -> Array | None:
@@ -36,6 +50,8 @@ class _Arithmetic(Binary):
 
     @classmethod
     def kernel(cls, x: Tensor, y: Tensor, activation: int, packed: Array | None) -> Array:
+        if x.type is I32:
+            return np.asarray(cls.on_integers(x.data, y.data))
         if packed is None:
             return activate(cls.on_reals(x.real, y.real), activation)
         return look_up_pair(packed, x, y)
@@ -62,26 +78,31 @@ def _kept_finite(combine: np.ufunc) -> Callable[[Array, Array], Array]:
 
 
 class Add(_Arithmetic, code=OperationType.ADD):
-    """x + y, broadcast."""
+    """x + y, broadcast. int32 takes no activation, and wraps around."""
 
-    types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16))
-    on_reals = np.add
+    types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), _SINCE_1_3)
+    on_reals = on_integers = np.add
     in_steps = _on_common_scale(np.add)
 
 
 class Sub(_Arithmetic, code=OperationType.SUB):
-    """x - y, broadcast."""
+    """x - y, broadcast. int32 takes no activation, and wraps around."""
 
-    types = (Types(V1_1, T=F32), Types(V1_2, T=(F16, Q8)))
+    types = (Types(V1_1, T=F32), Types(V1_2, T=(F16, Q8)), _SINCE_1_3)
     on_reals = _kept_finite(np.subtract)
+    on_integers = np.subtract
     in_steps = _on_common_scale(np.subtract)
 
 
 class Mul(_Arithmetic, code=OperationType.MUL):
-    """x * y, broadcast. A quantized output's scale must exceed the product of the inputs'."""
+    """x * y, broadcast. int32 takes no activation, and wraps around.
 
-    types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16))
+    A quantized output's scale must exceed the product of the inputs'.
+    """
+
+    types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), _SINCE_1_3)
     on_reals = _kept_finite(np.multiply)
+    on_integers = np.multiply
 
     @staticmethod
     def check(x: Tensor, y: Tensor, output: Tensor) -> None:
@@ -98,7 +119,8 @@ class Mul(_Arithmetic, code=OperationType.MUL):
 
 
 class Div(_Arithmetic, code=OperationType.DIV):
-    """x / y, broadcast."""
+    """x / y, broadcast. int32 takes no activation, rounds down, and gives 0 where y is 0."""
 
-    types = (Types(V1_1, T=F32), Types(V1_2, T=F16))
+    types = (Types(V1_1, T=F32), Types(V1_2, T=F16), Types(V1_3, T=I32))
     on_reals = _kept_finite(np.divide)
+    on_integers = np.floor_divide

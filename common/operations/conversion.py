@@ -6,15 +6,20 @@ from nnhal.common.model import Array
 from nnhal.common.op import require_shape
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._pointwise import SameShape
+from nnhal.common.operations._signed import Q8_SIGNED
 from nnhal.common.signature import (
+    B8,
     F16,
     F32,
     I32,
     Q8,
     Q8_PER_CHANNEL,
     Q8_SYMM,
+    Q16,
+    Q16_SYMM,
     V1_0,
     V1_2,
+    V1_3,
     Types,
     forms,
     tensor,
@@ -34,6 +39,7 @@ class Dequantize(_Conversion, code=OperationType.DEQUANTIZE):
         Types(V1_0, T=Q8, U=F32),
         Types(V1_2, T=Q8, U=F16),
         Types(V1_2, T=(Q8_SYMM, Q8_PER_CHANNEL), U=(F32, F16)),
+        Types(V1_3, T=Q8_SIGNED, U=(F32, F16)),
     )
     zero_sized = True
 
@@ -45,7 +51,7 @@ class Dequantize(_Conversion, code=OperationType.DEQUANTIZE):
 class Quantize(_Conversion, code=OperationType.QUANTIZE):
     """round(x / scale) + zeroPoint, clamped to the output's range. Halves round away from zero."""
 
-    types = (Types(V1_2, T=(F32, F16), U=Q8),)
+    types = (Types(V1_2, T=(F32, F16), U=Q8), Types(V1_3, T=(F32, F16), U=Q8_SIGNED))
     zero_sized = True
 
     @staticmethod
@@ -56,10 +62,14 @@ class Quantize(_Conversion, code=OperationType.QUANTIZE):
 class Cast(_Conversion, code=OperationType.CAST):
     """The stored values of x in the output's type; scale and zeroPoint are ignored on both sides.
 
-    An integer type takes them truncated toward zero, and clamped to its range.
+    An integer type takes them truncated toward zero, and clamped to its range. The types that
+    HAL 1.3 adds are cast only to themselves.
     """
 
-    types = (Types(V1_2, T=(F32, F16, I32, Q8), U=(F32, F16, I32, Q8)),)
+    types = (
+        Types(V1_2, T=(F32, F16, I32, Q8), U=(F32, F16, I32, Q8)),
+        *(Types(V1_3, T=kind, U=kind) for kind in (B8, Q8_SIGNED, Q8_SYMM, Q16, Q16_SYMM)),
+    )
 
     @staticmethod
     def check(x: Tensor, output: Tensor) -> None:

@@ -12,6 +12,7 @@ from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._activation import ACTIVATION
 from nnhal.common.operations._correlate import correlate
 from nnhal.common.operations._layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
+from nnhal.common.operations._signed import Q8_SIGNED
 from nnhal.common.operations._weights import Weights, has_small_output_scale, require_channel_dim
 from nnhal.common.operations._window import (
     AXES,
@@ -32,6 +33,7 @@ from nnhal.common.signature import (
     Q8_PER_CHANNEL,
     V1_0,
     V1_2,
+    V1_3,
     Gate,
     Types,
     either,
@@ -54,8 +56,9 @@ _TYPES = (
     Types(V1_0, T=Q8, W=Q8, B=I32),
     Types(V1_2, T=F16, W=F16, B=F16),
     Types(V1_2, T=Q8, W=Q8_PER_CHANNEL, B=I32),
+    Types(V1_3, T=Q8_SIGNED, W=(Q8_SIGNED, Q8_PER_CHANNEL), B=I32),
 )
-_TYPES_SINCE_1_2 = tuple(Types(V1_2, **row.variables) for row in _TYPES)
+_TYPES_SINCE_1_2 = tuple(Types(max(V1_2, row.since), **row.variables) for row in _TYPES)
 _SMALL_OUTPUT_SCALE = Gate(
     V1_2,
     "an output scale not above input scale * filter scale",

@@ -7,7 +7,8 @@ import numpy as np
 from nnhal.common.model import Array
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._pointwise import Binary, Unary, stored_like
-from nnhal.common.signature import F16, F32, I32, Q8, V1_0, V1_2, Types, forms, tensor
+from nnhal.common.operations._signed import SIGNED
+from nnhal.common.signature import F16, F32, I32, Q8, V1_0, V1_2, V1_3, Types, forms, tensor
 from nnhal.common.tensor import Tensor
 
 _FLOATS = (Types(V1_2, T=(F32, F16)),)
@@ -24,7 +25,7 @@ class Floor(Unary, code=OperationType.FLOOR):
 class Abs(Unary, code=OperationType.ABS):
     """The absolute value of x."""
 
-    types = _FLOATS
+    types = (*_FLOATS, Types(V1_3, T=I32))
     formula = np.abs
 
 
@@ -84,7 +85,7 @@ class Pow(Binary, code=OperationType.POW):
 
 
 class _Extreme(Binary):
-    types = (Types(V1_2, T=(F32, F16, I32, Q8)),)
+    types = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
 
     choose: ClassVar[np.ufunc]
 

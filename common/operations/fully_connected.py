@@ -4,6 +4,7 @@ from nnhal.common.model import Array, Shape
 from nnhal.common.op import Op, require, require_shape
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._activation import ACTIVATION
+from nnhal.common.operations._signed import Q8_SIGNED
 from nnhal.common.operations._weights import Weights, has_small_output_scale
 from nnhal.common.signature import (
     F16,
@@ -12,6 +13,7 @@ from nnhal.common.signature import (
     Q8,
     V1_0,
     V1_2,
+    V1_3,
     Gate,
     Types,
     forms,
@@ -30,7 +32,12 @@ class FullyConnected(Op, code=OperationType.FULLY_CONNECTED):
         tensor("bias", "B", rank=1, quant=product_of("x", "weights")),
         ACTIVATION,
     )
-    types = (Types(V1_0, T=F32, B=F32), Types(V1_0, T=Q8, B=I32), Types(V1_2, T=F16, B=F16))
+    types = (
+        Types(V1_0, T=F32, B=F32),
+        Types(V1_0, T=Q8, B=I32),
+        Types(V1_2, T=F16, B=F16),
+        Types(V1_3, T=Q8_SIGNED, B=I32),
+    )
     gates = (
         Gate(V1_2, "an output scale not above input scale * weights scale", has_small_output_scale),
     )

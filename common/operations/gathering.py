@@ -6,12 +6,15 @@ from nnhal.common.model import Array, Shape
 from nnhal.common.op import Op, RuleViolation, require, require_axis, require_shape
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._movement import NUMERIC_TYPES, Movement, require_rank_limit
+from nnhal.common.operations._signed import Q8_SIGNED
 from nnhal.common.signature import (
+    F16,
     F32,
     I32,
     Q8,
     V1_0,
     V1_2,
+    V1_3,
     Types,
     fixed,
     forms,
@@ -53,7 +56,7 @@ class EmbeddingLookup(Movement, code=OperationType.EMBEDDING_LOOKUP):
     """output[i] = x[lookups[i]], for a table x of rank 2 or more. An index out of range fails."""
 
     inputs = forms(_LOOKUPS, tensor("x"))
-    types = (Types(V1_0, T=F32), Types(V1_2, T=(I32, Q8)))
+    types = (Types(V1_0, T=F32), Types(V1_2, T=(I32, Q8)), Types(V1_3, T=(F16, Q8_SIGNED)))
 
     @staticmethod
     def shape(lookups: Tensor, x: Tensor) -> Shape:

@@ -5,6 +5,7 @@ import numpy as np
 from nnhal.common.model import Array, Shape
 from nnhal.common.op import Op, require
 from nnhal.common.operation_type import OperationType
+from nnhal.common.operations._byte_tables import every_byte
 from nnhal.common.operations._movement import (
     NUMERIC_TYPES,
     Movement,
@@ -12,6 +13,7 @@ from nnhal.common.operations._movement import (
     real_types,
     with_extent,
 )
+from nnhal.common.operations._signed import as_unsigned
 from nnhal.common.quantization import round_half_away, saturate
 from nnhal.common.signature import I32, V1_0, V1_2, Gate, forms, scalar, tensor
 from nnhal.common.tensor import Tensor
@@ -27,7 +29,8 @@ def _any_rescaled(x: list[Tensor], output: Tensor) -> bool:
 
 def _rescaling_table(part: Tensor, output: Tensor) -> Array:
     """What each of the 256 bytes of `part` becomes in `output`."""
-    stored = np.arange(256, dtype=np.uint8).view(part.dtype).astype(np.float32)
+    part = as_unsigned(every_byte(part))
+    stored = part.data.astype(np.float32)
     # float32, in this order, so that near-ties fall as they do on Android.
     ratio = np.float32(part.scale) * (np.float32(1) / np.float32(output.scale))
     # From 256 on every non-zero value saturates; an infinite ratio would make zero a NaN.

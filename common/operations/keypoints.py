@@ -7,7 +7,8 @@ from nnhal.common.op import Op, require, require_shape
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._boxes import coordinates, require_ordered
 from nnhal.common.operations._layout import NCHW, nhwc_shape, to_nhwc
-from nnhal.common.signature import F16, F32, Q8, Q16, V1_2, Types, forms, tensor
+from nnhal.common.operations._signed import Q8_SIGNED
+from nnhal.common.signature import F16, F32, Q8, Q16, V1_2, V1_3, Types, forms, tensor
 from nnhal.common.tensor import Tensor
 
 # How many cells a peak may move along an axis: to the edge of the 3 x 3 that it is fitted to.
@@ -48,7 +49,12 @@ class HeatmapMaxKeypoint(Op, code=OperationType.HEATMAP_MAX_KEYPOINT):
 
     inputs = forms(tensor("x", rank=4), coordinates("boxes"), NCHW)
     outputs = forms(tensor("scores", rank=2), coordinates("keypoints", rank=3))
-    types = (Types(V1_2, T=F32, R=F32), Types(V1_2, T=F16, R=F16), Types(V1_2, T=Q8, R=Q16))
+    types = (
+        Types(V1_2, T=F32, R=F32),
+        Types(V1_2, T=F16, R=F16),
+        Types(V1_2, T=Q8, R=Q16),
+        Types(V1_3, T=Q8_SIGNED, R=Q16),
+    )
 
     @staticmethod
     def shape(x: Tensor, boxes: Tensor, nchw: bool) -> list[Shape]:

@@ -1,5 +1,6 @@
 """Operations that give or take truth values."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from nnhal.common.model import Array, Shape
 from nnhal.common.op import Op, require_shape
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._pointwise import Binary, Unary, numbers, stored_like
+from nnhal.common.operations._signed import SIGNED
 from nnhal.common.signature import B8, F16, F32, I32, Q8, V1_2, Types, forms, tensor
 from nnhal.common.tensor import Tensor
 
@@ -16,7 +18,7 @@ _BOOLS = (Types(V1_2, T=B8),)
 
 class _Predicate(Binary):
     outputs = forms(tensor("output", B8))
-    types = (Types(V1_2, T=(F32, F16, I32, Q8, B8)),)
+    types: ClassVar[Sequence[Types]] = (Types(V1_2, T=(F32, F16, I32, Q8, B8)), SIGNED)
 
     holds: ClassVar[np.ufunc]
 
@@ -89,7 +91,7 @@ class Select(Op, code=OperationType.SELECT):
     """
 
     inputs = forms(tensor("condition", B8), tensor("x"), tensor("y"))
-    types = (Types(V1_2, T=(F32, F16, I32, Q8)),)
+    types = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
 
     @staticmethod
     def shape(condition: Tensor, x: Tensor, y: Tensor) -> Shape:

@@ -19,13 +19,15 @@ from nnhal.common.operations._lstm_cell import (
 )
 from nnhal.common.operations._sequence import (
     AUX_INPUT,
-    BIDIRECTIONAL_OUTPUTS,
     DIRECTIONS,
     MERGE_OUTPUTS,
     TIME_MAJOR,
     batch_size,
+    bidirectional_outputs,
     bidirectional_shapes,
     check_linking,
+    state_shapes,
+    unidirectional_outputs,
     unroll,
     unroll_both,
 )
@@ -89,7 +91,7 @@ class UnidirectionalSequenceLstm(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_
     """LSTM's output at every step of a sequence, starting from the given state.
 
     x is [time, batch, input size] if time_major, else [batch, time, input size]. The output has
-    the same layout.
+    the same layout. The state after the last step may follow it.
     """
 
     inputs = forms(
@@ -100,12 +102,17 @@ class UnidirectionalSequenceLstm(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_
         TIME_MAJOR,
         *layer_norm_params(),
     )
+    outputs = unidirectional_outputs(STATES)
     types = _SEQUENCE_TYPES
 
     @staticmethod
-    def shape(x: Tensor, time_major: bool, **given: Any) -> Shape:
-        _, _, outputs = check_cell(given, batch_size(x, time_major), x.shape[2])
-        return (*x.shape[:2], outputs)
+    def shape(
+        x: Tensor, time_major: bool, cell_state_out: Tensor | None, **given: Any
+    ) -> list[Shape]:
+        batch = batch_size(x, time_major)
+        _, units, outputs = check_cell(given, batch, x.shape[2])
+        shape = (*x.shape[:2], outputs)
+        return [shape, (batch, outputs), (batch, units)] if cell_state_out else [shape]
 
     @staticmethod
     def pack(**given: Any) -> LstmCell:
@@ -113,9 +120,15 @@ class UnidirectionalSequenceLstm(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_
 
     @staticmethod
     def kernel(
-        x: Tensor, output_state: Tensor, cell_state: Tensor, time_major: bool, packed: LstmCell
-    ) -> Array:
-        return unroll(packed, x.real, (output_state, cell_state), time_major)
+        x: Tensor,
+        output_state: Tensor,
+        cell_state: Tensor,
+        time_major: bool,
+        cell_state_out: Tensor | None,
+        packed: LstmCell,
+    ) -> list[Array]:
+        results = unroll(packed, x.real, (output_state, cell_state), time_major)
+        return results if cell_state_out else results[:1]
 
 
 class BidirectionalSequenceLstm(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_LSTM):
@@ -124,7 +137,7 @@ class BidirectionalSequenceLstm(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_LS
     x is [time, batch, input size] if time_major, else [batch, time, input size]. With auxiliary
     weights, both layers read aux_input as well as x; without them, an aux_input replaces x for
     the backward layer. merge_outputs joins both results along the last axis of fw_output, and
-    bw_output is then absent or unused.
+    bw_output is then absent or unused. Each layer's state after its last step may follow.
     """
 
     inputs = forms(
@@ -138,11 +151,13 @@ class BidirectionalSequenceLstm(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_LS
         TIME_MAJOR,
         *(param for way in DIRECTIONS for param in layer_norm_params(way)),
     )
-    outputs = BIDIRECTIONAL_OUTPUTS
+    outputs = bidirectional_outputs(STATES)
     types = _SEQUENCE_TYPES
 
     @staticmethod
-    def shape(bw_output: Tensor | None, **given: Any) -> list[Shape]:
+    def shape(
+        bw_output: Tensor | None, fw_cell_state_out: Tensor | None, **given: Any
+    ) -> list[Shape]:
         batch = batch_size(given["x"], given["time_major"])
         input_sizes = check_linking(given, "aux_input_to_output_weights")
         sizes = [
@@ -152,15 +167,20 @@ class BidirectionalSequenceLstm(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_LS
         shapes = bidirectional_shapes(given, sizes, bw_output)
         if given["merge_outputs"] and bw_output:  # Unused, so any declared shape will do.
             shapes.append(bw_output.shape if bw_output.has_shape else (*shapes[0][:2], sizes[1]))
-        return shapes
+        return shapes + state_shapes(given, STATES) if fw_cell_state_out else shapes
 
     @staticmethod
     def pack(**given: Any) -> list[LstmCell]:
         return [LstmCell.pack(given, way) for way in DIRECTIONS]
 
     @staticmethod
-    def kernel(bw_output: Tensor | None, packed: list[LstmCell], **given: Any) -> list[Array]:
-        outputs = unroll_both(packed, given, STATES)
+    def kernel(
+        bw_output: Tensor | None,
+        fw_cell_state_out: Tensor | None,
+        packed: list[LstmCell],
+        **given: Any,
+    ) -> list[Array]:
+        outputs, states = unroll_both(packed, given, STATES)
         if given["merge_outputs"] and bw_output:
             outputs.append(np.zeros(bw_output.shape, bw_output.dtype))
-        return outputs
+        return outputs + states if fw_cell_state_out else outputs

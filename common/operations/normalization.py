@@ -9,6 +9,7 @@ from nnhal.common.op import Op, require, require_axis
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._layout import NCHW
 from nnhal.common.operations._pointwise import steps
+from nnhal.common.operations._signed import Q8_SIGNED, SIGNED, fixed_or_signed
 from nnhal.common.signature import (
     F16,
     F32,
@@ -17,9 +18,9 @@ from nnhal.common.signature import (
     Q8,
     V1_0,
     V1_2,
+    V1_3,
     Gate,
     Types,
-    fixed,
     forms,
     optional,
     scalar,
@@ -66,8 +67,12 @@ class Softmax(_Exponential, code=OperationType.SOFTMAX):
     """exp(beta * x), normalised to sum to one along `axis`. `beta` is positive."""
 
     inputs = forms(tensor("x", max_rank=4), _BETA, optional(V1_2, _AXIS))
-    outputs = forms(tensor("output", quant=fixed(1 / 256, 0)))
-    types = (Types(V1_0, T=(F32, Q8), S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
+    outputs = forms(tensor("output", quant=fixed_or_signed(1 / 256, 0)))
+    types = (
+        Types(V1_0, T=(F32, Q8), S=FLOAT32),
+        Types(V1_2, T=F16, S=FLOAT16),
+        Types(V1_3, T=Q8_SIGNED, S=FLOAT32),
+    )
     gates = (Gate(V1_2, "a rank other than 2 or 4", lambda x: x.rank not in (2, 4)),)
     zero_sized = True
 
@@ -93,8 +98,8 @@ class L2Normalization(Op, code=OperationType.L2_NORMALIZATION):
     """x divided by its Euclidean norm along `axis`. A slice of zeros stays zero."""
 
     inputs = forms(tensor("x", max_rank=4), optional(V1_2, _AXIS))
-    outputs = forms(tensor("output", quant=fixed(1 / 128, 128)))
-    types = (Types(V1_0, T=F32), Types(V1_2, T=(F16, Q8)))
+    outputs = forms(tensor("output", quant=fixed_or_signed(1 / 128, 128)))
+    types = (Types(V1_0, T=F32), Types(V1_2, T=(F16, Q8)), SIGNED)
     gates = (_RANK_NOT_4,)
 
     @staticmethod

@@ -13,6 +13,7 @@ from nnhal.common.operations._movement import (
     padded_shape,
     real_types,
 )
+from nnhal.common.operations._signed import Q8_SIGNED
 from nnhal.common.signature import (
     F16,
     F32,
@@ -23,6 +24,7 @@ from nnhal.common.signature import (
     Q8,
     V1_1,
     V1_2,
+    V1_3,
     Types,
     forms,
     scalar,
@@ -63,6 +65,7 @@ class PadV2(Movement, code=OperationType.PAD_V2):
         Types(V1_2, T=F32, S=FLOAT32),
         Types(V1_2, T=F16, S=FLOAT16),
         Types(V1_2, T=Q8, S=INT32),
+        Types(V1_3, T=Q8_SIGNED, S=INT32),
     )
 
     @staticmethod

@@ -10,6 +10,7 @@ from nnhal.common.op import Op
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._activation import ACTIVATION, activate, stored_bounds
 from nnhal.common.operations._layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
+from nnhal.common.operations._signed import SIGNED
 from nnhal.common.operations._window import PADDING, STRIDES, Axis, Window
 from nnhal.common.signature import (
     F16,
@@ -75,7 +76,8 @@ def _mean(image: Array, window: Window) -> Array:
         # float32 would lose more than the tolerance over a large window.
         return np.asarray(_reduce(np.add, np.float64(0), image, window) / _counts(window))
     sums, counts = _reduce(np.add, np.int64(0), image, window), _counts(window)
-    return np.asarray(np.sign(sums) * ((np.abs(sums) + counts // 2) // counts))
+    # Halves go up whatever the sign, so that a signed result is the unsigned one less 128.
+    return np.asarray((sums + counts // 2) // counts)
 
 
 def _peak(image: Array, window: Window) -> Array:
@@ -121,14 +123,14 @@ class _Pool(Op):
 class AveragePool2D(_Pool, code=OperationType.AVERAGE_POOL_2D):
     """The mean of each window of each channel. Padding does not count."""
 
-    types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16))
+    types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
     kernel = _kernel(_mean)
 
 
 class MaxPool2D(_Pool, code=OperationType.MAX_POOL_2D):
     """The largest value in each window of each channel. Padding does not count."""
 
-    types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16))
+    types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
     kernel = _kernel(_peak)
 
 

@@ -21,6 +21,7 @@ from nnhal.common.operations._boxes import (
     require_rows,
 )
 from nnhal.common.operations._layout import NCHW, nhwc_shape, stored_shape, to_nhwc
+from nnhal.common.operations._signed import Q8_SIGNED
 from nnhal.common.operations._suppression import (
     best_first,
     drop_overlapping,
@@ -37,6 +38,7 @@ from nnhal.common.signature import (
     Q16,
     Q16_SYMM,
     V1_2,
+    V1_3,
     Types,
     forms,
     same_as,
@@ -88,6 +90,7 @@ class GenerateProposals(Op, code=OperationType.GENERATE_PROPOSALS):
         Types(V1_2, T=F32, A=F32, R=F32, S=FLOAT32),
         Types(V1_2, T=F16, A=F16, R=F16, S=FLOAT16),
         Types(V1_2, T=Q8, A=Q16_SYMM, R=Q16, S=FLOAT32),
+        Types(V1_3, T=Q8_SIGNED, A=Q16_SYMM, R=Q16, S=FLOAT32),
     )
 
     @staticmethod
@@ -160,7 +163,12 @@ class AxisAlignedBboxTransform(Op, code=OperationType.AXIS_ALIGNED_BBOX_TRANSFOR
         coordinates("x"), tensor("deltas", rank=2), BATCH_INDEXES, coordinates("image_sizes")
     )
     outputs = forms(coordinates("output"))
-    types = (Types(V1_2, R=F32, T=F32), Types(V1_2, R=F16, T=F16), Types(V1_2, R=Q16, T=Q8))
+    types = (
+        Types(V1_2, R=F32, T=F32),
+        Types(V1_2, R=F16, T=F16),
+        Types(V1_2, R=Q16, T=Q8),
+        Types(V1_3, R=Q16, T=Q8_SIGNED),
+    )
     zero_sized = True
 
     @staticmethod

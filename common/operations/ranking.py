@@ -8,11 +8,12 @@ import numpy as np
 from nnhal.common.model import Array, Shape
 from nnhal.common.op import Op, require, require_axis
 from nnhal.common.operation_type import OperationType
+from nnhal.common.operations._signed import SIGNED
 from nnhal.common.signature import F16, F32, I32, Q8, V1_2, Types, forms, same_as, scalar, tensor
 from nnhal.common.tensor import Tensor
 
 # Scales are positive, so stored values have the order of the real ones.
-_TYPES = (Types(V1_2, T=(F32, F16, I32, Q8)),)
+_TYPES = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
 
 
 class _Position(Op):

@@ -8,6 +8,7 @@ import numpy as np
 from nnhal.common.model import Array, Shape
 from nnhal.common.op import Op, require
 from nnhal.common.operation_type import OperationType
+from nnhal.common.operations._signed import SIGNED
 from nnhal.common.signature import (
     B8,
     BOOL,
@@ -66,7 +67,7 @@ class Mean(_Reduction, code=OperationType.MEAN):
 
     inputs = forms(*_TENSORS, scalar("keep_dims", default=0))
     outputs = _SAME_QUANTIZATION
-    types = (Types(V1_1, T=(F32, Q8)), Types(V1_2, T=F16))
+    types = (Types(V1_1, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
 
     @classmethod
     def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
@@ -111,7 +112,7 @@ class ReduceMax(_Reduction, code=OperationType.REDUCE_MAX):
     """
 
     outputs = _SAME_QUANTIZATION
-    types = (Types(V1_2, T=(F32, F16, Q8)),)
+    types = (Types(V1_2, T=(F32, F16, Q8)), SIGNED)
     combine = np.maximum
 
 
@@ -122,7 +123,7 @@ class ReduceMin(_Reduction, code=OperationType.REDUCE_MIN):
     """
 
     outputs = _SAME_QUANTIZATION
-    types = (Types(V1_2, T=(F32, F16, Q8)),)
+    types = (Types(V1_2, T=(F32, F16, Q8)), SIGNED)
     combine = np.minimum
 
 

@@ -10,6 +10,7 @@ from nnhal.common.model import Array, Shape
 from nnhal.common.op import Op, require
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._layout import NCHW, nhwc_shape, stored_shape
+from nnhal.common.operations._signed import Q8_SIGNED, as_unsigned, from_unsigned
 from nnhal.common.operations._window import require_image
 from nnhal.common.quantization import as_float32, round_half_away, saturate
 from nnhal.common.signature import (
@@ -36,6 +37,7 @@ _TARGET = either(
     (V1_0, (scalar("output_width", minimum=1), scalar("output_height", minimum=1))),
     (V1_2, (scalar("width_scale", "S"), scalar("height_scale", "S"))),
 )
+_SIGNED = Types(V1_3, T=Q8_SIGNED, S=FLOAT32)
 _SAMPLING = tuple(
     optional(V1_3, scalar(name, BOOL, default=False))
     for name in ("align_corners", "half_pixel_centers")
@@ -122,12 +124,16 @@ class ResizeBilinear(_Resize, code=OperationType.RESIZE_BILINEAR):
         Types(V1_0, T=F32, S=FLOAT32),
         Types(V1_2, T=F16, S=FLOAT16),
         Types(V1_2, T=Q8, S=FLOAT32),
+        _SIGNED,
     )
 
     @staticmethod
     def kernel(x: Tensor, output: Tensor, **params: Any) -> Array:
+        x = as_unsigned(x)
         resized = _resample(x.data, output.shape, _interpolate, params)
-        return saturate(np.floor(resized + 0.5), output.dtype) if x.is_quantized else resized
+        if not x.is_quantized:
+            return resized
+        return from_unsigned(saturate(np.floor(resized + 0.5), x.dtype), output)
 
 
 class ResizeNearestNeighbor(_Resize, code=OperationType.RESIZE_NEAREST_NEIGHBOR):
@@ -139,7 +145,7 @@ class ResizeNearestNeighbor(_Resize, code=OperationType.RESIZE_NEAREST_NEIGHBOR)
     """
 
     inputs = forms(tensor("x", rank=4), _TARGET, NCHW, *_SAMPLING)
-    types = (Types(V1_2, T=(F32, Q8), S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
+    types = (Types(V1_2, T=(F32, Q8), S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16), _SIGNED)
 
     @staticmethod
     def kernel(x: Tensor, output: Tensor, **params: Any) -> Array:

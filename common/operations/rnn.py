@@ -12,18 +12,23 @@ from nnhal.common.operation_type import OperationType
 from nnhal.common.operations._recurrent import ACTIVATIONS, recurrent_activation
 from nnhal.common.operations._sequence import (
     AUX_INPUT,
-    BIDIRECTIONAL_OUTPUTS,
     DIRECTIONS,
     MERGE_OUTPUTS,
     TIME_MAJOR,
+    aux_size,
     batch_size,
+    bidirectional_outputs,
     bidirectional_shapes,
     check_linking,
+    state_shapes,
+    unidirectional_outputs,
     unroll,
     unroll_both,
 )
 from nnhal.common.signature import F16, F32, V1_0, V1_2, Param, Types, forms, scalar, tensor
 from nnhal.common.tensor import Tensor
+
+_STATES = ("hidden_state",)
 
 
 def _cell_params(prefix: str = "") -> list[Param]:
@@ -36,7 +41,7 @@ def _check_cell(given: Mapping[str, Any], batch: int, input_size: int, prefix: s
     units: int = given[f"{prefix}weights"].shape[0]
     shapes = {
         "weights": (units, input_size),
-        "aux_weights": (units, input_size),
+        "aux_weights": (units, aux_size(given)),
         "recurrent_weights": (units, units),
         "bias": (units,),
         "hidden_state": (batch, units),
@@ -98,7 +103,7 @@ class UnidirectionalSequenceRnn(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_R
     """RNN's output at every step of a sequence, starting from hidden_state.
 
     x is [time, batch, input size] if time_major is 1, and [batch, time, input size] if it is 0.
-    The output has the same layout.
+    The output has the same layout. The state after the last step may be a second output.
     """
 
     inputs = forms(
@@ -107,20 +112,31 @@ class UnidirectionalSequenceRnn(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_R
         recurrent_activation(),
         scalar("time_major", default=0),
     )
+    outputs = unidirectional_outputs(_STATES)
     types = (Types(V1_2, T=(F32, F16)),)
 
     @staticmethod
-    def shape(x: Tensor, time_major: int, **given: Any) -> Shape:
+    def shape(
+        x: Tensor, time_major: int, hidden_state_out: Tensor | None, **given: Any
+    ) -> list[Shape]:
         require(time_major in (0, 1), "time_major", f"is {time_major}, must be 0 or 1")
-        return (*x.shape[:2], _check_cell(given, batch_size(x, time_major), x.shape[2]))
+        shape = (*x.shape[:2], _check_cell(given, batch_size(x, time_major), x.shape[2]))
+        return [shape, given["hidden_state"].shape] if hidden_state_out else [shape]
 
     @staticmethod
     def pack(**given: Any) -> _RnnCell:
         return _RnnCell.pack(given)
 
     @staticmethod
-    def kernel(x: Tensor, hidden_state: Tensor, time_major: int, packed: _RnnCell) -> Array:
-        return unroll(packed, x.real, [hidden_state], time_major)
+    def kernel(
+        x: Tensor,
+        hidden_state: Tensor,
+        time_major: int,
+        hidden_state_out: Tensor | None,
+        packed: _RnnCell,
+    ) -> list[Array]:
+        results = unroll(packed, x.real, [hidden_state], time_major)
+        return results if hidden_state_out else results[:1]
 
 
 class BidirectionalSequenceRnn(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_RNN):
@@ -129,7 +145,7 @@ class BidirectionalSequenceRnn(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_RNN
     x is [time, batch, input size] if time_major, else [batch, time, input size]. With auxiliary
     weights, both layers read aux_input as well as x; without them, an aux_input replaces x for
     the backward layer. merge_outputs joins both results along the last axis of fw_output, and
-    there is then no bw_output.
+    there is then no bw_output. Each layer's state after its last step may follow.
     """
 
     inputs = forms(
@@ -141,24 +157,30 @@ class BidirectionalSequenceRnn(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_RNN
         TIME_MAJOR,
         MERGE_OUTPUTS,
     )
-    outputs = BIDIRECTIONAL_OUTPUTS
+    outputs = bidirectional_outputs(_STATES)
     types = (Types(V1_2, T=(F32, F16)),)
 
     @staticmethod
-    def shape(bw_output: Tensor | None, **given: Any) -> list[Shape]:
+    def shape(
+        bw_output: Tensor | None, fw_hidden_state_out: Tensor | None, **given: Any
+    ) -> list[Shape]:
         if given["merge_outputs"]:
-            require(not bw_output, "merge_outputs", "is true, but the operation has two outputs")
+            require(not bw_output, "merge_outputs", "is true, but the operation has a bw_output")
         batch = batch_size(given["x"], given["time_major"])
         sizes = [
             _check_cell(given, batch, input_size, way)
             for way, input_size in zip(DIRECTIONS, check_linking(given, "aux_weights"), strict=True)
         ]
-        return bidirectional_shapes(given, sizes, bw_output)
+        shapes = bidirectional_shapes(given, sizes, bw_output)
+        return shapes + state_shapes(given, _STATES) if fw_hidden_state_out else shapes
 
     @staticmethod
     def pack(**given: Any) -> list[_RnnCell]:
         return [_RnnCell.pack(given, way) for way in DIRECTIONS]
 
     @staticmethod
-    def kernel(packed: list[_RnnCell], **given: Any) -> list[Array]:
-        return unroll_both(packed, given, ["hidden_state"])
+    def kernel(
+        fw_hidden_state_out: Tensor | None, packed: list[_RnnCell], **given: Any
+    ) -> list[Array]:
+        outputs, states = unroll_both(packed, given, _STATES)
+        return outputs + states if fw_hidden_state_out else outputs
