@@ -1,0 +1,128 @@
+"""Each faulty device is caught by the check that is meant for it, in the default run."""
+
+import functools
+import re
+from contextlib import closing
+
+import pytest
+
+from nnhal.client.connection import Connection
+from nnhal.client.local_server import local_server
+from nnhal.client.vts.checks import Target
+from nnhal.client.vts.corpus import Corpus
+from nnhal.client.vts.outcomes import Outcome
+from nnhal.client.vts.plan import Selection, all_tests
+from nnhal.client.vts.runner import Runner
+from nnhal.common.enums import Version
+from nnhal.server import Server
+from nnhal.server.faults import all_faults
+from nnhal.server.versions import installed_versions, versions_up_to
+from tests.programs import hal_vts, program
+
+# The fault, the ids of the tests meant for it, and what they must say.
+CAUGHT_BY = {
+    "accepts-newer-variants": (r"1.0/validation/tanh_quant8.*/too-new", "expected INVALID_ARG"),
+    "always-busy": (r"1.0/basic/status", "BUSY"),
+    "assumes-zeroed-output": (r"1.0/execute/relu_float32.*", r"output 0\[.* is nan, expected 0"),
+    "broken-promise": (r"1.0/execute/add_quant8.*", "every operation is supported, but"),
+    "clobbers-input": (r"1.0/robustness/.*/inputs-unchanged", "wrote to byte 0 of input 0"),
+    "data-race": (r"1.2/robustness/concurrent/.*", "values differ"),
+    "double-notify": (r"1.0/robustness/notify-once", "exactly one notify"),
+    "half-precision": (r"1.0/execute/add_float32.*", r"\+/- \d.*e-05"),
+    "hides-short-output": (r"1.0/robustness/.*/short-output", "expected OUTPUT_INSUFFICIENT_SIZE"),
+    "ignores-beta": (r"1.0/execute/softmax.*", "values differ"),
+    "ignores-cache-token": (r"1.2/cache/.*/wrong-token", "a token with a bit flipped"),
+    "ignores-consumer-counts": (r"1.0/.*/model/operand-consumers", "numberOfConsumers"),
+    "ignores-extra-params": (r"1.2/.*/model/extra-params", "channelQuant|extension parameters"),
+    "ignores-output-dimensions": (r"1.0/.*/request/dimensions", "dimensions .* on output 0"),
+    "ignores-preference": (r"1.1/.*/model/preference", "preference -1"),
+    "ignores-zero-point-range": (r"1.0/.*/model/operand-zero-point", "zeroPoint (256|-1)"),
+    "inverted-timing": (r"1.2/execute/.*/sync-timed", "exceeds timeInDriver"),
+    "keeps-freed-slots": (r"1.2/burst/freed-slot", r"it asked for \[\]"),
+    "launches-anything": (r"1.0/.*/request/remove-input", "belongs in the launch"),
+    "loses-inner-output": (r"1.0/robustness/output-feeds-operation/.*", r"output 0\[.* is 0"),
+    "nan-output": (r"1.0/execute/add_float32.*", r"is nan, .*\(1 of"),
+    "never-releases": (r"1.0/robustness/released-model/.*", "released model gave NONE"),
+    "no-bias": (r"1.0/execute/conv_2d.*", "values differ"),
+    "no-notify-on-error": (r"1.0/robustness/notify-once", "it had: launch$"),
+    "no-shapes": (r"1.2/dynamic-shape/.*/unspecified/.*", "0 output shapes are reported"),
+    "off-by-one": (r"1.0/robustness/rounding/add", r"mean error of \+1"),
+    "one-based-index": (r"1.2/execute/argm.*", r"\+/- 0 "),
+    "outputs-in-operand-order": (r"1.0/robustness/swapped-outputs/.*", "values differ"),
+    "overruns-short-output": (r"1.0/robustness/.*/short-output", "1 bytes past the end of output"),
+    "relu6-as-relu": (r"1.0/execute/.*relu6.*", r"expected 6\.0"),
+    "reversed-shapes": (r"1.2/dynamic-shape/.*/unspecified/.*", r"has shape \[.*\], expected \["),
+    "short-supported-list": (r"1.0/execute/mobilenet.*", "gave 1 answers for"),
+    "stale-result": (r"1.0/robustness/fresh-inputs/.*", "values differ"),
+    "swapped-padding": (r"1.0/execute/.*(conv|pool)_2d.*", "values differ"),
+    "trusts-corrupt-cache": (r"1.2/cache/.*/model-cache/corrupted", "a bit flipped.* gave NONE"),
+    "unasked-timing": (r"1.2/execute/.*/burst", "without MeasureTiming YES"),
+    "uniform-sampler": (r"1.2/execute/random_multinomial.*", "a share of"),
+    "unrepeatable": (r"1.0/robustness/.*/repeatable", "differs from the first"),
+    "unsorted-capabilities": (r"1.2/basic/capabilities-sorted", "not in order"),
+    "writes-past-output": (r"1.0/robustness/.*/guard-bytes", "1 bytes past the end of output"),
+    "wrong-depthwise": (r"1.0/execute/depthwise.*", r"\[batch \d+, height \d+, width \d+, channel"),
+    "wrong-quantization-axis": (r"1.2/execute/conv_2d_per_channel.*", "values differ"),
+    "wrong-rounding": (r"1.0/robustness/rounding/conv_2d", r"mean error of -0\.[45]"),
+    "wrong-when-large": (r"1.0/random/v1_0_conv_2d.*", "shrunk to CONV_2D"),
+}
+TESTED_AS_PROGRAMS = {"crash", "hang", "declines-everything"}
+
+
+@functools.cache
+def default_tests(failures_folder):
+    targets = [Target(i, c) for i in installed_versions() for c in versions_up_to(i)]
+    return all_tests(Selection(failures_folder=failures_folder), targets, Corpus((), False))
+
+
+def test_every_fault_is_listed_and_tested():
+    names = [line.split()[0] for line in program("hal-server", "--list-faults").out.splitlines()]
+    assert len(names) >= 25
+    assert set(names) == set(CAUGHT_BY) | TESTED_AS_PROGRAMS
+
+
+@pytest.mark.parametrize("fault", CAUGHT_BY)
+def test_the_check_meant_for_a_fault_catches_it(fault, tmp_path_factory):
+    ids, words = CAUGHT_BY[fault]
+    tests = default_tests(tmp_path_factory.getbasetemp() / "failures")
+    version = max(Version.V1_2, *(each.since for each in all_faults() if each.name == fault))
+    with (
+        Server(version=version, faults=[fault], threads=4) as server,
+        closing(Connection(server.address)) as connection,
+        closing(Runner(connection)) as runner,
+    ):
+        results = (runner.run(test) for test in tests if re.fullmatch(ids, test.id))
+        failure = next((result for result in results if result.outcome is Outcome.FAILED), None)
+    assert failure, f"no test that matches {ids} failed"
+    assert re.search(words, failure.message)
+
+
+def test_a_device_that_declines_everything_exits_with_1(tmp_path):
+    with Server(faults=["declines-everything"]) as server:
+        suites = ("--suite", "basic", "--suite", "execute")
+        ran = hal_vts(tmp_path, "--target", server.address, "--version", "1.2", *suites)
+    assert ran.status == 1
+    assert not ran.having("failed")
+    assert ran.report["verdict"] == "failed"
+    assert "executions passed" in ran.out
+    assert "this device supports nothing" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("fault", "words", "failures"),
+    [("hang", "did not answer within 2 s", 3), ("crash", "reach", 1)],
+)
+def test_a_device_that_stops_fails_that_check_and_is_reported(tmp_path, fault, words, failures):
+    with local_server(flags=["--fault", fault, "--threads", "8"]) as address:
+        ran = hal_vts(tmp_path, "--target", address, "--timeout", 2, "--suite", "execute")
+    assert ran.status == 1
+    assert [words in result["message"] for result in ran.having("failed")] == [True] * failures
+    assert not ran.having("passed")
+    assert ran.having("skipped")[0]["message"].startswith("not run: the device")
+    assert "Traceback" not in ran.err
+
+
+def test_a_fault_that_cannot_show_is_refused():
+    program("hal-server", "--fault", "gremlins").assert_one_error(2, "gremlins", "--list-faults")
+    ran = program("hal-server", "--version", "1.0", "--fault", "no-shapes")
+    ran.assert_one_error(2, "needs HAL 1.2")
