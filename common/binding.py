@@ -1,17 +1,21 @@
 """Matching an operation against the variants of its definition."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from nnhal.common.enums import OperandLifeTime, Version
 from nnhal.common.errors import InvalidModel
 from nnhal.common.model import AnyOperandType, Operation
 from nnhal.common.node import Node
 from nnhal.common.op import Op, RuleViolation, require
-from nnhal.common.signature import Form, Param, Variant
+from nnhal.common.signature import ANY, Form, Param, Variant
 from nnhal.common.tensor import NotKnownYet, Tensor
+
+if TYPE_CHECKING:
+    from nnhal.common.validation import ValidModel
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,13 @@ class _NoVariant(Exception):
     pass
 
 
-def bind(index: int, operation: Operation, op: type[Op], tensors: Sequence[Tensor]) -> Node:
+def bind(
+    index: int,
+    operation: Operation,
+    op: type[Op],
+    tensors: Sequence[Tensor],
+    referenced: Mapping[int, "ValidModel"] | None = None,
+) -> Node:
     """Names the operands of `operation`. Raises InvalidModel if no variant of `op` fits."""
     try:
         variant, inputs, outputs = _match(
@@ -37,7 +47,7 @@ def bind(index: int, operation: Operation, op: type[Op], tensors: Sequence[Tenso
         )
     except _NoVariant as error:
         raise InvalidModel(f"operation {index} ({op.name}): {error}") from None
-    node = Node(index, operation, op, variant, inputs, outputs, tensors)
+    node = Node(index, operation, op, variant, inputs, outputs, tensors, referenced or {})
     try:
         for param, operand_index in node.bound():
             # An omitted operand's dimensions mean nothing, so its rank waits for its presence.
@@ -98,7 +108,7 @@ def _match(
         if input_params is None or output_params is None:
             continue
         for position, param in enumerate(input_params + output_params):
-            if variant.type_of(param) != actual[position]:
+            if param.type != ANY and variant.type_of(param) != actual[position]:
                 misses.append((position, param.name, variant.type_of(param).name))
                 break
         else:
@@ -112,6 +122,6 @@ def _match(
 
 def _check_count(side: str, count: int, forms: Sequence[Form]) -> None:
     if not any(form.spread(count) for form in forms):
-        counts = one_of(sorted(len(form.params) for form in forms))
+        counts = one_of(sorted(sum(not p.or_none for p in form.params) for form in forms))
         more = " or more" if any(param.many for form in forms for param in form.params) else ""
         raise _NoVariant(f"the number of {side} is {count}, must be {counts}{more}")

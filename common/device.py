@@ -12,6 +12,7 @@ from nnhal.common.errors import GeneralFailure, InvalidArgument
 from nnhal.common.model import Array, Model
 from nnhal.common.replies import Execution, OutputShape, Timing
 from nnhal.common.request import Request, RequestValidator, ValidRequest
+from nnhal.common.subgraphs import declined_operations
 from nnhal.common.tensor import describe_shape, merge_shapes
 from nnhal.common.validation import ValidModel, validate_model
 
@@ -29,11 +30,7 @@ class Device:
 
     def declined(self, model: ValidModel) -> dict[int, str]:
         """Why the device cannot run each operation that it cannot, by index."""
-        reasons = dict(model.undefined)
-        for node in model.nodes:
-            if (reason := self.driver.why_unsupported(node)) is not None:
-                reasons[node.index] = reason
-        return reasons
+        return declined_operations(model, self.driver.why_unsupported)
 
     def prepare(self, model: ValidModel) -> "PreparedModel":
         """Raises InvalidArgument for a model that the device declines, as Android's drivers do."""

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from nnhal.common.budget import current_budget
 from nnhal.common.errors import GeneralFailure
 from nnhal.common.inference import infer_outputs, with_shape
 from nnhal.common.model import Array
 from nnhal.common.node import Node
 from nnhal.common.op import RuleViolation, require
+from nnhal.common.subgraphs import PlannedSubgraph
 from nnhal.common.tensor import NotKnownYet, Tensor
 from nnhal.common.validation import ValidModel
 
@@ -23,12 +25,25 @@ class Executor:
     A result of more than `max_tensor_bytes` is refused before it is allocated.
     """
 
-    def __init__(self, model: ValidModel, max_tensor_bytes: int = DEFAULT_MAX_TENSOR_BYTES) -> None:
+    def __init__(
+        self,
+        model: ValidModel,
+        max_tensor_bytes: int = DEFAULT_MAX_TENSOR_BYTES,
+        *,
+        _planned: dict[ValidModel, "Executor"] | None = None,
+    ) -> None:
+        where = "" if model.index is None else f"subgraph {model.index}: "
         for index, reason in model.undefined.items():
-            raise GeneralFailure(f"operation {index} cannot run: {reason}")
+            raise GeneralFailure(f"{where}operation {index} cannot run: {reason}")
         self._model = model
         with np.errstate(all="ignore"):
             self._steps = [_Step(node, max_tensor_bytes) for node in model.nodes]
+        planned = {} if _planned is None else _planned  # Operations may share a subgraph.
+        for step in self._steps:
+            for name, graph in step.node.subgraphs.items():
+                if graph not in planned:
+                    planned[graph] = Executor(graph, max_tensor_bytes, _planned=planned)
+                step.give(name, PlannedSubgraph(step.node, name, planned[graph].run))
         last_use = {index: step for step in self._steps for _, index in step.node.bound()}
         outputs = set(model.model.output_indexes)
         for index, step in last_use.items():
@@ -43,8 +58,10 @@ class Executor:
         tensors: list[Any] = list(self._model.tensors)
         for index, data in zip(self._model.model.input_indexes, inputs, strict=True):
             tensors[index] = None if data is None else tensors[index].holding(data)
+        check_budget = current_budget().check
         with np.errstate(all="ignore"):  # Infinities and NaNs are results like any other.
             for step in self._steps:
+                check_budget()
                 try:
                     step.run(tensors)
                 except RuleViolation as violation:
@@ -78,6 +95,10 @@ class _Step:
             if node.op.pack:
                 with suppress(NotKnownYet, *unchecked):
                     self._arguments["packed"] = node.call(node.op.pack, node.model_tensors)
+
+    def give(self, name: str, subgraph: PlannedSubgraph) -> None:
+        """Lets the kernel run a subgraph, where rules only see it."""
+        self._arguments[name] = subgraph
 
     def run(self, tensors: list[Any]) -> None:
         outputs = self._outputs or self._infer(tensors)

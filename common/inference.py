@@ -14,6 +14,14 @@ from nnhal.common.tensor import NotKnownYet, PartialShape, Tensor, describe_shap
 MAX_OPERAND_BYTES = 2**32 - 1
 
 
+def check_late(node: Node) -> None:
+    """The rules on declarations that a device may leave until execution. Raises RuleViolation."""
+    check_quantization(node)
+    if node.op.late_check:
+        with suppress(NotKnownYet):
+            node.call(node.op.late_check, node.model_tensors)
+
+
 def check_quantization(node: Node) -> None:
     """Requires each scale and zeroPoint that the operation fixes. Raises RuleViolation."""
     operands = {param.name: node.model_tensors[index].operand for param, index in node.bound()}

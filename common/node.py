@@ -2,14 +2,17 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from nnhal.common.enums import OperandLifeTime
 from nnhal.common.model import AnyOperationType, Operation
 from nnhal.common.op import Op, RuleViolation, parameters_of
 from nnhal.common.signature import Param, Variant
 from nnhal.common.tensor import NotKnownYet, Tensor
+
+if TYPE_CHECKING:
+    from nnhal.common.validation import ValidModel
 
 # Tensors by operand index. None is an input that the request omitted.
 Tensors: TypeAlias = Sequence[Tensor | None]
@@ -21,6 +24,7 @@ class Node:
 
     `node["stride_width"]` is a scalar's value and `node["filter"]` a Tensor, a list of them, or
     None if omitted. A scalar or omission that only the request settles raises NotKnownYet.
+    A subgraph, such as `node["then_model"]`, is a ValidModel.
     """
 
     index: int
@@ -30,6 +34,7 @@ class Node:
     input_params: tuple[Param, ...]
     output_params: tuple[Param, ...]
     model_tensors: Sequence[Tensor]
+    referenced: Mapping[int, "ValidModel"] = field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:
         return f"operation {self.index} ({self.op.name})"
@@ -59,6 +64,11 @@ class Node:
             if tensor.type.is_tensor and tensor.operand.lifetime is not OperandLifeTime.NO_VALUE
         ]
 
+    @property
+    def subgraphs(self) -> dict[str, "ValidModel"]:
+        """The graphs that the operation runs, by parameter. Other operations may share them."""
+        return {param.name: self[param.name] for param in self.input_params if param.is_subgraph}
+
     def bound(self) -> Iterator[tuple[Param, int]]:
         """Each input and then each output, as its parameter and its operand's index."""
         yield from zip(self.input_params, self.operation.inputs, strict=True)
@@ -66,7 +76,9 @@ class Node:
 
     @functools.cached_property
     def _slots(self) -> dict[str, tuple[Param, list[int]]]:
-        slots: dict[str, tuple[Param, list[int]]] = {}
+        slots: dict[str, tuple[Param, list[int]]] = {
+            param.name: (param, []) for param in self.variant.inputs.params if param.or_none
+        }
         for param, index in self.bound():
             slots.setdefault(param.name, (param, []))[1].append(index)
         return slots
@@ -83,7 +95,7 @@ class Node:
         if tensor is None or tensor.operand.lifetime is OperandLifeTime.NO_VALUE:
             return None
         if not param.is_tensor:
-            return tensor.data.item()
+            return self.referenced[tensor.data.item()] if param.is_subgraph else tensor.data.item()
         is_input = tensor.operand.lifetime is OperandLifeTime.MODEL_INPUT
         if param.omittable and is_input and not tensor.has_data:
             raise NotKnownYet(f"whether the request omits operand {tensor.index}")

@@ -18,7 +18,8 @@ class Op:
     `check`, `shape`, `pack` and `kernel` are static or class methods. Each names the inputs and
     outputs that it wants as its parameters, and `**rest` collects the other inputs.
 
-    check   Optional. Rules on scales and other metadata that make a model invalid.
+    check   Optional. Rules on scales and other metadata that make a model invalid. Those that
+            another device need not apply at once go in `late_check` instead.
     shape   Checks shapes and parameters, and returns the output's shape, or a list with one for
             each output. An extent that depends on the data is None.
     pack    Optional. Work that need not be repeated, such as reordering weights. The kernel gets
@@ -38,6 +39,7 @@ class Op:
     zero_sized: ClassVar[bool] = False
 
     check: ClassVar[Callable[..., None] | None] = None
+    late_check: ClassVar[Callable[..., None] | None] = None
     shape: ClassVar[Callable[..., Any]]
     pack: ClassVar[Callable[..., Any] | None] = None
     kernel: ClassVar[Callable[..., Any]]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nnhal.common.enums import OperandType
+from nnhal.common.enums import OperandLifeTime, OperandType
 from nnhal.common.inference import MAX_OPERAND_BYTES
 from nnhal.common.model import ExtensionOperandType, Operand
 
@@ -82,6 +82,13 @@ def _extra_params_fault(operand: Operand) -> str | None:
 
 
 def _value_fault(operand: Operand) -> str | None:
+    is_subgraph = operand.type is OperandType.SUBGRAPH
+    if is_subgraph != (operand.lifetime is OperandLifeTime.SUBGRAPH):
+        return (
+            f"has lifetime {operand.lifetime.name}; SUBGRAPH is both type and lifetime, or neither"
+        )
+    if is_subgraph:
+        return None if len(operand.value or b"") == 4 else "has no 32-bit index of a subgraph"
     if not operand.lifetime.is_constant:
         return None if operand.value is None else f"has a value, but is {operand.lifetime.name}"
     if operand.value is None:

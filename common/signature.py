@@ -32,6 +32,8 @@ INT32 = OperandType.INT32
 BOOL = OperandType.BOOL
 
 NO_DEFAULT: Final[Any] = object()
+# In place of a type variable: each operand has a type of its own, which `check` judges.
+ANY: Final = "any"
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,11 @@ class Param:
     minimum: float | None = None
     choices: EnumType | None = None
     unspecified: bool = False
+    or_none: bool = False
+
+    @property
+    def is_subgraph(self) -> bool:
+        return self.type is OperandType.SUBGRAPH
 
     @property
     def members(self) -> dict[int, str]:
@@ -137,6 +144,16 @@ def scalar(
     return Param(name, type, False, default=default, minimum=minimum, choices=choices)
 
 
+def subgraph(name: str) -> Param:
+    """Another graph of the model. Rules get it as a ValidModel, kernels as a PlannedSubgraph."""
+    return Param(name, OperandType.SUBGRAPH, False)
+
+
+def passed(name: str, *, or_none: bool = False) -> Param:
+    """One or more tensors and scalars of any types, for or from a subgraph, as a list."""
+    return Param(name, ANY, True, many=True, or_none=or_none)
+
+
 @dataclass(frozen=True)
 class _Either:
     branches: tuple[tuple[Version, tuple[Param, ...]], ...]
@@ -176,7 +193,8 @@ class Form:
         extra = count - len(self.params)
         if extra == 0:
             return self.params
-        if extra < 0 or not any(param.many for param in self.params):
+        fewest = -1 if any(param.or_none for param in self.params) else 0
+        if extra < fewest or not any(param.many for param in self.params):
             return None
         return tuple(p for p in self.params for _ in range(1 + extra if p.many else 1))
 
@@ -249,6 +267,7 @@ class Variant:
         return max(self.inputs.since, self.outputs.since, self.types_since)
 
     def type_of(self, param: Param) -> AnyOperandType:
+        """Raises KeyError for a parameter of ANY type."""
         return self.variables[param.type] if isinstance(param.type, str) else param.type
 
 

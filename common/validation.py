@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from nnhal.common.binding import Need, bind, needs_of
-from nnhal.common.enums import ExecutionPreference, OperandLifeTime, OperandType, Version
+from nnhal.common.enums import ExecutionPreference, OperandLifeTime, Version
 from nnhal.common.errors import InvalidModel
 from nnhal.common.extension import Extension
-from nnhal.common.inference import check_quantization, infer_outputs
+from nnhal.common.inference import check_late, infer_outputs
 from nnhal.common.model import (
     AnyOperationType,
     ExtensionOperandType,
     ExtensionOperationType,
     Model,
-    Operand,
 )
 from nnhal.common.node import Node
 from nnhal.common.op import Op, RuleViolation
 from nnhal.common.operand_rules import operand_fault
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations import DEFINITIONS
+from nnhal.common.subgraphs import check_structure, innermost_first, inside, references
 from nnhal.common.tensor import NotKnownYet, Tensor
 
 
@@ -32,6 +32,8 @@ class ValidModel:
     operations in execution order, except those in `undefined`: OEM operations and those of
     unknown extensions, by index, with the reason. A driver never prepares a model with any.
     `preference` is what the client asked the preparation to optimise for.
+
+    The main graph has every subgraph in `referenced`, and each of those has its `index` there.
     """
 
     model: Model
@@ -40,6 +42,8 @@ class ValidModel:
     undefined: Mapping[int, str]
     need: Need
     preference: ExecutionPreference = ExecutionPreference.FAST_SINGLE_ANSWER
+    referenced: Sequence["ValidModel"] = field(default=(), repr=False)
+    index: int | None = None
 
     @property
     def version(self) -> Version:
@@ -63,7 +67,15 @@ def validate_model(
     model: Model, version: Version | None = None, extensions: Sequence[Extension] = ()
 ) -> ValidModel:
     """Checks `model`, as sent through `version` if one is given. Raises InvalidModel."""
-    return _infer_shapes(validate_signatures(model, version, extensions))
+    valid = validate_signatures(model, version, extensions)
+    if not model.referenced:
+        return _infer_shapes(valid, {})
+    check_structure(model)
+    referenced: dict[int, ValidModel] = {}
+    for index in innermost_first(model):
+        with inside(index):
+            referenced[index] = _infer_shapes(valid.referenced[index], referenced)
+    return replace(_infer_shapes(valid, referenced), referenced=_listed(referenced))
 
 
 def validate_signatures(
@@ -73,10 +85,42 @@ def validate_signatures(
 
     Every device must refuse a model that fails here. It may leave the rest until execution.
     """
-    if model.referenced:
-        raise InvalidModel("the model has subgraphs, which are not supported")
-    tensors = _check_operands(model, extensions)
-    _check_graph(model)
+    tensors = {}
+    for index, graph in [(None, model), *enumerate(model.referenced)]:
+        with inside(index):
+            if index is not None and graph.referenced:
+                raise InvalidModel("only the main graph can have a list of referenced graphs")
+            tensors[index] = _check_operands(graph, extensions)
+            _check_references(graph, len(model.referenced))
+            _check_graph(graph)
+    referenced: dict[int, ValidModel] = {}
+    for index in innermost_first(model):
+        with inside(index):
+            graph = replace(model.referenced[index], relaxed=model.relaxed)
+            bound = _bind_graph(graph, tensors[index], referenced, extensions)
+            referenced[index] = replace(bound, index=index)
+    valid = _bind_graph(model, tensors[None], referenced, extensions)
+    need = valid.need
+    for index, inner in referenced.items():
+        if inner.version > need.version:
+            need = replace(inner.need, feature=f"subgraph {index}: {inner.need.feature}")
+    if version is not None and need.version > version:
+        raise InvalidModel(
+            f"{need.feature} needs HAL {need.version}, but the model was sent as HAL {version}"
+        )
+    return replace(valid, need=need, referenced=_listed(referenced))
+
+
+def _listed(referenced: Mapping[int, ValidModel]) -> tuple[ValidModel, ...]:
+    return tuple(referenced[index] for index in range(len(referenced)))
+
+
+def _bind_graph(
+    model: Model,
+    tensors: Sequence[Tensor],
+    referenced: Mapping[int, ValidModel],
+    extensions: Sequence[Extension],
+) -> ValidModel:
     definitions: dict[AnyOperationType, type[Op]] = {
         op.code: op for extension in extensions for op in extension.operations
     }
@@ -85,23 +129,19 @@ def validate_signatures(
         kind = operation.type
         op = DEFINITIONS.get(kind) if isinstance(kind, OperationType) else definitions.get(kind)
         if op:
-            nodes.append(bind(index, operation, op, tensors))
+            nodes.append(bind(index, operation, op, tensors, referenced))
         else:
             undefined[index] = _why_undefined(index, kind, extensions)
     need = max(_needs(model, nodes, undefined), key=lambda need: need.version)
-    if version is not None and need.version > version:
-        raise InvalidModel(
-            f"{need.feature} needs HAL {need.version}, but the model was sent as HAL {version}"
-        )
     return ValidModel(model, tensors, nodes, undefined, need)
 
 
-def _infer_shapes(valid: ValidModel) -> ValidModel:
+def _infer_shapes(valid: ValidModel, referenced: Mapping[int, ValidModel]) -> ValidModel:
     tensors = list(valid.tensors)
-    nodes = [replace(node, model_tensors=tensors) for node in valid.nodes]
+    nodes = [replace(node, model_tensors=tensors, referenced=referenced) for node in valid.nodes]
     for node in nodes:
         try:
-            check_quantization(node)
+            check_late(node)
             with suppress(NotKnownYet):
                 for output in infer_outputs(node, tensors):
                     tensors[output.index] = output
@@ -120,16 +160,16 @@ def _check_operands(model: Model, extensions: Sequence[Extension]) -> list[Tenso
             if kind not in types:
                 raise InvalidModel(f"operand {index}: {kind.extension} has no type {kind.code}")
             operand = replace(operand, type=types[types.index(kind)])
-        if fault := operand_fault(operand) or _subgraph_fault(operand):
+        if fault := operand_fault(operand):
             raise InvalidModel(f"operand {index} ({kind.name}) {fault}")
         tensors.append(Tensor.declared(index, operand))
     return tensors
 
 
-def _subgraph_fault(operand: Operand) -> str | None:
-    if operand.type is OperandType.SUBGRAPH or operand.lifetime is OperandLifeTime.SUBGRAPH:
-        return "names a subgraph, but the model has none"
-    return None
+def _check_references(graph: Model, count: int) -> None:
+    for index, named in references(graph).items():
+        if named >= count:
+            raise InvalidModel(f"operand {index} names subgraph {named}, but the model has {count}")
 
 
 def _check_graph(model: Model) -> None:
@@ -206,5 +246,7 @@ def _needs(model: Model, nodes: Sequence[Node], undefined: Mapping[int, str]) ->
             yield Need(operand.type.since, f"operand {index}: the type {operand.type.name}")
         if operand.type.is_tensor and not operand.dimensions:
             yield Need(Version.V1_2, f"operand {index}: an unknown rank")
+    if model.referenced:
+        yield Need(Version.V1_3, "a subgraph")
     if model.relaxed:
         yield Need(Version.V1_1, "relaxComputationFloat32toFloat16")

@@ -3,7 +3,7 @@
 import inspect
 import textwrap
 
-from nnhal.client.builder.signatures import signature_of
+from nnhal.client.builder.signatures import method_name, signature_of
 from nnhal.common.operations import DEFINITIONS
 
 HEADER = """\
@@ -11,7 +11,9 @@ HEADER = """\
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from nnhal.client.builder.builder import ModelBuilder
 from nnhal.client.builder.values import Spec, TensorLike, Value
+from nnhal.common.model import Model
 
 class OperationMethods:
 """
@@ -21,5 +23,5 @@ def render() -> str:
     methods = []
     for op in DEFINITIONS.values():
         doc = textwrap.indent(f'"""{inspect.getdoc(op)}"""', " " * 8)
-        methods.append(f"    def {op.name.lower()}{signature_of(op)}:\n{doc}\n")
+        methods.append(f"    def {method_name(op)}{signature_of(op)}:\n{doc}\n")
     return HEADER + "".join(methods)

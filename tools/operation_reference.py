@@ -86,7 +86,9 @@ def _operand(param: Param) -> tuple[str, str, str]:
         ranks = list(param.ranks)
         is_run = len(ranks) > 2 and ranks == list(range(ranks[0], ranks[-1] + 1))
         rules.append(f"rank {ranks[0]} to {ranks[-1]}" if is_run else f"rank {one_of(ranks)}")
-    if param.many:
+    if param.or_none:
+        rules.append("any number")
+    elif param.many:
         rules.append("one or more" if param.many is True else f"as many as {param.many}")
     if param.omittable:
         rules.append("omittable")

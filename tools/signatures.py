@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nnhal.common.enums import OperandType, Version
 from nnhal.common.operations import DEFINITIONS
-from nnhal.common.signature import Form, Variant
+from nnhal.common.signature import ANY, Form, Variant
 
 
 def snapshot_path(version: Version) -> Path:
@@ -30,10 +30,10 @@ def render(version: Version) -> str:
 
 def _operands(variant: Variant, form: Form) -> str:
     return " ".join(
-        variant.type_of(param).name.replace("TENSOR_", "T_")
+        (ANY if param.type == ANY else variant.type_of(param).name.replace("TENSOR_", "T_"))
         + (f"[{','.join(map(str, param.ranks))}]" if param.ranks else "")
         + "?" * param.omittable
-        + "+" * bool(param.many)
+        + ("*" if param.or_none else "+" * bool(param.many))
         for param in form.params
     )
 

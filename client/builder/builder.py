@@ -1,7 +1,7 @@
 """The model builder."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -24,6 +24,7 @@ from nnhal.client.builder.operands import (
 )
 from nnhal.client.builder.shapes import first_trials
 from nnhal.client.builder.signatures import has_one_output
+from nnhal.client.builder.subgraphs import draft_control_flow, runs_subgraphs
 from nnhal.client.builder.values import BuiltOperation, Spec, Value
 from nnhal.client.cases import Case, save_cases
 from nnhal.client.cases.fields import suggestion
@@ -53,6 +54,7 @@ class ModelBuilder(OperationMethods):
         self._operations: list[Operation] = []
         self._built: list[BuiltOperation] = []
         self._definitions: dict[type[Op], None] = {}
+        self._referenced: dict[Model, int] = {}
         self._finished: ValidModel | None = None
 
     @property
@@ -139,10 +141,10 @@ class ModelBuilder(OperationMethods):
             specs = _specs(out)
             given = arguments.name_arguments(definition, args, kwargs)
             form = arguments.choose_form(definition, given)
+            if runs_subgraphs(definition):
+                return self._control_flow(definition, given, specs)
             variants, inputs = arguments.choose_types(definition, form, given)
-            for param, value in inputs:
-                if isinstance(value, Value) and not self._owns(value):
-                    raise RuleViolation(param.name, "is an operand of another builder")
+            self._require_owned(inputs)
             form, inputs = arguments.without_defaults(form, inputs)
             chosen = [v.variables for v in variants]
             variants = [
@@ -183,9 +185,10 @@ class ModelBuilder(OperationMethods):
             tuple(i for i, o in enumerate(operands) if o.lifetime is OperandLifeTime.MODEL_INPUT),
             tuple(value.index for value in outputs),
             bool(relaxed),
+            tuple(self._referenced),
         )
         try:
-            self._finished = validate_model(model, None, extensions_of(self._definitions, operands))
+            self._finished = _validated(model, self._definitions)
         except (InvalidModel, ValueError) as error:
             raise InvalidParameter(str(error)) from None
         return model
@@ -225,6 +228,33 @@ class ModelBuilder(OperationMethods):
             extensions_of(self._definitions | {definition: None}, ())
         except ValueError as error:
             raise RuleViolation("the definition", f"cannot be used: {error}") from None
+
+    def _require_owned(self, inputs: Sequence[tuple[Param, Any]]) -> None:
+        for param, value in inputs:
+            if isinstance(value, Value) and not self._owns(value):
+                raise RuleViolation(param.name, "is an operand of another builder")
+
+    def _control_flow(
+        self, op: type[Op], given: dict[str, Any], specs: Sequence[Spec] | None
+    ) -> tuple[Value, ...]:
+        # Copies, so that a refused call changes nothing.
+        referenced, definitions = dict(self._referenced), dict(self._definitions)
+        for name in (param.name for param in op.inputs[0].params if param.is_subgraph):
+            graph = given[name]
+            if isinstance(graph, ModelBuilder):
+                require(graph._finished, name, "is a builder that is not finished")
+                definitions |= graph._definitions
+                graph = graph.model
+            kind = type(graph).__name__
+            require(isinstance(graph, Model), name, f"is {kind}, must be a Model or a ModelBuilder")
+            try:
+                given[name] = _validated(graph, definitions)
+            except (InvalidModel, ValueError) as error:
+                raise RuleViolation(name, f"is not a valid model: {error}") from None
+        result, inputs = draft_control_flow(len(self._operations), op, given, specs, referenced)
+        self._require_owned(inputs)
+        self._referenced, self._definitions = referenced, definitions
+        return self._commit(result, inputs)
 
     def _owns(self, value: Value) -> bool:
         return value.index < len(self._values) and self._values[value.index] is value
@@ -274,6 +304,11 @@ class ModelBuilder(OperationMethods):
             BuiltOperation(node.type, node.op.name, MappingProxyType(parameters), written)
         )
         return written
+
+
+def _validated(model: Model, definitions: Iterable[type[Op]]) -> ValidModel:
+    operands = (operand for graph in (model, *model.referenced) for operand in graph.operands)
+    return validate_model(model, None, extensions_of(definitions, operands))
 
 
 def _parameters(params: Sequence[Param], values: Sequence[Value]) -> dict[str, Any]:

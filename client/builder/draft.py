@@ -15,7 +15,7 @@ from nnhal.client.builder.values import Spec, Value
 from nnhal.common.binding import bind, one_of
 from nnhal.common.enums import OperandLifeTime, OperandType
 from nnhal.common.errors import InvalidModel
-from nnhal.common.inference import check_quantization
+from nnhal.common.inference import check_late
 from nnhal.common.model import Operand, Operation
 from nnhal.common.node import Node
 from nnhal.common.op import Op, RuleViolation, require
@@ -130,7 +130,7 @@ def _draft(
         for (_, value), tensor in zip(inputs, tensors, strict=False)
     ]
     try:
-        check_quantization(node)
+        check_late(node)
         return Draft(node, infer(node, tensors, trials))
     except RuleViolation as violation:
         raise InvalidModel(node.explain(violation)) from None

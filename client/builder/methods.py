@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from nnhal.client.builder.signatures import signature_of
+from nnhal.client.builder.signatures import method_name, signature_of
 from nnhal.common.op import Op
 from nnhal.common.operations import DEFINITIONS
 
@@ -17,11 +17,11 @@ def _method(op: type[Op]) -> Callable[..., Any]:
     def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self.operation(op, *args, **kwargs)
 
-    method.__name__ = method.__qualname__ = op.name.lower()
+    method.__name__ = method.__qualname__ = method_name(op)
     method.__doc__ = inspect.getdoc(op)
     method.__dict__["__signature__"] = signature_of(op)
     return method
 
 
 for _op in DEFINITIONS.values():
-    setattr(OperationMethods, _op.name.lower(), _method(_op))
+    setattr(OperationMethods, method_name(_op), _method(_op))

@@ -2,11 +2,13 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from nnhal.client.builder.builder import ModelBuilder
 from nnhal.client.builder.values import Spec, TensorLike, Value
+from nnhal.common.model import Model
 
 class OperationMethods:
     def add(self, x: TensorLike, y: TensorLike, *, activation: Literal['none', 'relu', 'relu1', 'relu6'] | int | Value = 'none', out: Spec | Sequence[Spec] | None = None) -> Value:
-        """x + y, broadcast."""
+        """x + y, broadcast. int32 takes no activation, and wraps around."""
     def average_pool_2d(self, x: TensorLike, *, padding: Literal['none', 'same', 'valid'] | int | Value = 'valid', padding_left: int | Value = 0, padding_right: int | Value = 0, padding_top: int | Value = 0, padding_bottom: int | Value = 0, stride_width: int | Value = 1, stride_height: int | Value = 1, filter_width: int | Value, filter_height: int | Value, activation: Literal['none', 'relu', 'relu1', 'relu6'] | int | Value = 'none', nchw: bool | Value = False, out: Spec | Sequence[Spec] | None = None) -> Value:
         """The mean of each window of each channel. Padding does not count."""
     def concatenation(self, x: Sequence[TensorLike], axis: int | Value, *, out: Spec | Sequence[Spec] | None = None) -> Value:
@@ -62,7 +64,9 @@ class OperationMethods:
     def max_pool_2d(self, x: TensorLike, *, padding: Literal['none', 'same', 'valid'] | int | Value = 'valid', padding_left: int | Value = 0, padding_right: int | Value = 0, padding_top: int | Value = 0, padding_bottom: int | Value = 0, stride_width: int | Value = 1, stride_height: int | Value = 1, filter_width: int | Value, filter_height: int | Value, activation: Literal['none', 'relu', 'relu1', 'relu6'] | int | Value = 'none', nchw: bool | Value = False, out: Spec | Sequence[Spec] | None = None) -> Value:
         """The largest value in each window of each channel. Padding does not count."""
     def mul(self, x: TensorLike, y: TensorLike, *, activation: Literal['none', 'relu', 'relu1', 'relu6'] | int | Value = 'none', out: Spec | Sequence[Spec] | None = None) -> Value:
-        """x * y, broadcast. A quantized output's scale must exceed the product of the inputs'."""
+        """x * y, broadcast. int32 takes no activation, and wraps around.
+
+        A quantized output's scale must exceed the product of the inputs'."""
     def relu(self, x: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
         """max(0, x)."""
     def relu1(self, x: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
@@ -102,7 +106,7 @@ class OperationMethods:
         `block_shape` is [height, width]. The old batch runs over a block's rows, then its columns,
         then the new batch."""
     def div(self, x: TensorLike, y: TensorLike, *, activation: Literal['none', 'relu', 'relu1', 'relu6'] | int | Value = 'none', out: Spec | Sequence[Spec] | None = None) -> Value:
-        """x / y, broadcast."""
+        """x / y, broadcast. int32 takes no activation, rounds down, and gives 0 where y is 0."""
     def mean(self, x: TensorLike, axes: TensorLike, *, keep_dims: int | Value = 0, out: Spec | Sequence[Spec] | None = None) -> Value:
         """The mean along `axes`, which may repeat.
 
@@ -128,7 +132,7 @@ class OperationMethods:
         the axis, whose slice must be one entry with a positive stride. If no axis is left, the result
         has shape [1]."""
     def sub(self, x: TensorLike, y: TensorLike, *, activation: Literal['none', 'relu', 'relu1', 'relu6'] | int | Value = 'none', out: Spec | Sequence[Spec] | None = None) -> Value:
-        """x - y, broadcast."""
+        """x - y, broadcast. int32 takes no activation, and wraps around."""
     def transpose(self, x: TensorLike, *, perm: TensorLike | None = None, out: Spec | Sequence[Spec] | None = None) -> Value:
         """Makes axis perm[i] of x axis i of the result. With no `perm` the axes are reversed.
 
@@ -150,14 +154,14 @@ class OperationMethods:
         x is [time, batch, input size] if time_major, else [batch, time, input size]. With auxiliary
         weights, both layers read aux_input as well as x; without them, an aux_input replaces x for
         the backward layer. merge_outputs joins both results along the last axis of fw_output, and
-        bw_output is then absent or unused."""
+        bw_output is then absent or unused. Each layer's state after its last step may follow."""
     def bidirectional_sequence_rnn(self, x: TensorLike, fw_weights: TensorLike, fw_recurrent_weights: TensorLike, fw_bias: TensorLike, fw_hidden_state: TensorLike, bw_weights: TensorLike, bw_recurrent_weights: TensorLike, bw_bias: TensorLike, bw_hidden_state: TensorLike, *, aux_input: TensorLike | None = None, fw_aux_weights: TensorLike | None = None, bw_aux_weights: TensorLike | None = None, activation: Literal['none', 'relu', 'relu1', 'relu6', 'tanh', 'sigmoid'] | int | Value = 'none', time_major: bool | Value = False, merge_outputs: bool | Value = False, out: Spec | Sequence[Spec] | None = None) -> Any:
         """Two RNN layers over a sequence: one from its start (fw), and one from its end (bw).
 
         x is [time, batch, input size] if time_major, else [batch, time, input size]. With auxiliary
         weights, both layers read aux_input as well as x; without them, an aux_input replaces x for
         the backward layer. merge_outputs joins both results along the last axis of fw_output, and
-        there is then no bw_output."""
+        there is then no bw_output. Each layer's state after its last step may follow."""
     def box_with_nms_limit(self, x: TensorLike, rois: TensorLike, batch_indexes: TensorLike, score_threshold: float | Value, *, max_detections: int | Value = -1, nms_kernel: Literal['hard', 'linear', 'gaussian'] | int | Value = 'hard', iou_threshold: float | Value = 0.5, sigma: float | Value = 0.5, nms_score_threshold: float | Value, out: Spec | Sequence[Spec] | None = None) -> tuple[Value, Value, Value, Value]:
         """Non-maximum suppression for each image and each class but the background, class 0.
 
@@ -169,7 +173,8 @@ class OperationMethods:
     def cast(self, x: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
         """The stored values of x in the output's type; scale and zeroPoint are ignored on both sides.
 
-        An integer type takes them truncated toward zero, and clamped to its range."""
+        An integer type takes them truncated toward zero, and clamped to its range. The types that
+        HAL 1.3 adds are cast only to themselves."""
     def channel_shuffle(self, x: TensorLike, num_groups: int | Value, *, axis: int | Value = -1, out: Spec | Sequence[Spec] | None = None) -> Value:
         """Cuts `axis` into equal groups and interleaves them: all their first entries, and so on."""
     def detection_postprocessing(self, x: TensorLike, deltas: TensorLike, anchors: TensorLike, *, scale_y: float | Value = 1.0, scale_x: float | Value = 1.0, scale_height: float | Value = 1.0, scale_width: float | Value = 1.0, regular_nms: bool | Value = False, max_detections: int | Value, max_classes_per_detection: int | Value = 1, max_detections_per_class: int | Value = 100, score_threshold: float | Value = 0.0, iou_threshold: float | Value, background_in_labels: bool | Value = False, out: Spec | Sequence[Spec] | None = None) -> tuple[Value, Value, Value, Value]:
@@ -323,15 +328,49 @@ class OperationMethods:
         """LSTM's output at every step of a sequence, starting from the given state.
 
         x is [time, batch, input size] if time_major, else [batch, time, input size]. The output has
-        the same layout."""
+        the same layout. The state after the last step may follow it."""
     def unidirectional_sequence_rnn(self, x: TensorLike, weights: TensorLike, recurrent_weights: TensorLike, bias: TensorLike, hidden_state: TensorLike, *, activation: Literal['none', 'relu', 'relu1', 'relu6', 'tanh', 'sigmoid'] | int | Value = 'none', time_major: int | Value = 0, out: Spec | Sequence[Spec] | None = None) -> Value:
         """RNN's output at every step of a sequence, starting from hidden_state.
 
         x is [time, batch, input size] if time_major is 1, and [batch, time, input size] if it is 0.
-        The output has the same layout."""
+        The output has the same layout. The state after the last step may be a second output."""
     def resize_nearest_neighbor(self, x: TensorLike, *, output_width: int | Value = ..., output_height: int | Value = ..., width_scale: float | Value = ..., height_scale: float | Value = ..., nchw: bool | Value = False, align_corners: bool | Value = False, half_pixel_centers: bool | Value = False, out: Spec | Sequence[Spec] | None = None) -> Value:
         """Resizes an image by repeating and dropping cells.
 
         The new size is given, or is the old one times a scale, rounded down. Output cell i copies
         input cell floor(i * old / new). `align_corners` makes the first and last cells of both
         coincide, and rounds to the nearest; `half_pixel_centers` measures from the cells' centres."""
+    def quantized_lstm(self, x: TensorLike, *, input_to_input_weights: TensorLike | None = None, input_to_forget_weights: TensorLike, input_to_cell_weights: TensorLike, input_to_output_weights: TensorLike, recurrent_to_input_weights: TensorLike | None = None, recurrent_to_forget_weights: TensorLike, recurrent_to_cell_weights: TensorLike, recurrent_to_output_weights: TensorLike, cell_to_input_weights: TensorLike | None = None, cell_to_forget_weights: TensorLike | None = None, cell_to_output_weights: TensorLike | None = None, input_gate_bias: TensorLike | None = None, forget_gate_bias: TensorLike, cell_gate_bias: TensorLike, output_gate_bias: TensorLike, projection_weights: TensorLike | None = None, projection_bias: TensorLike | None = None, output_state: TensorLike, cell_state: TensorLike, input_layer_norm_weights: TensorLike | None = None, forget_layer_norm_weights: TensorLike | None = None, cell_layer_norm_weights: TensorLike | None = None, output_layer_norm_weights: TensorLike | None = None, cell_clip: float | Value = 0.0, proj_clip: float | Value = 0.0, input_intermediate_scale: float | Value = 0.000244140625, forget_intermediate_scale: float | Value = 0.000244140625, cell_intermediate_scale: float | Value = 0.000244140625, output_intermediate_scale: float | Value = 0.000244140625, hidden_zero_point: int | Value = 0, hidden_scale: float | Value, out: Spec | Sequence[Spec] | None = None) -> tuple[Value, Value, Value]:
+        """One step of an LSTM layer with tanh, in integers. Its options are those of LSTM.
+
+        The cell state's scale is a power of two from 2^-15 to 2^-9. A gate's sums are int16 of its
+        intermediate scale, which should be 2^-12 without layer normalization. A gate's bias counts
+        steps of x's scale times its input weights' or, with layer normalization, of 2^-10 times those
+        weights' scale. The hidden state is int8; it is projected, or else is the output as it stands.
+
+        Android's own executor differs where it departs from the specification: it drops the biases
+        without layer normalization, gives peepholes the wrong cell state, subtracts
+        hidden_zero_point, and measures proj_clip in the scale of the projection weights."""
+    def if_(self, condition: TensorLike, then_model: Model | ModelBuilder, else_model: Model | ModelBuilder, x: Sequence[TensorLike], *, out: Spec | Sequence[Spec] | None = None) -> tuple[Value, ...]:
+        """Runs `then_model` on x if `condition`, of shape [1], is true, and otherwise `else_model`.
+
+        The inputs and outputs of both subgraphs match x and the outputs in type, shape and
+        quantization. Every extent must be declared, except on an output of the whole model."""
+    def while_(self, condition_model: Model | ModelBuilder, body_model: Model | ModelBuilder, x: Sequence[TensorLike], *, out: Spec | Sequence[Spec] | None = None) -> tuple[Value, ...]:
+        """Runs `body_model` for as long as `condition_model` gives true, as a TENSOR_BOOL8 [1].
+
+        Both take all of x. The body's outputs replace the leading values of x for the next iteration,
+        and the leading ones of those are the outputs at the end. The body's other outputs are
+        state-only, and the rest of x is input-only.
+
+        Corresponding operands match in type, shape and quantization. Every extent must be declared,
+        except on an output of the whole model. A loop that outlasts the execution's loop timeout ends
+        with MISSED_DEADLINE_TRANSIENT."""
+    def elu(self, x: TensorLike, *, alpha: float | Value = 1.0, out: Spec | Sequence[Spec] | None = None) -> Value:
+        """max(0, x) + min(0, alpha * (exp(x) - 1))."""
+    def hard_swish(self, x: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
+        """x * max(0, min(6, x + 3)) / 6. A quantized output has its own scale and zeroPoint."""
+    def fill(self, shape: TensorLike, value: float | Value, *, out: Spec | Sequence[Spec] | None = None) -> Value:
+        """A tensor of the given shape in which every element is `value`, and of its type."""
+    def rank(self, x: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
+        """The number of axes of x, as a scalar."""

@@ -1,5 +1,6 @@
 """The Python signature of an operation's method, for `help` and for the type stub."""
 
+import keyword
 from inspect import Parameter, Signature
 
 from nnhal.client.builder.arguments import all_params, positional_params
@@ -12,6 +13,12 @@ class _Text(str):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def method_name(op: type[Op]) -> str:
+    """The operation's name in lower case, with an underscore after a Python keyword."""
+    name = op.name.lower()
+    return name + "_" * keyword.iskeyword(name)
 
 
 def signature_of(op: type[Op]) -> Signature:
@@ -38,6 +45,8 @@ def has_one_output(op: type[Op]) -> bool:
 
 
 def _annotation(op: type[Op], param: Param) -> _Text:
+    if param.is_subgraph:
+        return _Text("Model | ModelBuilder")
     if param.many:
         return _Text("Sequence[TensorLike]")
     if param.is_tensor:

@@ -66,7 +66,8 @@ class BuiltOperation:
     """An operation as it went into the model.
 
     `parameters` has every input by name, defaults included: a constant scalar as its stored value,
-    an omitted tensor as None, and anything else as a Value.
+    an omitted tensor as None, a subgraph as its index in `Model.referenced`, and anything else as
+    a Value.
     """
 
     type: AnyOperationType

@@ -12,11 +12,14 @@ Arguments: TypeAlias = dict[str, Any]
 Drawing: TypeAlias = Callable[[Draw], Arguments]
 
 _SUPPRESSION = "rounding decides which boxes survive, and in which order"
+_CONTROL_FLOW = "it computes nothing itself, so its tier would be that of its subgraphs"
 LEFT_OUT: Mapping[str, str] = {
     "BOX_WITH_NMS_LIMIT": _SUPPRESSION,
     "DETECTION_POSTPROCESSING": _SUPPRESSION,
     "GENERATE_PROPOSALS": _SUPPRESSION,
     "HEATMAP_MAX_KEYPOINT": "on a random map the fit around the peak is ill-conditioned",
+    "IF": _CONTROL_FLOW,
+    "WHILE": _CONTROL_FLOW,
     "QUANTIZED_16BIT_LSTM": "no tier bounds the error of its 16-bit cell state",
     "RANDOM_MULTINOMIAL": "each device draws samples of its own",
 }
