@@ -1,0 +1,90 @@
+import weakref
+
+import numpy as np
+import pytest
+
+from nnhal.client import ModelBuilder
+from nnhal.common import (
+    Executor,
+    Extension,
+    ExtensionOperationType,
+    GeneralFailure,
+    Op,
+    OperandType,
+    Version,
+    validate_model,
+)
+from nnhal.common.quantization import Multiplier, round_half_away
+from nnhal.common.signature import Types, forms, tensor
+
+
+def spy():
+    """An operation that records when it packs, and how many earlier results are still alive."""
+    packs, alive, results = [], [], []
+
+    class Scale(Op, code=ExtensionOperationType("test.spy", 0)):
+        inputs = forms(tensor("x"), tensor("weights"))
+        types = (Types(Version.V1_2, T=OperandType.TENSOR_FLOAT32),)
+
+        @staticmethod
+        def shape(x):
+            return x.shape
+
+        @staticmethod
+        def pack(weights):
+            packs.append(weights.data.tolist())
+            return weights.data
+
+        @staticmethod
+        def kernel(x, packed):
+            alive.append(sum(result() is not None for result in results))
+            results.append(weakref.ref(result := x.data * packed))
+            return result
+
+    return Scale, packs, alive
+
+
+def executor(op, builder, output):
+    return Executor(validate_model(builder.finish(output), None, [Extension("test.spy", [op])]))
+
+
+def test_constants_are_packed_once_and_fed_weights_each_time():
+    op, packs, _ = spy()
+    builder = ModelBuilder()
+    x, fed = builder.input((None,)), builder.input((1,))
+    planned = executor(op, builder, builder.operation(op, builder.operation(op, x, [2.0]), fed))
+    assert packs == [[2]]
+    for weight in (3, 4):
+        (result,) = planned.run([np.float32([1, 10]), np.float32([weight])])
+        assert result.tolist() == [2 * weight, 20 * weight]
+    assert packs == [[2], [3], [4]]
+
+
+def test_temporaries_are_freed_after_their_last_use():
+    op, _, alive = spy()
+    builder = ModelBuilder()
+    value = builder.input((4,))
+    for _ in range(5):
+        value = builder.operation(op, value, [2.0])
+    executor(op, builder, value).run([np.ones(4, np.float32)])
+    assert alive == [0, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(("times", "words"), [(2**14, "the limit"), (2**30, "32-bit sizes")])
+def test_a_huge_result_is_refused_before_it_is_made(times, words):
+    builder = ModelBuilder()
+    x, multiples = builder.input((1, 3)), builder.input((2,), np.int32)
+    planned = Executor(validate_model(builder.finish(builder.tile(x, multiples))))
+    with pytest.raises(GeneralFailure, match=rf"operation 0 \(TILE\).*{words}"):
+        planned.run([np.ones((1, 3), np.float32), np.int32([times, times])])
+
+
+def test_halves_round_away_from_zero():
+    values = np.float32([0.5, 1.5, 2.5, -0.5, -2.5, 0.49999997])
+    assert round_half_away(values).tolist() == [1, 2, 3, -1, -3, 0]
+
+
+def test_the_multiplier_rounds_twice():
+    # A quarter of 5 is 1.25; halved to 2.5 it rounds to 3, and halved again to 2.
+    assert Multiplier.of(0.25)(np.int32([5, -5, 6, -6])).tolist() == [2, -1, 2, -2]
+    assert Multiplier.of([3.0, 2.0**-40])(np.int32([7, 2**31 - 1])).tolist() == [21, 0]
