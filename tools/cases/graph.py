@@ -18,6 +18,7 @@ _TENSOR_TYPES = {
     "int32": OperandType.TENSOR_INT32,
     "bool8": OperandType.TENSOR_BOOL8,
     "quant8": OperandType.TENSOR_QUANT8_ASYMM,
+    "quant8_signed": OperandType.TENSOR_QUANT8_ASYMM_SIGNED,
     "quant8_symm": OperandType.TENSOR_QUANT8_SYMM,
     "per_channel": OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL,
     "quant16": OperandType.TENSOR_QUANT16_ASYMM,
@@ -75,6 +76,10 @@ FLOAT32, FLOAT16, INT32, BOOL8 = map(Kind, ("float32", "float16", "int32", "bool
 
 def quant8(scale: float, zero_point: int) -> Kind:
     return Kind("quant8", scale, zero_point)
+
+
+def quant8_signed(scale: float, zero_point: int) -> Kind:
+    return Kind("quant8_signed", scale, zero_point)
 
 
 @dataclass(frozen=True)
@@ -152,6 +157,13 @@ class Graph:
         tolerance = Tolerance() if exact else None
         self._outputs[value.index] = Expected(value.stored, value.stored.shape, ignored, tolerance)
         return value
+
+    def scalar_output(self, value: int) -> Value:
+        """A model output that is an INT32 scalar, and its expected value."""
+        index, stored = len(self._operands), np.array(value, np.int32)
+        self._operands.append(Operand(OperandType.INT32, (), OperandLifeTime.MODEL_OUTPUT))
+        self._outputs[index] = Expected.of(stored)
+        return Value(index, INT32, stored)
 
     def operation(self, name: str, inputs: list[Any], outputs: list[Value]) -> None:
         """Inputs are Values, or scalars: bool, int, float or np.float16."""

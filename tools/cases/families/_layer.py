@@ -83,7 +83,14 @@ def one_way(given: Given, prefix: str) -> dict[str, Any]:
 
 
 def over_time(step: Callable[[Given], dict[str, Array]], given: Given, backward: bool) -> Array:
-    """Every output of a cell. Each result of `step` is passed on to the next under its name."""
+    """Every output of a cell."""
+    return run_over_time(step, given, backward)[0]
+
+
+def run_over_time(
+    step: Callable[[Given], dict[str, Array]], given: Given, backward: bool
+) -> tuple[Array, Given]:
+    """Every output, and the last results. Each result of `step` goes to the next under its name."""
     axis = 0 if given["time_major"] else 1
     times = range(given["x"].shape[axis])
     now, outputs = dict(given), {}
@@ -93,7 +100,7 @@ def over_time(step: Callable[[Given], dict[str, Array]], given: Given, backward:
                 now[name] = given[name].take(time, axis)
         now |= step(now)
         outputs[time] = now["output"]
-    return np.stack([outputs[time] for time in times], axis)
+    return np.stack([outputs[time] for time in times], axis), now
 
 
 def both_ways(step: Callable[[Given], dict[str, Array]], given: Given) -> dict[str, Array]:

@@ -32,7 +32,14 @@ def finish(
     return graph.case(relaxed=is_relaxed(graph))
 
 
-def refused(graph: Graph, operation: str, inputs: list[Any], kind: Kind, shape: Shape) -> Case:
+def refused(
+    graph: Graph,
+    operation: str,
+    inputs: list[Any],
+    kind: Kind,
+    shape: Shape,
+    version: Version = Version.V1_2,
+) -> Case:
     """The case in which `operation` must fail."""
     graph.operation(operation, inputs, [graph.output(kind, np.zeros(shape))])
-    return graph.case(expect_failure=True, version=Version.V1_2)
+    return graph.case(expect_failure=True, version=version)

@@ -1,0 +1,69 @@
+"""What HAL 1.3 does without arithmetic: RANK, FILL, CAST to the same type, and float16 lookups."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nnhal.client.cases import Case
+from nnhal.common.model import ChannelQuant
+from nnhal.common.signature import V1_3
+from tools.cases.families._one_operation import FLOATS, finish, is_relaxed, refused, start
+from tools.cases.graph import BOOL8, FLOAT16, FLOAT32, INT32, Kind, quant8, quant8_signed
+
+# A signed CAST is among the twins.
+CAST_KINDS = {
+    "bool8": BOOL8,
+    "quant8_symm": Kind("quant8_symm", 0.016),
+    "quant16": Kind("quant16", 0.00007, 31000),
+    "quant16_symm": Kind("quant16_symm", 0.00007),
+}
+RANK_KINDS = (
+    FLOATS
+    | CAST_KINDS
+    | {
+        "int32": INT32,
+        "quant8": quant8(0.02, 120),
+        "quant8_signed": quant8_signed(0.02, -8),
+        "per_channel": Kind("per_channel", channel_quant=ChannelQuant((0.25, 0.5), 0)),
+    }
+)
+
+
+def rank(label: str, axes: int) -> Case:
+    graph = start("RANK", label, f"{axes}_axes")
+    x = graph.input(RANK_KINDS[label], graph.random(*(2, 1, 3, 1, 2)[:axes]))
+    graph.operation("RANK", [x], [graph.scalar_output(axes)])
+    return graph.case(relaxed=is_relaxed(graph))
+
+
+def fill(label: str, fed: bool) -> Case:
+    """`fed` leaves the shape and the value to the request."""
+    kind = INT32 if label == "int32" else FLOATS[label]
+    graph = start("FILL", label, "fed" if fed else "rank5")
+    shape = (3, 4) if fed else (2, 3, 1, 4, 2)
+    value = -(2**24) - 1 if label == "int32" else kind.scalar(-2.375)
+    extents = (graph.input if fed else graph.constant)(INT32, shape)
+    inputs = [extents, graph.scalar_input(value) if fed else value]
+    graph.operation("FILL", inputs, [graph.output(kind, np.full(shape, value))])
+    return graph.case(relaxed=is_relaxed(graph))
+
+
+def cases() -> Iterator[Case]:
+    yield from (rank(label, 1 + number % 5) for number, label in enumerate(RANK_KINDS))
+    yield from (fill(label, fed) for label in (*FLOATS, "int32") for fed in (False, True))
+    graph = start("FILL", "float32", "negative_extent")
+    yield refused(graph, "FILL", [graph.input(INT32, [-2, -3]), 1.0], FLOAT32, (2, 3), V1_3)
+
+    for label, kind in CAST_KINDS.items():
+        graph = start("CAST", label, "to_itself")
+        values = graph.random(2, 3, 5)
+        x = graph.input(kind, values > 0 if kind is BOOL8 else values)
+        yield finish(graph, "CAST", [x], kind, x.real, exact=True)
+    graph = start("CAST", "quant8_signed", "to_float32")
+    x = graph.input(RANK_KINDS["quant8_signed"], graph.random(2, 3))
+    yield refused(graph, "CAST", [x], FLOAT32, (2, 3), V1_3)
+
+    graph, rows = start("EMBEDDING_LOOKUP", "float16", "constant_table"), [5, 0, 3, 3, 1, 5, 2]
+    table = graph.constant(FLOAT16, graph.random(6, 2, 3))
+    inputs = [graph.input(INT32, rows), table]
+    yield finish(graph, "EMBEDDING_LOOKUP", inputs, FLOAT16, table.real[rows])

@@ -1,0 +1,73 @@
+"""The sequence operations with their final states as outputs, and with HAL 1.3's ways to link."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nnhal.client.cases import Case
+from nnhal.common.model import Array
+from tools.cases.families import lstm, rnn
+from tools.cases.families._layer import Given, Layer, begin, one_way, present, run_over_time
+
+CELLS = {"LSTM": (lstm.step, ("output_state", "cell_state")), "RNN": (rnn.step, ("state",))}
+# The words of each name choose the options, as in the families of 1.2.
+SETUPS = {
+    lstm.unidirectional: {
+        "float32": ("batch_major_peephole_projection", "time_major_cifg_fed"),
+        "relaxed": ("time_major",),
+        "float16": ("batch_major_projection",),
+    },
+    lstm.bidirectional: {
+        "float32": ("time_major_projection", "merged_cross_narrow_fed", "parallel_narrow"),
+        "relaxed": ("time_major_merged",),
+        "float16": ("time_major_parallel", "batch_major_merged_projection"),
+    },
+    rnn.unidirectional: {
+        "float32": ("batch_major_relu", "time_major_fed"),
+        "relaxed": ("time_major_relu1",),
+        "float16": ("batch_major_relu1",),
+    },
+    rnn.bidirectional: {
+        "float32": ("time_major_relu", "merged_cross_narrow_fed", "parallel_narrow"),
+        "relaxed": ("time_major_merged_relu1",),
+        "float16": ("time_major_parallel_relu1", "batch_major_merged_relu1"),
+    },
+}
+
+
+def with_states(layer: Layer) -> Layer:
+    """`parallel` adds an auxiliary input without weights, and `narrow` gives it a size of 2."""
+    step, states = CELLS[layer.operation.rpartition("_")[2]]
+    inputs, is_parallel = dict(layer.inputs), "parallel" in layer.name
+    if is_parallel:
+        inputs["aux_input"] = begin(layer.name, "aux", "input")[1](*inputs["x"].shape)
+    if "narrow" in layer.name:
+        readers = ("bw_input_to", "bw_weights") if is_parallel else ("fw_aux", "bw_aux")
+        for name, value in inputs.items():
+            if present(value) and name.startswith(("aux_input", *readers)):
+                inputs[name] = value[..., :2]
+
+    def formula(given: Given) -> dict[str, Array]:
+        outputs, finals = {}, {}
+        for way in ("fw_", "bw_") if "merge_outputs" in given else ("",):
+            cell = one_way(given, way)
+            if is_parallel and way == "bw_":
+                cell["x"] = given["aux_input"]
+            outputs[f"{way}output"], last = run_over_time(step, cell, backward=way == "bw_")
+            finals |= {way + name: last[name] for name in states}
+        if given.get("merge_outputs"):
+            outputs = {"output": np.concatenate(list(outputs.values()), 2)}
+        return outputs | finals
+
+    return replace(layer, inputs=inputs, formula=formula)
+
+
+def layers() -> Iterator[Layer]:
+    for make, by_label in SETUPS.items():
+        for label, names in by_label.items():
+            yield from (with_states(make(label, f"states_{what}")) for what in names)
+
+
+def cases() -> Iterator[Case]:
+    return (layer.case(fed=layer.name.endswith("_fed")) for layer in layers())
