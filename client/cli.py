@@ -8,21 +8,32 @@ from typing import Any
 import click
 
 from nnhal.client.device import Device, connect
+from nnhal.client.health import health
 from nnhal.client.info_report import info_json, print_info
-from nnhal.client.options import VERSIONS, json_option, target_option, timeout_option
+from nnhal.client.options import (
+    VERSIONS,
+    credential_options,
+    json_option,
+    target_option,
+    timeout_option,
+)
 from nnhal.client.output import plain_console, write_json
 from nnhal.client.tflite import commands as tflite
 from nnhal.common.console import CONTEXT, Exit, run_command, software_version_option
+from nnhal.common.credentials import Credentials
 
 
 class Connector:
     """The device that the command line names. Calling it opens the connection."""
 
-    def __init__(self, target: str | None, version: str | None, timeout: float) -> None:
+    def __init__(
+        self, target: str | None, version: str | None, timeout: float, credentials: Credentials
+    ) -> None:
+        self._credentials = credentials
         self._target, self._version, self._timeout = target, version, timeout
 
     def __call__(self) -> Device:
-        return connect(self._target, self._version, self._timeout)
+        return connect(self._target, self._version, self._timeout, self._credentials)
 
     def version(self) -> str | None:
         """The HAL version to use, or None for the newest. It connects only to a target."""
@@ -37,13 +48,14 @@ def on_device(function: Callable[..., Exit]) -> Callable[..., Exit]:
 
     @functools.wraps(function)
     def wrapper(target: str | None, version: str | None, timeout: float, **rest: Any) -> Exit:
-        return function(connect=Connector(target, version, timeout), **rest)
+        connect = Connector(target, version, timeout, rest.pop("credentials"))
+        return function(connect=connect, **rest)
 
     version_option = click.option(
         "--version", type=VERSIONS, help="The HAL version to use; by default the newest."
     )
     timed: Callable[..., Exit] = timeout_option(json_option(wrapper))
-    return target_option(version_option(timed))
+    return target_option(credential_options(version_option(timed)))
 
 
 @click.group(context_settings=CONTEXT)
@@ -64,6 +76,7 @@ def info(connect: Connector, json_path: Path | None) -> Exit:
     return Exit.SUCCESS
 
 
+command.add_command(health)
 command.command("run")(on_device(tflite.run))
 command.command("explain")(on_device(tflite.explain))
 command.command("parity")(on_device(tflite.parity))

@@ -1,18 +1,21 @@
 """Opening a link to a device, and finding which HAL versions it serves."""
 
+import re
 from contextlib import suppress
 
 import grpc
 
 from nnhal.common.address import Address
+from nnhal.common.credentials import Credentials
 from nnhal.common.enums import Version
 from nnhal.common.errors import BadInput, CallTimeout, HalError, ProtocolError, Unreachable
-from nnhal.hal_v1_0.link import Link, Unimplemented
+from nnhal.hal_v1_0.link import Link, Overloaded, Unauthenticated, Unimplemented
 from nnhal.hal_v1_0.proxy import Proxy
 from nnhal.server.versions import installed_versions, require_version, version_module
 
 DEFAULT_TIMEOUT = 60.0
 CONNECT_TIMEOUT = 5.0
+_HUNG_UP = re.compile("socket closed|reset by peer|broken pipe|end of tcp|alert", re.IGNORECASE)
 
 
 def proxy_class(version: Version) -> type[Proxy]:
@@ -20,29 +23,46 @@ def proxy_class(version: Version) -> type[Proxy]:
     return kind
 
 
+def open_link(target: str, timeout: float, credentials: Credentials | None = None) -> Link:
+    """A link that has made no call yet. Raises BadInput."""
+    if not 0 < timeout < 1e9:
+        raise BadInput(f"the timeout is {timeout}, must be a positive number of seconds")
+    address, credentials = Address.parse(target), credentials or Credentials()
+    options = [
+        ("grpc.max_receive_message_length", -1),
+        ("grpc.enable_http_proxy", int(not address.is_local)),
+        # Shared connections would also share their back-off after a failure.
+        ("grpc.use_local_subchannel_pool", 1),
+        ("grpc.max_reconnect_backoff_ms", 1000),
+        # Reads a callback's stream on the calling thread, which saves a quarter of its time.
+        ("SingleThreadedUnaryStream", 1),
+    ]
+    # A socket has no name of its own for a certificate to match.
+    named = [("grpc.default_authority", address.host)] if address.path else []
+    if credentials.uses_tls:
+        tls = grpc.ssl_channel_credentials(*credentials.read_pem())
+        channel = grpc.secure_channel(address.uri, tls, [*options, *named])
+    else:
+        channel = grpc.insecure_channel(address.uri, [*options, *named])
+    return Link(channel, str(address), timeout, credentials.token)
+
+
 class Connection:
     """A link in a session, and a proxy for each version that the device serves, oldest first."""
 
-    def __init__(self, target: str, timeout: float = DEFAULT_TIMEOUT) -> None:
-        if not 0 < timeout < 1e9:
-            raise BadInput(f"the timeout is {timeout}, must be a positive number of seconds")
-        address = Address.parse(target)
-        options = {
-            "grpc.max_receive_message_length": -1,
-            "grpc.enable_http_proxy": int(not address.is_local),
-            # Shared connections would also share their back-off after a failure.
-            "grpc.use_local_subchannel_pool": 1,
-            "grpc.max_reconnect_backoff_ms": 1000,
-            # Reads a callback's stream on the calling thread, which saves a quarter of its time.
-            "SingleThreadedUnaryStream": 1,
-        }
-        channel = grpc.insecure_channel(str(address), list(options.items()))
-        self.link = Link(channel, str(address), timeout)
+    def __init__(
+        self, target: str, timeout: float = DEFAULT_TIMEOUT, credentials: Credentials | None = None
+    ) -> None:
+        self.link = open_link(target, timeout, credentials)
         try:
             self.proxies = self._discover()
             self.renew_session()
-        except BaseException:
+        except BaseException as error:
             self.link.close()
+            if isinstance(error, Overloaded):
+                raise Unreachable(str(error)) from None
+            if isinstance(error, Unreachable) and not isinstance(error, Unauthenticated):
+                raise Unreachable(f"{error}{_tls_hint(str(error), credentials)}") from None
             raise
 
     def proxy(self, version: Version | str | None = None) -> Proxy:
@@ -82,3 +102,12 @@ class Connection:
                 pass
             proxies[proxy.version] = proxy
         return proxies
+
+
+def _tls_hint(failure: str, credentials: Credentials | None) -> str:
+    """A server that dislikes the handshake just hangs up, and gRPC can say no more than that."""
+    if not _HUNG_UP.search(failure):
+        return ""
+    if not (credentials and credentials.uses_tls):
+        return "; if the device uses TLS, give --tls-ca or --tls"
+    return "; the device may want a client certificate that it trusts (--tls-cert, --tls-key)"

@@ -5,9 +5,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Self
 
 from nnhal.client.connection import DEFAULT_TIMEOUT, Connection
-from nnhal.client.local_server import local_server
+from nnhal.client.local_server import local_server, require_no_tls
 from nnhal.client.prepared import PreparedModel
 from nnhal.common.cache_key import TOKEN_BYTES
+from nnhal.common.credentials import Credentials
 from nnhal.common.enums import ExecutionPreference, Version
 from nnhal.common.errors import BadInput, ProtocolError
 from nnhal.common.info import DeviceInfo
@@ -23,16 +24,19 @@ def connect(
     target: str | None = None,
     version: Version | str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    credentials: Credentials | None = None,
 ) -> "Device":
-    """Connects to HOST:PORT or, without a target, to a reference server started for the purpose.
+    """Connects to HOST:PORT or unix:PATH or, without a target, to a new reference server.
 
     `version` is the interface to use, by default the device's newest. `timeout` bounds each call,
-    in seconds. Raises Unreachable, or BadInput if the device lacks the version.
+    in seconds. `credentials` has any TLS files and token. Raises Unreachable, also if the device
+    refuses those, or BadInput if it lacks the version.
     """
     with ExitStack() as resources:
         if target is None:
+            require_no_tls(credentials)
             target = resources.enter_context(local_server(version and require_version(version)))
-        connection = Connection(target, timeout)
+        connection = Connection(target, timeout, credentials)
         resources.callback(connection.close)
         device = Device(connection, version)
         device._resources = resources.pop_all()

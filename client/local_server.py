@@ -1,14 +1,22 @@
 """A hal-server in a process of its own, for commands that are given no target."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from nnhal.common.credentials import Credentials
 from nnhal.common.enums import Version
-from nnhal.common.errors import Unreachable
+from nnhal.common.errors import BadInput, Unreachable
 
 _READY = "listening on "
+
+
+def require_no_tls(credentials: Credentials | None) -> None:
+    """TLS with no target is a mistake, which would test the reference device in silence."""
+    if credentials and credentials.uses_tls:
+        raise BadInput("TLS is for a device of your own; name it with --target")
 
 
 @contextmanager
@@ -22,6 +30,8 @@ def local_server(version: Version | str | None = None, flags: Sequence[str] = ()
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
+        # Those variables are for a server that the user starts; this one has only `flags`.
+        env={name: value for name, value in os.environ.items() if not name.startswith("HAL_")},
         start_new_session=True,  # Ctrl-C is for the client, which may still need the device.
     )
     try:

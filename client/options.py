@@ -1,12 +1,14 @@
 """The options that hal-client and hal-vts share."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from nnhal.client.connection import DEFAULT_TIMEOUT
+from nnhal.common.credentials import Credentials, read_token
 from nnhal.server.versions import installed_versions
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -15,10 +17,41 @@ OUTPUT_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 target_option = click.option(
     "--target",
-    metavar="HOST:PORT",
-    help="The device. Without it, a reference server is started and stopped.",
+    metavar="ADDRESS",
+    help="The device: HOST:PORT or unix:PATH. By default a reference server is started.",
 )
 json_option = click.option("--json", "json_path", type=OUTPUT_FILE, help="Write a JSON report.")
+
+
+# HAL_TOKEN is the only variable that clients read: the others describe a server.
+CREDENTIAL_FILES = {
+    "tls-ca": "Use TLS, and trust the authorities in this PEM file.",
+    "tls-cert": "The client's PEM certificate, for mutual TLS.",
+    "tls-key": "The certificate's private key.",
+    "token-file": "Send this bearer token, or else that in HAL_TOKEN.",
+}
+TLS_HELP = "Use TLS, and trust the public authorities."
+
+
+def credentials_from(options: Mapping[str, Any], prefix: str = "") -> Credentials:
+    """What the options of CREDENTIAL_FILES, `--tls` and the environment say."""
+    tls = {name: options[prefix + name] for name in ("tls", "tls_ca", "tls_cert", "tls_key")}
+    return Credentials(token=read_token(options[f"{prefix}token_file"]), **tls)
+
+
+def credential_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options for TLS and the token, and passes them on as `credentials`."""
+
+    @functools.wraps(function)
+    def wrapper(**options: Any) -> Any:
+        own = {name.replace("-", "_") for name in ("tls", *CREDENTIAL_FILES)}
+        rest = {name: value for name, value in options.items() if name not in own}
+        return function(credentials=credentials_from(options), **rest)
+
+    for name, text in reversed(CREDENTIAL_FILES.items()):
+        kind = click.Path(readable=False, path_type=Path)
+        click.option(f"--{name}", type=kind, metavar="FILE", help=text)(wrapper)
+    return click.option("--tls", is_flag=True, help=TLS_HELP)(wrapper)
 
 
 def timeout_option_of(default: float) -> Callable[[_Command], _Command]:

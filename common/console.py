@@ -39,6 +39,8 @@ def printable(text: str) -> str:
 
 def run_command(command: Callable[..., object], name: str) -> NoReturn:
     """Runs a click command, and turns each expected error into one line and its exit status."""
+    # gRPC's core would add lines of its own to an error that is already reported.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -1,6 +1,5 @@
 """The HAL's rules around a driver, the same for every version."""
 
-import threading
 import time
 from collections.abc import Sequence
 
@@ -9,20 +8,25 @@ import numpy as np
 from nnhal.common.driver import Driver, Executable
 from nnhal.common.enums import ErrorStatus, Version
 from nnhal.common.errors import GeneralFailure, InvalidArgument
+from nnhal.common.footprint import ExecutionClaim, peak_bytes
+from nnhal.common.limits import Claim
 from nnhal.common.model import Array, Model
+from nnhal.common.node import Node
+from nnhal.common.operand_rules import MAX_RANK
 from nnhal.common.replies import Execution, OutputShape, Timing
 from nnhal.common.request import Request, RequestValidator, ValidRequest
+from nnhal.common.resources import Resources
 from nnhal.common.subgraphs import declined_operations
 from nnhal.common.tensor import describe_shape, merge_shapes
 from nnhal.common.validation import ValidModel, validate_model
 
 
 class Device:
-    """A driver behind validation. At most `threads` preparations and executions run at once."""
+    """A driver behind validation, and within the threads and limits of `resources`."""
 
-    def __init__(self, driver: Driver, threads: int = 1) -> None:
+    def __init__(self, driver: Driver, resources: Resources | None = None) -> None:
         self.driver = driver
-        self._compute = threading.BoundedSemaphore(threads)
+        self._resources = resources or Resources()
 
     def validate(self, model: Model, version: Version) -> ValidModel:
         """Raises InvalidModel."""
@@ -30,7 +34,7 @@ class Device:
 
     def declined(self, model: ValidModel) -> dict[int, str]:
         """Why the device cannot run each operation that it cannot, by index."""
-        return declined_operations(model, self.driver.why_unsupported)
+        return declined_operations(model, self._why_unsupported)
 
     def prepare(self, model: ValidModel) -> "PreparedModel":
         """Raises InvalidArgument for a model that the device declines, as Android's drivers do."""
@@ -38,32 +42,58 @@ class Device:
             index = min(declined)
             name = model.model.operations[index].type.name
             raise InvalidArgument(f"operation {index} ({name}) is declined: {declined[index]}")
-        with self._compute:
-            return PreparedModel(model, self.driver.prepare(model), self._compute)
+        resources, peak = self._resources, peak_bytes(model)
+        for limit in ("execution_bytes", "memory_bytes"):
+            resources.limits.require(limit, peak, "an execution of the model needs {} bytes")
+        with resources.turn(claim := Claim(resources.memory)):
+            prepared = PreparedModel(model, self.driver.prepare(model), resources, peak)
+            claim.pass_to(prepared)
+        return prepared
+
+    def _why_unsupported(self, node: Node) -> str | None:
+        limits = self._resources.limits
+        for tensor in node.tensors if limits.rank < MAX_RANK else ():
+            if (rank := len(tensor.known_shape or ())) > limits.rank:
+                return f"operand {tensor.index} has rank {rank}, over {limits.describe('rank')}"
+        return self.driver.why_unsupported(node)
 
 
 class PreparedModel:
     """A driver's executable behind request validation."""
 
     def __init__(
-        self, model: ValidModel, executable: Executable, compute: threading.Semaphore
+        self, model: ValidModel, executable: Executable, resources: Resources, peak: int
     ) -> None:
+        self._model = model  # Its constants are counted for as long as it exists.
         self._outputs = model.outputs
         self._validate = RequestValidator(model)
         self._executable = executable
-        self._compute = compute
+        self._resources = resources
+        self._peak = peak
 
     def validate(self, request: Request, version: Version) -> ValidRequest:
         """Raises InvalidRequest."""
-        return self._validate(request, unknown_outputs=version >= Version.V1_2)
+        valid = self._validate(request, unknown_outputs=version >= Version.V1_2)
+        rank = max((array.ndim for array in valid.inputs if array is not None), default=0)
+        self._resources.limits.require("rank", rank, "an input has rank {}")
+        return valid
 
     def execute(self, request: ValidRequest, measure: bool) -> Execution:
         """Runs the model and writes its outputs, unless one is short. Raises other failures."""
         entered = time.perf_counter_ns()
-        with self._compute:
+        claim = ExecutionClaim(self._resources.memory, self._resources.limits)
+        with self._resources.turn(claim):
+            claim.grow_to(self._peak, "the execution")
             started = time.perf_counter_ns()
             results = self._executable.run(request.inputs)
             on_device = time.perf_counter_ns() - started
+            result = self._deliver(results, request)
+        if not measure or result.status is not ErrorStatus.NONE:
+            return result
+        timing = Timing(on_device // 1000, (time.perf_counter_ns() - entered) // 1000)
+        return Execution(shapes=result.shapes, timing=timing)
+
+    def _deliver(self, results: Sequence[Array], request: ValidRequest) -> Execution:
         self._check(results, request)
         shapes, short = [], []
         for position, (result, buffer) in enumerate(zip(results, request.outputs, strict=True)):
@@ -77,8 +107,7 @@ class PreparedModel:
         for result, buffer in zip(results, request.outputs, strict=True):
             if buffer.memory is not None and result.size:
                 np.ndarray(result.shape, result.dtype, buffer.memory)[...] = result
-        timing = Timing(on_device // 1000, (time.perf_counter_ns() - entered) // 1000)
-        return Execution(shapes=shapes, timing=timing if measure else Timing())
+        return Execution(shapes=shapes)
 
     def _check(self, results: Sequence[Array], request: ValidRequest) -> None:
         if len(results) != len(self._outputs):

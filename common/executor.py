@@ -8,7 +8,15 @@ import numpy as np
 
 from nnhal.common.budget import current_budget
 from nnhal.common.errors import GeneralFailure
-from nnhal.common.inference import infer_outputs, with_shape
+from nnhal.common.footprint import (
+    current_claim,
+    last_uses,
+    packed_bytes,
+    stored_bytes,
+    working_bytes,
+)
+from nnhal.common.inference import MAX_OPERAND_BYTES, infer_outputs, with_shape
+from nnhal.common.limits import Claim
 from nnhal.common.model import Array
 from nnhal.common.node import Node
 from nnhal.common.op import RuleViolation, require
@@ -22,13 +30,14 @@ DEFAULT_MAX_TENSOR_BYTES = 2**31
 class Executor:
     """A model planned for execution. `run` may be called from many threads at once.
 
-    A result of more than `max_tensor_bytes` is refused before it is allocated.
+    A result of more than `max_tensor_bytes` is refused before it is allocated. By default that is
+    2 GiB, except in a server, whose memory limits apply instead.
     """
 
     def __init__(
         self,
         model: ValidModel,
-        max_tensor_bytes: int = DEFAULT_MAX_TENSOR_BYTES,
+        max_tensor_bytes: int | None = None,
         *,
         _planned: dict[ValidModel, "Executor"] | None = None,
     ) -> None:
@@ -36,19 +45,20 @@ class Executor:
         for index, reason in model.undefined.items():
             raise GeneralFailure(f"{where}operation {index} cannot run: {reason}")
         self._model = model
+        if max_tensor_bytes is None:
+            max_tensor_bytes = (
+                MAX_OPERAND_BYTES if current_claim.get() else DEFAULT_MAX_TENSOR_BYTES
+            )
+        freed = last_uses(model)
         with np.errstate(all="ignore"):
-            self._steps = [_Step(node, max_tensor_bytes) for node in model.nodes]
+            self._steps = [_Step(node, freed[node.index], max_tensor_bytes) for node in model.nodes]
         planned = {} if _planned is None else _planned  # Operations may share a subgraph.
         for step in self._steps:
             for name, graph in step.node.subgraphs.items():
                 if graph not in planned:
                     planned[graph] = Executor(graph, max_tensor_bytes, _planned=planned)
                 step.give(name, PlannedSubgraph(step.node, name, planned[graph].run))
-        last_use = {index: step for step in self._steps for _, index in step.node.bound()}
-        outputs = set(model.model.output_indexes)
-        for index, step in last_use.items():
-            if model.tensors[index].operand.lifetime.is_computed and index not in outputs:
-                step.frees.append(index)
+        self._is_foreseen = model.index is None and all(step.is_foreseen for step in self._steps)
 
     def run(self, inputs: Sequence[Array | None]) -> list[Array]:
         """The outputs for `inputs`, which must fit the model as a valid request's do.
@@ -59,11 +69,14 @@ class Executor:
         for index, data in zip(self._model.model.input_indexes, inputs, strict=True):
             tensors[index] = None if data is None else tensors[index].holding(data)
         check_budget = current_budget().check
+        # What could be foreseen, a server has claimed before the execution starts.
+        claim = None if self._is_foreseen else current_claim.get()
+        live = claim.held if claim else 0
         with np.errstate(all="ignore"):  # Infinities and NaNs are results like any other.
             for step in self._steps:
                 check_budget()
                 try:
-                    step.run(tensors)
+                    live += step.run(tensors, claim, live)
                 except RuleViolation as violation:
                     raise GeneralFailure(step.node.explain(violation)) from None
                 except MemoryError:
@@ -74,9 +87,9 @@ class Executor:
 class _Step:
     """One operation, with everything done that does not have to wait for a request."""
 
-    def __init__(self, node: Node, max_tensor_bytes: int) -> None:
+    def __init__(self, node: Node, frees: list[int], max_tensor_bytes: int) -> None:
         self.node = node
-        self.frees: list[int] = []
+        self._frees = frees
         self._max_tensor_bytes = max_tensor_bytes
         self._outputs: list[Tensor] | None = None
         self._arguments: dict[str, Any] = {}
@@ -93,6 +106,8 @@ class _Step:
             # Shapes that are not checked yet may not fit; the shape rule will then say how.
             unchecked = () if self._outputs else (ValueError, IndexError)
             if node.op.pack:
+                if claim := current_claim.get():
+                    claim.grow_to(claim.amount + packed_bytes(node.inputs), f"weights of {node}")
                 with suppress(NotKnownYet, *unchecked):
                     self._arguments["packed"] = node.call(node.op.pack, node.model_tensors)
 
@@ -100,8 +115,20 @@ class _Step:
         """Lets the kernel run a subgraph, where rules only see it."""
         self._arguments[name] = subgraph
 
-    def run(self, tensors: list[Any]) -> None:
+    @property
+    def is_foreseen(self) -> bool:
+        """Whether the model alone says how much memory this takes."""
+        is_planned = bool(self._outputs) and not self.node.subgraphs
+        return is_planned and all(output.has_shape for output in self.node.outputs)
+
+    def run(self, tensors: list[Any], claim: Claim | None, live: int) -> int:
+        """With a claim, which already covers `live` bytes, returns the change in those."""
         outputs = self._outputs or self._infer(tensors)
+        if claim:
+            inputs = [tensors[index] for index in self.node.operation.inputs]
+            needed = live + stored_bytes(outputs) + working_bytes(inputs + outputs)
+            claim.grow_to(needed, str(self.node))
+            outer, claim.held = claim.held, live  # A subgraph's tensors come on top of these.
         for output in outputs:
             tensors[output.index] = output
         if all(output.has_shape and output.size == 0 for output in outputs):
@@ -116,8 +143,14 @@ class _Step:
             if result.shape != output.known_shape:
                 with_shape(param, output, result.shape)
             tensors[output.index] = output.holding(result)
-        for index in self.frees:
+        change = 0
+        if claim:
+            claim.held = outer
+            change += stored_bytes(tensors[output.index] for output in outputs)
+            change -= stored_bytes(tensors[index] for index in self._frees)
+        for index in self._frees:
             tensors[index] = None
+        return change
 
     def _infer(self, tensors: Sequence[Tensor | None]) -> list[Tensor]:
         outputs = infer_outputs(self.node, tensors)

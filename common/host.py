@@ -1,58 +1,88 @@
 """Everything that the services of one server share."""
 
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
 from nnhal.common.cache_key import CacheKey
 from nnhal.common.device import Device, PreparedModel
-from nnhal.common.errors import GeneralFailure
-from nnhal.common.objects import Objects
+from nnhal.common.footprint import BOOKKEEPING_BYTES
+from nnhal.common.limits import Claim, Quota
+from nnhal.common.model import Buffer
+from nnhal.common.objects import Objects, Owner
+from nnhal.common.resources import Resources
+from nnhal.common.validation import ValidModel
 
-
-@dataclass(frozen=True)
-class Limits:
-    """What a server refuses to exceed."""
-
-    message_bytes: int = 256 << 20
-    pool_bytes: int = 2**32 - 1
-    idle_seconds: float = 600
+_T = TypeVar("_T")
 
 
 @dataclass
 class Host:
-    """A device, the objects that it holds for clients, and its limits."""
+    """A device, the objects that it holds for clients, and its limits.
+
+    `resources` are those that the device runs on. With `mutual_tls`, every call has an identity.
+    """
 
     device: Device
-    limits: Limits = field(default_factory=Limits)
+    resources: Resources
     cache_key: CacheKey = field(default_factory=CacheKey)
-    objects: Objects = field(init=False)
+    mutual_tls: bool = False
 
     def __post_init__(self) -> None:
+        self.limits = self.resources.limits
+        self.memory = self.resources.memory
         self.objects = Objects(self.limits.idle_seconds)
+        self.prepared_models = Quota.of(self.limits, "prepared_models")
 
 
 @dataclass(frozen=True)
 class Caller:
-    """The host as one call sees it: with only the objects that its session may reach."""
+    """The host as one call sees it: with only the objects that its client may reach."""
 
     host: Host
     session: str | None
+    identity: str | None = None
 
-    def add(self, value: PreparedModel | memoryview) -> str:
-        return self.host.objects.add(value, self.session)
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.session, self.identity)
+
+    def add(self, value: object, kind: str = "pool", claim: Claim | None = None) -> str:
+        """Gives any object an id. `kind` names it in messages and metrics."""
+        return self.host.objects.add(value, self.owner, kind, claim)
+
+    def get(self, object_id: str, expected: type[_T], kind: str) -> _T:
+        return self.host.objects.get(object_id, self.owner, expected, kind)
 
     def release(self, object_id: str) -> None:
-        self.host.objects.release(object_id, self.session)
+        self.host.objects.release(object_id, self.owner)
+
+    def prepare(self, model: ValidModel) -> str:
+        """The id of a new prepared model."""
+        claim = self.host.prepared_models.claim(1, "a prepared model")
+        try:
+            return self.add(self.host.device.prepare(model), "prepared model", claim)
+        except BaseException:
+            claim.close()
+            raise
 
     def prepared_model(self, object_id: str) -> PreparedModel:
-        return self.host.objects.get(object_id, self.session, PreparedModel, "prepared model")
+        return self.get(object_id, PreparedModel, "prepared model")
 
     def pool(self, object_id: str) -> memoryview:
-        return self.host.objects.get(object_id, self.session, memoryview, "pool")
+        return self.get(object_id, memoryview, "pool")
 
     def new_pool(self, size: int) -> memoryview:
-        """Zero bytes, which take no memory until they are written."""
-        if size > (limit := self.host.limits.pool_bytes):
-            raise GeneralFailure(f"a pool of {size} bytes is over the limit of {limit}")
-        return np.zeros(size, np.uint8).data
+        """Zero bytes, which count against the memory limit for as long as anything uses them."""
+        self.host.limits.require("pool_bytes", size, "a pool has {} bytes")
+        with self.host.memory.claim(size + BOOKKEEPING_BYTES, "a pool") as claim:
+            contents = np.zeros(size, np.uint8)
+            claim.pass_to(contents)
+        return contents.data
+
+    def pool_of(self, contents: Buffer) -> memoryview:
+        """A new pool with a copy of `contents`."""
+        pool = self.new_pool(len(contents))
+        pool[:] = contents
+        return pool

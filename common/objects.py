@@ -3,21 +3,32 @@
 import secrets
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from nnhal.common.errors import InvalidArgument
+from nnhal.common.limits import Claim
 
 _T = TypeVar("_T")
-_CAUSES = "it was released, expired, belongs to another session, or is from before a restart"
+_SECRET_DIGITS = 32
+
+
+class Owner(NamedTuple):
+    """A call's session, and what its client certificate says, where it has them."""
+
+    session: str | None = None
+    identity: str | None = None
 
 
 @dataclass
 class _Entry:
     value: object
-    session: str | None
+    kind: str
+    owner: Owner
     used: float
+    claim: Claim | None
 
 
 class Objects:
@@ -27,49 +38,81 @@ class Objects:
         self._idle_seconds = idle_seconds
         self._clock = clock
         self._lock = threading.Lock()
+        # Every id starts with this, which is how one from before a restart is told apart.
+        self._run = secrets.token_hex(4)
         self._entries: dict[str, _Entry] = {}
-        self._owned: dict[str | None, set[str]] = {None: set()}
+        self._sessions: dict[Owner, set[str]] = {}
+        self._loose: set[str] = set()
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def open_session(self) -> str:
-        session = secrets.token_hex(16)
+    def counts(self) -> Counter[str]:
+        """How many there are of each kind."""
         with self._lock:
-            self._owned[session] = set()
-        return session
+            return Counter(entry.kind for entry in self._entries.values())
 
-    def close_session(self, session: str) -> None:
+    def open_session(self, identity: str | None = None) -> Owner:
+        owner = Owner(self._new_id(), identity)
         with self._lock:
-            for object_id in self._owned.pop(session, ()):
-                del self._entries[object_id]
+            self._sessions[owner] = set()
+        return owner
 
-    def add(self, value: object, session: str | None) -> str:
-        object_id = secrets.token_hex(16)
+    def close_session(self, owner: Owner) -> None:
         with self._lock:
-            if session not in self._owned:
-                raise InvalidArgument("the session has ended, or is from before a restart")
-            self._owned[session].add(object_id)
-            self._entries[object_id] = _Entry(value, session, self._clock())
+            for object_id in list(self._sessions.get(owner, ())):
+                self._remove(object_id)
+            self._sessions.pop(owner, None)
+
+    def add(self, value: object, owner: Owner, kind: str, claim: Claim | None = None) -> str:
+        """`claim` is closed when the object dies."""
+        object_id = self._new_id()
+        with self._lock:
+            if owner.session and owner not in self._sessions:
+                cause = self._restarted(owner.session) or "it has ended"
+                raise InvalidArgument(f"the call's session is unknown: {cause}; connect again")
+            self._ids_of(owner).add(object_id)
+            self._entries[object_id] = _Entry(value, kind, owner, self._clock(), claim)
         return object_id
 
-    def get(self, object_id: str, session: str | None, kind: type[_T], noun: str) -> _T:
+    def get(self, object_id: str, owner: Owner, kind: type[_T], noun: str) -> _T:
         """Raises InvalidArgument, which calls the object a `noun`."""
         entry = self._entries.get(object_id)
-        if not entry or entry.session not in (None, session) or not isinstance(entry.value, kind):
-            raise InvalidArgument(f"no {noun} has this id: {_CAUSES}")
+        reachable = (owner, Owner(None, owner.identity))
+        if not entry or entry.owner not in reachable or not isinstance(entry.value, kind):
+            # The same words for another's object as for none, so that they give nothing away.
+            cause = self._restarted(object_id) or (
+                "it was released, expired, ended with its session, or belongs to another client"
+            )
+            raise InvalidArgument(f"no {noun} has this id: {cause}")
         entry.used = self._clock()
         return entry.value
 
-    def release(self, object_id: str, session: str | None) -> None:
+    def release(self, object_id: str, owner: Owner) -> None:
         with self._lock:
-            self.get(object_id, session, object, "object")
-            self._owned[self._entries.pop(object_id).session].remove(object_id)
+            self.get(object_id, owner, object, "object")
+            self._remove(object_id)
 
     def expire(self) -> None:
         """Frees the idle objects that belong to no session."""
         oldest = self._clock() - self._idle_seconds
         with self._lock:
-            for object_id in [i for i in self._owned[None] if self._entries[i].used < oldest]:
-                self._owned[None].remove(object_id)
-                del self._entries[object_id]
+            for object_id in [i for i in self._loose if self._entries[i].used < oldest]:
+                self._remove(object_id)
+
+    def _new_id(self) -> str:
+        return self._run + secrets.token_hex(_SECRET_DIGITS // 2)
+
+    def _restarted(self, some_id: str) -> str | None:
+        if len(some_id) == len(self._run) + _SECRET_DIGITS and not some_id.startswith(self._run):
+            return "it is from before the device restarted, or from another device"
+        return None
+
+    def _ids_of(self, owner: Owner) -> set[str]:
+        return self._sessions[owner] if owner.session else self._loose
+
+    def _remove(self, object_id: str) -> None:
+        entry = self._entries.pop(object_id)
+        self._ids_of(entry.owner).remove(object_id)
+        if entry.claim:
+            entry.claim.close()

@@ -1,9 +1,10 @@
 """A client's connection: deadlines, the session, and gRPC failures as typed errors."""
 
 import itertools
+import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +12,7 @@ import grpc
 
 from nnhal.common.enums import ErrorStatus
 from nnhal.common.errors import CallTimeout, ProtocolError, TransportError, Unreachable
+from nnhal.common.limits import flag_of
 from nnhal.common.replies import Reply
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.stubs import host_pb2_grpc, types_pb2
@@ -18,10 +20,19 @@ from nnhal.hal_v1_0.stubs import host_pb2_grpc, types_pb2
 SESSION_KEY = "nnhal-session"
 CHUNK_BYTES = 1 << 20
 NO_ARGUMENTS = types_pb2.NoArguments()
+_Metadata = tuple[tuple[str, str], ...]
 
 
 class Unimplemented(ProtocolError):
     """The device does not serve a method."""
+
+
+class Unauthenticated(Unreachable):
+    """The device wants a token, or a different one."""
+
+
+class Overloaded(TransportError):
+    """The device has no room for the call, or for a message of its size."""
 
 
 def read_reply(wire: Wire) -> dict[str, Any]:
@@ -40,20 +51,24 @@ def checked(wire: Wire) -> Wire:
 class Link:
     """A channel to one device. Every call through it ends within `timeout` seconds."""
 
-    def __init__(self, channel: grpc.Channel, target: str, timeout: float) -> None:
+    def __init__(
+        self, channel: grpc.Channel, target: str, timeout: float, token: str | None = None
+    ) -> None:
         self.channel = channel
         self.target = target
         self.timeout = timeout
         self.host = host_pb2_grpc.IHostStub(channel)
         self._session: Stream | None = None
-        self._metadata: tuple[tuple[str, str], ...] = ()
+        self._token = token
+        self._access: _Metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self._metadata: _Metadata = self._access
 
     def call(self, method: Callable[..., Wire], request: Any, timeout: float | None = None) -> Wire:
         """A call with one reply."""
         with self.translating(timeout):
             return method(request, timeout=timeout or self.timeout, metadata=self._metadata)
 
-    def replies(self, method: Callable[..., Any], request: Wire) -> Iterator[Wire]:
+    def replies(self, method: Callable[..., Any], request: Wire) -> Generator[Wire, None, None]:
         """A call with a stream of replies, all of which must come within one timeout."""
         with self.translating():
             call = method(request, timeout=self.timeout, metadata=self._metadata)
@@ -89,12 +104,12 @@ class Link:
     def open_session(self) -> None:
         """Ties the objects made from now on to this link, in place of any earlier session."""
         self.end_session()
-        self._metadata = ()
+        self._metadata = self._access
         self._session = self.open_stream(self.host.openSession, NO_ARGUMENTS)
         session_id = checked(self._session.receive()).session_id
         if not (session_id.isascii() and session_id.isprintable() and session_id):
             raise ProtocolError("openSession must give an id of printable ASCII")
-        self._metadata = ((SESSION_KEY, session_id),)
+        self._metadata = (*self._access, (SESSION_KEY, session_id))
 
     def close(self) -> None:
         self.end_session()
@@ -107,7 +122,7 @@ class Link:
 
     def sibling(self) -> "Link":
         """A link on the same channel, outside this one's session."""
-        return Link(self.channel, self.target, self.timeout)
+        return Link(self.channel, self.target, self.timeout, self._token)
 
     @contextmanager
     def translating(self, timeout: float | None = None) -> Iterator[None]:
@@ -126,6 +141,16 @@ class Link:
 
     def _typed(self, error: Any, timeout: float) -> TransportError:
         code, details = error.code(), " ".join((error.details() or "").split())
+        if self._token:  # A proxy or another maker's device may quote it.
+            details = re.sub(rf"(?<!\w){re.escape(self._token)}(?!\w)", "[token]", details)
+        if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
+            return Unauthenticated(
+                f"{self.target} refused the call: {details}; check HAL_TOKEN or --token-file"
+            )
+        if code is grpc.StatusCode.RESOURCE_EXHAUSTED:
+            # gRPC itself refuses a long message, in words that know nothing of the server's flags.
+            flag = f" ({flag_of('message_bytes')})" if "larger than max" in details else ""
+            return Overloaded(f"{self.target} refused the call: {details}{flag}")
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
             return self.timed_out(timeout)
         if code is grpc.StatusCode.UNAVAILABLE:

@@ -1,7 +1,7 @@
 """Getting a client's pools to the device and back, inline or registered by their size."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Self, TypeAlias
 
 from nnhal.common.errors import NnhalError, ProtocolError
@@ -15,6 +15,10 @@ from nnhal.hal_v1_0.stubs import host_pb2, types_pb2
 PoolContents: TypeAlias = Buffer | int
 # What one message carries inline: well below the 4 MiB at which gRPC stacks stop by default.
 INLINE_BYTES = 2 << 20
+_FRAMING_BYTES = 16
+# What one call moves, so that a timeout bounds a part of a pool and not the whole of it.
+_CALL_BYTES = 32 * CHUNK_BYTES
+_MOST_BYTES = 4 << 30
 
 
 def register_pool(link: Link, size: int) -> str:
@@ -24,18 +28,31 @@ def register_pool(link: Link, size: int) -> str:
 
 def write_pool(link: Link, pool_id: str, data: Buffer) -> None:
     view = memoryview(data)
-    chunks = (
-        host_pb2.PoolChunk(pool_id=pool_id, offset=at, data=bytes(view[at : at + CHUNK_BYTES]))
-        for at in range(0, len(view), CHUNK_BYTES)
-    )
-    checked(link.call(link.host.writePool, chunks))
+    for start in range(0, len(view), _CALL_BYTES):
+        chunks = (
+            host_pb2.PoolChunk(pool_id=pool_id, offset=at, data=bytes(view[at : at + CHUNK_BYTES]))
+            for at in range(start, min(start + _CALL_BYTES, len(view)), CHUNK_BYTES)
+        )
+        checked(link.call(link.host.writePool, chunks))
 
 
 def read_pool(link: Link, pool_id: str) -> bytearray:
     contents = bytearray()
-    for reply in link.replies(link.host.readPool, host_pb2.ReadPoolRequest(pool_id=pool_id)):
-        contents += checked(reply).data
+    while _read_more(link, pool_id, contents):
+        if len(contents) > _MOST_BYTES:
+            raise ProtocolError("readPool goes on past the HAL's 32-bit sizes")
     return contents
+
+
+def _read_more(link: Link, pool_id: str, contents: bytearray) -> bool:
+    """Adds one call's share to `contents`. Returns whether the pool has more."""
+    request = host_pb2.ReadPoolRequest(pool_id=pool_id, offset=len(contents))
+    with closing(link.replies(link.host.readPool, request)) as replies:
+        for reply in replies:
+            if len(contents) >= request.offset + _CALL_BYTES:
+                return True
+            contents += checked(reply).data
+    return False
 
 
 def release(link: Link, object_id: str) -> None:
@@ -62,7 +79,7 @@ class SentPools:
         try:
             for pool, size in zip(pools, self._sizes, strict=True):
                 if size <= room:
-                    room -= size
+                    room -= size + _FRAMING_BYTES
                     inline = {"size": pool} if isinstance(pool, int) else {"data": bytes(pool)}
                     self.memories.append(types_pb2.Memory(**inline))
                     continue

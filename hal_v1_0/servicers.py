@@ -61,15 +61,15 @@ class HostServicer(Servicer):
 
     def openSession(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         ended = threading.Event()
-        session = self.host.objects.open_session()
+        owner = self.host.objects.open_session(self.caller(context).identity)
 
         def end() -> None:
-            self.host.objects.close_session(session)
+            self.host.objects.close_session(owner)
             ended.set()
 
         if not context.add_callback(end):  # The client has already gone.
             end()
-        yield host_pb2.OpenSessionReply(session_id=session)
+        yield host_pb2.OpenSessionReply(session_id=owner.session)
         ended.wait()
 
     def release(self, call: Wire, context: grpc.ServicerContext) -> Wire:

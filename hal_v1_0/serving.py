@@ -8,9 +8,11 @@ from typing import Any
 import grpc
 
 from nnhal.common.device import PreparedModel
-from nnhal.common.enums import ErrorStatus, ExecutionPreference, Version
-from nnhal.common.errors import GeneralFailure, HalError, InvalidArgument
+from nnhal.common.enums import ErrorStatus, ExecutionPreference, OperandLifeTime, Version
+from nnhal.common.errors import HalError, InvalidArgument
+from nnhal.common.footprint import BOOKKEEPING_BYTES
 from nnhal.common.host import Caller, Host
+from nnhal.common.limits import OverLimit
 from nnhal.common.model import Buffer
 from nnhal.common.replies import Execution
 from nnhal.common.request import Request
@@ -20,12 +22,17 @@ from nnhal.hal_v1_0.link import SESSION_KEY
 from nnhal.hal_v1_0.stubs import device_pb2, types_pb2
 
 _log = logging.getLogger("nnhal.server")
+# A driver that calls sys.exit would otherwise leave its call open for ever.
+_FAILURES = (Exception, SystemExit)
+_IDENTITY = ("x509_subject", "x509_common_name", "x509_subject_alternative_name")
 
 
-def failure(error: Exception) -> dict[str, Any]:
+def failure(error: BaseException) -> dict[str, Any]:
     """The status and message of a reply. This is the one place where errors become replies."""
     if isinstance(error, HalError):
         status, message = error.status, str(error)
+        if isinstance(error, OverLimit):
+            _log.warning("refused a call: %s", error)
     else:
         _log.error("a call failed unexpectedly", exc_info=error)
         status, message = ErrorStatus.GENERAL_FAILURE, f"{type(error).__name__}: {error}"
@@ -36,7 +43,7 @@ def answer(reply_type: Callable[..., Wire], work: Callable[[], dict[str, Any]]) 
     """A reply with the fields that `work` returns, or with the error that it raises."""
     try:
         return reply_type(**work())
-    except Exception as error:
+    except _FAILURES as error:
         return reply_type(**failure(error))
 
 
@@ -46,7 +53,7 @@ def callback(
     """The stream for a callback. `launch` checks the arguments and returns the task."""
     try:
         task = launch()
-    except Exception as error:
+    except _FAILURES as error:
         refusal = failure(error)
         yield event_type(launch=refusal)
         yield event_type(notify=refusal)
@@ -57,16 +64,15 @@ def callback(
 
 def read_pools(caller: Caller, memories: Sequence[Wire], noun: str = "pool") -> list[Buffer]:
     """The contents of each Memory. Inline data is read-only, and a registered pool is itself."""
-    limit = caller.host.limits.message_bytes
-    if (total := sum(memory.size for memory in memories)) > limit:
-        raise GeneralFailure(
-            f"inline pools of {total} bytes are over the message limit of {limit}; register them"
-        )
+    limits = caller.host.limits
+    zeroed = sum(memory.size for memory in memories)
+    limits.require("message_bytes", zeroed, "pools that are not registered have {} bytes")
     pools: list[Buffer] = []
     for index, memory in enumerate(memories):
         match memory.WhichOneof("kind"):
             case "data":
                 pools.append(memory.data)
+                limits.require("pool_bytes", len(pools[-1]), "a pool has {} bytes")
             case "size":
                 pools.append(caller.new_pool(memory.size))
             case "pool_id":
@@ -122,6 +128,20 @@ def result_fields(result: Execution) -> dict[str, Any]:
     return {"status": result.status, "message": result.message, "pools": pools}
 
 
+def _model_bytes(wire: Wire, pools: Sequence[Buffer]) -> int:
+    """Each constant gets a copy of its own, even if they all lie on the same bytes."""
+    sizes = {OperandLifeTime.CONSTANT_COPY: [len(wire.operand_values)]}
+    sizes[OperandLifeTime.CONSTANT_REFERENCE] = [len(pool) for pool in pools]
+    total = BOOKKEEPING_BYTES * (len(wire.operands) + len(wire.operations))
+    for operand in wire.operands:
+        if held := sizes.get(operand.lifetime):
+            place = operand.location
+            # One that is out of range makes the model invalid, which is the better answer.
+            if place.pool_index < len(held) and place.length <= held[place.pool_index]:
+                total += place.length
+    return total
+
+
 class Servicer:
     """The base of every servicer."""
 
@@ -130,7 +150,11 @@ class Servicer:
 
     def caller(self, context: grpc.ServicerContext) -> Caller:
         session = next((v for k, v in context.invocation_metadata() if k == SESSION_KEY), None)
-        return Caller(self.host, str(session) if session else None)
+        identity = None
+        if self.host.mutual_tls:  # By the names in a certificate, so that it can be renewed.
+            facts = context.auth_context()
+            identity = repr([sorted(facts.get(key, ())) for key in _IDENTITY])
+        return Caller(self.host, str(session) if session else None, identity)
 
 
 class DeviceServicerBase(Servicer):
@@ -142,11 +166,21 @@ class DeviceServicerBase(Servicer):
         return {"capabilities": self.codec.write_capabilities(self.host.device.driver.capabilities)}
 
     def validated(self, caller: Caller, wire: Wire, preference: int | None = None) -> ValidModel:
-        model = self.codec.read_model(wire, read_pools(caller, wire.pools))
-        valid = self.host.device.validate(model, self.codec.version)
+        valid = self.validated_with(wire, read_pools(caller, wire.pools))
         if preference is None:
             return valid
         return replace(valid, preference=read_enum(ExecutionPreference, preference, "preference"))
+
+    def validated_with(self, wire: Wire, pools: Sequence[Buffer]) -> ValidModel:
+        """A wire model with these pools. Its memory is claimed before its constants are copied."""
+        limits = self.host.limits
+        limits.require("operands", len(wire.operands), "the model has {} operands")
+        limits.require("operands", len(wire.operations), "the model has {} operations")
+        with self.host.memory.claim(_model_bytes(wire, pools), "the model") as claim:
+            model = self.codec.read_model(wire, pools)
+            valid = self.host.device.validate(model, self.codec.version)
+            claim.pass_to(model)
+        return valid
 
     def supported_operations(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         def work() -> dict[str, Any]:
@@ -157,7 +191,7 @@ class DeviceServicerBase(Servicer):
         return answer(device_pb2.GetSupportedOperationsReply, work)
 
     def prepare(self, caller: Caller, model: ValidModel) -> dict[str, Any]:
-        return {"prepared_model_id": caller.add(self.host.device.prepare(model))}
+        return {"prepared_model_id": caller.prepare(model)}
 
     def prepare_events(
         self, call: Wire, context: grpc.ServicerContext, preference: int | None = None

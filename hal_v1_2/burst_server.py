@@ -2,11 +2,14 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from nnhal.common.enums import Version
 from nnhal.common.errors import GeneralFailure, InvalidArgument, InvalidRequest
+from nnhal.common.footprint import BOOKKEEPING_BYTES
 from nnhal.common.host import Caller
+from nnhal.common.model import Buffer
 from nnhal.common.request import DataLocation
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.serving import answer, failure, launch_execution, read_pools
@@ -15,8 +18,9 @@ from nnhal.hal_v1_2.stubs import types_pb2
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstDeviceMessage
 
 
-class _Slot(NamedTuple):
-    pool: bytearray | memoryview
+@dataclass(frozen=True)
+class _Slot:
+    pool: memoryview
     inline: bool
 
 
@@ -48,15 +52,17 @@ class _Burst:
                 refusal = GeneralFailure(f"the burst expected execute, not {kind}")
                 yield BurstDeviceMessage(result=failure(refusal))
                 continue
-            request = message.execute
-            # Held here, so that a slot freed while others are fetched still serves this request.
-            slots = {slot: self._slots.get(slot) for slot in request.slots}
-            reply = None
-            if unknown := [slot for slot, known in slots.items() if known is None]:
-                yield BurstDeviceMessage(get_memories={"slots": unknown})
-                reply = self._next()
-            work = functools.partial(self._execute, request, slots, reply)
-            yield BurstDeviceMessage(result=answer(types_pb2.ExecutionResult, work))
+            yield from self._answer(message.execute)
+
+    def _answer(self, request: Wire) -> Iterator[Wire]:
+        # Held here, so that a slot freed while others are fetched still serves this request.
+        slots = {slot: self._slots.get(slot) for slot in request.slots}
+        reply = None
+        if unknown := [slot for slot, known in slots.items() if known is None]:
+            yield BurstDeviceMessage(get_memories={"slots": unknown})
+            reply = self._next()
+        work = functools.partial(self._execute, request, slots, reply)
+        yield BurstDeviceMessage(result=answer(types_pb2.ExecutionResult, work))
 
     def _next(self) -> Wire | None:
         """The next message that is not a freeMemory, after carrying those out."""
@@ -75,6 +81,8 @@ class _Burst:
         pools = [known[slot].pool for slot in request.slots]
         inline = [known[slot].inline for slot in request.slots]
         measure = read_measure(request.measure)
+        size = sum(len(known[slot].pool) for slot in request.slots if known[slot].inline)
+        self._caller.host.limits.require("message_bytes", size, "inline slots have {} bytes")
         for index, write in enumerate(request.writes):
             data = write.data
             if fault := DataLocation(write.pool_index, write.offset, len(data)).fault(pools):
@@ -90,8 +98,16 @@ class _Burst:
             raise InvalidRequest(f"getMemories did not give a pool for each of slots {slots[:8]}")
         pools = read_pools(self._caller, memories, "memory")
         learned = {
-            slot: _Slot(bytearray(pool) if isinstance(pool, bytes) else pool, not memory.pool_id)
+            slot: self._new_slot(pool, not memory.pool_id)
             for slot, pool, memory in zip(slots, pools, memories, strict=True)
         }
         self._slots |= learned
         return learned
+
+    def _new_slot(self, pool: Buffer, inline: bool) -> _Slot:
+        with self._caller.host.memory.claim(BOOKKEEPING_BYTES, "a slot") as claim:
+            slot = _Slot(
+                pool if isinstance(pool, memoryview) else self._caller.pool_of(pool), inline
+            )
+            claim.pass_to(slot)
+        return slot

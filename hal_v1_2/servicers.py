@@ -89,10 +89,12 @@ class DeviceServicer(DeviceServicerBase):
         def launch() -> Callable[[], dict[str, Any]]:
             model_cache = read_pools(caller, call.model_cache, "model cache file")
             data_cache = read_pools(caller, call.data_cache, "data cache file")
-            wire, pools, preference = cache.load(
-                self.host, self.codec, model_cache, data_cache, call.token
-            )
-            model = self.host.device.validate(self.codec.read_model(wire, pools), Version.V1_2)
+            size = sum(map(len, [*model_cache, *data_cache]))
+            with self.host.memory.claim(size, "a copy of the cache files"):
+                wire, pools, preference = cache.load(
+                    self.host, self.codec, model_cache, data_cache, call.token
+                )
+                model = self.validated_with(wire, pools)
             model = replace(model, preference=ExecutionPreference(preference))
             return lambda: self.prepare(caller, model)
 
@@ -102,8 +104,13 @@ class DeviceServicer(DeviceServicerBase):
         if cache.why_not_cacheable(call.num_model_cache, call.num_data_cache, call.token):
             return {}
         try:
-            graph, data = cache.save(self.host, self.codec, model, call.token)
-            return {"model_cache": [_memory(caller, graph)], "data_cache": [_memory(caller, data)]}
+            size = sum(len(operand.value or b"") for operand in model.model.operands)
+            with self.host.memory.claim(size, "the cache files"):
+                files = cache.save(self.host, self.codec, model, call.token)
+                # Neither gets an id until there is room for both.
+                kept = [f if len(f) <= CHUNK_BYTES else caller.pool_of(f) for f in files]
+            graph, data = (_memory(caller, contents) for contents in kept)
+            return {"model_cache": [graph], "data_cache": [data]}
         except (HalError, MemoryError) as error:  # Trouble with a cache never fails a preparation.
             _log.warning("a compilation cache was not saved: %s", error)
             return {}
@@ -112,9 +119,7 @@ class DeviceServicer(DeviceServicerBase):
 def _memory(caller: Caller, contents: Buffer) -> dict[str, Any]:
     if len(contents) <= CHUNK_BYTES:
         return {"data": bytes(contents)}
-    pool = caller.new_pool(len(contents))
-    pool[:] = contents
-    return {"pool_id": caller.add(pool)}
+    return {"pool_id": caller.add(contents)}
 
 
 class PreparedModelServicer(Servicer):

@@ -1,86 +1,165 @@
 """hal-server."""
 
+import dataclasses
 import logging
 import os
+import re
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from nnhal.common.address import DEFAULT_ADDRESS
 from nnhal.common.console import CONTEXT, printable, run_command, software_version_option
+from nnhal.common.credentials import Credentials, read_token
+from nnhal.common.limits import Limits, flag_of
 from nnhal.server.drivers import load_driver
 from nnhal.server.faults import all_faults
 from nnhal.server.hosting import DEFAULT_THREADS, Server
+from nnhal.server.logs import FORMATS, LEVELS, configure_logging
 from nnhal.server.versions import default_version, installed_versions
+
+VARIABLE_PREFIX = "HAL_"
+_log = logging.getLogger("nnhal.server")
+_FILE = click.Path(path_type=Path, readable=False)
+_SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+def _flag(name: str, *names: str, **settings: Any) -> Callable[[Any], Any]:
+    """An option that is also a variable: --state-dir is HAL_STATE_DIR."""
+    variable = VARIABLE_PREFIX + name.removeprefix("--").replace("-", "_").upper()
+    return click.option(name, *names, envvar=variable, show_envvar=True, **settings)
+
+
+def _size(text: str | int) -> int:
+    if not (match := _SIZE.fullmatch(str(text).strip())):
+        raise ValueError(f"{text!r} is not a size; write bytes, or as in 512MiB or 2GB")
+    power = " kmgt".index((match[2] or " ").lower())
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def _limit_flags(function: Any) -> Any:
+    kinds = {"bytes": (_size, "SIZE"), "seconds": (float, "SECONDS")}
+    for limit in reversed(dataclasses.fields(Limits)):
+        kind, metavar = kinds.get(limit.name.rpartition("_")[2], (int, "N"))
+        function = _flag(
+            flag_of(limit.name),
+            limit.name,
+            type=kind,
+            metavar=metavar,
+            default=limit.default,
+            help=limit.metadata["help"],
+        )(function)
+    return function
 
 
 @click.command(context_settings=CONTEXT | {"show_default": True})
-@click.option(
+@_flag(
     "--version",
     type=click.Choice([str(version) for version in installed_versions()]),
     default=str(default_version()),
     help="The HAL version. Older ones are served too.",
 )
-@click.option("--listen", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="Port 0 picks one.")
-@click.option(
-    "--driver", default="reference", metavar="NAME", help="A name, or package.module:Class."
+@_flag(
+    "--listen",
+    default=DEFAULT_ADDRESS,
+    metavar="ADDRESS",
+    help="HOST:PORT, [IPV6]:PORT or unix:PATH. Port 0 picks one.",
 )
-@click.option(
+@_flag("--driver", default="reference", metavar="NAME", help="A name, or package.module:Class.")
+@_flag("--profile", metavar="NAME|FILE", help="Be a device with these known limits.")
+@_flag(
     "--threads",
     type=click.IntRange(min=1),
     default=DEFAULT_THREADS,
     help="How many preparations and executions run at once.",
 )
-@click.option(
+@_flag(
     "--state-dir",
     type=click.Path(file_okay=False, path_type=Path),
     help="A folder for the key that lets compilation caches outlive a restart.",
 )
-@click.option("--fault", multiple=True, metavar="NAME", help="Misbehave in this way.")
-@click.option("--list-faults", is_flag=True, help="Print the faults, and exit.")
+@_flag("--tls-cert", type=_FILE, help="Serve TLS with this PEM certificate chain.")
+@_flag("--tls-key", type=_FILE, help="The certificate's private key.")
+@_flag("--tls-ca", type=_FILE, help="Require client certificates from these authorities.")
+@_flag("--token-file", type=_FILE, help="Require this bearer token, or else that in HAL_TOKEN.")
+@_flag("--health-listen", metavar="ADDRESS", help="Also serve health alone here, without TLS.")
+@_flag("--metrics-listen", metavar="HOST:PORT", help="Serve Prometheus metrics over HTTP.")
+@_flag("--log-format", type=click.Choice(FORMATS, case_sensitive=False), default="text")
+@_flag("--log-level", type=click.Choice(LEVELS, case_sensitive=False), default="info")
+@_flag(
+    "--grace-seconds",
+    type=click.FloatRange(min=0),
+    default=25,
+    metavar="SECONDS",
+    help="How long running calls get to finish after SIGTERM.",
+)
+@_limit_flags
+@_flag("--fault", multiple=True, metavar="NAME", help="Misbehave in this way.")
+@_flag("--list-faults", is_flag=True, help="Print the faults, and exit.")
 @click.option("--stop-with-stdin", is_flag=True, hidden=True)
 @software_version_option
-def command(
-    version: str,
-    listen: str,
-    driver: str,
-    threads: int,
-    state_dir: Path | None,
-    fault: tuple[str, ...],
-    list_faults: bool,
-    stop_with_stdin: bool,
-) -> None:
+def command(**options: Any) -> None:
     """Serve a Neural Networks HAL device over gRPC."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
-    if list_faults:
+    configure_logging(options["log_format"], options["log_level"])
+    if options["list_faults"]:
         width = max(len(each.name) for each in all_faults())
         for each in all_faults():
             click.echo(f"{each.name:<{width}}  {each.description}")
         return
-    stop = threading.Event()
+    stop, hurry = threading.Event(), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    if stop_with_stdin:  # So that a server which a client started cannot outlive that client.
-        threading.Thread(target=_await_end_of_input, args=[stop], daemon=True).start()
-    with Server(
-        load_driver(driver), version, listen, threads=threads, faults=fault, state_dir=state_dir
-    ) as server:
-        about = ", ".join([f"HAL {server.version}", *(f"fault {name}" for name in fault)])
-        click.echo(f"{printable(server.name)} ({about}) listening on {server.address}")
-        while not stop.wait(0.2):  # A signal that lands on another thread does not end a wait.
-            pass
+        signal.signal(number, lambda *_: (hurry if stop.is_set() else stop).set())
+    if options["stop_with_stdin"]:  # So that a server which a client started cannot outlive it.
+        threading.Thread(target=_await_end_of_input, args=[hurry, stop], daemon=True).start()
+    faults = [name for given in options["fault"] for name in given.split(",") if name]
+    server = _start(options, faults)
+    for what, address in (("health", server.health_address), ("metrics", server.metrics_address)):
+        if address:
+            _log.info("serving %s on %s", what, address)
+    about = ", ".join([f"HAL {server.version}", *(f"fault {name}" for name in faults)])
+    click.echo(f"{printable(server.name)} ({about}) listening on {server.address}")
+    while not stop.wait(0.2):  # A signal that lands on another thread does not end a wait.
+        pass
+    _shut_down(server, options["grace_seconds"], hurry)
     logging.shutdown()
     sys.stdout.flush()
     os._exit(0)  # Python would wait for any thread that is stuck in a driver.
 
 
-def _await_end_of_input(stop: threading.Event) -> None:
+def _start(options: dict[str, Any], faults: list[str]) -> Server:
+    limits = Limits(**{limit.name: options[limit.name] for limit in dataclasses.fields(Limits)})
+    files = {name: options[name] for name in ("tls_cert", "tls_key", "tls_ca")}
+    credentials = Credentials(token=read_token(options["token_file"]), **files)
+    same = ("version", "listen", "threads", "state_dir", "profile")
+    return Server(
+        load_driver(options["driver"]),
+        **{name: options[name] for name in (*same, "health_listen", "metrics_listen")},
+        faults=faults,
+        limits=limits,
+        credentials=credentials,
+    )
+
+
+def _shut_down(server: Server, grace: float, hurry: threading.Event) -> None:
+    if not hurry.is_set():
+        _log.info("stopping: running calls have up to %g s to finish", grace)
+        draining = threading.Thread(target=server.stop, args=[grace], daemon=True)
+        draining.start()
+        while draining.is_alive() and not hurry.wait(0.02):
+            pass
+    server.stop()
+
+
+def _await_end_of_input(*events: threading.Event) -> None:
     while os.read(sys.stdin.fileno(), 1024):
         pass
-    stop.set()
+    for event in events:
+        event.set()
 
 
 def main() -> None:

@@ -1,38 +1,47 @@
 """Serving a device on grpcio's threaded server."""
 
-import errno
+import gc
+import logging
 import os
-import socket
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
 
 from nnhal.common.address import Address
+from nnhal.common.credentials import Credentials, FilePath
 from nnhal.common.device import Device
 from nnhal.common.driver import Driver
 from nnhal.common.enums import Version
 from nnhal.common.errors import BadInput
 from nnhal.common.host import Host
+from nnhal.common.limits import Limits
+from nnhal.common.resources import Resources
+from nnhal.server.admission import Gate, Observer
 from nnhal.server.drivers import load_driver
 from nnhal.server.faults import find_fault
 from nnhal.server.faults.fault import Parts
+from nnhal.server.listening import listen_on
+from nnhal.server.logs import CallLog
 from nnhal.server.state import load_cache_key
 from nnhal.server.versions import default_version, require_version, version_module, versions_up_to
 
 DEFAULT_THREADS = os.cpu_count() or 1
-# Each open stream holds a worker, so there are many; the device limits how many compute.
-_WORKERS = 512
+_log = logging.getLogger("nnhal.server")
 
 
 class Server:
     """A running device that serves `version` and all older ones. Port 0 picks a free port.
 
-    The other arguments are hal-server's flags of the same names.
+    The other arguments are hal-server's flags of the same names. `address`, `health_address` and
+    `metrics_address` say where it listens; the last two are None unless they were asked for.
     """
 
     def __init__(
@@ -43,38 +52,49 @@ class Server:
         *,
         threads: int = DEFAULT_THREADS,
         faults: Sequence[str] = (),
-        state_dir: str | os.PathLike[str] | None = None,
+        state_dir: FilePath | None = None,
+        profile: FilePath | None = None,
+        limits: Limits | None = None,
+        credentials: Credentials | None = None,
+        health_listen: str | None = None,
+        metrics_listen: str | None = None,
     ) -> None:
         self.version = require_version(version or default_version())
-        self._host = Host(Device(driver or load_driver("reference"), threads))
+        credentials = credentials or Credentials()
+        resources = Resources(threads, limits)
+        device = Device(_with_profile(driver or load_driver("reference"), profile), resources)
+        self._host = Host(device, resources, mutual_tls=bool(credentials.tls_ca))
         if state_dir:
             self._host.cache_key = load_cache_key(Path(state_dir))
         parts = Parts(self._host)
         for name in faults:
             find_fault(name, self.version).install(parts)
         self.name = self._host.device.driver.name
-        address = Address.parse(listen)
-        _require_free(address)
-        options = {
-            # Otherwise a second server shares the port in silence, and gets half the calls.
-            "grpc.so_reuseport": 0,
-            "grpc.max_receive_message_length": self._host.limits.message_bytes,
-        }
-        self._server = grpc.server(
-            ThreadPoolExecutor(_WORKERS, "nnhal-call"),
-            interceptors=parts.interceptors,
-            options=list(options.items()),
-        )
-        for served in versions_up_to(self.version):
-            version_module(served, "servicers").add_services(self._server, self._host)
-        try:
-            port = self._server.add_insecure_port(str(address))
-        except RuntimeError:
-            raise BadInput(f"cannot listen on {address}") from None
-        self.address = str(replace(address, port=port))
+        self.health_address: str | None = None
+        self.metrics_address: str | None = None
+        self._health = health.HealthServicer(experimental_non_blocking=False)
         self._stopped = threading.Event()
-        self._server.start()
-        threading.Thread(target=self._expire, name="nnhal-expiry", daemon=True).start()
+        observers: list[Observer] = [CallLog()] if _log.isEnabledFor(logging.DEBUG) else []
+        self._gate = Gate(resources, credentials.token, observers)
+        with ExitStack() as self._running:
+            if metrics_listen:
+                observers.append(self._serve_metrics(Address.parse(metrics_listen)))
+            server = self._new_server(parts.interceptors)
+            self._add_services(server)
+            address = self._start(server, listen, credentials)
+            if health_listen:
+                plain = self._start(self._new_server(), health_listen, Credentials())
+                self.health_address = str(plain)
+            running = self._running.pop_all()
+        self._running = running
+        self.address = str(address)
+        if not (address.is_local or credentials.token or credentials.uses_tls):
+            _log.warning(
+                "%s is beyond loopback, with no TLS and no token: anyone who can reach it can use "
+                "the device; see --tls-cert and --token-file",
+                address,
+            )
+        threading.Thread(target=self._keep_house, name="nnhal-expiry", daemon=True).start()
 
     def __enter__(self) -> Self:
         return self
@@ -82,30 +102,103 @@ class Server:
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
-    def stop(self) -> None:
-        """Ends every call and stops listening."""
+    def stop(self, grace: float = 0) -> None:
+        """Admits no more calls, gives those running up to `grace` seconds, and ends the rest."""
+        activity, deadline = self._gate.activity, time.monotonic() + grace
+        activity.is_draining = True
+        self._health.enter_graceful_shutdown()
+        while not activity.is_quiet and time.monotonic() < deadline:
+            if self._stopped.wait(0.02):  # Another thread has stopped it with less grace.
+                break
         self._stopped.set()
-        self._server.stop(0).wait()
+        self._running.close()
 
-    def _expire(self) -> None:
-        while not self._stopped.wait(self._host.limits.idle_seconds / 4):
-            self._host.objects.expire()
+    def usage(self) -> dict[str, int]:
+        """What clients hold now: objects in all and by kind, open calls, and counted memory."""
+        host = self._host
+        kinds = {"prepared model": 0, "pool": 0, **host.objects.counts()}
+        return {
+            "objects": sum(kinds.values()),
+            **{f"{kind.replace(' ', '_')}s": count for kind, count in kinds.items()},
+            **{name: lane.used for name, lane in self._gate.lanes.items()},
+            "queued_calls": host.resources.queue.used,
+            "memory_bytes": host.memory.used,
+        }
 
+    def _new_server(self, interceptors: Sequence[Any] = ()) -> grpc.Server:
+        limits = self._host.limits
+        patience = round(limits.keepalive_seconds * 1000)
+        options = {
+            # Otherwise a second server shares the port in silence, and gets half the calls.
+            "grpc.so_reuseport": 0,
+            "grpc.max_receive_message_length": limits.message_bytes,
+            # It takes all of these to notice a frozen client, whose kernel still answers TCP.
+            "grpc.keepalive_time_ms": patience,
+            "grpc.keepalive_timeout_ms": patience,
+            "grpc.http2.ping_timeout_ms": patience,
+            "grpc.http2.max_pings_without_data": 0,
+            "grpc.keepalive_permit_without_calls": 1,
+        }
+        server = grpc.server(
+            ThreadPoolExecutor(self._gate.workers, "nnhal-call"),
+            interceptors=[self._gate, *interceptors],
+            options=list(options.items()),
+        )
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        return server
 
-def _require_free(address: Address) -> None:
-    """gRPC gives no cause, and is content with one of a name's addresses if the rest are taken."""
-    try:
-        found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError) as error:
-        raise BadInput(f"cannot listen on {address}: {error}") from None
-    errors = []
-    for family, kind, protocol, _, where in found:
+    def _add_services(self, server: grpc.Server) -> None:
+        recorder = _Recorder(server)
+        for served in versions_up_to(self.version):
+            version_module(served, "servicers").add_services(recorder, self._host)
+        for name in recorder.names:
+            self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
+        names = [*recorder.names, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, server)
+
+    def _start(self, server: grpc.Server, listen: str, credentials: Credentials) -> Address:
+        address = listen_on(server, Address.parse(listen), credentials, self._running)
+        server.start()
+        self._running.callback(lambda: server.stop(0).wait())
+        return address
+
+    def _serve_metrics(self, address: Address) -> Observer:
         try:
-            with socket.socket(family, kind, protocol) as probe:
-                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                probe.bind(where)
-        except OSError as error:
-            errors.append(error)
-    taken = [error for error in errors if error.errno == errno.EADDRINUSE]
-    if taken or len(errors) == len(found):
-        raise BadInput(f"cannot listen on {address}: {(taken or errors)[0].strerror}")
+            from nnhal.server.metrics import Metrics
+        except ModuleNotFoundError:
+            raise BadInput("metrics need an extra: pip install 'nnhal[metrics]'") from None
+        metrics = Metrics(self.usage)
+        self.metrics_address = str(metrics.serve(address, self._running))
+        return metrics
+
+    def _keep_house(self) -> None:
+        host, left_over = self._host, 0
+        while not self._stopped.wait(min(host.limits.idle_seconds / 4, 1.0)):
+            host.objects.expire()
+            # An idle process never collects, and a reference cycle may hold a whole model.
+            if not host.objects and host.memory.used not in (0, left_over):
+                gc.collect()
+                left_over = host.memory.used
+
+
+class _Recorder:
+    """Stands in for a server while services are added, to learn their names."""
+
+    def __init__(self, server: grpc.Server) -> None:
+        self.names: list[str] = []
+        self._server = server
+
+    def add_generic_rpc_handlers(self, handlers: Sequence[Any]) -> None:
+        self.names += [handler.service_name() for handler in handlers]
+        self._server.add_generic_rpc_handlers(handlers)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._server, name)
+
+
+def _with_profile(driver: Driver, profile: FilePath | None) -> Driver:
+    if profile is None:
+        return driver
+    from nnhal.server.profiles import load_profile
+
+    return load_profile(os.fspath(profile)).apply(driver)

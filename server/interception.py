@@ -9,6 +9,16 @@ Handler: TypeAlias = Any  # grpc.RpcMethodHandler, which is generic only in its 
 Behaviour: TypeAlias = Callable[[Any, grpc.ServicerContext], Any]
 
 
+def _shape_of(handler: Handler) -> str:
+    sides = (handler.request_streaming, handler.response_streaming)
+    return "_".join("stream" if streams else "unary" for streams in sides)
+
+
+def behaviour_of(handler: Handler) -> Behaviour:
+    behaviour: Behaviour = getattr(handler, _shape_of(handler))
+    return behaviour
+
+
 class Intercepting(grpc.ServerInterceptor):
     """Serves each method with what `wrap(method, handler, behaviour)` returns."""
 
@@ -19,9 +29,7 @@ class Intercepting(grpc.ServerInterceptor):
         handler = continuation(handler_call_details)
         if handler is None:
             return None
-        sides = (handler.request_streaming, handler.response_streaming)
-        shape = "_".join("stream" if streams else "unary" for streams in sides)
-        behaviour = self._wrap(handler_call_details.method, handler, getattr(handler, shape))
-        return getattr(grpc, f"{shape}_rpc_method_handler")(
+        behaviour = self._wrap(handler_call_details.method, handler, behaviour_of(handler))
+        return getattr(grpc, f"{_shape_of(handler)}_rpc_method_handler")(
             behaviour, handler.request_deserializer, handler.response_serializer
         )

@@ -12,6 +12,7 @@ import click
 from nnhal.client.options import (
     OUTPUT_FILE,
     VERSIONS,
+    credential_options,
     json_option,
     target_option,
     timeout_option_of,
@@ -37,6 +38,7 @@ _NOT_FOR_RERUN = ("only", "shard", "json_path", "junit", "html", "baseline", "fa
 
 @click.command(context_settings=CONTEXT)
 @target_option
+@credential_options
 @click.option("--version", type=VERSIONS, help="Test only this interface, on cases of its version.")
 @click.option("--compat", type=VERSIONS, help="Run the cases of this older version instead.")
 @click.option(
@@ -84,9 +86,9 @@ def command(**options: Any) -> Exit:
     baseline = options["baseline"] and read_baseline(options["baseline"])
     for path in filter(None, (options["json_path"], options["junit"], options["html"])):
         require_writable(path)  # Now, rather than after the run.
-    rules = (options["require"], options["known_failures"])
+    settings = (options[name] for name in ("timeout", "require", "known_failures", "credentials"))
     terminal = Terminal()
-    with Session(selection, options["target"], options["timeout"], *rules) as session:
+    with Session(selection, options["target"], *settings) as session:
         for fault in session.bad_cases:
             click.echo(f"hal-vts: {printable(fault)}", err=True)
         if options["list_only"]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from nnhal.client.options import CREDENTIAL_FILES, credentials_from
 from nnhal.client.vts.checks import SUITES, Test
 from nnhal.client.vts.outcomes import Outcome
 from nnhal.client.vts.plan import DEFAULT_FAILURES_FOLDER, Selection, parse_only, parse_shard
@@ -28,10 +29,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--hal-vts", action="store_true", help="collect the conformance tests")
     for name in ("target", "version", "compat", "only", "shard"):
         group.addoption(f"--hal-{name}")
-    for name in ("require", "known-failures"):
+    for name in ("require", "known-failures", *CREDENTIAL_FILES):
         group.addoption(f"--hal-{name}", type=Path)
     group.addoption("--hal-cases", type=Path, action="append", default=[])
     group.addoption("--hal-suite", choices=SUITES, action="append", default=[])
+    group.addoption("--hal-tls", action="store_true")
     group.addoption("--hal-exhaustive", action="store_true")
     group.addoption("--hal-seed", type=int, default=0)
     group.addoption("--hal-save-failures", type=Path, default=DEFAULT_FAILURES_FOLDER)
@@ -64,7 +66,8 @@ def _open(option: Any) -> Session:
         option.hal_save_failures,
     )
     rules = (option.hal_require, option.hal_known_failures)
-    return Session(selection, option.hal_target, option.hal_timeout, *rules)
+    credentials = credentials_from(vars(option), "hal_")
+    return Session(selection, option.hal_target, option.hal_timeout, *rules, credentials)
 
 
 def pytest_make_collect_report(collector: pytest.Collector) -> pytest.CollectReport | None:

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Self
 
 from nnhal.client.connection import Connection
-from nnhal.client.local_server import local_server
+from nnhal.client.local_server import local_server, require_no_tls
 from nnhal.client.vts.checks import Test
 from nnhal.client.vts.corpus import Corpus
 from nnhal.client.vts.expectations import Expectations
 from nnhal.client.vts.plan import Selection, all_tests, chosen_tests, targets_of
 from nnhal.client.vts.results import Result
 from nnhal.client.vts.runner import Runner
+from nnhal.common.credentials import Credentials
 from nnhal.common.enums import Version
 from nnhal.common.errors import HalError, ProtocolError
 from nnhal.server.versions import default_version
@@ -29,14 +30,17 @@ class Session:
         timeout: float = DEFAULT_TIMEOUT,
         require: Path | None = None,
         known_failures: Path | None = None,
+        credentials: Credentials | None = None,
     ) -> None:
+        if not target:
+            require_no_tls(credentials)
         self._expectations = Expectations(require, known_failures)
         corpus = Corpus(selection.cases, selection.exhaustive)
         self.bad_cases = corpus.faults
         with ExitStack() as resources:
             version = selection.version or max(selection.compat or 0, default_version())
             self.address = target or resources.enter_context(local_server(Version(version)))
-            connection = Connection(self.address, timeout)
+            connection = Connection(self.address, timeout, credentials)
             resources.callback(connection.close)
             self.targets = targets_of(selection, connection)
             tests = all_tests(selection, self.targets, corpus)

@@ -1,0 +1,67 @@
+"""Estimates of the memory that a model needs, made before it is allocated."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextvars import ContextVar
+
+from nnhal.common.limits import Claim, Limits, Quota
+from nnhal.common.tensor import Tensor
+from nnhal.common.validation import ValidModel
+
+# What Python spends on keeping one operand, operation, pool or slot, apart from its contents.
+BOOKKEEPING_BYTES = 1024
+_WORKING_ITEM_BYTES = 4
+
+# The claim of the preparation or execution that this thread is running on a server. An executor
+# grows it as it learns shapes, so a driver need not pass limits along.
+current_claim: ContextVar[Claim | None] = ContextVar("current_claim", default=None)
+
+
+class ExecutionClaim(Claim):
+    """A claim that also stops at the limit for one execution."""
+
+    def __init__(self, memory: Quota, limits: Limits) -> None:
+        super().__init__(memory)
+        self._limits = limits
+
+    def grow_to(self, amount: int, what: str) -> None:
+        if amount > self._limits.execution_bytes:
+            self._limits.require("execution_bytes", amount, f"{what} needs {{}} bytes")
+        super().grow_to(amount, what)
+
+
+def stored_bytes(tensors: Iterable[Tensor | None]) -> int:
+    """The size of those whose shapes are known."""
+    return sum(t.size * t.dtype.itemsize for t in tensors if t and t.has_shape)
+
+
+def working_bytes(tensors: Iterable[Tensor | None]) -> int:
+    """An allowance for a kernel's temporaries: a float32 copy of its largest variable tensor."""
+    sizes = (t.size for t in tensors if t and t.has_shape and not t.operand.lifetime.is_constant)
+    return _WORKING_ITEM_BYTES * max(sizes, default=0)
+
+
+def packed_bytes(tensors: Iterable[Tensor]) -> int:
+    """An allowance for the weights that an operation rearranges: a float32 copy of each."""
+    return _WORKING_ITEM_BYTES * sum(t.size for t in tensors if t.has_data)
+
+
+def last_uses(model: ValidModel) -> dict[int, list[int]]:
+    """By operation, the temporaries that nothing needs after it."""
+    last = {index: node.index for node in model.nodes for _, index in node.bound()}
+    outputs = set(model.model.output_indexes)
+    freed = defaultdict(list)
+    for index, operation in last.items():
+        if model.tensors[index].operand.lifetime.is_computed and index not in outputs:
+            freed[operation].append(index)
+    return freed
+
+
+def peak_bytes(model: ValidModel) -> int:
+    """The most that an execution holds at once, as far as the model fixes shapes."""
+    freed, live, peak = last_uses(model), 0, 0
+    for node in model.nodes:
+        live += stored_bytes(node.outputs)
+        peak = max(peak, live + working_bytes(node.inputs + node.outputs))
+        live -= stored_bytes(model.tensors[index] for index in freed[node.index])
+    return peak
