@@ -92,7 +92,7 @@ def choose_form(op: type[Op], given: Mapping[str, Any]) -> Form:
 
 
 def choose_types(
-    op: type[Op], form: Form, given: Mapping[str, Any]
+    op: type[Op], form: Form, given: Mapping[str, Any], output_type: object = None
 ) -> tuple[list[Variant], list[tuple[Param, Any]]]:
     """The variants that fit best, and each input as a Value, an array of its type, or None."""
     inputs: list[tuple[Param, Any]] = []
@@ -109,7 +109,7 @@ def choose_types(
     for param, value in sorted(inputs, key=lambda pair: not isinstance(pair[1], Value)):
         if value is not None:
             variants = _fitting(variants, param, value)
-    first = variants[0]
+    first = max(variants, key=lambda variant: _preference(variant, inputs, output_type))
     variants = [v for v in variants if all(v.type_of(p) == first.type_of(p) for p, _ in inputs)]
     converted = [(p, v if v is None else _convert(p, v, first.type_of(p))) for p, v in inputs]
     return variants, converted
@@ -131,6 +131,22 @@ def without_defaults(
             break
         form, inputs = form.shorter, inputs[:start]
     return form, inputs
+
+
+def _preference(
+    variant: Variant, inputs: Sequence[tuple[Param, Any]], output_type: object
+) -> tuple[bool, int, int]:
+    """Where only a number chooses the type, as in FILL: the output's decides, then its own."""
+    dtypes = [
+        (variant.type_of(param).dtype, np.asarray(value).dtype)
+        for param, value in inputs
+        if not param.is_tensor and isinstance(value, numbers.Number)
+    ]
+    return (
+        variant.type_of(variant.outputs.params[0]) == output_type,
+        sum(ours == given for ours, given in dtypes),
+        sum(ours.kind == given.kind for ours, given in dtypes),
+    )
 
 
 def _fitting(variants: list[Variant], param: Param, value: Any) -> list[Variant]:

@@ -143,7 +143,8 @@ class ModelBuilder(OperationMethods):
             form = arguments.choose_form(definition, given)
             if runs_subgraphs(definition):
                 return self._control_flow(definition, given, specs)
-            variants, inputs = arguments.choose_types(definition, form, given)
+            output_type = specs[0].type if specs else None
+            variants, inputs = arguments.choose_types(definition, form, given, output_type)
             self._require_owned(inputs)
             form, inputs = arguments.without_defaults(form, inputs)
             chosen = [v.variables for v in variants]

@@ -201,3 +201,17 @@ def test_mypy_accepts_the_examples_and_finds_mistakes(tmp_path):
 
 def test_the_stub_and_the_operation_reference_match_the_definitions():
     assert not list(generate.stale())
+
+
+@pytest.mark.parametrize(
+    ("value", "wanted", "kind"),
+    [
+        (3, None, "TENSOR_INT32"),
+        (3.0, None, "TENSOR_FLOAT32"),
+        (np.float16(3), None, "TENSOR_FLOAT16"),
+        (3, np.float32, "TENSOR_FLOAT32"),
+        (3.0, np.float16, "TENSOR_FLOAT16"),
+    ],
+)
+def test_fill_takes_its_type_from_out_or_else_from_the_value(b, value, wanted, kind):
+    assert b.fill([2, 3], value, out=Spec(type=wanted)).type.name == kind
