@@ -355,7 +355,8 @@ class OperationMethods:
         """Runs `then_model` on x if `condition`, of shape [1], is true, and otherwise `else_model`.
 
         The inputs and outputs of both subgraphs match x and the outputs in type, shape and
-        quantization. Every extent must be declared, except on an output of the whole model."""
+        quantization. Every extent must be declared, except on an output of the whole model.
+        Subgraphs nest at most 32 deep."""
     def while_(self, condition_model: Model | ModelBuilder, body_model: Model | ModelBuilder, x: Sequence[TensorLike], *, out: Spec | Sequence[Spec] | None = None) -> tuple[Value, ...]:
         """Runs `body_model` for as long as `condition_model` gives true, as a TENSOR_BOOL8 [1].
 
@@ -365,7 +366,7 @@ class OperationMethods:
 
         Corresponding operands match in type, shape and quantization. Every extent must be declared,
         except on an output of the whole model. A loop that outlasts the execution's loop timeout ends
-        with MISSED_DEADLINE_TRANSIENT."""
+        with MISSED_DEADLINE_TRANSIENT. Subgraphs nest at most 32 deep."""
     def elu(self, x: TensorLike, *, alpha: float | Value = 1.0, out: Spec | Sequence[Spec] | None = None) -> Value:
         """max(0, x) + min(0, alpha * (exp(x) - 1))."""
     def hard_swish(self, x: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:

@@ -34,6 +34,7 @@ class If(Op, code=OperationType.IF):
 
     The inputs and outputs of both subgraphs match x and the outputs in type, shape and
     quantization. Every extent must be declared, except on an output of the whole model.
+    Subgraphs nest at most 32 deep.
     """
 
     inputs = forms(
@@ -42,7 +43,7 @@ class If(Op, code=OperationType.IF):
         subgraph("else_model"),
         passed("x", or_none=True),
     )
-    outputs = forms(passed("outputs"))
+    outputs = forms(passed("results"))
     types = (Types(V1_3),)
 
     @staticmethod
@@ -51,7 +52,7 @@ class If(Op, code=OperationType.IF):
         then_model: "ValidModel",
         else_model: "ValidModel",
         x: list[Tensor],
-        outputs: list[Tensor],
+        results: list[Tensor],
     ) -> None:
         shape = declared_shape(condition.operand)
         require(
@@ -61,14 +62,14 @@ class If(Op, code=OperationType.IF):
         )
         for name, branch in (("then_model", then_model), ("else_model", else_model)):
             _require_match(name, "input", branch.inputs, "x", x)
-            _require_match(name, "output", branch.outputs, "outputs", outputs)
+            _require_match(name, "output", branch.outputs, "results", results)
 
     # The specification has this rule for both operations, Android's validator only for WHILE.
     @staticmethod
     def late_check(
-        then_model: "ValidModel", else_model: "ValidModel", x: list[Tensor], outputs: list[Tensor]
+        then_model: "ValidModel", else_model: "ValidModel", x: list[Tensor], results: list[Tensor]
     ) -> None:
-        _require_sizes(x, outputs, then_model=then_model, else_model=else_model)
+        _require_sizes(x, results, then_model=then_model, else_model=else_model)
         _require_match(
             "else_model", "output", else_model.outputs, "then_model's outputs", then_model.outputs
         )
@@ -98,11 +99,11 @@ class While(Op, code=OperationType.WHILE):
 
     Corresponding operands match in type, shape and quantization. Every extent must be declared,
     except on an output of the whole model. A loop that outlasts the execution's loop timeout ends
-    with MISSED_DEADLINE_TRANSIENT.
+    with MISSED_DEADLINE_TRANSIENT. Subgraphs nest at most 32 deep.
     """
 
     inputs = forms(subgraph("condition_model"), subgraph("body_model"), passed("x"))
-    outputs = forms(passed("outputs"))
+    outputs = forms(passed("results"))
     types = (Types(V1_3),)
 
     @staticmethod
@@ -110,7 +111,7 @@ class While(Op, code=OperationType.WHILE):
         condition_model: "ValidModel",
         body_model: "ValidModel",
         x: list[Tensor],
-        outputs: list[Tensor],
+        results: list[Tensor],
     ) -> None:
         _require_match("condition_model", "input", condition_model.inputs, "x", x)
         _require_match("body_model", "input", body_model.inputs, "x", x)
@@ -118,34 +119,34 @@ class While(Op, code=OperationType.WHILE):
         if flags != [(B8, (1,))]:
             gives = ", ".join(_describe(flag.operand) for flag in condition_model.outputs)
             raise RuleViolation("condition_model", f"gives {gives}, must give one {B8.name} [1]")
-        results = body_model.outputs
+        carried = body_model.outputs
         require(
-            len(outputs) <= len(results) <= len(x),
+            len(results) <= len(carried) <= len(x),
             "body_model",
-            f"has {len(results)} outputs, must have at least the operation's {len(outputs)} "
+            f"has {len(carried)} outputs, must have at least the operation's {len(results)} "
             f"and at most one for each of its {len(x)} inputs",
         )
-        _require_match("body_model", "output", results[: len(outputs)], "outputs", outputs)
-        carried = body_model.inputs[: len(results)]
-        _require_match("body_model", "output", results, "its inputs", carried)
-        _require_sizes(x, outputs, condition_model=condition_model, body_model=body_model)
+        _require_match("body_model", "output", carried[: len(results)], "results", results)
+        replaced = body_model.inputs[: len(carried)]
+        _require_match("body_model", "output", carried, "its inputs", replaced)
+        _require_sizes(x, results, condition_model=condition_model, body_model=body_model)
 
     @staticmethod
     def shape(
         condition_model: "ValidModel",
         body_model: "ValidModel",
         x: list[Tensor],
-        outputs: list[Tensor],
+        results: list[Tensor],
     ) -> list[PartialShape]:
         _require_fit(x, condition_model=condition_model, body_model=body_model)
-        return [declared_shape(output.operand) for output in body_model.outputs[: len(outputs)]]
+        return [declared_shape(output.operand) for output in body_model.outputs[: len(results)]]
 
     @staticmethod
     def kernel(
         condition_model: PlannedSubgraph,
         body_model: PlannedSubgraph,
         x: list[Tensor],
-        outputs: list[Tensor],
+        results: list[Tensor],
     ) -> list[Array]:
         seconds = current_budget().loop_seconds
         # Every loop has the same timeout, so an enclosing one runs out first.
@@ -157,9 +158,9 @@ class While(Op, code=OperationType.WHILE):
                 if time.monotonic() >= end:
                     fact = f"the loop timeout of {seconds:g} s has passed"
                     raise MissedDeadlineTransient(f"{body_model.node}: {fact}")
-                results = body_model(values)
-                values[: len(results)] = results
-            return values[: len(outputs)]
+                carried = body_model(values)
+                values[: len(carried)] = carried
+            return values[: len(results)]
         finally:
             _loop_end.reset(token)
 
@@ -207,7 +208,7 @@ def _is_reported(operand: Operand) -> bool:
     return operand.lifetime is OperandLifeTime.MODEL_OUTPUT and bool(operand.dimensions)
 
 
-def _require_sizes(x: list[Tensor], outputs: list[Tensor], **subgraphs: "ValidModel") -> None:
+def _require_sizes(x: list[Tensor], results: list[Tensor], **subgraphs: "ValidModel") -> None:
     def unsized(tensors: Sequence[Tensor]) -> Iterator[tuple[int, Operand]]:
         for position, each in enumerate(tensors):
             # Only its extension knows whether such a type has dimensions.
@@ -216,14 +217,14 @@ def _require_sizes(x: list[Tensor], outputs: list[Tensor], **subgraphs: "ValidMo
                 yield position, each.operand
 
     rule = "control flow needs every extent declared"
-    for name, tensors in (("x", x), ("outputs", outputs)):
-        for position, operand in unsized(tensors):
-            fact = f"has {_describe(operand)} at position {position}; {rule}"
-            require(_is_reported(operand), name, fact)
     for name, graph in subgraphs.items():
         for side, tensors in (("input", graph.inputs), ("output", graph.outputs)):
             for position, operand in unsized(tensors):
                 raise RuleViolation(name, f"has {_describe(operand)} as {side} {position}; {rule}")
+    for name, tensors in (("x", x), ("results", results)):
+        for position, operand in unsized(tensors):
+            fact = f"has {_describe(operand)} at position {position}; {rule}"
+            require(_is_reported(operand), name, fact)
 
 
 def _require_fit(x: list[Tensor], **subgraphs: "ValidModel") -> None:

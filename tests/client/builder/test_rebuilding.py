@@ -6,9 +6,11 @@ from dataclasses import replace
 import pytest
 
 from nnhal.client import ModelBuilder, Spec
+from nnhal.client.builder.signatures import method_name
 from nnhal.common import OperandLifeTime, validate_model
 from nnhal.common.operations import DEFINITIONS
 from nnhal.common.simplify import without_default_inputs
+from nnhal.common.subgraphs import relinked
 from nnhal.common.tensor import merge_shapes
 from nnhal.server.versions import installed_versions
 from tests.support import built_in_cases, fault_of, run
@@ -18,9 +20,7 @@ def cases_with(code=None):
     return [
         case
         for case in built_in_cases()
-        if not case.expect_failure
-        and not case.model.referenced
-        and (code is None or case.model.operations[-1].type is code)
+        if not case.expect_failure and (code is None or case.model.operations[-1].type is code)
     ]
 
 
@@ -31,6 +31,8 @@ def quantization(operand):
 
 
 def without_output_shapes(case):
+    if case.model.referenced:  # Control flow needs them declared.
+        return validate_model(case.model)
     blank = [
         replace(o, dimensions=()) if o.lifetime.is_computed else o for o in case.model.operands
     ]
@@ -43,7 +45,7 @@ def rebuild(case, hide=lambda position, shape: shape):
     valid, builder, values = validate_model(case.model), ModelBuilder(), {}
     for position, tensor in enumerate(valid.inputs):
         shape = tensor.known_shape
-        if shape and not tensor.channel_quant:
+        if shape and not tensor.channel_quant and not case.model.referenced:
             shape = hide(position, shape)
         values[tensor.index] = builder.input(shape, tensor.type, **quantization(tensor.operand))
 
@@ -61,6 +63,10 @@ def rebuild(case, hide=lambda position, shape: shape):
         for param, tensor in zip(node.input_params, node.inputs, strict=True):
             value = argument(tensor)
             given[param.name] = [*given.get(param.name, ()), value] if param.many else value
+        for name, graph in node.subgraphs.items():
+            referenced = {}
+            main = relinked(replace(graph.model, referenced=case.model.referenced), referenced)
+            given[name] = replace(main, referenced=tuple(referenced))
         out = [
             Spec(
                 t.scale,
@@ -70,7 +76,7 @@ def rebuild(case, hide=lambda position, shape: shape):
             )
             for t in node.outputs
         ]
-        results = getattr(builder, node.op.name.lower())(**given, out=out)
+        results = getattr(builder, method_name(node.op))(**given, out=out)
         results = results if isinstance(results, tuple) else [results]
         values.update(zip(node.operation.outputs, results, strict=True))
     builder.finish(*(values[i] for i in case.model.output_indexes), relaxed=case.model.relaxed)
