@@ -9,7 +9,7 @@ from nnhal.client.prepared import PreparedModel
 from nnhal.client.tflite.carrier import recast
 from nnhal.client.tflite.fallback import Cause, Fallback, Unmappable, require
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
-from nnhal.client.tflite.mappings import MAPPINGS
+from nnhal.client.tflite.mappings import MAPPINGS, SCALE_FREE
 from nnhal.client.tflite.site import Site, Target
 from nnhal.common.enums import Version
 from nnhal.common.model import Array, Model
@@ -132,16 +132,18 @@ def _check_plain(target: Target, op: Operator) -> None:
     """What holds for every mapping."""
     model = target.model
     require(op.name != "CUSTOM", Cause.NO_HAL_FORM, f"it is the custom operation {op.custom_name}")
-    for side, indexes in (("input", op.inputs), ("output", op.outputs)):
-        for position, index in enumerate(indexes):
-            if index >= 0 and (fault := model.tensors[index].unreadable):
-                cause = Cause.TYPE if op.name in MAPPINGS else Cause.NO_HAL_FORM
-                raise Unmappable(cause, f"{side} {position} {fault}")
+    require(op.name != "DENSIFY", Cause.TYPE, "input 0 is sparse")
     if op.name not in MAPPINGS:
         later = OperationType.__members__.get(op.name)
         if later is not None and later.since > target.version:
             raise Unmappable(Cause.VERSION, f"{op.name} needs HAL {later.since}")
         raise Unmappable(Cause.NO_HAL_FORM, f"the HAL has no form of {op.name}")
+    for side, indexes in (("input", op.inputs), ("output", op.outputs)):
+        for position, tensor in ((at, model.tensors[i]) for at, i in enumerate(indexes) if i >= 0):
+            require(not tensor.unreadable, Cause.TYPE, f"{side} {position} {tensor.unreadable}")
+            unscaled = tensor.type_name in ("INT8", "UINT8") and not tensor.is_quantized
+            fault = f"{side} {position} is {tensor.type_name} with no scale"
+            require(op.name in SCALE_FREE or not unscaled, Cause.TYPE, fault)
     require(op.index not in model.rejected, Cause.OPTION, model.rejected.get(op.index, ""))
     require(op.outputs, Cause.OPTION, "it has no output")
     require(not model.shares_state(op), Cause.OPTION, "its state is also used elsewhere")

@@ -45,7 +45,7 @@ def parity_html(report: ParityReport) -> str:
     facts = list(plan_summary(report.plan))
     if report.kernels:
         non_finite = report.first_non_finite
-        facts.append(oracle_line(report.kernels))
+        facts.append(oracle_line(report))
         facts.append(f"first non-finite value: {non_finite.describe() if non_finite else 'none'}")
     verdict = "passed" if report.passed else "failed"
     parts = [

@@ -10,7 +10,7 @@ import numpy as np
 from nnhal.client.cases import Case, Expected, Tolerance
 from nnhal.client.tflite.convert import Converted, convert
 from nnhal.client.tflite.excerpt import Excerpt
-from nnhal.client.tflite.graph import Operator, TfliteModel
+from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.litert import Kernels, LiteRtFailure
 from nnhal.client.tflite.oracle import Spread, Trace
 from nnhal.common.enums import Version
@@ -56,10 +56,10 @@ def isolate(model: TfliteModel, op: Operator, version: Version, known: Trace) ->
     case, tolerances = draft.case(op.name), {}
     for position, tensor in enumerate(draft.converted.outputs):
         tolerance = case.tolerance(position)
-        if tensor.dtype.kind == "f":
-            atol = max(tolerance.atol, _reordering_error(model, op, tensor.index, known))
+        if tensor.dtype.kind == "f" or tensor.is_quantized:
+            atol = max(tolerance.atol, _own_error(model, op, tensor, known))
             tolerance = replace(tolerance, atol=atol)
-        elif not tensor.is_quantized:
+        else:
             tolerance = Tolerance()
         tolerances[tensor.index] = tolerance
     return replace(draft, tolerances=tolerances)
@@ -87,15 +87,23 @@ def _without_nan(model: TfliteModel, op: Operator, known: Trace) -> Trace:
     return tried
 
 
-def _reordering_error(model: TfliteModel, op: Operator, output: int, known: Trace) -> float:
-    """How far a correct float sum may be from LiteRT's, if its terms are large or many."""
-    if op.name not in _SUMMING and not op.name.endswith(_RECURRENT):
+def _own_error(model: TfliteModel, op: Operator, output: Tensor, known: Trace) -> float:
+    """How far LiteRT's result may be from the true one, where that can pass the case tolerance.
+
+    A float sum errs with the size and number of its terms. The int8 RESIZE_BILINEAR keeps its
+    ratio in ten bits, so it drifts by several steps across a large image.
+    """
+    is_float = output.dtype.kind == "f"
+    sums = is_float and (op.name in _SUMMING or op.name.endswith(_RECURRENT))
+    if not sums and not (op.name == "RESIZE_BILINEAR" and output.dtype == np.int8):
         return 0.0
     spread = Spread(model, [op])
     spread.include(known)
-    terms = _sum_of_magnitudes(model, op, known) if op.name in _SUMMING else 0.0
-    unit = float(np.finfo(model.tensors[output].dtype).eps)
-    return max(2 * spread.largest[output], _ULPS_OF_TERMS * unit * terms)
+    error = 2 * spread.largest[output.index]
+    if is_float and op.name in _SUMMING:
+        unit = float(np.finfo(output.dtype).eps)
+        error = max(error, _ULPS_OF_TERMS * unit * _sum_of_magnitudes(model, op, known))
+    return error
 
 
 def _sum_of_magnitudes(model: TfliteModel, op: Operator, known: Trace) -> float:

@@ -99,6 +99,13 @@ class _Worker:
 _WORKER = _Worker()
 
 
+def has_faulty_reference(model: TfliteModel) -> str | None:
+    """Why LiteRT's reference kernels must not be used for `model`, if so."""
+    if any(op.name == "LOCAL_RESPONSE_NORMALIZATION" for op in model.operators):
+        return "its reference LOCAL_RESPONSE_NORMALIZATION leaves out the window's last element"
+    return None
+
+
 def run_litert(
     model: TfliteModel,
     content: bytes,
@@ -113,6 +120,8 @@ def run_litert(
     shapes. Raises LiteRtError.
     """
     causes = []
+    if Kernels.REFERENCE in choices and (fault := has_faulty_reference(model)):
+        choices, causes = [each for each in choices if each is not Kernels.REFERENCE], [fault]
     for kernels in choices:
         job = (content, kernels.value, dict(inputs), list(wanted), mode)
         try:

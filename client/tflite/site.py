@@ -1,6 +1,7 @@
 """What a mapping works with: one TFLite operation, and the builder that its HAL form goes into."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -81,8 +82,9 @@ class Site:
             if tensor.data is not None:
                 value = self.like(position, tensor.data)
             elif tensor.is_variable:
-                zero = np.full(tensor.shape or (), tensor.quantization[1], tensor.dtype)
-                value = self.like(position, zero)
+                # LiteRT resets int8 to its zero point, and anything else to zero bytes.
+                start = tensor.quantization[1] if tensor.dtype == np.int8 else 0
+                value = self.like(position, np.full(tensor.shape or (), start, tensor.dtype))
             else:
                 value = self.hal.input(tensor.shape or (1,), **_declaration(spec))
                 target.inputs.append(tensor.index)
@@ -103,6 +105,11 @@ class Site:
     def out(self, position: int = 0) -> Spec:
         """The type and quantization of an output."""
         return self._carrier(self.outputs[position], f"output {position}")
+
+    def sized_outs(self) -> list[Spec]:
+        """Every output with its shape too, for a form whose own shape rule waits for a request."""
+        shapes = (tensor.shape or (1,) for tensor in self.outputs)
+        return [replace(self.out(position), shape=shape) for position, shape in enumerate(shapes)]
 
     def shaped(self, value: Value, shape: Shape | None = None) -> Value:
         """`value` in `shape`, by default that of the output."""

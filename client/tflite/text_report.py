@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from nnhal.client.tflite.explanation import Explanation
 from nnhal.client.tflite.fallback import Fallback
 from nnhal.client.tflite.findings import OutputComparison, ParityReport
-from nnhal.client.tflite.litert import Kernels
+from nnhal.client.tflite.litert import Kernels, has_faulty_reference
 from nnhal.client.tflite.plan import Plan
 
 _MOST_LISTED = 8
@@ -130,16 +130,17 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
     )
 
 
-def oracle_line(kernels: Kernels) -> str:
-    if kernels is Kernels.REFERENCE:
+def oracle_line(report: ParityReport) -> str:
+    if report.kernels is Kernels.REFERENCE:
         return "oracle: LiteRT's reference kernels"
-    return "oracle: LiteRT's default kernels, because its reference kernels cannot run this model"
+    why = has_faulty_reference(report.plan.model) or "its reference kernels cannot run this model"
+    return f"oracle: LiteRT's default kernels, because {why}"
 
 
 def parity_lines(report: ParityReport) -> Iterator[str]:
     yield from brief_plan(report.plan)
     if report.kernels:
-        yield oracle_line(report.kernels)
+        yield oracle_line(report)
         yield from _checks(report)
         if report.outputs:
             yield "outputs of the whole model, not judged:"

@@ -12,6 +12,7 @@ from nnhal.client.tflite.reader import IDENTIFIER
 
 # The field that older readers know holds one byte.
 _LAST_SHORT_CODE = 127
+_FIRST_VERSIONS = {"BROADCAST_TO": 2}
 
 
 class TfliteWriter:
@@ -68,6 +69,7 @@ class TfliteWriter:
         code.builtinCode = getattr(self._schema.BuiltinOperator, name, None)
         if code.builtinCode is None:
             code.builtinCode, code.customCode = self._schema.BuiltinOperator.CUSTOM, name
+        code.version = _FIRST_VERSIONS.get(name, 1)
         code.deprecatedBuiltinCode = min(code.builtinCode, _LAST_SHORT_CODE)
         table = self._schema.OperatorT(self._code(code), list(inputs), list(outputs))
         if kind := options_table(name):

@@ -14,3 +14,9 @@ MAPPINGS: dict[str, Mapper] = {
     **recurrent.MAPPINGS,
     **reductions.MAPPINGS,
 }
+# These move or order stored values, so they also take 8-bit integers that have no scale.
+SCALE_FREE = {
+    *movement.MAPPINGS,
+    *("ARG_MAX", "ARG_MIN", "CAST", "MAXIMUM", "MINIMUM", "REDUCE_MAX", "REDUCE_MIN", "TOPK_V2"),
+    *("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SELECT", "SELECT_V2"),
+}

@@ -97,7 +97,7 @@ def slice_(s: Site) -> Value:
     size = s.integers(2, "size")
     # Where the part starts may be left to the run, unless its size follows from that.
     begin = s.integers(1, "begin") if -1 in size or s.tensor(1).is_constant else s.value(1)
-    return s.hal.slice(s.value(0), begin, size, out=s.out())
+    return s.hal.slice(s.value(0), begin, size, out=s.sized_outs())
 
 
 def strided_slice(s: Site) -> Value:
@@ -201,6 +201,7 @@ def lsh_projection(s: Site) -> Value:
         s.value(1),
         weights=s.value(2) if s.has(2) else ones,
         projection_type=kind,
+        out=s.sized_outs(),
     )
     return result
 

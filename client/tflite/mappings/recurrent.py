@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.client.builder import Spec, Value
+from nnhal.client.builder import Value
 from nnhal.client.builder.arguments import all_params
 from nnhal.client.tflite.fallback import Cause, require
 from nnhal.client.tflite.site import Mapper, Site
@@ -37,7 +37,7 @@ def _both_ways(s: Site) -> dict[str, Any]:
     return {
         "time_major": bool(s.option("timeMajor")),
         "merge_outputs": bool(s.option("mergeOutputs")),
-        "out": [Spec()] * len(s.outputs),
+        "out": s.sized_outs(),
     }
 
 
@@ -80,7 +80,7 @@ def sequence_rnn(s: Site) -> Any:
 def sequence_lstm(s: Site) -> Any:
     diagonal = s.option("diagonalRecurrentTensors")
     require(not diagonal, Cause.OPTION, "the HAL has no diagonal recurrent weights")
-    return _layer(s, time_major=bool(s.option("timeMajor")), **_clips(s))
+    return _layer(s, time_major=bool(s.option("timeMajor")), out=s.sized_outs(), **_clips(s))
 
 
 def bidirectional_rnn(s: Site) -> Any:
@@ -88,6 +88,9 @@ def bidirectional_rnn(s: Site) -> Any:
 
 
 def bidirectional_lstm(s: Site) -> Any:
+    merged_batches = s.option("mergeOutputs") and not s.option("timeMajor") and s.shape(0)[0] > 1
+    fault = "with merged outputs and batches first, LiteRT reads other state than the HAL does"
+    require(not merged_batches, Cause.OPTION, fault)
     return _layer(s, **_both_ways(s), **_clips(s))
 
 
