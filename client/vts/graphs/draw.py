@@ -139,6 +139,9 @@ class Draw:
         if kind is Q8_PER_CHANNEL:
             others = tuple(axis for axis in range(real.ndim) if axis != channel_dim)
             scales = (np.abs(real).max(others, keepdims=True) / 127).astype(np.float32)
+            # Older cases stay as they were drawn, so that a name and a seed keep their meaning.
+            alike = self.version >= Version.V1_3 and scales.max() < 1.5 * scales.min()
+            demand(not alike, "one scale would do for every channel")
             stored = round_half_away(real / scales)
             return self.storing(name, stored, scales.ravel().tolist(), 0, channel_dim)
         if kind.is_quantized:
@@ -204,7 +207,8 @@ class Draw:
         )
 
     def activation(self) -> int:
-        return self.dice.pick((0, 0, 0, 1, 1, 2, 3))
+        """A fused activation, which int32 arithmetic may not have."""
+        return 0 if self.type_of("x") is I32 else self.dice.pick((0, 0, 0, 1, 1, 2, 3))
 
     def divisor(self, number: int, most: int) -> int:
         """One from 2 to `most`."""

@@ -35,6 +35,11 @@ def _beyond_six(draw: Draw) -> Arguments:
     return {"x": draw.x(span=(-3, 9))}
 
 
+@recipe(Tier.RELAXED, "ELU", "HARD_SWISH")
+def _smooth(draw: Draw) -> Arguments:
+    return {"x": draw.x(span=(-4, 4)), "alpha": draw.dice.pick((0.5, 1.0, 1.5, 2.0))}
+
+
 @recipe(Tier.RELAXED, "LOG", "RSQRT", "SQRT", safe=_is_positive)
 def _positive(draw: Draw) -> Arguments:
     return {"x": draw.x(span=(0.125, draw.dice.pick((2, 8, 32))))}
@@ -110,7 +115,9 @@ def _cast(draw: Draw) -> Arguments:
     shape, source, target = draw.shape(), draw.type_of("x"), draw.type_of("output")
     low = 0 if "u" in (source.dtype.kind, target.dtype.kind) else -99
     stored = draw.dice.integers(low, 99, shape).astype(np.float64)
-    if source.dtype.kind == "f":
+    if source.dtype.kind == "b":
+        stored = np.sign(stored).clip(0)
+    elif source.dtype.kind == "f":
         stored += draw.dice.integers(1, 3, shape) / 4
     x = draw.storing("x", stored, *calibrate(-1, 3, source) if source.is_quantized else ())
     return {"x": x, "out": calibrate(-2, 1, target) if target.is_quantized else None}

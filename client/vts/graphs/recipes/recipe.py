@@ -13,10 +13,13 @@ Drawing: TypeAlias = Callable[[Draw], Arguments]
 
 _SUPPRESSION = "rounding decides which boxes survive, and in which order"
 _CONTROL_FLOW = "it computes nothing itself, so its tier would be that of its subgraphs"
+_ONE_VALUE = "its result is one value, which leaves nothing to draw that a built-in case lacks"
 LEFT_OUT: Mapping[str, str] = {
     "BOX_WITH_NMS_LIMIT": _SUPPRESSION,
     "DETECTION_POSTPROCESSING": _SUPPRESSION,
     "GENERATE_PROPOSALS": _SUPPRESSION,
+    "FILL": _ONE_VALUE,
+    "RANK": _ONE_VALUE,
     "HEATMAP_MAX_KEYPOINT": "on a random map the fit around the peak is ill-conditioned",
     "IF": _CONTROL_FLOW,
     "WHILE": _CONTROL_FLOW,

@@ -17,6 +17,7 @@ _PLAIN = (RecurrentActivation.NONE, RecurrentActivation.RELU, RecurrentActivatio
 _GATED = (RecurrentActivation.TANH,) * 3 + (RecurrentActivation.SIGMOID, RecurrentActivation.RELU6)
 # Over fewer units, the deviation that layer normalization divides by can be near zero.
 _MIN_UNITS = 8
+_HIDDEN_SCALE = 1 / 128
 
 
 def _tensors(draw: Draw, prefix: str, shapes: dict[str, Shape]) -> Arguments:
@@ -104,6 +105,42 @@ def _lstm(draw: Draw) -> Arguments:
         arguments |= _tensors(draw, way, shapes)
     clips = {name: dice.pick((0.0, 0.75)) for name in ("cell_clip", "proj_clip")}
     return arguments | clips | {"activation": int(dice.pick(_GATED))}
+
+
+@recipe(Tier.RELAXED, "QUANTIZED_LSTM", alone=True, safe=_normalizes_enough_units, several=True)
+def _quantized_lstm(draw: Draw) -> Arguments:
+    """Only options on which Android's executor and the specification agree.
+
+    The cell state is coarse, so that the roundings inside the cell stay within the tier.
+    """
+    arguments, batch, size = _inputs(draw)
+    dice, projects = draw.dice, draw.dice.chance()
+    units = dice.between(_MIN_UNITS, 32)
+    outputs = dice.between(4, 24) if projects else units
+    for gate in GATES[1:] if dice.chance(0.3) else GATES:
+        norm, bias = f"{gate}_layer_norm_weights", f"{gate}_gate_bias"
+        shapes: dict[str, Shape] = {
+            f"input_to_{gate}_weights": (units, size),
+            f"recurrent_to_{gate}_weights": (units, outputs),
+            norm: (units,),
+        }
+        arguments |= _tensors(draw, "", shapes)
+        steps = dice.uniform(-1, 1, [units]) * 1024 / arguments[norm].scale
+        arguments[bias] = draw.storing(bias, steps.round())
+        arguments[f"{gate}_intermediate_scale"] = dice.pick((2.0**-11, 2.0**-10, 0.0007))
+    quantization = (_HIDDEN_SCALE, 0)
+    if projects:
+        arguments |= _tensors(draw, "", {"projection_weights": (outputs, units)})
+        steps = dice.integers(-4000, 4000, [outputs])
+        arguments["projection_bias"] = draw.storing("projection_bias", steps)
+        quantization = (1.5 * _HIDDEN_SCALE, dice.between(-20, 20))
+    output, cell = dice.uniform(-1, 1, (batch, outputs)), dice.uniform(-2, 2, (batch, units))
+    return arguments | {
+        "output_state": draw.quantizing("output_state", output, *quantization),
+        "cell_state": draw.quantizing("cell_state", cell, dice.pick((2.0**-10, 2.0**-9)), 0),
+        "cell_clip": dice.pick((0.0, 1.0)),
+        "hidden_scale": _HIDDEN_SCALE,
+    }
 
 
 @recipe(Tier.RELAXED, "SVDF", alone=True)

@@ -15,7 +15,7 @@ from nnhal.common.validation import validate_model
 
 NAMES = [name for version in Version for name in random_names(version, exhaustive=False)]
 # These are defined on stored values, so there is no other way to compute them.
-_ON_STORED_VALUES = ("CAST", "HASHTABLE_LOOKUP", "LSH_PROJECTION", "PAD_V2")
+_ON_STORED_VALUES = ("CAST", "HASHTABLE_LOOKUP", "LSH_PROJECTION", "PAD_V2", "QUANTIZED_LSTM")
 
 case_of = functools.cache(random_case)
 
