@@ -51,3 +51,12 @@ def test_quantized_prelu_rescales_both_sides_and_saturates():
 def test_prelu_names_an_alpha_that_does_not_broadcast():
     fault = error_of("PRELU", [Given([1, 2, 3]), Given([1, 2])])
     assert fault.startswith("input 1 (alpha) has shape [2]")
+
+
+@pytest.mark.parametrize(("alpha", "expected"), [(0.0, [0, 200]), (2.0, [-2, 200])])
+def test_elu_survives_an_exponential_that_overflows(alpha, expected):
+    assert result_of("ELU", [Given([-200, 200]), alpha]).tolist() == expected
+
+
+def test_hard_swish_does_not_overflow_on_the_way():
+    assert result_of("HARD_SWISH", [Given([-3, -1.5, 2.0**127])]).tolist() == [0, -0.375, 2.0**127]

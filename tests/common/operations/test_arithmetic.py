@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.one_operation import Given, error_of, result_of, version_of
-from tools.cases.graph import FLOAT16, FLOAT32, INT32, quant8
+from tools.cases.graph import FLOAT16, FLOAT32, INT32, quant8, quant8_signed
 
 ALL = ["ADD", "SUB", "MUL", "DIV"]
 LARGEST = float(np.finfo(np.float32).max)
@@ -19,13 +19,15 @@ Q8 = quant8(0.5, 100)
         ("SUB", FLOAT32, "1.1"),
         ("SUB", Q8, "1.2"),
         ("DIV", FLOAT32, "1.1"),
+        ("DIV", INT32, "1.3"),
+        ("ADD", INT32, "1.3"),
     ],
 )
 def test_version_by_type(name, kind, version):
     assert version_of(name, [Given([1], kind), Given([1], kind), 0], kind) == version
 
 
-@pytest.mark.parametrize(("name", "kind"), [("DIV", Q8), ("ADD", INT32)])
+@pytest.mark.parametrize(("name", "kind"), [("DIV", Q8), ("DIV", quant8_signed(1, 0))])
 def test_types_that_are_refused(name, kind):
     assert error_of(name, [Given([1], kind), Given([1], kind), 0], kind).startswith(
         "input 0 (x) is"

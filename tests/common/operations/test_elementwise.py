@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.one_operation import Given, error_of, result_of
-from tools.cases.graph import FLOAT16, INT32, quant8
+from tools.cases.graph import FLOAT16, quant8, quant8_signed
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,9 @@ def test_float16_rounds_once():
     np.testing.assert_array_equal(result, (x**-0.5).astype(np.float16))
 
 
-@pytest.mark.parametrize(("name", "kind"), [("ABS", INT32), ("RSQRT", quant8(1, 0))])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("RSQRT", quant8_signed(1, 0)), ("RSQRT", quant8(1, 0))]
+)
 def test_types_of_later_versions_are_refused(name, kind):
     assert error_of(name, [Given([1], kind)], kind).startswith("input 0 (x) is")
 
