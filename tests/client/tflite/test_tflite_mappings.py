@@ -306,3 +306,11 @@ def test_agrees_with_litert_from_its_first_version(row, devices):
             (fallback,) = delegated.plan.fallbacks
         assert fallback.cause is Cause.VERSION
         assert fallback.reason.endswith(f"needs HAL {version}")
+
+
+def test_merged_batch_major_lstms_stay_in_litert_which_misplaces_their_state(device):
+    weights = [*lstm_weights(3, 4, 4), *lstm_weights(3, 4, 4)]
+    inputs = [F32(2, 5, 3), *weights, *[F32.state(2, 4)] * 4, *[None] * 9]
+    content = one("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, mergeOutputs=True, timeMajor=False, **TANH)
+    with delegate(load_model(content), device) as delegated:
+        assert [each.cause for each in delegated.plan.fallbacks] == [Cause.OPTION]
