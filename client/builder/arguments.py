@@ -11,7 +11,7 @@ from nnhal.client.arrays import as_stored
 from nnhal.client.builder.values import Value
 from nnhal.client.cases.fields import suggestion
 from nnhal.common.binding import one_of
-from nnhal.common.enums import OperandType
+from nnhal.common.enums import OperandType, Version
 from nnhal.common.model import AnyOperandType, Array
 from nnhal.common.op import Op, RuleViolation
 from nnhal.common.operations import DEFINITIONS
@@ -105,10 +105,15 @@ def choose_types(
         else:
             raise RuleViolation(param.name, "must be a list of one or more tensors")
     variants = [variant for variant in op.variants() if variant.inputs is form]
-    # Values have a type already, so they narrow the choice before anything is converted.
-    for param, value in sorted(inputs, key=lambda pair: not isinstance(pair[1], Value)):
-        if value is not None:
-            variants = _fitting(variants, param, value)
+    # Bare numbers take a type of HAL 1.3 only if `output_type` asks, or no older type fits.
+    older = [v for v in variants if v.types_since < Version.V1_3]
+    try:
+        fitting = _narrowed(older, inputs) if older else []
+    except RuleViolation:
+        fitting = []
+    if not any(output_type in (None, v.type_of(v.outputs.params[0])) for v in fitting):
+        fitting = _narrowed(variants, inputs)
+    variants = fitting
     first = max(variants, key=lambda variant: _preference(variant, inputs, output_type))
     variants = [v for v in variants if all(v.type_of(p) == first.type_of(p) for p, _ in inputs)]
     converted = [(p, v if v is None else _convert(p, v, first.type_of(p))) for p, v in inputs]
@@ -147,6 +152,14 @@ def _preference(
         sum(ours == given for ours, given in dtypes),
         sum(ours.kind == given.kind for ours, given in dtypes),
     )
+
+
+def _narrowed(variants: list[Variant], inputs: Sequence[tuple[Param, Any]]) -> list[Variant]:
+    # Values have a type already, so they narrow the choice before anything is converted.
+    for param, value in sorted(inputs, key=lambda pair: not isinstance(pair[1], Value)):
+        if value is not None:
+            variants = _fitting(variants, param, value)
+    return variants
 
 
 def _fitting(variants: list[Variant], param: Param, value: Any) -> list[Variant]:
