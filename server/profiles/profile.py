@@ -1,8 +1,8 @@
 """A profile, and the driver that it makes of another."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from time import sleep
 
 from nnhal.common.driver import (
     WORST_PERFORMANCE,
@@ -85,13 +85,13 @@ class _ProfiledDriver(DriverWrapper):
 
     def prepare(self, model: ValidModel) -> Executable:
         latency = self._profile.latency
-        time.sleep(latency.prepare_ms / 1000)
+        sleep(latency.prepare_ms / 1000)
         rounds = self._profile.relaxed_float16 and model.relaxed
         executable = Float16Executable(self.inner, model) if rounds else self.inner.prepare(model)
         seconds = (latency.execute_ms + latency.operation_ms * len(model.nodes)) / 1000
 
         def run(inputs: Sequence[Array | None]) -> Sequence[Array]:
-            time.sleep(seconds)
+            sleep(seconds)
             return executable.run(inputs)
 
         return Runs(run) if seconds else executable

@@ -57,7 +57,8 @@ class Table:
         value = self._values.get(key)
         if value is None or type(value) is kind or (kind is float and type(value) is int):
             return value
-        return self.fail(key, f"is {shown(value)}, must be {wanted}")
+        quoted = isinstance(value, str) and kind in (int, float, bool)
+        return self.fail(key, f"is {shown(value)}, must be {wanted}{', without quotes' * quoted}")
 
     def number(self, key: str, low: float, high: float, default: float | None = None) -> float:
         value = self.get(key, float, "a number")
