@@ -3,11 +3,12 @@
 It travels in a context variable, so that drivers which cannot stop early need not know of it.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nnhal.common.errors import GeneralFailure, MissedDeadlineTransient
 
@@ -17,11 +18,18 @@ MAX_LOOP_SECONDS = 15.0
 
 @dataclass(frozen=True)
 class Budget:
-    """`deadline` is on time.monotonic's clock. `loop_seconds` bounds each WHILE."""
+    """`deadline` is on time.monotonic's clock. `loop_seconds` bounds each WHILE.
+
+    `client` tells who the work is for, since a priority counts only within one client's work.
+    """
 
     deadline: float | None = None
     loop_seconds: float = DEFAULT_LOOP_SECONDS
     is_wanted: Callable[[], bool] | None = None
+    client: Callable[[], object] = field(default=lambda: None)
+
+    def seconds_left(self) -> float:
+        return math.inf if self.deadline is None else max(0, self.deadline - time.monotonic())
 
     def check(self) -> None:
         """Raises a HalError if the work should stop. Call it between steps."""

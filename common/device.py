@@ -45,7 +45,7 @@ class Device:
         resources, peak = self._resources, peak_bytes(model)
         for limit in ("execution_bytes", "memory_bytes"):
             resources.limits.require(limit, peak, "an execution of the model needs {} bytes")
-        with resources.turn(claim := Claim(resources.memory)):
+        with resources.turn(claim := Claim(resources.memory), model.priority):
             prepared = PreparedModel(model, self.driver.prepare(model), resources, peak)
             claim.pass_to(prepared)
         return prepared
@@ -64,7 +64,7 @@ class PreparedModel:
     def __init__(
         self, model: ValidModel, executable: Executable, resources: Resources, peak: int
     ) -> None:
-        self._model = model  # Its constants are counted for as long as it exists.
+        self.model = model  # Its constants are counted for as long as it exists.
         self._outputs = model.outputs
         self._validate = RequestValidator(model)
         self._executable = executable
@@ -82,7 +82,7 @@ class PreparedModel:
         """Runs the model and writes its outputs, unless one is short. Raises other failures."""
         entered = time.perf_counter_ns()
         claim = ExecutionClaim(self._resources.memory, self._resources.limits)
-        with self._resources.turn(claim):
+        with self._resources.turn(claim, self.model.priority):
             claim.grow_to(self._peak, "the execution")
             started = time.perf_counter_ns()
             results = self._executable.run(request.inputs)
@@ -91,7 +91,7 @@ class PreparedModel:
         if not measure or result.status is not ErrorStatus.NONE:
             return result
         timing = Timing(on_device // 1000, (time.perf_counter_ns() - entered) // 1000)
-        return Execution(shapes=result.shapes, timing=timing)
+        return Execution(shapes=result.shapes, timing=timing, values=results)
 
     def _deliver(self, results: Sequence[Array], request: ValidRequest) -> Execution:
         self._check(results, request)
@@ -107,7 +107,7 @@ class PreparedModel:
         for result, buffer in zip(results, request.outputs, strict=True):
             if buffer.memory is not None and result.size:
                 np.ndarray(result.shape, result.dtype, buffer.memory)[...] = result
-        return Execution(shapes=shapes)
+        return Execution(shapes=shapes, values=results)
 
     def _check(self, results: Sequence[Array], request: ValidRequest) -> None:
         if len(results) != len(self._outputs):

@@ -28,13 +28,23 @@ WORST_PERFORMANCE = PerformanceInfo(_LARGEST, _LARGEST)
 
 @dataclass(frozen=True)
 class Capabilities:
-    """Performance by operand type, and on relaxed float32 (None before HAL 1.1)."""
+    """Performance by operand type, on relaxed float32, and of IF and WHILE themselves.
+
+    What an interface is too old to report is None.
+    """
 
     operand_performance: Sequence[tuple[OperandType, PerformanceInfo]] = tuple(
         (kind, PerformanceInfo()) for kind in OperandType if kind < OperandType.SUBGRAPH
     )
     relaxed_scalar: PerformanceInfo | None = PerformanceInfo()
     relaxed_tensor: PerformanceInfo | None = PerformanceInfo()
+    if_performance: PerformanceInfo | None = PerformanceInfo()
+    while_performance: PerformanceInfo | None = PerformanceInfo()
+
+    @classmethod
+    def of_types(cls, by_type: Sequence[tuple[OperandType, PerformanceInfo]]) -> "Capabilities":
+        """Capabilities that say nothing else."""
+        return cls(by_type, None, None, None, None)
 
     def of(self, kind: OperandType) -> PerformanceInfo:
         """The performance on one type; the worst possible if it is not listed."""

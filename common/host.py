@@ -8,9 +8,9 @@ import numpy as np
 from nnhal.common.cache_key import CacheKey
 from nnhal.common.device import Device, PreparedModel
 from nnhal.common.footprint import BOOKKEEPING_BYTES
-from nnhal.common.limits import Claim, Quota
+from nnhal.common.limits import Quota
 from nnhal.common.model import Buffer
-from nnhal.common.objects import Objects, Owner
+from nnhal.common.objects import Closable, Objects, Owner
 from nnhal.common.resources import Resources
 from nnhal.common.validation import ValidModel
 
@@ -48,7 +48,7 @@ class Caller:
     def owner(self) -> Owner:
         return Owner(self.session, self.identity)
 
-    def add(self, value: object, kind: str = "pool", claim: Claim | None = None) -> str:
+    def add(self, value: object, kind: str = "pool", claim: Closable | None = None) -> str:
         """Gives any object an id. `kind` names it in messages and metrics."""
         return self.host.objects.add(value, self.owner, kind, claim)
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
+from nnhal.common.enums import ErrorStatus
 from nnhal.common.errors import BadInput, GeneralFailure
 from nnhal.common.operand_rules import MAX_RANK
 
@@ -23,6 +24,13 @@ class OverLimit(GeneralFailure):
     def __init__(self, message: str, is_transient: bool = False) -> None:
         super().__init__(message)
         self.is_transient = is_transient
+
+    @property
+    def status(self) -> ErrorStatus:  # type: ignore[override]  # Here it depends on the instance.
+        """Interfaces before 1.3 turn both of these into GENERAL_FAILURE."""
+        if self.is_transient:
+            return ErrorStatus.RESOURCE_EXHAUSTED_TRANSIENT
+        return ErrorStatus.RESOURCE_EXHAUSTED_PERSISTENT
 
 
 def _limit(default: float | None, text: str, least: float = 1, most: float = 2**62) -> Any:

@@ -6,13 +6,16 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from nnhal.common.errors import InvalidArgument
-from nnhal.common.limits import Claim
 
 _T = TypeVar("_T")
 _SECRET_DIGITS = 32
+
+
+class Closable(Protocol):
+    def close(self) -> object: ...
 
 
 class Owner(NamedTuple):
@@ -28,7 +31,7 @@ class _Entry:
     kind: str
     owner: Owner
     used: float
-    claim: Claim | None
+    claim: Closable | None
 
 
 class Objects:
@@ -64,7 +67,7 @@ class Objects:
                 self._remove(object_id)
             self._sessions.pop(owner, None)
 
-    def add(self, value: object, owner: Owner, kind: str, claim: Claim | None = None) -> str:
+    def add(self, value: object, owner: Owner, kind: str, claim: Closable | None = None) -> str:
         """`claim` is closed when the object dies."""
         object_id = self._new_id()
         with self._lock:

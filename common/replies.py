@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from nnhal.common.enums import ErrorStatus
 from nnhal.common.errors import error_for
-from nnhal.common.model import Buffer, Shape
+from nnhal.common.model import Array, Buffer, Shape
 
 
 class Mode(StrEnum):
@@ -71,8 +71,9 @@ class Preparation(Reply):
 
 @dataclass(frozen=True, kw_only=True)
 class Execution(Reply):
-    """`pools` has the inline pools that came back, by index."""
+    """`pools` has the inline pools that came back, by index. `values` never leave the device."""
 
     shapes: Sequence[OutputShape] = ()
     timing: Timing = field(default_factory=Timing)
     pools: Mapping[int, Buffer] = field(default_factory=dict)
+    values: Sequence[Array] = field(default=(), repr=False)

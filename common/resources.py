@@ -3,8 +3,10 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from nnhal.common.budget import current_budget
+from nnhal.common.enums import Priority
 from nnhal.common.errors import DeviceUnavailable
 from nnhal.common.footprint import current_claim
 from nnhal.common.limits import Claim, Limits, MemoryQuota, OverLimit, Quota
@@ -12,35 +14,80 @@ from nnhal.common.limits import Claim, Limits, MemoryQuota, OverLimit, Quota
 _PATIENCE_SECONDS = 0.5
 
 
+@dataclass(eq=False)
+class _Waiter:
+    client: object
+    priority: Priority
+    granted: threading.Event = field(default_factory=threading.Event)
+
+
 class Resources:
-    """At most `threads` pieces of work run at once, and the rest wait in a bounded queue."""
+    """At most `threads` pieces of work run at once, and the rest wait in a bounded queue.
+
+    Clients are served in the order they came. Within one client's work, priority decides.
+    """
 
     def __init__(self, threads: int = 1, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
         self.memory = MemoryQuota.of(self.limits, "memory_bytes")
         self.queue = Quota.of(self.limits, "queued_calls")
-        self._threads = threading.BoundedSemaphore(threads)
+        self._lock = threading.Lock()
+        self._idle = threads
+        self._waiting: list[_Waiter] = []
 
     @contextmanager
-    def turn(self, claim: Claim) -> Iterator[None]:
+    def turn(self, claim: Claim, priority: Priority = Priority.MEDIUM) -> Iterator[None]:
         """Holds a thread, with `claim` as the current one, and closes the claim afterwards."""
-        if not self._threads.acquire(blocking=False):
-            self._wait()
+        self._acquire(priority)
         previous = current_claim.set(claim)
         try:
             current_budget().check()
             yield
+            current_budget().check()  # For drivers that never look at the time.
         finally:
             current_claim.reset(previous)
             claim.close()
-            self._threads.release()
+            self._release()
 
-    def _wait(self) -> None:
+    def _acquire(self, priority: Priority) -> None:
+        with self._lock:
+            if self._idle:
+                self._idle -= 1
+                return
+            waiter = _Waiter(current_budget().client(), priority)
+            self._waiting.append(waiter)
+        try:
+            self._wait(waiter)
+        except BaseException:
+            with self._lock:
+                if not (was_granted := waiter.granted.is_set()):
+                    self._waiting.remove(waiter)
+            if was_granted:
+                self._release()
+            raise
+
+    def _wait(self, waiter: _Waiter) -> None:
         try:
             place = self.queue.claim(1, "a queued call")
         except OverLimit as error:
             raise DeviceUnavailable(f"the device is busy: {error}") from None
+        budget = current_budget()
         with place:
-            # A call that is no longer wanted gives up its place.
-            while not self._threads.acquire(timeout=_PATIENCE_SECONDS):
-                current_budget().check()
+            # A call that is late, or no longer wanted, gives up its place.
+            while not waiter.granted.wait(min(_PATIENCE_SECONDS, budget.seconds_left())):
+                budget.check()
+
+    def _release(self) -> None:
+        with self._lock:
+            if not self._waiting:
+                self._idle += 1
+                return
+            # The client at the front goes next, and its other work moves back to the places
+            # that it already had, so that no other client loses or gains one.
+            places = [i for i, w in enumerate(self._waiting) if w.client == self._waiting[0].client]
+            own = [self._waiting[place] for place in places]
+            own.remove(chosen := max(own, key=lambda waiter: waiter.priority))
+            for place, waiter in zip(places[1:], own, strict=True):
+                self._waiting[place] = waiter
+            del self._waiting[0]
+            chosen.granted.set()

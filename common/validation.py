@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from nnhal.common.binding import Need, bind, needs_of
-from nnhal.common.enums import ExecutionPreference, OperandLifeTime, Version
+from nnhal.common.enums import ExecutionPreference, OperandLifeTime, Priority, Version
 from nnhal.common.errors import InvalidModel
 from nnhal.common.extension import Extension
 from nnhal.common.inference import check_late, infer_outputs
@@ -42,6 +42,7 @@ class ValidModel:
     undefined: Mapping[int, str]
     need: Need
     preference: ExecutionPreference = ExecutionPreference.FAST_SINGLE_ANSWER
+    priority: Priority = Priority.MEDIUM
     referenced: Sequence["ValidModel"] = field(default=(), repr=False)
     index: int | None = None
 

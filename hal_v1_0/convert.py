@@ -1,9 +1,9 @@
 """Conversion between wire messages and canonical types. Later versions subclass the codec."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 from nnhal.common.driver import Capabilities, PerformanceInfo
 from nnhal.common.enums import OperandLifeTime, OperandType, Version
@@ -18,6 +18,14 @@ Wire: TypeAlias = Any
 _E = TypeVar("_E", bound=IntEnum)
 _Type = TypeVar("_Type", OperandType, OperationType)
 _POOL_ALIGNMENT = 64
+_LIFETIMES = frozenset(types_pb2.OperandLifeTime.values())
+
+
+class Stores(NamedTuple):
+    """The bytes of a model's constants: those for operandValues, and those for its pool."""
+
+    copied: bytearray
+    pooled: bytearray
 
 
 def read_enum(enum: type[_E], value: int, place: str) -> _E:
@@ -34,12 +42,56 @@ class Codec:
     version: ClassVar[Version] = Version.V1_0
     messages: ClassVar[Any] = types_pb2
 
+    def graphs(self, wire: Wire) -> Sequence[Wire]:
+        """The messages that have a model's operands and operations, the main one first."""
+        return [wire]
+
+    def flat(self, wire: Wire) -> Wire:
+        """A model with its main graph's fields beside its own, for reading and for changing."""
+        return wire
+
     def read_model(self, wire: Wire, pools: Sequence[Buffer]) -> Model:
         """Checks what only the wire form has: enum values, locations and consumer counts."""
         names = self._read_extension_names(wire)
-        values = wire.operand_values
+        return self._read_graph(self.graphs(wire)[0], wire.operand_values, pools, names)
+
+    def write_model(self, model: Model) -> tuple[Wire, list[Buffer]]:
+        """The message without its pools, and their contents. It does not check the version."""
+        wire, stores = self.messages.Model(), Stores(bytearray(), bytearray())
+        prefixes = self._write_extension_names(model, wire)
+        for graph, message in self._graphs_to_write(model, wire):
+            self._write_graph(graph, message, prefixes, stores)
+        wire.operand_values = bytes(stores.copied)
+        return wire, [stores.pooled] if stores.pooled else []
+
+    def read_capabilities(self, wire: Wire) -> Capabilities:
+        by_type = (
+            (OperandType.TENSOR_FLOAT32, read_performance(wire.float32_performance)),
+            (OperandType.TENSOR_QUANT8_ASYMM, read_performance(wire.quantized8_performance)),
+        )
+        return Capabilities.of_types(by_type)
+
+    def write_capabilities(self, capabilities: Capabilities) -> Wire:
+        float32 = capabilities.of(OperandType.TENSOR_FLOAT32)
+        quantized8 = capabilities.of(OperandType.TENSOR_QUANT8_ASYMM)
+        return self.messages.Capabilities(
+            float32_performance=write_performance(float32),
+            quantized8_performance=write_performance(quantized8),
+        )
+
+    def _read_graph(
+        self, wire: Wire, values: bytes, pools: Sequence[Buffer], names: Mapping[int, str]
+    ) -> Model:
         operands = tuple(
-            self._read_operand(f"operand {index}", operand, values, pools, names)
+            Operand(
+                self._read_type(OperandType, operand.type, f"operand {index}", names),
+                tuple(operand.dimensions),
+                value=self._read_value(f"operand {index}", operand, values, pools),
+                lifetime=OperandLifeTime(operand.lifetime),
+                scale=operand.scale,
+                zero_point=operand.zero_point,
+                **self._read_extra_params(operand),
+            )
             for index, operand in enumerate(wire.operands)
         )
         operations = tuple(
@@ -61,15 +113,13 @@ class Codec:
                     )
         return Model(operands, operations, tuple(wire.input_indexes), tuple(wire.output_indexes))
 
-    def write_model(self, model: Model) -> tuple[Wire, list[Buffer]]:
-        """The message without its pools, and their contents. It does not check the version."""
-        wire = self.messages.Model(
-            input_indexes=model.input_indexes, output_indexes=model.output_indexes
-        )
-        prefixes = self._write_extension_names(model, wire)
-        consumers = _consumers(model.operations)
-        copied, pooled = bytearray(), bytearray()
-        for index, operand in enumerate(model.operands):
+    def _write_graph(
+        self, graph: Model, wire: Wire, prefixes: Mapping[str, int], stores: Stores
+    ) -> None:
+        wire.input_indexes.extend(graph.input_indexes)
+        wire.output_indexes.extend(graph.output_indexes)
+        consumers = _consumers(graph.operations)
+        for index, operand in enumerate(graph.operands):
             message = wire.operands.add(
                 type=self._write_type(operand.type, prefixes),
                 dimensions=operand.dimensions,
@@ -79,69 +129,44 @@ class Codec:
                 lifetime=operand.lifetime,
             )
             self._write_extra_params(operand, message)
-            if operand.value is not None:
-                is_pooled = operand.lifetime is OperandLifeTime.CONSTANT_REFERENCE
-                store = pooled if is_pooled else copied
-                store += bytes(-len(store) % (_POOL_ALIGNMENT if is_pooled else 4))
-                message.location.offset, message.location.length = len(store), len(operand.value)
-                store += operand.value
-        for operation in model.operations:
+            self._write_value(operand, message, stores)
+        for operation in graph.operations:
             kind = self._write_type(operation.type, prefixes)
             wire.operations.add(type=kind, inputs=operation.inputs, outputs=operation.outputs)
-        wire.operand_values = bytes(copied)
-        return wire, [pooled] if pooled else []
 
-    def read_capabilities(self, wire: Wire) -> Capabilities:
-        by_type = (
-            (OperandType.TENSOR_FLOAT32, read_performance(wire.float32_performance)),
-            (OperandType.TENSOR_QUANT8_ASYMM, read_performance(wire.quantized8_performance)),
-        )
-        return Capabilities(by_type, None, None)
+    def _graphs_to_write(self, model: Model, wire: Wire) -> Iterator[tuple[Model, Wire]]:
+        yield model, wire
 
-    def write_capabilities(self, capabilities: Capabilities) -> Wire:
-        float32 = capabilities.of(OperandType.TENSOR_FLOAT32)
-        quantized8 = capabilities.of(OperandType.TENSOR_QUANT8_ASYMM)
-        return self.messages.Capabilities(
-            float32_performance=write_performance(float32),
-            quantized8_performance=write_performance(quantized8),
-        )
-
-    def _read_operand(
-        self,
-        place: str,
-        wire: Wire,
-        values: bytes,
-        pools: Sequence[Buffer],
-        names: Mapping[int, str],
-    ) -> Operand:
-        kind = self._read_type(OperandType, wire.type, place, names)
-        if wire.lifetime not in types_pb2.OperandLifeTime.values():
+    def _read_value(
+        self, place: str, wire: Wire, values: bytes, pools: Sequence[Buffer]
+    ) -> bytes | None:
+        """Checks an operand's lifetime and location, and gives a constant's bytes."""
+        if wire.lifetime not in _LIFETIMES:
             raise InvalidModel(f"{place}: lifetime {wire.lifetime} is no OperandLifeTime")
-        lifetime = OperandLifeTime(wire.lifetime)
-        location, value = _read_location(wire.location), None
+        lifetime, location = OperandLifeTime(wire.lifetime), _read_location(wire.location)
         if lifetime is OperandLifeTime.CONSTANT_COPY:
             if location.pool_index or location.offset + location.length > len(values):
                 raise InvalidModel(
                     f"{place} is CONSTANT_COPY at {location}; it must have pool_index 0 and lie "
                     f"within the {len(values)} bytes of operandValues"
                 )
-            value = values[location.offset : location.offset + location.length]
-        elif lifetime is OperandLifeTime.CONSTANT_REFERENCE:
+            return values[location.offset : location.offset + location.length]
+        if lifetime is OperandLifeTime.CONSTANT_REFERENCE:
             if fault := location.fault(pools):
                 raise InvalidModel(f"{place} {fault}")
             pool = memoryview(pools[location.pool_index])
-            value = bytes(pool[location.offset : location.offset + location.length])
-        elif any(location):
+            return bytes(pool[location.offset : location.offset + location.length])
+        if any(location):
             raise InvalidModel(f"{place} is {lifetime.name}, so its location must be all 0")
-        return Operand(
-            kind,
-            tuple(wire.dimensions),
-            lifetime,
-            wire.scale,
-            wire.zero_point,
-            value=value,
-            **self._read_extra_params(wire),
-        )
+        return None
+
+    def _write_value(self, operand: Operand, wire: Wire, stores: Stores) -> None:
+        if operand.value is not None:
+            is_pooled = operand.lifetime is OperandLifeTime.CONSTANT_REFERENCE
+            store = stores.pooled if is_pooled else stores.copied
+            store.extend(bytes(-len(store) % (_POOL_ALIGNMENT if is_pooled else 4)))
+            wire.location.offset, wire.location.length = len(store), len(operand.value)
+            store.extend(operand.value)
 
     def _read_type(
         self, enum: type[_Type], value: int, place: str, names: Mapping[int, str]

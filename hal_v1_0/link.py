@@ -37,7 +37,8 @@ class Overloaded(TransportError):
 
 def read_reply(wire: Wire) -> dict[str, Any]:
     """The fields that every Reply has."""
-    if wire.status not in types_pb2.ErrorStatus.values():
+    # By the message's own enum, since each version has its own statuses.
+    if wire.status not in wire.DESCRIPTOR.fields_by_name["status"].enum_type.values_by_number:
         raise ProtocolError(f"the device answered with {wire.status}, which is no ErrorStatus")
     return {"status": ErrorStatus(wire.status), "message": wire.message}
 

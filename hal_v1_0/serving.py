@@ -27,10 +27,10 @@ _FAILURES = (Exception, SystemExit)
 _IDENTITY = ("x509_subject", "x509_common_name", "x509_subject_alternative_name")
 
 
-def failure(error: BaseException) -> dict[str, Any]:
+def failure(error: BaseException, version: Version = Version.V1_0) -> dict[str, Any]:
     """The status and message of a reply. This is the one place where errors become replies."""
     if isinstance(error, HalError):
-        status, message = error.status, str(error)
+        status, message = error.status.for_version(version), str(error)
         if isinstance(error, OverLimit):
             _log.warning("refused a call: %s", error)
     else:
@@ -39,27 +39,33 @@ def failure(error: BaseException) -> dict[str, Any]:
     return {"status": status, "message": message.encode(errors="backslashreplace").decode()}
 
 
-def answer(reply_type: Callable[..., Wire], work: Callable[[], dict[str, Any]]) -> Wire:
+def answer(
+    reply_type: Callable[..., Wire],
+    work: Callable[[], dict[str, Any]],
+    version: Version = Version.V1_0,
+) -> Wire:
     """A reply with the fields that `work` returns, or with the error that it raises."""
     try:
         return reply_type(**work())
     except _FAILURES as error:
-        return reply_type(**failure(error))
+        return reply_type(**failure(error, version))
 
 
 def callback(
-    event_type: Callable[..., Wire], launch: Callable[[], Callable[[], dict[str, Any]]]
+    event_type: Callable[..., Wire],
+    launch: Callable[[], Callable[[], dict[str, Any]]],
+    version: Version = Version.V1_0,
 ) -> Iterator[Wire]:
     """The stream for a callback. `launch` checks the arguments and returns the task."""
     try:
         task = launch()
     except _FAILURES as error:
-        refusal = failure(error)
+        refusal = failure(error, version)
         yield event_type(launch=refusal)
         yield event_type(notify=refusal)
     else:
         yield event_type(launch={})
-        yield answer(lambda **fields: event_type(notify=fields), task)
+        yield answer(lambda **fields: event_type(notify=fields), task, version)
 
 
 def read_pools(caller: Caller, memories: Sequence[Wire], noun: str = "pool") -> list[Buffer]:
@@ -128,12 +134,12 @@ def result_fields(result: Execution) -> dict[str, Any]:
     return {"status": result.status, "message": result.message, "pools": pools}
 
 
-def _model_bytes(wire: Wire, pools: Sequence[Buffer]) -> int:
+def _model_bytes(wire: Wire, graphs: Sequence[Wire], pools: Sequence[Buffer]) -> int:
     """Each constant gets a copy of its own, even if they all lie on the same bytes."""
     sizes = {OperandLifeTime.CONSTANT_COPY: [len(wire.operand_values)]}
     sizes[OperandLifeTime.CONSTANT_REFERENCE] = [len(pool) for pool in pools]
-    total = BOOKKEEPING_BYTES * (len(wire.operands) + len(wire.operations))
-    for operand in wire.operands:
+    total = BOOKKEEPING_BYTES * sum(len(g.operands) + len(g.operations) for g in graphs)
+    for operand in (operand for graph in graphs for operand in graph.operands):
         if held := sizes.get(operand.lifetime):
             place = operand.location
             # One that is out of range makes the model invalid, which is the better answer.
@@ -161,6 +167,8 @@ class DeviceServicerBase(Servicer):
     """The three IDevice methods that every version has a form of."""
 
     codec: Codec
+    # Where GetSupportedOperationsReply comes from.
+    replies: Any = device_pb2
 
     def capabilities(self) -> dict[str, Any]:
         return {"capabilities": self.codec.write_capabilities(self.host.device.driver.capabilities)}
@@ -173,10 +181,12 @@ class DeviceServicerBase(Servicer):
 
     def validated_with(self, wire: Wire, pools: Sequence[Buffer]) -> ValidModel:
         """A wire model with these pools. Its memory is claimed before its constants are copied."""
-        limits = self.host.limits
-        limits.require("operands", len(wire.operands), "the model has {} operands")
-        limits.require("operands", len(wire.operations), "the model has {} operations")
-        with self.host.memory.claim(_model_bytes(wire, pools), "the model") as claim:
+        limits, graphs = self.host.limits, self.codec.graphs(wire)
+        for part in ("operands", "operations"):
+            count = sum(len(getattr(graph, part)) for graph in graphs)
+            limits.require("operands", count, f"the model has {{}} {part}")
+        limits.require("operands", len(graphs), "the model has {} graphs")
+        with self.host.memory.claim(_model_bytes(wire, graphs, pools), "the model") as claim:
             model = self.codec.read_model(wire, pools)
             valid = self.host.device.validate(model, self.codec.version)
             claim.pass_to(model)
@@ -184,11 +194,12 @@ class DeviceServicerBase(Servicer):
 
     def supported_operations(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         def work() -> dict[str, Any]:
-            reasons = self.host.device.declined(self.validated(self.caller(context), call.model))
-            supported = [index not in reasons for index in range(len(call.model.operations))]
+            valid = self.validated(self.caller(context), call.model)
+            reasons = self.host.device.declined(valid)
+            supported = [index not in reasons for index in range(len(valid.model.operations))]
             return {"supported_operations": supported, "reasons": reasons}
 
-        return answer(device_pb2.GetSupportedOperationsReply, work)
+        return answer(self.replies.GetSupportedOperationsReply, work, self.codec.version)
 
     def prepare(self, caller: Caller, model: ValidModel) -> dict[str, Any]:
         return {"prepared_model_id": caller.prepare(model)}

@@ -6,8 +6,10 @@ is parsed. What is cached is the model, so a driver needs no code of its own for
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from nnhal.common.cache_key import TOKEN_BYTES
+from nnhal.common.enums import ExecutionPreference, Priority
 from nnhal.common.errors import GeneralFailure, InvalidArgument
 from nnhal.common.host import Host
 from nnhal.common.model import Buffer
@@ -32,15 +34,15 @@ def why_not_cacheable(model_files: int, data_files: int, token: bytes) -> str | 
 def save(host: Host, codec: Codec, model: ValidModel, token: bytes) -> tuple[Buffer, Buffer]:
     """The model cache and the data cache."""
     wire, pools = codec.write_model(model.model)
-    body = bytes([model.preference]) + wire.SerializeToString()
+    body = bytes([model.preference, model.priority]) + wire.SerializeToString()
     data = pools[0] if pools else b""
     return host.cache_key.sign(_signed(host, codec, token, body, data)) + body, data
 
 
 def load(
     host: Host, codec: Codec, model_cache: Sequence[Buffer], data: Sequence[Buffer], token: bytes
-) -> tuple[Wire, list[Buffer], int]:
-    """The wire model, pools and preference in authentic cache files. Raises HalError."""
+) -> tuple[Wire, list[Buffer], dict[str, Any]]:
+    """The wire model, its pools and its settings, from authentic files. Raises HalError."""
     if fault := why_not_cacheable(len(model_cache), len(data), token):
         raise InvalidArgument(fault)
     # Copies, since a client could rewrite a registered pool between the check and the use.
@@ -51,7 +53,8 @@ def load(
             "the cache cannot be used: it is altered, or was saved under another token, "
             "by another driver or with another key; prepare the model again"
         )
-    return codec.messages.Model.FromString(body[1:]), [constants], body[0]
+    settings = {"preference": ExecutionPreference(body[0]), "priority": Priority(body[1])}
+    return codec.messages.Model.FromString(body[2:]), [constants], settings
 
 
 def _signed(host: Host, codec: Codec, token: bytes, body: bytes, data: Buffer) -> list[Buffer]:

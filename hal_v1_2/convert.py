@@ -1,6 +1,7 @@
 """Conversion for HAL 1.2, which adds extensions, extra parameters and capabilities by type."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from nnhal.common.driver import WORST_PERFORMANCE, Capabilities
@@ -31,12 +32,13 @@ class Codec(v1_1.Codec):
         for entry in wire.operand_performance:
             if entry.type not in self.messages.OperandType.values():
                 raise ProtocolError(f"the capabilities list {entry.type}, which is no OperandType")
-        return Capabilities(
-            tuple(
-                (OperandType(e.type), read_performance(e.info)) for e in wire.operand_performance
-            ),
-            read_performance(wire.relaxed_float32_to_float16_performance_scalar),
-            read_performance(wire.relaxed_float32_to_float16_performance_tensor),
+        by_type = [
+            (OperandType(e.type), read_performance(e.info)) for e in wire.operand_performance
+        ]
+        return replace(
+            Capabilities.of_types(by_type),
+            relaxed_scalar=read_performance(wire.relaxed_float32_to_float16_performance_scalar),
+            relaxed_tensor=read_performance(wire.relaxed_float32_to_float16_performance_tensor),
         )
 
     def write_capabilities(self, capabilities: Capabilities) -> Wire:

@@ -77,10 +77,14 @@ class Proxy(v1_1.Proxy):
         self, model: Wire, preference: int, token: bytes, files: tuple[int, int] | None = None
     ) -> Preparation:
         """`files` is how many model and data cache files to offer; by default, those needed."""
-        call: Wire = device_pb2.PrepareModelRequest(model=model, token=token)
-        call.preference = preference
-        call.num_model_cache, call.num_data_cache = files or self.cache_files_needed()
-        result, reply = self.link.callback(self._device_1_2.prepareModel_1_2, call)
+        num_model_cache, num_data_cache = files or self.cache_files_needed()
+        result, reply = self._prepare(
+            model=model,
+            preference=preference,
+            num_model_cache=num_model_cache,
+            num_data_cache=num_data_cache,
+            token=token,
+        )
         preparation = read_preparation(result, reply)
         if not result.model_cache and not result.data_cache:
             return preparation
@@ -97,10 +101,9 @@ class Proxy(v1_1.Proxy):
     def prepare_from_memories(
         self, model_cache: Sequence[Wire], data_cache: Sequence[Wire], token: bytes
     ) -> Preparation:
-        call = device_pb2.PrepareModelFromCacheRequest(
-            model_cache=model_cache, data_cache=data_cache, token=token
+        return read_preparation(
+            *self._prepare_from_cache(model_cache=model_cache, data_cache=data_cache, token=token)
         )
-        return read_preparation(*self.link.callback(self._device_1_2.prepareModelFromCache, call))
 
     def runner(self, model_id: str, mode: Mode) -> Runner:
         return self.burst(model_id) if mode is Mode.BURST else super().runner(model_id, mode)
@@ -115,6 +118,14 @@ class Proxy(v1_1.Proxy):
             return read_result(*self.link.callback(self._prepared_1_2.execute_1_2, call))
         result = self.link.call(self._prepared_1_2.executeSynchronously, call)
         return read_result(result, read_reply(result))
+
+    def _prepare(self, **fields: Any) -> tuple[Wire, dict[str, Any]]:
+        call = device_pb2.PrepareModelRequest(**fields)
+        return self.link.callback(self._device_1_2.prepareModel_1_2, call)
+
+    def _prepare_from_cache(self, **fields: Any) -> tuple[Wire, dict[str, Any]]:
+        call = device_pb2.PrepareModelFromCacheRequest(**fields)
+        return self.link.callback(self._device_1_2.prepareModelFromCache, call)
 
     def _ask(self, method: Any) -> Wire:
         return checked(self.link.call(method, NO_ARGUMENTS))

@@ -23,16 +23,23 @@ def result_fields(result: Execution) -> dict[str, Any]:
     fields = serving.result_fields(result)
     fields["output_shapes"] = [shape._asdict() for shape in result.shapes]
     if result.timing != Timing():
-        times = result.timing._asdict().items()
-        fields["timing"] = {name: NOT_MEASURED if time is None else time for name, time in times}
+        fields["timing"] = write_timing(result.timing)
     return fields
 
 
 def read_result(wire: Wire, reply: dict[str, Any]) -> Execution:
     """An ExecutionResult, given the fields that every Reply has."""
-    timing = Timing()
-    if wire.HasField("timing"):
-        times = (wire.timing.time_on_device, wire.timing.time_in_driver)
-        timing = Timing(*(None if time == NOT_MEASURED else time for time in times))
     shapes = [OutputShape(tuple(s.dimensions), s.is_sufficient) for s in wire.output_shapes]
+    timing = read_timing(wire, "timing")
     return Execution(**reply, shapes=shapes, timing=timing, pools=read_written_pools(wire))
+
+
+def write_timing(timing: Timing) -> dict[str, int]:
+    return {name: NOT_MEASURED if time is None else time for name, time in timing._asdict().items()}
+
+
+def read_timing(wire: Wire, field: str) -> Timing:
+    if not wire.HasField(field):
+        return Timing()
+    times = (getattr(getattr(wire, field), name) for name in Timing._fields)
+    return Timing(*(None if time == NOT_MEASURED else time for time in times))

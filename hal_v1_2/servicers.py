@@ -7,7 +7,7 @@ from typing import Any
 
 import grpc
 
-from nnhal.common.enums import ExecutionPreference, Version
+from nnhal.common.enums import Version
 from nnhal.common.errors import HalError
 from nnhal.common.host import Caller, Host
 from nnhal.common.model import Buffer
@@ -79,7 +79,7 @@ class DeviceServicer(DeviceServicerBase):
 
         def launch() -> Callable[[], dict[str, Any]]:
             model = self.validated(caller, call.model, call.preference)
-            return lambda: self.prepare(caller, model) | self._cache_files(caller, model, call)
+            return lambda: self.prepare_and_save(caller, model, call)
 
         return callback(device_pb2.PrepareModelEvent, launch)
 
@@ -87,24 +87,30 @@ class DeviceServicer(DeviceServicerBase):
         caller = self.caller(context)
 
         def launch() -> Callable[[], dict[str, Any]]:
-            model_cache = read_pools(caller, call.model_cache, "model cache file")
-            data_cache = read_pools(caller, call.data_cache, "data cache file")
-            size = sum(map(len, [*model_cache, *data_cache]))
-            with self.host.memory.claim(size, "a copy of the cache files"):
-                wire, pools, preference = cache.load(
-                    self.host, self.codec, model_cache, data_cache, call.token
-                )
-                model = self.validated_with(wire, pools)
-            model = replace(model, preference=ExecutionPreference(preference))
+            model = self.from_cache(caller, call)
             return lambda: self.prepare(caller, model)
 
         return callback(device_pb2.PrepareModelEvent, launch)
+
+    def prepare_and_save(self, caller: Caller, model: ValidModel, call: Wire) -> dict[str, Any]:
+        return self.prepare(caller, model) | self._cache_files(caller, model, call)
+
+    def from_cache(self, caller: Caller, call: Wire) -> ValidModel:
+        model_cache = read_pools(caller, call.model_cache, "model cache file")
+        data_cache = read_pools(caller, call.data_cache, "data cache file")
+        size = sum(map(len, [*model_cache, *data_cache]))
+        with self.host.memory.claim(size, "a copy of the cache files"):
+            wire, pools, settings = cache.load(
+                self.host, self.codec, model_cache, data_cache, call.token
+            )
+            return replace(self.validated_with(wire, pools), **settings)
 
     def _cache_files(self, caller: Caller, model: ValidModel, call: Wire) -> dict[str, Any]:
         if cache.why_not_cacheable(call.num_model_cache, call.num_data_cache, call.token):
             return {}
         try:
-            size = sum(len(operand.value or b"") for operand in model.model.operands)
+            graphs = (model.model, *model.model.referenced)
+            size = sum(len(o.value or b"") for graph in graphs for o in graph.operands)
             with self.host.memory.claim(size, "the cache files"):
                 files = cache.save(self.host, self.codec, model, call.token)
                 # Neither gets an id until there is room for both.

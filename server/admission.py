@@ -117,7 +117,7 @@ class Gate(grpc.ServerInterceptor):
             with (
                 self.lanes[method.lane].claim(1, "another call"),
                 Claim(self._memory) as memory,
-                within(Budget(is_wanted=context.is_active)),
+                within(Budget(is_wanted=context.is_active, client=context.peer)),
             ):
                 if method.lane == "calls":
                     self.activity.begin()

@@ -60,6 +60,7 @@ class DeviceWrapper(Device):
 class PreparedWrapper(PreparedModel):
     def __init__(self, inner: PreparedModel) -> None:
         self.inner = inner
+        self.model = inner.model
 
     def validate(self, request: Request, version: Version) -> ValidRequest:
         return self.inner.validate(request, version)

@@ -93,7 +93,7 @@ def _expect_all_refused(
                 continue
             wire = type(intact)()
             wire.CopyFrom(intact)
-            edit(wire)
+            edit(device.proxy.codec.flat(wire))
             if not is_valid(device.proxy.codec, wire, pools):
                 expect_model_refused(device, wire, text)
                 tried.add(place)

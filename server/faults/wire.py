@@ -47,8 +47,12 @@ def _has(message: Any, field: str) -> bool:
     return hasattr(message, field) and bool(message.HasField(field))
 
 
+def _graph(call: Any) -> Any:
+    return getattr(call.model, "main", call.model)
+
+
 def _operands(call: Any) -> Any:
-    return call.model.operands if hasattr(call, "model") else ()
+    return _graph(call).operands if hasattr(call, "model") else ()
 
 
 @_outgoing()
@@ -107,7 +111,7 @@ def keeps_freed_slots(message: Any) -> Iterator[Any]:
 def ignores_consumer_counts(call: Any) -> Iterator[Any]:
     """numberOfConsumers is not checked."""
     if operands := _operands(call):
-        readers = Counter(i for operation in call.model.operations for i in operation.inputs)
+        readers = Counter(i for operation in _graph(call).operations for i in operation.inputs)
         for index, operand in enumerate(operands):
             operand.number_of_consumers = readers[index]
     yield call

@@ -6,6 +6,8 @@ from nnhal.client.vts.checks import Checks
 from nnhal.client.vts.device import DeviceUnderTest
 from nnhal.client.vts.outcomes import expect, expect_status
 from nnhal.client.vts.probes import probe_model
+from nnhal.client.vts.v1_0.edits import recount
+from nnhal.common.driver import PerformanceInfo
 from nnhal.common.enums import DeviceStatus, ErrorStatus
 
 checks = Checks("basic")
@@ -21,8 +23,8 @@ def device_is_available(device: DeviceUnderTest) -> None:
 def costs_are_positive(device: DeviceUnderTest) -> None:
     capabilities = device.proxy.capabilities()
     costs = [(kind.name, cost) for kind, cost in capabilities.operand_performance]
-    relaxed = (capabilities.relaxed_scalar, capabilities.relaxed_tensor)
-    for name, cost in costs + [("relaxed float32", cost) for cost in relaxed if cost]:
+    others = [(n, c) for n, c in vars(capabilities).items() if isinstance(c, PerformanceInfo)]
+    for name, cost in costs + others:
         expect(
             0 < cost.exec_time < math.inf and 0 < cost.power_usage < math.inf,
             f"{name} has execTime {cost.exec_time:g} and powerUsage {cost.power_usage:g}; "
@@ -37,10 +39,10 @@ def cycle_is_refused(device: DeviceUnderTest) -> None:
     with device.proxy.sent_model(model) as wire:
         intact = device.proxy.supported_operations(wire)
         expect_status("getSupportedOperations without the cycle", intact, ErrorStatus.NONE)
-        first, second = wire.operations[:2]
-        wire.operands[first.inputs[1]].number_of_consumers -= 1
+        graph = device.proxy.codec.flat(wire)
+        first, second = graph.operations[:2]
         first.inputs[1] = second.outputs[0]
-        wire.operands[first.inputs[1]].number_of_consumers += 1
+        recount(graph)
         reply = device.proxy.supported_operations(wire)
         expect_status("getSupportedOperations on a cycle", reply, ErrorStatus.INVALID_ARGUMENT)
         preparation = device.proxy.prepare(wire)

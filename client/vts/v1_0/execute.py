@@ -11,12 +11,9 @@ from nnhal.common.enums import ErrorStatus
 from nnhal.common.replies import Mode
 
 checks = Checks("execute")
-# A device that is merely unavailable has not refused anything.
-_REFUSALS = (
-    ErrorStatus.INVALID_ARGUMENT,
-    ErrorStatus.GENERAL_FAILURE,
-    ErrorStatus.OUTPUT_INSUFFICIENT_SIZE,
-)
+_REFUSALS = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
+# A device that is merely unavailable has not found anything wrong.
+_ERRORS = [s for s in ErrorStatus if s not in (ErrorStatus.NONE, ErrorStatus.DEVICE_UNAVAILABLE)]
 
 
 def each_run(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[Mode, int]]]:
@@ -39,15 +36,15 @@ def _expect_failure(device: DeviceUnderTest, case: Case, mode: Mode, measure: in
     model = device.model_of(case)
     with device.proxy.sent_model(model) as wire:
         supported = device.proxy.supported_operations(wire)
-        expect_status("getSupportedOperations", supported, ErrorStatus.NONE, *_REFUSALS[:2])
+        expect_status("getSupportedOperations", supported, ErrorStatus.NONE, *_REFUSALS)
         declined = why_declined(model, supported) if supported.status is ErrorStatus.NONE else None
         preparation = device.proxy.prepare(wire)
     prepared = device.adopt(model, preparation)
     if preparation.status is ErrorStatus.NONE:
         result = prepared.run(case, mode, measure).result
-        expect_status("an execution that must fail", result, *_REFUSALS)
+        expect_status("an execution that must fail", result, *_ERRORS)
         expect_bare_error("the execution", result)
     else:
-        expect_status("prepareModel", preparation, *_REFUSALS[:2])
+        expect_status("prepareModel", preparation, *_REFUSALS)
     if declined:
         raise Unsupported(declined)

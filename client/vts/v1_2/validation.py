@@ -54,7 +54,7 @@ def _clear_params(index: int, wire: Wire) -> None:
 def prefixes_are_one_to_one(device: DeviceUnderTest) -> None:
     """An operation of an extension that the device lacks is valid, and declined."""
     with device.proxy.sent_model(probe_model()) as wire:
-        wire.operations[0].type = 1 << 16
+        device.proxy.codec.flat(wire).operations[0].type = 1 << 16
         for text, entries in (
             ("an extension prefix that is not listed", [(_ABSENT, 2)]),
             ("one prefix for two extensions", [(_ABSENT, 1), (f"{_ABSENT}2", 1)]),
