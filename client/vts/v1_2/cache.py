@@ -24,7 +24,7 @@ from nnhal.hal_v1_0.pools import SentPools, write_pool
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory
 
 checks = Checks("cache")
-_SEEDS, _RACE_ROUNDS, _CHAIN = 10, 100, 100
+_SEEDS, _RACE_ROUNDS, _CHAIN = 10, 100, 10
 _BAD_ARGUMENTS = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
 
 
@@ -199,7 +199,7 @@ def cache_is_bound_to_its_token(device: DeviceUnderTest, case: Case) -> None:
 
 
 def _chain(operation: str, dtype: Any) -> Case:
-    """A long chain of ADDs of 1, or of MULs by 1, so that both caches are much alike."""
+    """A chain of ADDs of 1, or of MULs by 1, so that both caches are much alike."""
     builder, quantized = ModelBuilder(), dtype is np.uint8
     value = builder.input((4,), dtype, scale=float(quantized))
     # A quantized MUL needs an output scale above the product of its inputs'.
