@@ -67,11 +67,13 @@ def print_info(
 def _performance(info: DeviceInfo) -> dict[str, PerformanceInfo]:
     capabilities = info.capabilities
     costs = {kind.name: cost for kind, cost in capabilities.operand_performance}
-    relaxed = {
+    others = {
         "relaxed FLOAT32": capabilities.relaxed_scalar,
         "relaxed TENSOR_FLOAT32": capabilities.relaxed_tensor,
+        "IF": capabilities.if_performance,
+        "WHILE": capabilities.while_performance,
     }
-    return costs | {name: cost for name, cost in relaxed.items() if cost}
+    return costs | {name: cost for name, cost in others.items() if cost}
 
 
 def _finite(number: float) -> float | None:

@@ -5,17 +5,18 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from nnhal.common.enums import ErrorStatus
+from nnhal.common.enums import ErrorStatus, Priority
 from nnhal.common.errors import error_for
 from nnhal.common.model import Array, Buffer, Shape
 
 
 class Mode(StrEnum):
-    """A way to execute. Versions before 1.2 have only ASYNC."""
+    """A way to execute. Versions before 1.2 have only ASYNC, and FENCED needs 1.3."""
 
     ASYNC = "async"
     SYNC = "sync"
     BURST = "burst"
+    FENCED = "fenced"
 
 
 class OutputShape(NamedTuple):
@@ -76,4 +77,31 @@ class Execution(Reply):
     shapes: Sequence[OutputShape] = ()
     timing: Timing = field(default_factory=Timing)
     pools: Mapping[int, Buffer] = field(default_factory=dict)
+    timing_fenced: Timing = field(default_factory=Timing)
     values: Sequence[Array] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FencedLaunch(Reply):
+    """The ids of a fenced execution's fence, if it is not over yet, and of its callback."""
+
+    fence: str = ""
+    callback: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allocation(Reply):
+    buffer_id: str = ""
+    token: int = 0
+
+
+@dataclass(frozen=True)
+class CallOptions:
+    """What HAL 1.3 adds to calls. Times are in seconds, and `tokens` follow a request's pools."""
+
+    priority: int = Priority.MEDIUM
+    deadline: float | None = None
+    loop_timeout: float | None = None
+    duration: float | None = None
+    wait_for: Sequence[str] = ()
+    tokens: Sequence[int] = ()

@@ -19,6 +19,10 @@ SUITES = (
     "burst",
     "cache",
     "robustness",
+    "fenced",
+    "memory-domain",
+    "deadline",
+    "quantization-coupling",
     "random",
 )
 

@@ -11,6 +11,7 @@ from nnhal.client.vts.trial import Layout, Trial
 from nnhal.common.enums import ErrorStatus, ExecutionPreference
 from nnhal.common.errors import InvalidModel
 from nnhal.common.model import Array, Model
+from nnhal.common.operation_type import OperationType
 from nnhal.common.replies import Mode, Preparation, Supported
 from nnhal.common.simplify import without_default_inputs
 from nnhal.common.validation import validate_signatures
@@ -136,6 +137,8 @@ class DeviceUnderTest:
     ) -> tuple[Prepared, str | None]:
         with self.proxy.sent_model(model) as wire:
             supported = self.proxy.supported_operations(wire)
+            if supported.status is ErrorStatus.INVALID_ARGUMENT and _has_open_control_flow(model):
+                raise Unsupported(f"with unspecified outputs of IF or WHILE, it gave {supported}")
             expect_status("getSupportedOperations", supported, ErrorStatus.NONE)
             declined = why_declined(model, supported)
             preparation = self.proxy.prepare(wire, preference)
@@ -176,6 +179,16 @@ def why_declined(model: Model, supported: Supported) -> str | None:
             reason = f": {supported.reasons[index]}" if supported.reasons.get(index) else ""
             return f"operation {index} ({model.operations[index].type.name}) is declined{reason}"
     return None
+
+
+def _has_open_control_flow(model: Model) -> bool:
+    """Android's drivers take IF and WHILE for invalid unless every size is known."""
+    return any(
+        0 in model.operands[index].dimensions
+        for operation in model.operations
+        if operation.type in (OperationType.IF, OperationType.WHILE)
+        for index in operation.outputs
+    )
 
 
 def _without_output_extents(model: Model) -> Model:

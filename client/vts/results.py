@@ -10,7 +10,7 @@ from enum import IntEnum
 from nnhal.client.vts.checks import Target, Test
 from nnhal.client.vts.outcomes import Outcome
 
-_EXECUTING_SUITES = ("execute", "dynamic-shape", "random")
+_EXECUTING_SUITES = ("execute", "dynamic-shape", "fenced", "random")
 
 
 @dataclass(frozen=True)

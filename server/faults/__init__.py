@@ -2,7 +2,7 @@
 
 from nnhal.common.enums import Version
 from nnhal.common.errors import BadInput
-from nnhal.server.faults import arithmetic, contract, results, wire  # noqa: F401 - they add faults
+from nnhal.server.faults import arithmetic, contract, newer_calls, results, wire  # noqa: F401 - they add faults
 from nnhal.server.faults.fault import FAULTS, Fault
 
 

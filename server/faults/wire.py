@@ -39,8 +39,8 @@ def _install_out(parts: Parts, change: Filter) -> None:
     parts.interceptors.append(Intercepting(wrap))
 
 
-_incoming = partial(declares, _install_in)
-_outgoing = partial(declares, _install_out)
+incoming = partial(declares, _install_in)
+outgoing = partial(declares, _install_out)
 
 
 def _has(message: Any, field: str) -> bool:
@@ -55,20 +55,20 @@ def _operands(call: Any) -> Any:
     return _graph(call).operands if hasattr(call, "model") else ()
 
 
-@_outgoing()
+@outgoing()
 def double_notify(event: Any) -> Iterator[Any]:
     """Every callback is notified twice."""
     yield from [event] * (2 if _has(event, "notify") else 1)
 
 
-@_outgoing()
+@outgoing()
 def no_notify_on_error(event: Any) -> Iterator[Any]:
     """A callback is not notified of a failure."""
     if not (_has(event, "notify") and event.notify.status):
         yield event
 
 
-@_outgoing()
+@outgoing()
 def launches_anything(event: Any) -> Iterator[Any]:
     """Every launch gives NONE, and invalid arguments show only in the callback."""
     if _has(event, "launch"):
@@ -76,7 +76,7 @@ def launches_anything(event: Any) -> Iterator[Any]:
     yield event
 
 
-@_outgoing()
+@outgoing()
 def short_supported_list(reply: Any) -> Iterator[Any]:
     """getSupportedOperations answers only for the first operation."""
     if hasattr(reply, "supported_operations"):
@@ -84,7 +84,7 @@ def short_supported_list(reply: Any) -> Iterator[Any]:
     yield reply
 
 
-@_outgoing()
+@outgoing()
 def always_busy(reply: Any) -> Iterator[Any]:
     """getStatus gives BUSY."""
     if hasattr(reply, "device_status"):
@@ -92,7 +92,7 @@ def always_busy(reply: Any) -> Iterator[Any]:
     yield reply
 
 
-@_outgoing(Version.V1_2)
+@outgoing(Version.V1_2)
 def unsorted_capabilities(reply: Any) -> Iterator[Any]:
     """Performance by operand type is listed backwards."""
     if hasattr(getattr(reply, "capabilities", None), "operand_performance"):
@@ -100,14 +100,14 @@ def unsorted_capabilities(reply: Any) -> Iterator[Any]:
     yield reply
 
 
-@_incoming(Version.V1_2)
+@incoming(Version.V1_2)
 def keeps_freed_slots(message: Any) -> Iterator[Any]:
     """A burst ignores freeMemory."""
     if not _has(message, "free_memory"):
         yield message
 
 
-@_incoming()
+@incoming()
 def ignores_consumer_counts(call: Any) -> Iterator[Any]:
     """numberOfConsumers is not checked."""
     if operands := _operands(call):
@@ -117,7 +117,7 @@ def ignores_consumer_counts(call: Any) -> Iterator[Any]:
     yield call
 
 
-@_incoming()
+@incoming()
 def ignores_zero_point_range(call: Any) -> Iterator[Any]:
     """A quant8 zeroPoint is cut to eight bits, not checked."""
     for operand in _operands(call):
@@ -126,7 +126,7 @@ def ignores_zero_point_range(call: Any) -> Iterator[Any]:
     yield call
 
 
-@_incoming(Version.V1_2)
+@incoming(Version.V1_2)
 def ignores_extra_params(call: Any) -> Iterator[Any]:
     """extraParams on a type that takes none are not refused."""
     for operand in _operands(call):
@@ -136,7 +136,7 @@ def ignores_extra_params(call: Any) -> Iterator[Any]:
     yield call
 
 
-@_incoming(Version.V1_1)
+@incoming(Version.V1_1)
 def ignores_preference(call: Any) -> Iterator[Any]:
     """An unknown execution preference is accepted."""
     if hasattr(call, "preference"):
@@ -144,7 +144,7 @@ def ignores_preference(call: Any) -> Iterator[Any]:
     yield call
 
 
-@_incoming()
+@incoming()
 def ignores_output_dimensions(call: Any) -> Iterator[Any]:
     """Dimensions that a request gives for an output are not checked."""
     for output in call.request.outputs if hasattr(call, "request") else ():

@@ -65,6 +65,15 @@ CAUGHT_BY = {
     "wrong-quantization-axis": (r"1.2/execute/conv_2d_per_channel.*", "values differ"),
     "wrong-rounding": (r"1.0/robustness/rounding/conv_2d", r"mean error of -0\.[45]"),
     "wrong-when-large": (r"1.0/random/v1_0_conv_2d.*", "shrunk to CONV_2D"),
+    "declines-signed": (r"1.3/quantization-coupling/add.*", "only the signed form"),
+    "duration-from-launch": (r"1.3/fenced/duration", "no longer ACTIVE"),
+    "ignores-fence-errors": (r"1.3/fenced/(invalid|failing)-fence", "failed fence.* gave NONE"),
+    "ignores-fences": (r"1.3/fenced/held-back", "one of two fences held back"),
+    "ignores-loop-timeout": (r"1.3/deadline/loop-timeout/sync", "timeout of 1 ms ran for"),
+    "ignores-priority": (r"1.3/validation/priority", "priority -1"),
+    "ignores-role-frequency": (r"1.3/memory-domain/allocate/.*", "frequency 10"),
+    "overflows-deadline": (r"1.3/deadline/execute/sync/unlimited", "MISSED_DEADLINE"),
+    "reads-uninitialized-buffer": (r"1.3/memory-domain/copy/.*", "came back with 0 bytes"),
 }
 TESTED_AS_PROGRAMS = {"crash", "hang", "declines-everything"}
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nnhal.client.local_server import local_server
 from nnhal.common.enums import Version
 from nnhal.server.versions import installed_versions
 from tests.programs import hal_vts
@@ -27,6 +28,16 @@ def test_the_default_run_passes_six_targets(tmp_path, shard):
     executed = {r["target"] for r in ran.having("passed") if "/execute/" in r["id"]}
     assert executed == set(SIX)
     assert all(target in ran.out for target in SIX)
+
+
+@pytest.mark.parametrize("shard", [1, 2])
+def test_a_1_3_device_passes_its_four_further_targets(tmp_path, shard):
+    """Its older interfaces are the very ones that the default run tests."""
+    with local_server("1.3") as target:
+        ran = hal_vts(tmp_path, "--target", target, "--only", r"^1\.3/", "--shard", f"{shard}/2")
+    assert_clean(ran)
+    assert len(ran.report["targets"]) == 10
+    assert len({r["target"] for r in ran.having("passed") if "/execute/" in r["id"]}) == 4
 
 
 @needs_shared

@@ -1,0 +1,196 @@
+"""Fenced execution, and that a fence which the client holds back does hold it back."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from nnhal.client.cases import Case
+from nnhal.client.vts.checks import Checks, Scope
+from nnhal.client.vts.device import DeviceUnderTest
+from nnhal.client.vts.judge import (
+    Observation,
+    expect_correct,
+    expect_no_stray_write,
+    expect_no_timing,
+)
+from nnhal.client.vts.outcomes import Failed, expect, expect_refusal, expect_status
+from nnhal.client.vts.probes import probe
+from nnhal.client.vts.trial import Layout, Trial
+from nnhal.client.vts.v1_3.proxy import proxy_of, with_options
+from nnhal.common.enums import ErrorStatus
+from nnhal.common.fence import FenceState
+from nnhal.common.replies import Execution, Mode, Timing
+from nnhal.common.tensor import declared_shape, full_shape
+from nnhal.hal_v1_0.pools import SentPools, discard, read_pool, write_pool
+from nnhal.hal_v1_0.proxy import write_request
+
+checks = Checks("fenced")
+# Long enough for a device that ignores a fence to finish a small ADD many times over.
+_HOLD_SECONDS = 0.3
+
+
+def expect_fenced_correct(seen: Observation) -> None:
+    """As for other modes, but no shapes are reported, and there is a second timing."""
+    expect_correct(replace(seen, reports_shapes=False))
+    on_device, in_driver = fenced = seen.result.timing_fenced
+    expect(seen.measured or fenced == Timing(), f"timingFenced is {fenced} without MeasureTiming")
+    if on_device is not None and in_driver is not None and on_device > in_driver:
+        raise Failed(f"in timingFenced, timeOnDevice {on_device} exceeds timeInDriver {in_driver}")
+
+
+def _timed_or_not(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[int]]]:
+    if not case.expect_failure:
+        yield "fenced", (0,)
+        yield "fenced-timed", (1,)
+
+
+@checks.per_case("", lambda scope: scope.cases, _timed_or_not)
+def case_gives_its_outputs(device: DeviceUnderTest, case: Case, measure: int) -> None:
+    declared = [declared_shape(case.model.operands[i]) for i in case.model.output_indexes]
+    layout = Layout(stated=None in map(full_shape, declared))
+    seen = device.prepared(case).run(case, Mode.FENCED, measure, layout)
+    # A request cannot state an extent of 0, which would mean unknown.
+    if all(each.values.size and each.values.shape == each.shape for each in case.outputs):
+        expect_fenced_correct(seen)
+    else:
+        expect_refusal("a fenced execution with an output of unknown shape", seen.result)
+
+
+@checks.once("invalid-request")
+def invalid_request_gets_no_fence(device: DeviceUnderTest) -> None:
+    made = probe(device)
+    for text, edit in (
+        ("an input removed", lambda request: request.inputs.pop()),
+        ("an output removed", lambda request: request.outputs.pop()),
+        ("no pools", lambda request: request.ClearField("pools")),
+    ):
+        seen = made.prepared.run(made.case(), Mode.FENCED, tamper=edit)
+        expect_refusal(f"with {text}, executeFenced", seen.result)
+    case = made.case()
+    seen = device.prepared(case, unspecified=True).run(case, Mode.FENCED)
+    expect_refusal("with unspecified output shapes, executeFenced", seen.result)
+    expect_fenced_correct(made.prepared.run(case, Mode.FENCED))
+
+
+@checks.once("short-output")
+def short_output_fails_the_fence(device: DeviceUnderTest) -> None:
+    made = probe(device)
+    seen = made.prepared.run(made.case(), Mode.FENCED, 1, Layout(short=True), register=True)
+    errors = (ErrorStatus.OUTPUT_INSUFFICIENT_SIZE, ErrorStatus.INVALID_ARGUMENT)
+    expect_status("with output 0 one byte short, executeFenced", seen.result, *errors)
+    expect_no_timing(seen.result, "after a failure")
+    expect_no_stray_write(seen)
+
+
+def _new_fence(device: DeviceUnderTest) -> str:
+    fence = proxy_of(device).create_fence()
+    device.cleanup.callback(discard, device.proxy.link, fence)
+    return fence
+
+
+@checks.once("invalid-fence")
+def bad_fence_is_refused(device: DeviceUnderTest) -> None:
+    made, good, failed = probe(device), _new_fence(device), _new_fence(device)
+    proxy_of(device).signal_fence(good)
+    proxy_of(device).signal_fence(failed, error=True)
+
+    def run(*fences: str) -> Observation:
+        return with_options(made.prepared, wait_for=fences).run(made.case(), Mode.FENCED)
+
+    expect_refusal("with a null fence, executeFenced", run(good, "").result)
+    expect_refusal("with an unknown fence, executeFenced", run("?").result)
+    errors = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
+    expect_status("with a failed fence, executeFenced", run(failed).result, *errors)
+    expect_fenced_correct(run(good))
+
+
+class Held:
+    """A fenced execution of a probe on registered pools, whose inputs are not there yet."""
+
+    def __init__(self, device: DeviceUnderTest, measure: int = 0, **options: object) -> None:
+        self._made = made = probe(device)
+        self._proxy, self._measure = proxy_of(device), measure
+        self._trial = Trial(made.case(seed=1), Layout(), reports_shapes=False)
+        early = Trial(made.case(seed=0), Layout(), reports_shapes=False).pools[0]
+        pools = SentPools(self._proxy.link, [early, self._trial.pools[1]], register=True)
+        self._sent = device.cleanup.enter_context(pools)
+        request = write_request(self._trial.inputs, self._trial.outputs, self._sent)
+        launcher = self._proxy.with_options(**options)
+        self.launch = launcher.launch_fenced(made.prepared.id, request, measure)
+        device.cleanup.callback(self._proxy.discard_fenced, self.launch)
+        expect_status("executeFenced", self.launch, ErrorStatus.NONE)
+
+    def expect_waiting(self, why: str) -> None:
+        state = self._proxy.wait_fence(self.launch.fence, 0) if self.launch.fence else None
+        expect(state is FenceState.ACTIVE, f"{why}, the execution's fence is no longer ACTIVE")
+        outputs = read_pool(self._proxy.link, self._sent.memories[1].pool_id)
+        expect(outputs == self._trial.pools[1], f"{why}, the output has already been written")
+        early = self._proxy.execution_info(self.launch.callback)[0]
+        expect_status(f"{why}, getExecutionInfo", early, ErrorStatus.GENERAL_FAILURE)
+
+    def supply_inputs(self) -> None:
+        write_pool(self._proxy.link, self._sent.memories[0].pool_id, self._trial.pools[0])
+
+    def result(self) -> Execution:
+        return self._proxy.finish_fenced(self.launch)
+
+    def verify(self) -> Execution:
+        result = self.result()
+        pools = {index: self._sent.fetch(index, result) for index in range(2)}
+        seen = Observation(self._made.model, self._trial, result, pools, bool(self._measure), False)
+        expect_fenced_correct(seen)
+        return result
+
+
+def hold(device: DeviceUnderTest, fences: int = 1, **options: object) -> tuple[Held, list[str]]:
+    ids = [_new_fence(device) for _ in range(fences)]
+    return Held(device, 1, wait_for=ids, **options), ids
+
+
+@checks.once("held-back")
+def execution_waits_for_every_fence(device: DeviceUnderTest) -> None:
+    held, (first, second) = hold(device, 2)
+    proxy_of(device).signal_fence(first)
+    time.sleep(_HOLD_SECONDS)
+    held.expect_waiting("with one of two fences held back")
+    held.supply_inputs()
+    proxy_of(device).signal_fence(second)
+    result = held.verify()
+    launched, fenced = result.timing.time_in_driver, result.timing_fenced.time_in_driver
+    if launched is not None and fenced is not None:
+        waited = (launched - fenced) / 1e6
+        expect(waited > _HOLD_SECONDS / 2, f"the two timings differ by {waited} s, not by the wait")
+
+
+@checks.once("chain")
+def execution_waits_for_another(device: DeviceUnderTest) -> None:
+    first, (gate,) = hold(device)
+    first.expect_waiting("with its fence held back")
+    second = Held(device, wait_for=[first.launch.fence])
+    time.sleep(_HOLD_SECONDS)
+    second.expect_waiting("before the execution that it waits for has run")
+    first.supply_inputs()
+    second.supply_inputs()
+    proxy_of(device).signal_fence(gate)
+    second.verify()
+    first.verify()
+
+
+@checks.once("failing-fence")
+def failure_reaches_the_execution(device: DeviceUnderTest) -> None:
+    """One fence fails while another is still held back."""
+    held, (failing, _) = hold(device, 2)
+    proxy_of(device).signal_fence(failing, error=True)
+    result = held.result()
+    expect(result.status, "an execution succeeded although a fence that it waited for failed")
+    expect_no_timing(result, "after a failure")
+
+
+@checks.once("duration")
+def duration_counts_from_the_last_fence(device: DeviceUnderTest) -> None:
+    held, (fence,) = hold(device, duration=1.0)
+    time.sleep(1.1)
+    held.expect_waiting("with its fence held back for longer than the duration")
+    held.supply_inputs()
+    proxy_of(device).signal_fence(fence)
+    held.verify()

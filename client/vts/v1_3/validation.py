@@ -1,0 +1,86 @@
+"""Broken uses of what 1.3 adds to models and calls."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from nnhal.client.vts.checks import Checks
+from nnhal.client.vts.device import DeviceUnderTest
+from nnhal.client.vts.mutation import Mutant, model_mutation
+from nnhal.client.vts.outcomes import expect, expect_refusal
+from nnhal.client.vts.probes import probe
+from nnhal.client.vts.v1_0.edits import set_operand
+from nnhal.client.vts.v1_3.proxy import proxy_of
+from nnhal.common.enums import OperandLifeTime, OperandType, Priority, Version
+from nnhal.common.model import Model
+from nnhal.common.subgraphs import references
+from nnhal.hal_v1_0.convert import Wire
+
+basic_checks = Checks("basic")
+checks = Checks("validation")
+
+
+@basic_checks.once("capabilities-types")
+def subgraph_has_no_performance(device: DeviceUnderTest) -> None:
+    kinds = [kind for kind, _ in device.proxy.capabilities().operand_performance]
+    expect(OperandType.SUBGRAPH not in kinds, "operandPerformance lists SUBGRAPH")
+
+
+@checks.once("priority")
+def only_known_priorities_are_accepted(device: DeviceUnderTest) -> None:
+    model = probe(device).model
+    with device.proxy.sent_model(model) as wire:
+        for unknown in (-1, len(Priority)):
+            preparation = proxy_of(device).with_options(priority=unknown).prepare(wire)
+            device.adopt(model, preparation)
+            expect_refusal(f"with priority {unknown}, prepareModel", preparation)
+
+
+@model_mutation(checks, "subgraph-reference", by_signature=True)
+def wrong_reference(model: Model, version: Version) -> Iterator[Mutant]:
+    for index in references(model):
+        for change in (
+            {"offset": len(model.referenced)},
+            {"pool_index": 1},
+            {"length": 4},
+            {"dimensions": [1]},
+            {"type": OperandType.INT32},
+            {"lifetime": OperandLifeTime.NO_VALUE, "offset": 0},
+        ):
+            text = f"{change} on SUBGRAPH operand {index}"
+            yield Mutant(text, set_operand(index, **change), next(iter(change)))
+
+
+@model_mutation(checks, "subgraph", by_signature=True)
+def broken_subgraph(model: Model, version: Version) -> Iterator[Mutant]:
+    for number in range(len(model.referenced)):
+        for fault in (_make_empty, _drop_output, _miscount, _unknown_operation, _refer_to_itself):
+            text = f"subgraph {number} changed to {fault.__doc__}"
+            yield Mutant(text, partial(fault, number), fault)
+
+
+def _make_empty(number: int, wire: Wire) -> None:
+    """have nothing in it"""
+    wire.referenced[number].Clear()
+
+
+def _drop_output(number: int, wire: Wire) -> None:
+    """leave an output out of outputIndexes"""
+    wire.referenced[number].output_indexes.pop()
+
+
+def _miscount(number: int, wire: Wire) -> None:
+    """have a wrong numberOfConsumers"""
+    wire.referenced[number].operands[0].number_of_consumers += 1
+
+
+def _unknown_operation(number: int, wire: Wire) -> None:
+    """have an operation of type 9999"""
+    wire.referenced[number].operations[-1].type = 9999
+
+
+def _refer_to_itself(number: int, wire: Wire) -> None:
+    """refer to itself"""
+    operand = wire.referenced[number].operands.add(
+        type=OperandType.SUBGRAPH, lifetime=OperandLifeTime.SUBGRAPH
+    )
+    operand.location.offset = number

@@ -1,0 +1,196 @@
+"""A 1.3 execution on the device: its time budget, and the device buffers among its arguments."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from nnhal.common.budget import (
+    DEFAULT_LOOP_SECONDS,
+    MAX_LOOP_SECONDS,
+    Budget,
+    current_budget,
+    within,
+)
+from nnhal.common.device_buffer import Contents, DeviceBuffer, Role
+from nnhal.common.enums import ErrorStatus, Version
+from nnhal.common.errors import GeneralFailure, InvalidRequest, MissedDeadlinePersistent
+from nnhal.common.host import Caller
+from nnhal.common.model import Buffer
+from nnhal.common.replies import Execution
+from nnhal.common.tensor import (
+    PartialShape,
+    declared_shape,
+    describe_shape,
+    full_shape,
+    merge_shapes,
+)
+from nnhal.hal_v1_0.convert import Wire
+from nnhal.hal_v1_0.serving import launch_execution, read_pools
+from nnhal.hal_v1_0.stubs.types_pb2 import Memory, Request
+from nnhal.hal_v1_2.results import read_measure
+from nnhal.hal_v1_3.buffers import Buffers
+
+_T = TypeVar("_T")
+
+
+def seconds_of(call: Wire, field: str) -> float | None:
+    """An optional field of nanoseconds."""
+    return getattr(call, field) / 1e9 if call.HasField(field) else None
+
+
+def budget_of(call: Wire) -> Budget:
+    """The running call's budget, with the deadline and any loop timeout of its message."""
+    remaining = seconds_of(call, "deadline")
+    deadline = None if remaining is None else time.monotonic() + remaining
+    budget = replace(current_budget(), deadline=deadline)
+    if not hasattr(call, "loop_timeout_duration"):
+        return budget
+    loop = seconds_of(call, "loop_timeout_duration")
+    if loop is not None and loop > MAX_LOOP_SECONDS:
+        raise InvalidRequest(
+            f"the loop timeout is {loop:g} s, must be at most {MAX_LOOP_SECONDS:g}"
+        )
+    return replace(budget, loop_seconds=DEFAULT_LOOP_SECONDS if loop is None else loop)
+
+
+def run_within(budget: Budget, work: Callable[[], _T]) -> _T:
+    if budget.deadline is not None and time.monotonic() >= budget.deadline:
+        raise MissedDeadlinePersistent("the deadline had passed before the work could start")
+    with within(budget):
+        return work()
+
+
+class _Use(NamedTuple):
+    """A device buffer as one argument of the request."""
+
+    role: Role
+    buffer: DeviceBuffer
+    pool_index: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.role.side} {self.role.position}"
+
+
+class Launch:
+    """A request whose pools and buffers have been found. Raises InvalidArgument."""
+
+    def __init__(self, caller: Caller, buffers: Buffers, call: Wire) -> None:
+        self._caller = caller
+        self._prepared = caller.prepared_model(call.prepared_model_id)
+        self._measure = read_measure(call.measure)
+        self.budget = budget_of(call)
+        request = call.request
+        self._arguments = Request(inputs=request.inputs, outputs=request.outputs)
+        held = {
+            index: buffers.by_token(caller, pool.token, f"pool {index}")
+            for index, pool in enumerate(request.pools)
+            if pool.HasField("token")
+        }
+        memories = [
+            Memory(data=b"") if index in held else pool.hidl_memory
+            for index, pool in enumerate(request.pools)
+        ]
+        self._pools = read_pools(caller, memories)
+        self._inline = [not memory.HasField("pool_id") for memory in memories]
+        self._uses = self._find_uses(call.prepared_model_id, held)
+        self._written = [use for use in self._uses if use.role.side == "output"]
+
+    def bind(self, provisional: bool = False) -> Callable[[], Execution]:
+        """Validates the request with the buffers as they are now, and returns the task to run.
+
+        A `provisional` binding only checks: its inputs may not have been written yet.
+        """
+        arguments, pools, shapes = Request(), list(self._pools), {}
+        arguments.CopyFrom(self._arguments)
+        for use in self._uses:
+            argument = getattr(arguments, f"{use.role.side}s")[use.role.position]
+            if use.role.side == "output":
+                shapes[use] = use.buffer.agreeing(use.name, argument.dimensions, use.buffer.shape)
+                argument.Clear()
+                argument.has_no_value = True  # Its value is taken from the result.
+                continue
+            contents = None if provisional else use.buffer.read(f"the buffer of {use.name}")
+            known = use.buffer.shape if contents is None else contents.shape
+            shape = full_shape(use.buffer.agreeing(use.name, argument.dimensions, known))
+            if shape is None:
+                return lambda: self.bind()()
+            pools[use.pool_index] = contents.data if contents else self._stand_in(use, shape)
+            argument.dimensions[:] = shape
+        task = launch_execution(
+            self._prepared, arguments, pools, self._inline, Version.V1_3, self._measure
+        )
+        return lambda: self._run(task, shapes)
+
+    def require_known_outputs(self) -> None:
+        """A fenced execution has no way to report shapes."""
+        held = {use.role.position: use.buffer.shape for use in self._written}
+        for position, (tensor, argument) in enumerate(
+            zip(self._prepared.model.outputs, self._arguments.outputs, strict=False)
+        ):
+            accounts = (declared_shape(tensor.operand), held.get(position))
+            stated = argument.dimensions and 0 not in argument.dimensions
+            if not (
+                argument.has_no_value or stated or any(full_shape(a) is not None for a in accounts)
+            ):
+                raise InvalidRequest(
+                    f"output {position} is {describe_shape(accounts[0])}; in a fenced execution "
+                    "the model or the request must give every extent"
+                )
+
+    def spoil_outputs(self) -> None:
+        for use in self._written:
+            use.buffer.contents = None
+
+    def _stand_in(self, use: _Use, shape: tuple[int, ...]) -> Buffer:
+        return self._caller.new_pool(use.buffer.size_of(shape))
+
+    def _run(self, task: Callable[[], Execution], shapes: dict[_Use, PartialShape]) -> Execution:
+        self.spoil_outputs()
+        result = run_within(self.budget, task)
+        if result.status is not ErrorStatus.NONE:
+            return result
+        kept = []
+        for use, allowed in shapes.items():
+            values = result.values[use.role.position]
+            try:
+                merge_shapes(values.shape, allowed)
+            except ValueError:
+                raise GeneralFailure(
+                    f"{use.name} comes out as {list(values.shape)}, "
+                    f"but its buffer is {describe_shape(allowed)}"
+                ) from None
+            kept.append(
+                Contents(self._caller.pool_of(values.ravel().view(np.uint8).data), values.shape)
+            )
+        for use, contents in zip(shapes, kept, strict=True):
+            use.buffer.contents = contents
+        return result
+
+    def _find_uses(self, model_id: str, held: dict[int, DeviceBuffer]) -> list[_Use]:
+        uses: list[_Use] = []
+        first_use: dict[DeviceBuffer, _Use] = {}
+        for side in ("input", "output") if held else ():
+            for position, argument in enumerate(getattr(self._arguments, f"{side}s")):
+                location = argument.location
+                if argument.has_no_value or location.pool_index not in held:
+                    continue
+                use = _Use(
+                    Role(model_id, side, position), held[location.pool_index], location.pool_index
+                )
+                if location.offset or location.length:
+                    raise InvalidRequest(
+                        f"{use.name} is a device buffer, so offset and length are 0"
+                    )
+                if use.role not in use.buffer.roles:
+                    raise InvalidRequest(
+                        f"the buffer was not allocated as {use.name} of this model"
+                    )
+                earlier = first_use.setdefault(use.buffer, use)
+                if earlier is not use and side == "output":
+                    raise InvalidRequest(f"{use.name} is in the same buffer as {earlier.name}")
+                uses.append(use)
+        return uses

@@ -1,0 +1,222 @@
+"""A HAL 1.3 device as a client calls it."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from nnhal.common.enums import ErrorStatus
+from nnhal.common.errors import ProtocolError
+from nnhal.common.fence import FenceState
+from nnhal.common.model import Shape
+from nnhal.common.replies import (
+    Allocation,
+    CallOptions,
+    Execution,
+    FencedLaunch,
+    Mode,
+    Reply,
+    Timing,
+)
+from nnhal.hal_v1_0.convert import Wire
+from nnhal.hal_v1_0.link import NO_ARGUMENTS, Link, checked, read_reply
+from nnhal.hal_v1_0.pools import PoolContents, SentPools, discard
+from nnhal.hal_v1_0.proxy import Runner, read_written_pools
+from nnhal.hal_v1_2 import proxy as v1_2
+from nnhal.hal_v1_2.results import read_result, read_timing
+from nnhal.hal_v1_3.convert import Codec
+from nnhal.hal_v1_3.stubs import (
+    buffer_pb2,
+    buffer_pb2_grpc,
+    device_pb2,
+    device_pb2_grpc,
+    fence_pb2,
+    fence_pb2_grpc,
+    types_pb2,
+)
+
+_LONGEST = 2**64 - 1
+
+
+def _nanoseconds(**seconds: float | None) -> dict[str, Any]:
+    """The optional fields that are given."""
+    return {n: round(min(max(s, 0) * 1e9, _LONGEST)) for n, s in seconds.items() if s is not None}
+
+
+class Proxy(v1_2.Proxy):
+    """The 1.3 interface of a device. `options` go with each call that has a place for them."""
+
+    codec = Codec()
+    options = CallOptions()
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
+        self._device_1_3 = device_pb2_grpc.IDeviceStub(link.channel)
+        self._prepared_1_3 = device_pb2_grpc.IPreparedModelStub(link.channel)
+        self._buffer = buffer_pb2_grpc.IBufferStub(link.channel)
+        self._fence = fence_pb2_grpc.IFenceStub(link.channel)
+        self._fenced = fence_pb2_grpc.IFencedExecutionCallbackStub(link.channel)
+
+    def with_options(self, **changes: Any) -> Self:
+        """The same interface, with other CallOptions."""
+        other = copy.copy(self)
+        other.options = replace(self.options, **changes)
+        return other
+
+    def runner(self, model_id: str, mode: Mode) -> Runner:
+        """FENCED is not among `modes`, whose rules about shapes it does not follow."""
+        return super().runner(model_id, mode) if mode in self.modes else _Fenced(self, model_id)
+
+    def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> Execution:
+        call = self._execution(device_pb2.ExecuteRequest, model_id, request, measure)
+        if mode is Mode.ASYNC:
+            return read_result(*self.link.callback(self._prepared_1_3.execute_1_3, call))
+        result = self.link.call(self._prepared_1_3.executeSynchronously_1_3, call)
+        return read_result(result, read_reply(result))
+
+    def launch_fenced(self, model_id: str, request: Wire, measure: int = 0) -> FencedLaunch:
+        call = self._execution(device_pb2.ExecuteFencedRequest, model_id, request, measure)
+        call.MergeFrom(
+            type(call)(
+                wait_for=self.options.wait_for, **_nanoseconds(duration=self.options.duration)
+            )
+        )
+        reply = self.link.call(self._prepared_1_3.executeFenced, call)
+        launch = FencedLaunch(
+            **read_reply(reply), fence=reply.sync_fence, callback=reply.callback_id
+        )
+        succeeded = launch.status is ErrorStatus.NONE
+        if bool(launch.callback) != succeeded or (launch.fence and not succeeded):
+            raise ProtocolError(f"executeFenced gave {launch}, with ids that do not go with that")
+        return launch
+
+    def finish_fenced(self, launch: FencedLaunch) -> Execution:
+        """Waits for the execution. Its timing is from the launch."""
+        state = self.wait_fence(launch.fence) if launch.fence else None
+        result, fenced = self.execution_info(launch.callback)
+        succeeded = result.status is ErrorStatus.NONE
+        if state not in (None, FenceState.SIGNALED if succeeded else FenceState.ERROR):
+            raise ProtocolError(f"a fenced execution gave {result}, but its fence is {state!r}")
+        known = [(a, b) for a, b in zip(result.timing, fenced, strict=True) if None not in (a, b)]
+        if any((launched or 0) < (since_fence or 0) for launched, since_fence in known):
+            raise ProtocolError(
+                f"timingLaunched {result.timing} is less than timingFenced {fenced}"
+            )
+        return replace(result, timing_fenced=fenced)
+
+    def execution_info(self, callback_id: str) -> tuple[Execution, Timing]:
+        call = fence_pb2.GetExecutionInfoRequest(callback_id=callback_id)
+        info = self.link.call(self._fenced.getExecutionInfo, call)
+        launched, pools = read_timing(info, "timing_launched"), read_written_pools(info)
+        result = Execution(
+            **read_reply(info), timing=launched, pools=pools, launch=ErrorStatus.NONE
+        )
+        return result, read_timing(info, "timing_fenced")
+
+    def discard_fenced(self, launch: FencedLaunch) -> None:
+        for object_id in {launch.fence, launch.callback} - {""}:
+            discard(self.link, object_id)
+
+    def create_fence(self) -> str:
+        return str(checked(self.link.call(self._fence.createFence, NO_ARGUMENTS)).fence_id)
+
+    def signal_fence(self, fence_id: str, error: bool = False) -> None:
+        call = fence_pb2.SignalFenceRequest(fence_id=fence_id, error=error)
+        checked(self.link.call(self._fence.signalFence, call))
+
+    def wait_fence(self, fence_id: str, timeout: float | None = None) -> FenceState:
+        """ACTIVE after `timeout` seconds; without one, CallTimeout after the link's."""
+        call = fence_pb2.WaitFenceRequest(fence_id=fence_id, **_nanoseconds(timeout=timeout))
+        patience = self.link.timeout + min(max(timeout or 0, 0), 1e9)
+        state = checked(self.link.call(self._fence.waitFence, call, patience)).state
+        if state not in list(FenceState):
+            raise ProtocolError(f"waitFence answered with {state}, which is no FenceState")
+        return FenceState(state)
+
+    def allocate(
+        self,
+        model_ids: Sequence[str],
+        input_roles: Sequence[tuple[int, int, float]],
+        output_roles: Sequence[tuple[int, int, float]],
+        dimensions: Shape = (),
+    ) -> Allocation:
+        """A role is a position in `model_ids`, a position in that model, and a frequency."""
+        call: Wire = buffer_pb2.AllocateRequest(prepared_models=model_ids)
+        call.desc.dimensions.extend(dimensions)
+        for roles, given in ((call.input_roles, input_roles), (call.output_roles, output_roles)):
+            for model_index, io_index, frequency in given:
+                roles.add(model_index=model_index, io_index=io_index, frequency=frequency)
+        reply = self.link.call(self._device_1_3.allocate, call)
+        allocation = Allocation(**read_reply(reply), buffer_id=reply.buffer_id, token=reply.token)
+        if (
+            not bool(reply.buffer_id)
+            == bool(reply.token)
+            == (allocation.status is ErrorStatus.NONE)
+        ):
+            raise ProtocolError(
+                f"allocate gave {allocation}, with a buffer or token that does not fit"
+            )
+        return allocation
+
+    def copy_from(self, buffer_id: str, data: PoolContents, dimensions: Shape = ()) -> Reply:
+        with SentPools(self.link, [data]) as sent:
+            call = buffer_pb2.CopyFromRequest(
+                buffer_id=buffer_id, src=sent.memories[0], dimensions=dimensions
+            )
+            return Reply(**read_reply(self.link.call(self._buffer.copyFrom, call)))
+
+    def copy_to(self, buffer_id: str, size: int) -> Execution:
+        """The value comes back as pool 0."""
+        with SentPools(self.link, [size]) as sent:
+            call = buffer_pb2.CopyToRequest(buffer_id=buffer_id, dst=sent.memories[0])
+            reply = self.link.call(self._buffer.copyTo, call)
+            result = Execution(**read_reply(reply), pools={0: reply.data})
+            return result if result.status else replace(result, pools={0: sent.fetch(0, result)})
+
+    def _execution(self, call_type: Any, model_id: str, request: Wire, measure: int) -> Wire:
+        """`request` is one of 1.0. The tokens of the options follow its pools."""
+        options = self.options
+        pools = [types_pb2.MemoryPool(hidl_memory=memory) for memory in request.pools]
+        pools += [types_pb2.MemoryPool(token=token) for token in options.tokens]
+        return call_type(
+            prepared_model_id=model_id,
+            request=types_pb2.Request(inputs=request.inputs, outputs=request.outputs, pools=pools),
+            measure=measure,
+            **_nanoseconds(deadline=options.deadline, loop_timeout_duration=options.loop_timeout),
+        )
+
+    def _prepare(self, **fields: Any) -> tuple[Wire, dict[str, Any]]:
+        fields |= _nanoseconds(deadline=self.options.deadline) | {"priority": self.options.priority}
+        call = device_pb2.PrepareModelRequest(**fields)
+        return self.link.callback(self._device_1_3.prepareModel_1_3, call)
+
+    def _prepare_from_cache(self, **fields: Any) -> tuple[Wire, dict[str, Any]]:
+        fields |= _nanoseconds(deadline=self.options.deadline)
+        call = device_pb2.PrepareModelFromCacheRequest(**fields)
+        return self.link.callback(self._device_1_3.prepareModelFromCache_1_3, call)
+
+    def _get_capabilities(self) -> Any:
+        return self._device_1_3.getCapabilities_1_3
+
+    def _get_supported_operations(self, model: Wire) -> Wire:
+        call = device_pb2.GetSupportedOperationsRequest(model=model)
+        return self.link.call(self._device_1_3.getSupportedOperations_1_3, call)
+
+
+class _Fenced:
+    """Launches a fenced execution, and waits for it."""
+
+    def __init__(self, proxy: Proxy, model_id: str) -> None:
+        self._proxy, self._model_id = proxy, model_id
+
+    def execute(self, request: Wire, measure: int = 0) -> Execution:
+        launch = self._proxy.launch_fenced(self._model_id, request, measure)
+        if launch.status is not ErrorStatus.NONE:
+            return Execution(status=launch.status, message=launch.message, launch=launch.status)
+        try:
+            return self._proxy.finish_fenced(launch)
+        finally:
+            self._proxy.discard_fenced(launch)
+
+    def close(self) -> None:
+        return

@@ -1,0 +1,184 @@
+"""The services of HAL 1.3."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import grpc
+
+from nnhal.common.enums import Priority, Version
+from nnhal.common.errors import InvalidArgument
+from nnhal.common.fence import Fence, FenceState
+from nnhal.common.footprint import BOOKKEEPING_BYTES
+from nnhal.common.host import Caller, Host
+from nnhal.hal_v1_0 import serving
+from nnhal.hal_v1_0.convert import Wire, read_enum
+from nnhal.hal_v1_0.serving import Servicer
+from nnhal.hal_v1_2 import servicers as v1_2
+from nnhal.hal_v1_2.results import result_fields
+from nnhal.hal_v1_3.buffers import Buffers, copy_from, copy_to
+from nnhal.hal_v1_3.convert import Codec
+from nnhal.hal_v1_3.execution import Launch, budget_of, run_within, seconds_of
+from nnhal.hal_v1_3.fenced import Dispatcher, FencedExecution
+from nnhal.hal_v1_3.stubs import (
+    buffer_pb2,
+    buffer_pb2_grpc,
+    device_pb2,
+    device_pb2_grpc,
+    fence_pb2,
+    fence_pb2_grpc,
+    types_pb2,
+)
+
+answer = partial(serving.answer, version=Version.V1_3)
+callback = partial(serving.callback, version=Version.V1_3)
+_Task = Callable[[], dict[str, Any]]
+
+
+def add_services(server: grpc.Server, host: Host) -> None:
+    """Serves what this version adds."""
+    buffers, fences = Buffers(), FenceServicer(host)
+    device_pb2_grpc.add_IDeviceServicer_to_server(DeviceServicer(host, buffers), server)
+    prepared = PreparedModelServicer(host, buffers)
+    device_pb2_grpc.add_IPreparedModelServicer_to_server(prepared, server)
+    buffer_pb2_grpc.add_IBufferServicer_to_server(BufferServicer(host), server)
+    fence_pb2_grpc.add_IFenceServicer_to_server(fences, server)
+    fence_pb2_grpc.add_IFencedExecutionCallbackServicer_to_server(fences, server)
+
+
+class DeviceServicer(v1_2.DeviceServicer):
+    codec = Codec()
+    replies = device_pb2
+
+    def __init__(self, host: Host, buffers: Buffers) -> None:
+        super().__init__(host)
+        self._buffers = buffers
+
+    def getCapabilities_1_3(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return answer(device_pb2.GetCapabilitiesReply, self.capabilities)
+
+    def getSupportedOperations_1_3(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return self.supported_operations(call, context)
+
+    def prepareModel_1_3(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
+        caller = self.caller(context)
+
+        def launch() -> _Task:
+            budget, priority = budget_of(call), read_enum(Priority, call.priority, "priority")
+            model = replace(self.validated(caller, call.model, call.preference), priority=priority)
+            return partial(run_within, budget, lambda: self.prepare_and_save(caller, model, call))
+
+        return callback(device_pb2.PrepareModelEvent, launch)
+
+    def prepareModelFromCache_1_3(
+        self, call: Wire, context: grpc.ServicerContext
+    ) -> Iterator[Wire]:
+        caller = self.caller(context)
+
+        def launch() -> _Task:
+            budget, model = budget_of(call), self.from_cache(caller, call)
+            return partial(run_within, budget, lambda: self.prepare(caller, model))
+
+        return callback(device_pb2.PrepareModelEvent, launch)
+
+    def allocate(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        caller = self.caller(context)
+        return answer(buffer_pb2.AllocateReply, lambda: self._buffers.allocate(caller, call))
+
+
+class PreparedModelServicer(Servicer):
+    def __init__(self, host: Host, buffers: Buffers) -> None:
+        super().__init__(host)
+        self._buffers = buffers
+        self._dispatcher = Dispatcher()
+
+    def execute_1_3(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
+        return callback(device_pb2.ExecuteEvent, lambda: self._launch(call, context))
+
+    def executeSynchronously_1_3(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return answer(types_pb2.ExecutionResult, lambda: self._launch(call, context)())
+
+    def executeFenced(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        caller = self.caller(context)
+        return answer(device_pb2.ExecuteFencedReply, lambda: self._launch_fenced(caller, call))
+
+    def _launch(self, call: Wire, context: grpc.ServicerContext) -> _Task:
+        task = Launch(self.caller(context), self._buffers, call).bind()
+        return lambda: result_fields(task())
+
+    def _launch_fenced(self, caller: Caller, call: Wire) -> dict[str, Any]:
+        fences = [caller.get(fence_id, Fence, "fence") for fence_id in call.wait_for]
+        for position, fence in enumerate(fences):
+            if fence.state is FenceState.ERROR:
+                raise InvalidArgument(f"waitFor[{position}] has already failed")
+        launch = Launch(caller, self._buffers, call)
+        launch.require_known_outputs()
+        launch.bind(provisional=any(fence.state is FenceState.ACTIVE for fence in fences))
+        # The execution outlives this call.
+        client = launch.budget.client()
+        launch.budget = replace(launch.budget, is_wanted=None, client=lambda: client)
+        execution = FencedExecution(launch, seconds_of(call, "duration"), self._dispatcher)
+        size = BOOKKEEPING_BYTES * (4 + len(fences)) + 2 * call.ByteSize()
+        size += sum(pool.hidl_memory.size for pool in call.request.pools)
+        with self.host.memory.claim(size, "a fenced execution") as claim:
+            claim.pass_to(execution)
+        execution_id = caller.add(execution, "fenced execution")
+        execution.start_after(fences)
+        return {"sync_fence": execution_id, "callback_id": execution_id}
+
+
+class BufferServicer(Servicer):
+    def copyTo(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return answer(buffer_pb2.CopyToReply, lambda: copy_to(self.caller(context), call))
+
+    def copyFrom(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        return answer(types_pb2.Status, lambda: copy_from(self.caller(context), call))
+
+
+class FenceServicer(Servicer):
+    def createFence(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        def work() -> dict[str, Any]:
+            fence, at_death = Fence(), ExitStack()
+            with self.host.memory.claim(BOOKKEEPING_BYTES, "a fence") as claim:
+                claim.pass_to(fence)
+            at_death.callback(fence.settle, FenceState.ERROR)
+            return {"fence_id": self.caller(context).add(fence, "fence", at_death)}
+
+        return answer(fence_pb2.CreateFenceReply, work)
+
+    def signalFence(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        def work() -> dict[str, Any]:
+            fence = self.caller(context).get(call.fence_id, Fence, "fence")
+            if isinstance(fence, FencedExecution):
+                raise InvalidArgument("the fence belongs to an execution, which alone signals it")
+            if not fence.settle(FenceState.ERROR if call.error else FenceState.SIGNALED):
+                raise InvalidArgument(f"the fence is already {fence.state.name}")
+            return {}
+
+        return answer(types_pb2.Status, work)
+
+    def waitFence(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        def work() -> dict[str, Any]:
+            fence, over = self.caller(context).get(call.fence_id, Fence, "fence"), threading.Event()
+
+            def wake(state: FenceState | None = None) -> None:
+                over.set()
+
+            fence.listen(wake)
+            if context.add_callback(wake):  # So that a client which has gone holds no worker.
+                timeout = seconds_of(call, "timeout")
+                over.wait(timeout and min(timeout, threading.TIMEOUT_MAX / 2))
+            fence.forget(wake)
+            return {"state": fence.state}
+
+        return answer(fence_pb2.WaitFenceReply, work)
+
+    def getExecutionInfo(self, call: Wire, context: grpc.ServicerContext) -> Wire:
+        try:
+            caller = self.caller(context)
+            return caller.get(call.callback_id, FencedExecution, "fenced execution").info
+        except InvalidArgument as error:
+            return fence_pb2.ExecutionInfo(**serving.failure(error))

@@ -1,0 +1,86 @@
+"""Faults in what HAL 1.3 adds: fences, deadlines, device buffers and signed quantization."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from nnhal.common.enums import ErrorStatus, OperandType, Priority, Version
+from nnhal.common.node import Node
+from nnhal.server.faults.fault import Parts, on_parts
+from nnhal.server.faults.wire import incoming, outgoing
+from nnhal.server.wrappers import DriverWrapper
+
+
+@incoming(Version.V1_3)
+def ignores_fences(call: Any) -> Iterator[Any]:
+    """A fenced execution waits only for the first of its fences."""
+    if hasattr(call, "wait_for"):
+        del call.wait_for[1:]
+    yield call
+
+
+@incoming(Version.V1_3)
+def ignores_fence_errors(call: Any) -> Iterator[Any]:
+    """A fence that fails counts as signalled."""
+    if hasattr(call, "fence_id") and hasattr(call, "error"):
+        call.error = False
+    yield call
+
+
+@incoming(Version.V1_3)
+def duration_from_launch(call: Any) -> Iterator[Any]:
+    """A fenced execution's duration counts from the call, not from the last fence."""
+    if hasattr(call, "duration") and call.HasField("duration"):
+        call.deadline = call.duration
+    yield call
+
+
+@incoming(Version.V1_3)
+def ignores_loop_timeout(call: Any) -> Iterator[Any]:
+    """Every loop gets the default timeout."""
+    if hasattr(call, "loop_timeout_duration"):
+        call.ClearField("loop_timeout_duration")
+    yield call
+
+
+@incoming(Version.V1_3)
+def overflows_deadline(call: Any) -> Iterator[Any]:
+    """The largest deadline wraps round, and has already passed."""
+    if hasattr(call, "deadline") and call.deadline >= 2**63:
+        call.deadline = 0
+    yield call
+
+
+@incoming(Version.V1_3)
+def ignores_priority(call: Any) -> Iterator[Any]:
+    """An unknown priority is accepted."""
+    if hasattr(call, "priority"):
+        call.priority = Priority.MEDIUM
+    yield call
+
+
+@incoming(Version.V1_3)
+def ignores_role_frequency(call: Any) -> Iterator[Any]:
+    """allocate does not check the frequency of a role."""
+    for role in (*call.input_roles, *call.output_roles) if hasattr(call, "input_roles") else ():
+        role.frequency = 1
+    yield call
+
+
+@outgoing(Version.V1_3)
+def reads_uninitialized_buffer(reply: Any) -> Iterator[Any]:
+    """copyTo from a buffer that nothing has written says NONE."""
+    if reply.DESCRIPTOR.name == "CopyToReply" and reply.status == ErrorStatus.GENERAL_FAILURE:
+        reply.Clear()
+    yield reply
+
+
+@on_parts(Version.V1_3)
+def declines_signed(parts: Parts) -> None:
+    """Signed quantization is declined, although unsigned is supported."""
+
+    class UnsignedOnly(DriverWrapper):
+        def why_unsupported(self, node: Node) -> str | None:
+            signed = any(t.type is OperandType.TENSOR_QUANT8_ASYMM_SIGNED for t in node.tensors)
+            return "signed quantization" if signed else self.inner.why_unsupported(node)
+
+    parts.host.device.driver = UnsignedOnly(parts.host.device.driver)
