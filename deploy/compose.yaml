@@ -29,6 +29,11 @@ services:
     environment: { HAL_VERSION: "1.2", HAL_TOKEN: "${HAL_TOKEN:-}" }
     ports: ["127.0.0.1:50012:50051"]
 
+  device-1-3:
+    <<: *device
+    environment: { HAL_VERSION: "1.3", HAL_TOKEN: "${HAL_TOKEN:-}" }
+    ports: ["127.0.0.1:50013:50051"]
+
   # Arguments of `docker compose run vts` go to hal-vts.
   vts:
     <<: *container
@@ -37,6 +42,7 @@ services:
       device-1-0: { condition: service_healthy }
       device-1-1: { condition: service_healthy }
       device-1-2: { condition: service_healthy }
+      device-1-3: { condition: service_healthy }
     environment: { HAL_TOKEN: "${HAL_TOKEN:-}" }
     healthcheck: { disable: true }
     init: true
@@ -46,7 +52,7 @@ services:
       - -c
       - |
         status=0
-        for device in device-1-0 device-1-1 device-1-2; do
+        for device in device-1-0 device-1-1 device-1-2 device-1-3; do
           hal-vts --target "$$device:50051" "$$@" || status=$$?
         done
         exit "$$status"

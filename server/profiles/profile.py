@@ -75,11 +75,8 @@ class _ProfiledDriver(DriverWrapper):
 
     def why_unsupported(self, node: Node) -> str | None:
         profile, name = self._profile, node.type.name
-        if name in profile.except_operations:
-            return f"profile: except_operations has {name}"
-        if profile.operations is not None and name not in profile.operations:
-            return f"profile: operations does not have {name}"
-        if fault := profile.per_operation.get(name, profile.tensors).why_unsupported(node):
+        rules = profile.per_operation.get(name, profile.tensors)
+        if fault := _why_forbidden(profile, name) or rules.why_unsupported(node):
             return f"profile: {fault}"
         return self.inner.why_unsupported(node)
 
@@ -95,6 +92,14 @@ class _ProfiledDriver(DriverWrapper):
             return executable.run(inputs)
 
         return Runs(run) if seconds else executable
+
+
+def _why_forbidden(profile: Profile, operation: str) -> str | None:
+    if operation in profile.except_operations:
+        return f"except_operations has {operation}"
+    if profile.operations is not None and operation not in profile.operations:
+        return f"operations does not have {operation}"
+    return None
 
 
 def _capabilities(profile: Profile, own: Capabilities) -> Capabilities:
@@ -114,8 +119,15 @@ def _capabilities(profile: Profile, own: Capabilities) -> Capabilities:
             return WORST_PERFORMANCE
         return stated.get(kind.name) or stated.get("default") or cost
 
+    def control_flow(cost: PerformanceInfo | None, name: str) -> PerformanceInfo | None:
+        if _why_forbidden(profile, name):
+            return WORST_PERFORMANCE
+        return stated.get(name) or stated.get("default") or cost
+
     return replace(
         own,
+        if_performance=control_flow(own.if_performance, "IF"),
+        while_performance=control_flow(own.while_performance, "WHILE"),
         operand_performance=tuple(costs.items()),
         relaxed_scalar=relaxed(own.relaxed_scalar, OperandType.FLOAT32),
         relaxed_tensor=relaxed(own.relaxed_tensor, OperandType.TENSOR_FLOAT32),

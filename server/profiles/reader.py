@@ -172,8 +172,8 @@ class _Reader:
 
     def _performance(self, rules: Collection[TensorRules]) -> dict[str, PerformanceInfo]:
         table, found = self._top.table("performance"), {}
-        kinds = [kind for kind in OperandType if kind is not OperandType.SUBGRAPH]
-        names = {name.upper(): name for name in ("default", "relaxed", *(k.name for k in kinds))}
+        kinds = [kind.name for kind in OperandType if kind is not OperandType.SUBGRAPH]
+        names = {name.upper(): name for name in ("default", "relaxed", "IF", "WHILE", *kinds)}
         for key in table:
             name = names.get(key.upper()) or table.unknown(key, names.values())
             if name in found:

@@ -116,7 +116,7 @@ def test_what_the_driver_declines_stays_declined(profiled):
     driver = profiled('operations = ["FLOOR"]', SimpleDriver())
     assert reason(driver, model_of(lambda b, x: b.floor(x))) == "there is no kernel for FLOOR"
     assert (driver.name, driver.type) == (SimpleDriver.name, SimpleDriver.type)
-    assert driver.capabilities == SimpleDriver.capabilities
+    assert driver.capabilities.operand_performance == SimpleDriver.capabilities.operand_performance
 
 
 def test_an_extensions_operation_goes_by_its_code(profiled):
@@ -157,6 +157,13 @@ def test_the_documented_profile_is_what_a_client_sees(profiled):
 def test_a_device_without_float32_does_not_advertise_relaxed_models():
     costs = load_profile("npu").apply(ReferenceDriver()).capabilities
     assert costs.relaxed_tensor == costs.of(OperandType.TENSOR_FLOAT32) == WORST_PERFORMANCE
+
+
+def test_control_flow_is_advertised_only_where_it_is_allowed(profiled):
+    text = 'operations = ["IF"]\nperformance.IF = { exec_time = 3, power_usage = 4 }'
+    costs = profiled(text).capabilities
+    assert costs.if_performance == PerformanceInfo(3, 4)
+    assert costs.while_performance == WORST_PERFORMANCE
 
 
 def test_the_version_string_follows_the_profiles_meaning(profiled):
