@@ -106,6 +106,8 @@ class Connection:
 
 def _tls_hint(failure: str, credentials: Credentials | None) -> str:
     """A server that dislikes the handshake just hangs up, and gRPC can say no more than that."""
+    if "CERTIFICATE_VERIFY_FAILED" in failure:
+        return "; give the authority that signed the device's certificate with --tls-ca"
     if not _HUNG_UP.search(failure):
         return ""
     if not (credentials and credentials.uses_tls):

@@ -1,15 +1,17 @@
 """A remote device."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Self
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 from nnhal.client.connection import DEFAULT_TIMEOUT, Connection
 from nnhal.client.local_server import local_server, require_no_tls
 from nnhal.client.prepared import PreparedModel
 from nnhal.common.cache_key import TOKEN_BYTES
 from nnhal.common.credentials import Credentials
-from nnhal.common.enums import ExecutionPreference, Version
+from nnhal.common.enums import ExecutionPreference, OperandLifeTime, Version
 from nnhal.common.errors import BadInput, ProtocolError
 from nnhal.common.info import DeviceInfo
 from nnhal.common.model import Model
@@ -17,6 +19,7 @@ from nnhal.common.replies import CompilationCache
 from nnhal.common.simplify import for_version
 from nnhal.common.validation import ValidModel
 from nnhal.hal_v1_0.convert import Wire
+from nnhal.hal_v1_0.link import CHUNK_BYTES
 from nnhal.server.versions import require_version
 
 
@@ -43,6 +46,15 @@ def connect(
         return device
 
 
+class _Sent(NamedTuple):
+    """A model whose pools the device can see until `pools` is closed."""
+
+    model: Model
+    valid: ValidModel
+    wire: Wire
+    pools: ExitStack
+
+
 class Device:
     """One interface of a device, from `connect`. Closing it frees all that was prepared on it."""
 
@@ -50,6 +62,8 @@ class Device:
         self._connection = connection
         self._proxy = connection.proxy(version)
         self._resources = ExitStack()
+        self._lock = threading.Lock()
+        self._kept: _Sent | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -59,6 +73,7 @@ class Device:
 
     def close(self) -> None:
         self._resources.close()
+        self._keep(None)
 
     @property
     def target(self) -> str:
@@ -79,7 +94,7 @@ class Device:
 
     def declined(self, model: Model) -> dict[int, str]:
         """The operations that the device cannot run, by index, each with any reason it gave."""
-        with self._sent(model) as (_, wire):
+        with self._sent(model, keep=True) as (_, wire):
             reply = self._proxy.supported_operations(wire).check()
         if len(reply.operations) != len(model.operations):
             raise ProtocolError(
@@ -114,7 +129,37 @@ class Device:
         return PreparedModel(self._proxy, valid, self._proxy.prepare_from_cache(cache).check())
 
     @contextmanager
-    def _sent(self, model: Model) -> Iterator[tuple[ValidModel, Wire]]:
-        valid = for_version(model, self.version)
-        with self._proxy.sent_model(valid.model) as wire:
-            yield valid, wire
+    def _sent(self, model: Model, keep: bool = False) -> Iterator[tuple[ValidModel, Wire]]:
+        """`keep` leaves registered weights on the device, for a `prepare` of the same model."""
+        with self._lock:
+            sent, self._kept = self._kept, None
+        if sent is None or sent.model is not model:
+            if sent:
+                sent.pools.close()
+            valid, pools = for_version(model, self.version), ExitStack()
+            wire = pools.enter_context(self._proxy.sent_model(_with_few_copies(valid.model)))
+            sent = _Sent(model, valid, wire, pools)
+        with sent.pools:
+            yield sent.valid, sent.wire
+            if keep and any(memory.HasField("pool_id") for memory in sent.wire.pools):
+                self._keep(sent._replace(pools=sent.pools.pop_all()))
+
+    def _keep(self, sent: _Sent | None) -> None:
+        with self._lock:
+            earlier, self._kept = self._kept, sent
+        if earlier:
+            earlier.pools.close()
+
+
+def _with_few_copies(model: Model) -> Model:
+    """The model with its largest constants in a pool: operandValues cannot move in chunks."""
+    operands, copied = list(model.operands), OperandLifeTime.CONSTANT_COPY
+    sizes = {i: len(o.value or b"") for i, o in enumerate(operands) if o.lifetime is copied}
+    excess = sum(sizes.values()) - CHUNK_BYTES
+    for index in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        if excess <= 0:
+            break
+        operands[index] = replace(operands[index], lifetime=OperandLifeTime.CONSTANT_REFERENCE)
+        excess -= sizes[index]
+    referenced = tuple(map(_with_few_copies, model.referenced))
+    return replace(model, operands=tuple(operands), referenced=referenced)

@@ -19,6 +19,11 @@ def require_no_tls(credentials: Credentials | None) -> None:
         raise BadInput("TLS is for a device of your own; name it with --target")
 
 
+def server_environment() -> dict[str, str]:
+    """This process's, without the variables that are meant for a server which the user starts."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("HAL_")}
+
+
 @contextmanager
 def local_server(version: Version | str | None = None, flags: Sequence[str] = ()) -> Iterator[str]:
     """Runs hal-server with `flags` on a free loopback port, and gives its address."""
@@ -30,8 +35,7 @@ def local_server(version: Version | str | None = None, flags: Sequence[str] = ()
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
-        # Those variables are for a server that the user starts; this one has only `flags`.
-        env={name: value for name, value in os.environ.items() if not name.startswith("HAL_")},
+        env=server_environment(),
         start_new_session=True,  # Ctrl-C is for the client, which may still need the device.
     )
     try:

@@ -20,10 +20,10 @@ from nnhal.common.errors import (
 from nnhal.common.inference import MAX_OPERAND_BYTES
 from nnhal.common.model import Array, Shape, decode
 from nnhal.common.replies import Execution, Mode, Preparation, Timing
-from nnhal.common.request import DataLocation, RequestArgument
+from nnhal.common.request import RequestArgument
 from nnhal.common.tensor import PartialShape, full_shape
 from nnhal.common.validation import ValidModel, validate_model
-from nnhal.hal_v1_0.pools import PoolContents, SentPools, discard
+from nnhal.hal_v1_0.pools import PoolContents, SentPools, discard, lay_out
 from nnhal.hal_v1_0.proxy import Proxy, Runner, write_request
 
 _FIRST_GUESS_BYTES = 4096
@@ -135,32 +135,27 @@ class PreparedModel:
         shapes: list[PartialShape],
         sizes: list[int],
     ) -> tuple[Execution, list[Any]]:
-        """Each argument has a pool of its own, which saves copying them together."""
         pools: list[PoolContents] = []
-
-        def argument(contents: PoolContents, length: int, dimensions: Shape) -> RequestArgument:
-            pools.append(contents)
-            return RequestArgument(False, DataLocation(len(pools) - 1, 0, length), dimensions)
-
+        given = [array.ravel().view(np.uint8).data for array in arrays if array is not None]
+        places = iter(lay_out(given, pools))
         inputs = [
             RequestArgument(has_no_value=True)
             if array is None
-            else argument(array.ravel().view(np.uint8).data, array.nbytes, array.shape)
+            else RequestArgument(False, next(places), array.shape)
             for array in arrays
         ]
+        rooms = lay_out([max(size, 1) for size in sizes], pools)
         outputs = [
-            argument(
-                max(size, 1),
-                max(size, 1),
-                () if self._proxy.reports_shapes else full_shape(s) or (),
-            )
-            for size, s in zip(sizes, shapes, strict=True)
+            RequestArgument(False, room, () if self._proxy.reports_shapes else full_shape(s) or ())
+            for room, s in zip(rooms, shapes, strict=True)
         ]
         with SentPools(self._proxy.link, pools) as sent:
             result = self._execute(mode, write_request(inputs, outputs, sent), measure)
             if result.status is not ErrorStatus.NONE:
                 return result, []
-            return result, [sent.fetch(each.location.pool_index, result) for each in outputs]
+            written = {room.pool_index for room in rooms}
+            fetched = {index: memoryview(sent.fetch(index, result)) for index in written}
+        return result, [fetched[index][at : at + length] for index, at, length in rooms]
 
     def _execute(self, mode: Mode, request: Any, measure: bool) -> Execution:
         with self._lock:

@@ -107,7 +107,7 @@ class _Step:
             unchecked = () if self._outputs else (ValueError, IndexError)
             if node.op.pack:
                 if claim := current_claim.get():
-                    claim.grow_to(claim.amount + packed_bytes(node.inputs), f"weights of {node}")
+                    claim.grow_to(claim.amount + packed_bytes(node), f"weights of {node}")
                 with suppress(NotKnownYet, *unchecked):
                     self._arguments["packed"] = node.call(node.op.pack, node.model_tensors)
 

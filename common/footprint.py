@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 
 from nnhal.common.limits import Claim, Limits, Quota
+from nnhal.common.node import Node
 from nnhal.common.tensor import Tensor
 from nnhal.common.validation import ValidModel
 
@@ -41,9 +42,11 @@ def working_bytes(tensors: Iterable[Tensor | None]) -> int:
     return _WORKING_ITEM_BYTES * max(sizes, default=0)
 
 
-def packed_bytes(tensors: Iterable[Tensor]) -> int:
+def packed_bytes(node: Node) -> int:
     """An allowance for the weights that an operation rearranges: a float32 copy of each."""
-    return _WORKING_ITEM_BYTES * sum(t.size for t in tensors if t.has_data)
+    names = node.wanted_by(node.op.pack) if node.op.pack else ()
+    read = [node.model_tensors[index] for param, index in node.bound() if param.name in names]
+    return _WORKING_ITEM_BYTES * sum(tensor.size for tensor in read if tensor.has_data)
 
 
 def last_uses(model: ValidModel) -> dict[int, list[int]]:

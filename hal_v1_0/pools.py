@@ -7,6 +7,7 @@ from typing import Self, TypeAlias
 from nnhal.common.errors import NnhalError, ProtocolError
 from nnhal.common.model import Buffer
 from nnhal.common.replies import Execution
+from nnhal.common.request import DataLocation
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.link import CHUNK_BYTES, Link, checked
 from nnhal.hal_v1_0.stubs import host_pb2, types_pb2
@@ -19,6 +20,8 @@ _FRAMING_BYTES = 16
 # What one call moves, so that a timeout bounds a part of a pool and not the whole of it.
 _CALL_BYTES = 32 * CHUNK_BYTES
 _MOST_BYTES = 4 << 30
+_FEW_POOLS = 16
+_ALIGNMENT = 64
 
 
 def register_pool(link: Link, size: int) -> str:
@@ -65,6 +68,38 @@ def discard(link: Link, object_id: str) -> None:
         link.call(link.host.release, host_pb2.ReleaseRequest(id=object_id), min(link.timeout, 5))
 
 
+def lay_out(parts: Sequence[PoolContents], pools: list[PoolContents]) -> list[DataLocation]:
+    """Adds pools for `parts`, which are all bytes or all sizes, and says where each part lies.
+
+    A pool of its own saves copying a part. Many small parts share, as each pool can cost calls.
+    """
+    locations = []
+    shared, used = None, 0
+    for part in parts:
+        size = _size_of(part)
+        # A length of 0 stands for a whole pool.
+        if len(parts) <= _FEW_POOLS or not 0 < size < CHUNK_BYTES:
+            locations.append(DataLocation(len(pools), 0, size))
+            pools.append(part)
+            continue
+        if shared is None or used > _CALL_BYTES:
+            shared, used, data = len(pools), 0, bytearray()
+            pools.append(data)
+        offset = used + -used % _ALIGNMENT
+        locations.append(DataLocation(shared, offset, size))
+        if isinstance(part, int):
+            pools[shared] = offset + size
+        else:
+            data += bytes(offset - used)
+            data += part
+        used = offset + size
+    return locations
+
+
+def _size_of(pool: PoolContents) -> int:
+    return pool if isinstance(pool, int) else len(pool)
+
+
 class SentPools:
     """Pools as the device can see them, until the `with` block ends.
 
@@ -73,7 +108,7 @@ class SentPools:
 
     def __init__(self, link: Link, pools: Sequence[PoolContents], register: bool = False) -> None:
         self._link = link
-        self._sizes = [pool if isinstance(pool, int) else len(pool) for pool in pools]
+        self._sizes = [_size_of(pool) for pool in pools]
         self.memories: list[Wire] = []
         room = -1 if register else INLINE_BYTES
         try:

@@ -32,7 +32,7 @@ def failure(error: BaseException, version: Version = Version.V1_0) -> dict[str, 
     if isinstance(error, HalError):
         status, message = error.status.for_version(version), str(error)
         if isinstance(error, OverLimit):
-            _log.warning("refused a call: %s", error)
+            _log.warning("refused a call: %s", message)
     else:
         _log.error("a call failed unexpectedly", exc_info=error)
         status, message = ErrorStatus.GENERAL_FAILURE, f"{type(error).__name__}: {error}"

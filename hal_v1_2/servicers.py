@@ -118,7 +118,7 @@ class DeviceServicer(DeviceServicerBase):
             graph, data = (_memory(caller, contents) for contents in kept)
             return {"model_cache": [graph], "data_cache": [data]}
         except (HalError, MemoryError) as error:  # Trouble with a cache never fails a preparation.
-            _log.warning("a compilation cache was not saved: %s", error)
+            _log.warning("a compilation cache was not saved: %s", str(error))
             return {}
 
 

@@ -72,15 +72,10 @@ class Gate(grpc.ServerInterceptor):
         self._memory = resources.memory
         self._token = _digest(token) if token else None
         self._observers = observers
-        self._handlers: dict[str, Handler] = {}
 
     def intercept_service(self, continuation: Any, handler_call_details: Any) -> Handler:
-        name = handler_call_details.method
-        if name not in self._handlers:
-            if (handler := continuation(handler_call_details)) is None:
-                return None
-            self._handlers[name] = self._guarded(name, handler)
-        return self._handlers[name]
+        handler = continuation(handler_call_details)
+        return None if handler is None else self._guarded(handler_call_details.method, handler)
 
     def _guarded(self, name: str, handler: Handler) -> Handler:
         """Each method is served as if it took a stream, to be admitted before it is read."""

@@ -1,6 +1,5 @@
 """Serving a device on grpcio's threaded server."""
 
-import gc
 import logging
 import os
 import threading
@@ -28,6 +27,7 @@ from nnhal.server.admission import Gate, Observer
 from nnhal.server.drivers import load_driver
 from nnhal.server.faults import find_fault
 from nnhal.server.faults.fault import Parts
+from nnhal.server.housekeeping import keep_house
 from nnhal.server.listening import listen_on
 from nnhal.server.logs import CallLog
 from nnhal.server.state import load_cache_key
@@ -94,7 +94,8 @@ class Server:
                 "the device; see --tls-cert and --token-file",
                 address,
             )
-        threading.Thread(target=self._keep_house, name="nnhal-expiry", daemon=True).start()
+        chores = (self._host, self._gate, self._stopped)
+        threading.Thread(target=keep_house, args=chores, name="nnhal-expiry", daemon=True).start()
 
     def __enter__(self) -> Self:
         return self
@@ -170,15 +171,6 @@ class Server:
         metrics = Metrics(self.usage)
         self.metrics_address = str(metrics.serve(address, self._running))
         return metrics
-
-    def _keep_house(self) -> None:
-        host, left_over = self._host, 0
-        while not self._stopped.wait(min(host.limits.idle_seconds / 4, 1.0)):
-            host.objects.expire()
-            # An idle process never collects, and a reference cycle may hold a whole model.
-            if not host.objects and host.memory.used not in (0, left_over):
-                gc.collect()
-                left_over = host.memory.used
 
 
 class _Recorder:
