@@ -1,6 +1,6 @@
 """Runs a valid model with the kernels of its definitions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from nnhal.common.budget import current_budget
 from nnhal.common.errors import GeneralFailure
 from nnhal.common.footprint import (
+    array_bytes,
     current_claim,
     last_uses,
     packed_bytes,
@@ -106,10 +107,22 @@ class _Step:
             # Shapes that are not checked yet may not fit; the shape rule will then say how.
             unchecked = () if self._outputs else (ValueError, IndexError)
             if node.op.pack:
-                if claim := current_claim.get():
-                    claim.grow_to(claim.amount + packed_bytes(node), f"weights of {node}")
                 with suppress(NotKnownYet, *unchecked):
-                    self._arguments["packed"] = node.call(node.op.pack, node.model_tensors)
+                    self._pack(node.op.pack)
+
+    def _pack(self, pack: Callable[..., Any]) -> None:
+        """On a server, claims an allowance first, and then keeps what the result really takes."""
+        node, claim = self.node, current_claim.get()
+        before, what = claim.amount if claim else 0, f"the weights of {node}"
+        try:
+            if claim:
+                claim.grow_to(before + packed_bytes(node), what)
+            self._arguments["packed"] = node.call(pack, node.model_tensors)
+        finally:
+            if claim:
+                claim.shrink_to(before)
+        if claim:
+            claim.grow_to(before + array_bytes(self._arguments["packed"]), what)
 
     def give(self, name: str, subgraph: PlannedSubgraph) -> None:
         """Lets the kernel run a subgraph, where rules only see it."""

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextvars import ContextVar
 
+import numpy as np
+
 from nnhal.common.limits import Claim, Limits, Quota
 from nnhal.common.node import Node
 from nnhal.common.tensor import Tensor
@@ -47,6 +49,16 @@ def packed_bytes(node: Node) -> int:
     names = node.wanted_by(node.op.pack) if node.op.pack else ()
     read = [node.model_tensors[index] for param, index in node.bound() if param.name in names]
     return _WORKING_ITEM_BYTES * sum(tensor.size for tensor in read if tensor.has_data)
+
+
+def array_bytes(value: object, depth: int = 4) -> int:
+    """The size of the arrays in `value`, without those that only view a constant's bytes."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes if value.base is None else array_bytes(value.base, depth)
+    if isinstance(value, dict):
+        value = list(value.values())
+    parts = value if isinstance(value, list | tuple) else getattr(value, "__dict__", {}).values()
+    return sum(array_bytes(part, depth - 1) for part in parts) if depth else 0
 
 
 def last_uses(model: ValidModel) -> dict[int, list[int]]:

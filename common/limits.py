@@ -160,9 +160,13 @@ class Claim:
             self._quota.take(amount - self.amount, what)
             self.amount = amount
 
+    def shrink_to(self, amount: int) -> None:
+        if amount < self.amount:
+            self._quota.give(self.amount - amount)
+            self.amount = amount
+
     def close(self) -> None:
-        amount, self.amount = self.amount, 0
-        self._quota.give(amount)
+        self.shrink_to(0)
 
     def pass_to(self, holder: object) -> None:
         """Keeps what is claimed so far for as long as `holder` exists."""
