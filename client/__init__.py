@@ -11,7 +11,11 @@ from nnhal.client.builder import (
 )
 from nnhal.client.cases import Case, Expected, Tolerance, load_cases, save_cases
 from nnhal.client.device import Device, connect
-from nnhal.client.prepared import Outputs, PreparedModel
+from nnhal.client.device_buffer import DeviceBuffer
+from nnhal.client.fences import Fence, FencedExecution
+from nnhal.client.prepared import PreparedModel
+from nnhal.client.staging import Outputs
+from nnhal.common.fence import FenceState
 from nnhal.common.info import DeviceInfo, ExtensionInfo
 from nnhal.common.replies import CompilationCache, Mode, Timing
 
@@ -21,9 +25,13 @@ __all__ = [
     "Case",
     "CompilationCache",
     "Device",
+    "DeviceBuffer",
     "DeviceInfo",
     "Expected",
     "ExtensionInfo",
+    "Fence",
+    "FenceState",
+    "FencedExecution",
     "InvalidParameter",
     "Mode",
     "ModelBuilder",

@@ -1,6 +1,7 @@
 """Turning what a caller passes into an array of an operand's type, without changing a value."""
 
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,28 @@ from nnhal.common.model import AnyOperandType, Array, Shape
 from nnhal.common.tensor import PartialShape, Tensor, describe_shape, merge_shapes
 
 
-def fit_arrays(side: str, given: Sequence[Any], tensors: Sequence[Tensor]) -> list[Array | None]:
-    """An array for each "input" or "output" of a model, with None kept. Raises InvalidRequest."""
+def fit_arrays(
+    side: str, given: Sequence[Any], tensors: Sequence[Tensor], kept: type = NoneType
+) -> list[Any]:
+    """An array for each "input" or "output" of a model. Raises InvalidRequest.
+
+    None, and anything of the type `kept`, stays as it is.
+    """
     if isinstance(given, np.ndarray):
         raise InvalidRequest(f"{side}s must be a list with one array for each {side} of the model")
     if len(given) != len(tensors):
         raise InvalidRequest(f"{len(given)} {side}s are given, but the model has {len(tensors)}")
-    arrays: list[Array | None] = []
+    arrays: list[Any] = []
     for position, (values, tensor) in enumerate(zip(given, tensors, strict=True)):
+        if values is None or isinstance(values, kept):
+            arrays.append(values)
+            continue
         try:
-            array = None if values is None else as_stored(values, tensor.type)
-            if array is not None:
-                require_fit(array.shape, tensor.known_shape)
-                # In a request, 0 means an unknown extent, and no extents an unknown rank.
-                if side == "input" and (not array.size or array.ndim < tensor.type.is_tensor):
-                    raise ValueError(f"has shape {list(array.shape)}, which no request can carry")
+            array = as_stored(values, tensor.type)
+            require_fit(array.shape, tensor.known_shape)
+            # In a request, 0 means an unknown extent, and no extents an unknown rank.
+            if side == "input" and (not array.size or array.ndim < tensor.type.is_tensor):
+                raise ValueError(f"has shape {list(array.shape)}, which no request can carry")
         except ValueError as error:
             raise InvalidRequest(f"{side} {position} {error}") from None
         arrays.append(array)

@@ -1,17 +1,20 @@
 """A remote device."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple, Self
 
 from nnhal.client.connection import DEFAULT_TIMEOUT, Connection
+from nnhal.client.device_buffer import DeviceBuffer
+from nnhal.client.features import newer, with_options
+from nnhal.client.fences import Fence
 from nnhal.client.local_server import local_server, require_no_tls
 from nnhal.client.prepared import PreparedModel
 from nnhal.common.cache_key import TOKEN_BYTES
 from nnhal.common.credentials import Credentials
-from nnhal.common.enums import ExecutionPreference, OperandLifeTime, Version
+from nnhal.common.enums import ExecutionPreference, OperandLifeTime, Priority, Version
 from nnhal.common.errors import BadInput, ProtocolError
 from nnhal.common.info import DeviceInfo
 from nnhal.common.model import Model
@@ -109,24 +112,61 @@ class Device:
         model: Model,
         preference: ExecutionPreference = ExecutionPreference.FAST_SINGLE_ANSWER,
         cache_token: bytes | None = None,
+        *,
+        priority: Priority | None = None,
+        deadline: float | None = None,
     ) -> PreparedModel:
-        """Prepares `model`. With a 32-byte `cache_token`, also asks for a compilation cache."""
+        """Prepares `model`. With a 32-byte `cache_token`, also asks for a compilation cache.
+
+        `priority`, and a `deadline` in seconds, need HAL 1.3.
+        """
+        proxy = with_options(self._proxy, priority=priority, deadline=deadline)
         if cache_token is not None and len(cache_token) != TOKEN_BYTES:
             raise BadInput(f"the cache token has {len(cache_token)} bytes, must have {TOKEN_BYTES}")
         with self._sent(model) as (valid, wire):
             if cache_token is None:
-                reply = self._proxy.prepare(wire, preference)
+                reply = proxy.prepare(wire, preference)
             else:
-                reply = self._proxy.prepare_with_cache(wire, preference, cache_token)
+                reply = proxy.prepare_with_cache(wire, preference, cache_token)
         return PreparedModel(self._proxy, valid, reply.check())
 
-    def prepare_from_cache(self, model: Model, cache: CompilationCache) -> PreparedModel:
+    def prepare_from_cache(
+        self, model: Model, cache: CompilationCache, *, deadline: float | None = None
+    ) -> PreparedModel:
         """Prepares from a `PreparedModel.cache`. `model` is not sent; it describes the arguments.
 
         Raises GeneralFailure if the device cannot use the cache: call `prepare` then.
         """
         valid = for_version(model, self.version)
-        return PreparedModel(self._proxy, valid, self._proxy.prepare_from_cache(cache).check())
+        reply = with_options(self._proxy, deadline=deadline).prepare_from_cache(cache)
+        return PreparedModel(self._proxy, valid, reply.check())
+
+    def fence(self) -> Fence:
+        """A fence for `PreparedModel.execute_fenced` to wait for. Needs HAL 1.3."""
+        proxy = newer(self._proxy, "a fence")
+        return Fence(proxy, proxy.create_fence())
+
+    def allocate(
+        self,
+        inputs: Sequence[tuple[PreparedModel, int]] = (),
+        outputs: Sequence[tuple[PreparedModel, int]] = (),
+        shape: Sequence[int | None] = (),
+    ) -> DeviceBuffer:
+        """A buffer that may be each of these inputs and outputs, given by model and position.
+
+        `shape` fixes extents that the models leave open. Needs HAL 1.3.
+        """
+        proxy = newer(self._proxy, "a device buffer")
+        models = list(dict.fromkeys(model for model, _ in (*inputs, *outputs)))
+        roles = ([(models.index(m), at, 1.0) for m, at in side] for side in (inputs, outputs))
+        try:
+            allocation = proxy.allocate([m._id for m in models], *roles, [e or 0 for e in shape])
+        except (TypeError, ValueError):
+            raise BadInput("a position or an extent must be a whole number from 0") from None
+        allocation.check()
+        model, position = (inputs or outputs)[0]
+        tensors = model._model.inputs if inputs else model._model.outputs
+        return DeviceBuffer(proxy, allocation, tensors[position].type)
 
     @contextmanager
     def _sent(self, model: Model, keep: bool = False) -> Iterator[tuple[ValidModel, Wire]]:

@@ -3,36 +3,35 @@
 import math
 import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-
-from nnhal.client.arrays import fit_arrays, require_fit
+from nnhal.client.arrays import fit_arrays
+from nnhal.client.device_buffer import DeviceBuffer
+from nnhal.client.features import newer, with_options
+from nnhal.client.fences import Fence, FencedExecution
+from nnhal.client.staging import Outputs, StagedRequest
 from nnhal.common.enums import ErrorStatus
-from nnhal.common.errors import (
-    BadInput,
-    InvalidModel,
-    InvalidRequest,
-    ProtocolError,
-    TransportError,
-)
+from nnhal.common.errors import BadInput, InvalidModel, InvalidRequest
 from nnhal.common.inference import MAX_OPERAND_BYTES
-from nnhal.common.model import Array, Shape, decode
-from nnhal.common.replies import Execution, Mode, Preparation, Timing
-from nnhal.common.request import RequestArgument
+from nnhal.common.model import Array, Shape
+from nnhal.common.replies import Execution, Mode, Preparation
 from nnhal.common.tensor import PartialShape, full_shape
 from nnhal.common.validation import ValidModel, validate_model
-from nnhal.hal_v1_0.pools import PoolContents, SentPools, discard, lay_out
-from nnhal.hal_v1_0.proxy import Proxy, Runner, write_request
+from nnhal.hal_v1_0.pools import discard
+from nnhal.hal_v1_0.proxy import Proxy, Runner
 
 _FIRST_GUESS_BYTES = 4096
 
 
-class Outputs(list[Array]):
-    """The outputs of one execution in the model's order, and its `timing`."""
+class _Arguments(NamedTuple):
+    """An output is a buffer, or the room to give it."""
 
-    timing: Timing = Timing()
+    inputs: list[Array | DeviceBuffer | None]
+    outputs: list[DeviceBuffer | int]
+    shapes: list[PartialShape]
 
 
 class PreparedModel:
@@ -47,7 +46,7 @@ class PreparedModel:
         self._model = model
         self._id = preparation.model_id
         self._lock = threading.Lock()
-        self._runners: dict[Mode, Runner] = {}
+        self._burst: Runner | None = None
         self._inferred: tuple[object, list[PartialShape]] = (None, [])
 
     def __enter__(self) -> Self:
@@ -59,8 +58,9 @@ class PreparedModel:
     def close(self) -> None:
         """Frees the model on the device."""
         with self._lock:
-            while self._runners:
-                self._runners.popitem()[1].close()
+            if self._burst:
+                self._burst.close()
+            self._burst = None
         discard(self._proxy.link, self._id)
 
     def execute(
@@ -69,26 +69,66 @@ class PreparedModel:
         mode: Mode | str | None = None,
         measure: bool = False,
         output_shapes: Sequence[Shape] | None = None,
+        *,
+        outputs: Sequence[DeviceBuffer | None] | None = None,
+        deadline: float | None = None,
+        loop_timeout: float | None = None,
     ) -> Outputs:
         """Runs the model on one array for each input; None omits an optional one.
 
-        `mode` is "async", "sync" or "burst"; by default sync where the version has it. A burst
-        stays open until the model is closed. `measure` asks for timing, which needs HAL 1.2.
-        `output_shapes` is needed only before 1.2, for shapes that depend on the inputs' values.
+        `mode` is "async", "sync", "burst" or "fenced"; by default sync where the version has it. A
+        burst stays open until the model is closed. `measure` asks for timing, which needs HAL 1.2.
+        `output_shapes` is for shapes that depend on the inputs' values, where the device cannot
+        report them. From 1.3, an input or an entry of `outputs` may be a DeviceBuffer, and
+        `deadline` and `loop_timeout` are seconds.
         """
         chosen = self._mode(mode)
-        arrays = fit_arrays("input", inputs, self._model.inputs)
-        shapes = self._output_shapes(arrays, output_shapes)
-        sizes = [
-            _FIRST_GUESS_BYTES if known is None else math.prod(known) * tensor.dtype.itemsize
-            for known, tensor in zip(map(full_shape, shapes), self._model.outputs, strict=True)
-        ]
+        times = {"deadline": deadline, "loop_timeout": loop_timeout}
+        arguments = self._arguments(inputs, outputs, output_shapes)
+        state_shapes = chosen is Mode.FENCED or not self._proxy.reports_shapes
         while True:
-            result, buffers = self._run(chosen, measure, arrays, shapes, sizes)
-            short = result.status is ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
-            if not short or (larger := self._larger(sizes, shapes, result)) == sizes:
-                return self._outputs(result.check(), shapes, buffers)
-            sizes = larger
+            with StagedRequest(self._proxy.link, *arguments, state_shapes) as staged:
+                proxy = with_options(self._proxy, tokens=staged.tokens, **times)
+                result = self._execute(proxy, chosen, staged.request, measure)
+                larger = self._larger(arguments, result)
+                if larger == arguments.outputs:
+                    return staged.outputs(result, self._model.outputs)
+            arguments = arguments._replace(outputs=larger)
+
+    def execute_fenced(
+        self,
+        inputs: Sequence[Any],
+        wait_for: Sequence[Fence | FencedExecution] = (),
+        measure: bool = False,
+        output_shapes: Sequence[Shape] | None = None,
+        *,
+        outputs: Sequence[DeviceBuffer | None] | None = None,
+        deadline: float | None = None,
+        loop_timeout: float | None = None,
+        duration: float | None = None,
+    ) -> FencedExecution:
+        """Returns at once; the device runs the model when all of `wait_for` are signalled.
+
+        Arrays are sent now, and device buffers are read then. `duration` is a second deadline, in
+        seconds from then. The rest is as for `execute`. Needs HAL 1.3.
+        """
+        newer(self._proxy, "fenced execution")
+        for each in wait_for:
+            if isinstance(each, FencedExecution) and not each._id:
+                each.result()  # It is over, so only its failure matters.
+        fences = tuple(each._id for each in wait_for if each._id)
+        times = {"deadline": deadline, "loop_timeout": loop_timeout, "duration": duration}
+        arguments = self._arguments(inputs, outputs, output_shapes)
+        with ExitStack() as resources:
+            staged = resources.enter_context(StagedRequest(self._proxy.link, *arguments, True))
+            proxy: Any = with_options(self._proxy, tokens=staged.tokens, wait_for=fences, **times)
+            launch = proxy.launch_fenced(self._id, staged.request, int(measure)).check()
+            # So that an execution which waits for this one can infer its own shapes.
+            for target, shape in zip(arguments.outputs, arguments.shapes, strict=True):
+                if isinstance(target, DeviceBuffer):
+                    target.shape = full_shape(shape)
+            outputs_of = partial(staged.outputs, tensors=self._model.outputs)
+            return FencedExecution(proxy, launch, outputs_of, resources.pop_all())
 
     def _mode(self, mode: Mode | str | None) -> Mode:
         if mode is None:
@@ -97,8 +137,33 @@ class PreparedModel:
             raise BadInput(f"the mode is {mode!r}, must be one of {', '.join(Mode)}")
         return Mode(mode)
 
+    def _arguments(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[DeviceBuffer | None] | None,
+        output_shapes: Sequence[Shape] | None,
+    ) -> _Arguments:
+        tensors = self._model.outputs
+        given = fit_arrays("input", inputs, self._model.inputs, kept=DeviceBuffer)
+        targets = [None] * len(tensors) if outputs is None else outputs
+        if len(targets) != len(tensors) or not all(
+            isinstance(t, DeviceBuffer | None) for t in targets
+        ):
+            raise InvalidRequest(
+                f"outputs must have a DeviceBuffer or None for each of {len(tensors)}"
+            )
+        input_shapes = [None if each is None else each.shape for each in given]
+        shapes = self._output_shapes(input_shapes, output_shapes)
+        sizes = [
+            _FIRST_GUESS_BYTES if known is None else math.prod(known) * tensor.dtype.itemsize
+            for known, tensor in zip(map(full_shape, shapes), tensors, strict=True)
+        ]
+        return _Arguments(
+            given, [t or size for t, size in zip(targets, sizes, strict=True)], shapes
+        )
+
     def _output_shapes(
-        self, arrays: list[Array | None], given: Sequence[Shape] | None
+        self, input_shapes: list[Shape | None], given: Sequence[Shape] | None
     ) -> list[PartialShape]:
         shapes = [tensor.known_shape for tensor in self._model.outputs]
         if given is not None:
@@ -107,11 +172,10 @@ class PreparedModel:
             return [tuple(shape) for shape in given]
         if None not in map(full_shape, shapes):
             return shapes
-        key = [None if array is None else array.shape for array in arrays]
-        known_key, inferred = self._inferred
-        if known_key != key:
-            inferred = self._infer(key)
-            self._inferred = (key, inferred)
+        inferred_for, inferred = self._inferred
+        if inferred_for != input_shapes:
+            inferred = self._infer(input_shapes)
+            self._inferred = (input_shapes, inferred)
         return inferred
 
     def _infer(self, input_shapes: Sequence[Shape | None]) -> list[PartialShape]:
@@ -127,83 +191,28 @@ class PreparedModel:
             raise InvalidRequest(str(error)) from None
         return [tensor.known_shape for tensor in fixed.outputs]
 
-    def _run(
-        self,
-        mode: Mode,
-        measure: bool,
-        arrays: list[Array | None],
-        shapes: list[PartialShape],
-        sizes: list[int],
-    ) -> tuple[Execution, list[Any]]:
-        pools: list[PoolContents] = []
-        given = [array.ravel().view(np.uint8).data for array in arrays if array is not None]
-        places = iter(lay_out(given, pools))
-        inputs = [
-            RequestArgument(has_no_value=True)
-            if array is None
-            else RequestArgument(False, next(places), array.shape)
-            for array in arrays
-        ]
-        rooms = lay_out([max(size, 1) for size in sizes], pools)
-        outputs = [
-            RequestArgument(False, room, () if self._proxy.reports_shapes else full_shape(s) or ())
-            for room, s in zip(rooms, shapes, strict=True)
-        ]
-        with SentPools(self._proxy.link, pools) as sent:
-            result = self._execute(mode, write_request(inputs, outputs, sent), measure)
-            if result.status is not ErrorStatus.NONE:
-                return result, []
-            written = {room.pool_index for room in rooms}
-            fetched = {index: memoryview(sent.fetch(index, result)) for index in written}
-        return result, [fetched[index][at : at + length] for index, at, length in rooms]
-
-    def _execute(self, mode: Mode, request: Any, measure: bool) -> Execution:
+    def _execute(self, proxy: Proxy, mode: Mode, request: Any, measure: bool) -> Execution:
+        if mode is not Mode.BURST:
+            return proxy.runner(self._id, mode).execute(request, int(measure))
+        if proxy is not self._proxy:
+            raise BadInput("a burst takes no deadline, loop timeout or device buffer")
         with self._lock:
-            if mode not in self._runners:
-                self._runners[mode] = self._proxy.runner(self._id, mode)
-            runner = self._runners[mode]
+            burst = self._burst = self._burst or proxy.runner(self._id, mode)
         try:
-            return runner.execute(request, int(measure))
-        except TransportError:  # A broken burst cannot be used again; the next call opens one.
-            self._runners.pop(mode, None)
-            runner.close()
+            return burst.execute(request, int(measure))
+        except BaseException:  # The stream is closed by now; the next call opens another.
+            self._burst = None
+            burst.close()
             raise
 
-    def _larger(self, sizes: list[int], shapes: list[PartialShape], result: Execution) -> list[int]:
-        """Room for the outputs of unknown shape that a device found short."""
-        if len(result.shapes) != len(sizes):
-            return sizes
-        larger = []
-        for size, shape, reported, tensor in zip(
-            sizes, shapes, result.shapes, self._model.outputs, strict=True
-        ):
-            if not reported.is_sufficient and full_shape(shape) is None:
-                needed = math.prod(reported.dimensions) * tensor.dtype.itemsize
-                size = min(needed if needed > size else 4 * size, MAX_OPERAND_BYTES)
-            larger.append(size)
-        return larger
-
-    def _outputs(
-        self, result: Execution, shapes: list[PartialShape], buffers: list[Any]
-    ) -> Outputs:
-        if len(result.shapes) not in (0, len(shapes)):
-            raise ProtocolError(f"the device gave {len(result.shapes)} shapes for {len(shapes)}")
-        outputs = Outputs()
-        outputs.timing = result.timing
-        for position, (tensor, buffer) in enumerate(zip(self._model.outputs, buffers, strict=True)):
-            shape = (
-                result.shapes[position].dimensions
-                if result.shapes
-                else full_shape(shapes[position])
-            )
-            try:
-                if shape is None:
-                    raise ValueError("has no reported shape")
-                require_fit(shape, shapes[position])
-                size = math.prod(shape) * tensor.dtype.itemsize
-                if size > len(buffer):
-                    raise ValueError(f"has shape {list(shape)}, too large for its buffer")
-            except ValueError as error:
-                raise ProtocolError(f"the device's output {position} {error}") from None
-            outputs.append(decode(memoryview(buffer)[:size], tensor.dtype, shape).copy())
+    def _larger(self, arguments: _Arguments, result: Execution) -> list[DeviceBuffer | int]:
+        """The outputs, with more room for those of unknown shape that the device found short."""
+        outputs = list(arguments.outputs)
+        is_short = result.status is ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
+        reports = result.shapes if is_short and len(result.shapes) == len(outputs) else ()
+        for position, (dimensions, is_sufficient) in enumerate(reports):
+            room, is_known = outputs[position], full_shape(arguments.shapes[position]) is not None
+            if isinstance(room, int) and not (is_sufficient or is_known):
+                needed = math.prod(dimensions) * self._model.outputs[position].dtype.itemsize
+                outputs[position] = min(needed if needed > room else 4 * room, MAX_OPERAND_BYTES)
         return outputs

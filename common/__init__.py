@@ -3,6 +3,7 @@
 It knows no protobuf and no version package. The names here are what drivers and extensions use.
 """
 
+from nnhal.common.budget import current_budget
 from nnhal.common.driver import Capabilities, Driver, Executable, PerformanceInfo
 from nnhal.common.enums import (
     DeviceStatus,
@@ -13,6 +14,7 @@ from nnhal.common.enums import (
     OperandLifeTime,
     OperandType,
     PaddingCode,
+    Priority,
     RecurrentActivation,
     Version,
 )
@@ -26,9 +28,15 @@ from nnhal.common.errors import (
     InvalidArgument,
     InvalidModel,
     InvalidRequest,
+    MissedDeadline,
+    MissedDeadlinePersistent,
+    MissedDeadlineTransient,
     NnhalError,
     OutputInsufficientSize,
     ProtocolError,
+    ResourceExhausted,
+    ResourceExhaustedPersistent,
+    ResourceExhaustedTransient,
     TransportError,
     Unreachable,
 )
@@ -71,6 +79,9 @@ __all__ = [
     "InvalidArgument",
     "InvalidModel",
     "InvalidRequest",
+    "MissedDeadline",
+    "MissedDeadlinePersistent",
+    "MissedDeadlineTransient",
     "Model",
     "NnhalError",
     "Node",
@@ -84,13 +95,18 @@ __all__ = [
     "OutputInsufficientSize",
     "PaddingCode",
     "PerformanceInfo",
+    "Priority",
     "ProtocolError",
     "RecurrentActivation",
+    "ResourceExhausted",
+    "ResourceExhaustedPersistent",
+    "ResourceExhaustedTransient",
     "Tensor",
     "TransportError",
     "Unreachable",
     "ValidModel",
     "Version",
+    "current_budget",
     "require",
     "validate_model",
 ]

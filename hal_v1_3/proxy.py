@@ -65,7 +65,7 @@ class Proxy(v1_2.Proxy):
 
     def runner(self, model_id: str, mode: Mode) -> Runner:
         """FENCED is not among `modes`, whose rules about shapes it does not follow."""
-        return super().runner(model_id, mode) if mode in self.modes else _Fenced(self, model_id)
+        return _Fenced(self, model_id) if mode is Mode.FENCED else super().runner(model_id, mode)
 
     def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> Execution:
         call = self._execution(device_pb2.ExecuteRequest, model_id, request, measure)

@@ -23,6 +23,7 @@ from nnhal.common import (
     Version,
 )
 from nnhal.server import Server
+from tests.pages import blocks
 from tests.programs import program
 from tests.support import ROOT, named
 
@@ -188,3 +189,10 @@ def test_every_public_name_is_documented(package):
     docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert [name for name in package.__all__ if name not in docs] == []
     assert [name for name in package.__all__ if not getattr(package, name).__doc__] == []
+
+
+def test_the_examples_of_the_page_run():
+    examples = blocks("library.md", "python")
+    assert len(examples) == 3
+    for example in examples:
+        exec(example, {})
