@@ -1,37 +1,28 @@
 """A value that stays on the device between executions."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from nnhal.client.arrays import as_stored
+from nnhal.client.remote_object import RemoteObject
 from nnhal.common.errors import GeneralFailure, InvalidRequest
 from nnhal.common.model import AnyOperandType, Array, Shape, decode
 from nnhal.common.replies import Allocation
-from nnhal.hal_v1_0.pools import discard
 
 
-class DeviceBuffer:
+class DeviceBuffer(RemoteObject):
     """From `Device.allocate`. Pass it to an execution as an input, or among its `outputs`.
 
     `shape` is that of the value that was last put in it, or None.
     """
 
     def __init__(self, proxy: Any, allocation: Allocation, kind: AnyOperandType) -> None:
+        super().__init__(proxy, allocation.buffer_id)
         self.shape: Shape | None = None
-        self._proxy = proxy
-        self._id, self._token = allocation.buffer_id, allocation.token
+        self._token = allocation.token
         self._type = kind
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        discard(self._proxy.link, self._id)
 
     def copy_from(self, values: Any) -> None:
         """Puts an array in the buffer."""

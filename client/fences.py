@@ -2,28 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Any
 
+from nnhal.client.remote_object import RemoteObject
 from nnhal.client.staging import Outputs
 from nnhal.common.fence import FenceState
 from nnhal.common.replies import Execution, FencedLaunch
-from nnhal.hal_v1_0.pools import discard
 
 
-class _Waitable:
-    def __init__(self, proxy: Any, fence_id: str) -> None:
-        self._proxy = proxy
-        self._id = fence_id
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        discard(self._proxy.link, self._id)
-
+class _Waitable(RemoteObject):
     def wait(self, timeout: float | None = None) -> FenceState:
         """The state once it is not ACTIVE, or after `timeout` seconds.
 

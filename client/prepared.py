@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from nnhal.client.arrays import fit_arrays
 from nnhal.client.device_buffer import DeviceBuffer
 from nnhal.client.features import newer, with_options
 from nnhal.client.fences import Fence, FencedExecution
+from nnhal.client.remote_object import RemoteObject
 from nnhal.client.staging import Outputs, StagedRequest
 from nnhal.common.enums import ErrorStatus
 from nnhal.common.errors import BadInput, InvalidModel, InvalidRequest
@@ -20,7 +21,6 @@ from nnhal.common.model import Array, Shape
 from nnhal.common.replies import Execution, Mode, Preparation
 from nnhal.common.tensor import PartialShape, full_shape
 from nnhal.common.validation import ValidModel, validate_model
-from nnhal.hal_v1_0.pools import discard
 from nnhal.hal_v1_0.proxy import Proxy, Runner
 
 _FIRST_GUESS_BYTES = 4096
@@ -34,26 +34,19 @@ class _Arguments(NamedTuple):
     shapes: list[PartialShape]
 
 
-class PreparedModel:
+class PreparedModel(RemoteObject):
     """A model on a device, from `Device.prepare`. Many threads may execute it at once.
 
     `cache` has the compilation cache, if one was asked for and the device saved it.
     """
 
     def __init__(self, proxy: Proxy, model: ValidModel, preparation: Preparation) -> None:
+        super().__init__(proxy, preparation.model_id)
         self.cache = preparation.cache
-        self._proxy = proxy
         self._model = model
-        self._id = preparation.model_id
         self._lock = threading.Lock()
         self._burst: Runner | None = None
         self._inferred: tuple[object, list[PartialShape]] = (None, [])
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         """Frees the model on the device."""
@@ -61,7 +54,7 @@ class PreparedModel:
             if self._burst:
                 self._burst.close()
             self._burst = None
-        discard(self._proxy.link, self._id)
+        super().close()
 
     def execute(
         self,

@@ -11,18 +11,22 @@ from nnhal.hal_v1_0.convert import Wire
 Edit = Callable[[Wire], object]
 
 
-def set_operand(index: int, **fields: Any) -> Edit:
-    """Sets fields of an operand, or of its location."""
+def set_fields(part: str, index: int, **fields: Any) -> Edit:
+    """Sets fields of an operand or a request's argument, or of its location."""
 
     def edit(wire: Wire) -> None:
-        operand = wire.operands[index]
+        item = getattr(wire, part)[index]
         for name, value in fields.items():
             if name == "dimensions":
-                operand.dimensions[:] = value
+                item.dimensions[:] = value
             else:
-                setattr(operand if hasattr(operand, name) else operand.location, name, value)
+                setattr(item if hasattr(item, name) else item.location, name, value)
 
     return edit
+
+
+def set_operand(index: int, **fields: Any) -> Edit:
+    return set_fields("operands", index, **fields)
 
 
 def recount(wire: Wire) -> None:

@@ -10,6 +10,7 @@ from nnhal.client.vts.device import DeviceUnderTest
 from nnhal.client.vts.judge import expect_bare_error
 from nnhal.client.vts.mutation import Mutant
 from nnhal.client.vts.outcomes import expect_refusal, expect_status
+from nnhal.client.vts.v1_0.edits import set_fields
 from nnhal.common.enums import ErrorStatus
 from nnhal.common.model import Shape
 from nnhal.common.replies import Mode
@@ -73,18 +74,6 @@ def _arguments(case: Case) -> Iterator[tuple[str, int, str, Shape, int]]:
                 yield side, position, f"{side[:-1]} {position}", dimensions, array.nbytes
 
 
-def _set(side: str, position: int, **fields: Any) -> Callable[[Wire], None]:
-    def edit(request: Wire) -> None:
-        argument = getattr(request, side)[position]
-        for name, value in fields.items():
-            if name == "dimensions":
-                argument.dimensions[:] = value
-            else:
-                setattr(argument if hasattr(argument, name) else argument.location, name, value)
-
-    return edit
-
-
 def _remove(request: Wire, side: str, position: int) -> None:
     del getattr(request, side)[position]
 
@@ -116,7 +105,7 @@ def wrong_location(case: Case) -> Iterator[Mutant]:
         # The last offset wraps round to the pool's start if the end is summed in 32 bits.
         changes: list[dict[str, Any]] = [{"pool_index": 2}, {"offset": 2**31}, {"length": 2**31}]
         for change in [*changes, {"offset": 2**32 - max(size, 1)}, {"has_no_value": True}]:
-            yield Mutant(f"{change} on {name}", _set(side, position, **change))
+            yield Mutant(f"{change} on {name}", set_fields(side, position, **change))
 
 
 @_request_mutation("pools", _few)
@@ -135,11 +124,11 @@ def wrong_dimensions(case: Case) -> Iterator[Mutant]:
             for wrong in {(*declared, 1), (*declared[:-1], declared[-1] + 1), declared[::-1]}:
                 if wrong != declared:
                     text = f"dimensions {list(wrong)} on {name}, which is {list(declared)}"
-                    yield Mutant(text, _set(side, position, dimensions=wrong))
+                    yield Mutant(text, set_fields(side, position, dimensions=wrong))
 
 
 @_request_mutation("short-input", _few, at_launch=False)
 def short_input(case: Case) -> Iterator[Mutant]:
     for side, position, name, _, size in _arguments(case):
         if side == "inputs" and size > 1:
-            yield Mutant(f"{name} one byte short", _set(side, position, length=size - 1))
+            yield Mutant(f"{name} one byte short", set_fields(side, position, length=size - 1))
