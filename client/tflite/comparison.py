@@ -17,8 +17,9 @@ from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.inputs import fit_inputs
 from nnhal.client.tflite.isolation import isolate
 from nnhal.client.tflite.litert import LiteRtError
-from nnhal.client.tflite.oracle import Spread, Trace, trace, traces_near
+from nnhal.client.tflite.oracle import Spread, Trace, trace, trace_part, traces_near
 from nnhal.client.tflite.plan import Step
+from nnhal.client.tflite.subgraphs import called_by, passed_by
 from nnhal.common.errors import HalError, ProtocolError
 from nnhal.common.model import Array
 
@@ -54,7 +55,7 @@ def parity(
         except (*_DEVICE_FAILURES, LiteRtError) as failure:  # LiteRT may choke on a wrong index.
             error = str(failure)
         delegated._check_shapes(known.values)
-    plan, judge = delegated.plan, _Judge(model, device, known)
+    plan, judge = delegated.plan, _Judge(model, device, known, set())
     operations = [check for step in plan.partitions for check in judge.operations(step)]
     spreads, runs = [Spread(model, step.operators) for step in plan.partitions], 0
     for each in traces_near(model, known, seed):
@@ -73,12 +74,15 @@ def parity(
         judge.first_non_finite(),
         runs,
         error,
+        known.redrawn,
     )
 
 
 class _Judge:
-    def __init__(self, model: TfliteModel, device: Device, known: Trace) -> None:
-        self._model, self._device, self._known = model, device, known
+    def __init__(
+        self, model: TfliteModel, device: Device, known: Trace, seen: set[TfliteModel]
+    ) -> None:
+        self._model, self._device, self._known, self._seen = model, device, known, seen
         self._tolerances: dict[int, Tolerance] = {}
         self._non_finite: set[int] = set()
 
@@ -107,7 +111,34 @@ class _Judge:
                     reason = next(iter(declined.values()))
                     return Check([op], skipped=f"the device declines it on its own: {reason}")
             return Check([op], error=str(error))
-        return Check([op], self._compare(results, alone.values), drift=drift)
+        inner = self._wrong_inside(op)
+        return Check([op], self._compare(results, alone.values), drift=drift, inner=inner)
+
+    def _wrong_inside(self, op: Operator) -> str | None:
+        """Judges the operations of its subgraphs, which these inputs may never reach.
+
+        Each subgraph is given what `op` is. A condition may be there to keep those values from
+        it, so only a wrong result counts, and not a failure to run.
+        """
+        for graph in called_by(self._model, op):
+            if graph in self._seen or not graph.live:
+                continue
+            self._seen.add(graph)
+            passed = zip(graph.input_indexes, passed_by(self._model, op), strict=True)
+            given = {
+                index: self._known.values[x.index] if x.data is None else x.data
+                for index, x in passed
+            }
+            with suppress(LiteRtError):
+                known = trace_part(graph, given, self._known)
+                judge = _Judge(graph, self._device, known, self._seen)
+                for check in judge.operations(Step(True, graph.live)):
+                    if check.inner:
+                        return check.inner
+                    if any(each.wrong for each in check.outputs):
+                        place = f"in subgraph {graph.number}, {check.operators[0]}"
+                        return f"{place}: {check.describe()}"
+        return None
 
     def partition(self, step: Step, spread: Spread) -> Check:
         converted = convert(self._model, step.operators, self._device.version)

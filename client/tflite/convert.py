@@ -1,19 +1,21 @@
 """From TFLite operations to a HAL model, or to the reason why there is none."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from nnhal.client.builder import InvalidParameter, Value
+from nnhal.client.builder import InvalidParameter, Spec, Value
 from nnhal.client.prepared import PreparedModel
 from nnhal.client.tflite.carrier import recast
 from nnhal.client.tflite.fallback import Cause, Fallback, Unmappable, require
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
-from nnhal.client.tflite.mappings import MAPPINGS, SCALE_FREE
+from nnhal.client.tflite.mappings import MAPPINGS, ONLY_AS_NAMESAKE, SCALE_FREE
 from nnhal.client.tflite.site import Site, Target
 from nnhal.common.enums import Version
 from nnhal.common.model import Array, Model
 from nnhal.common.operation_type import OperationType
+from nnhal.common.subgraphs import MAX_NESTING
 from nnhal.common.tensor import describe_shape
 
 # Validation names an operation by its place in the HAL model, which the user never sees.
@@ -61,18 +63,14 @@ class Converted:
 
 def convert(model: TfliteModel, operators: Sequence[Operator], version: Version) -> Converted:
     """One HAL model for `operators`, in the forms meant for `version`. Raises Unmappable."""
-    target = Target(model, version)
+    target = Target(model, version, _Subgraphs(version).convert)
     origins: list[int] = []
-    try:
+    with _as_unmappable():
         for op in operators:
             _lower(target, op)
             origins += [op.index] * (len(target.builder.operations) - len(origins))
         outputs = [index for index in model.given_by(operators) if index in target.values]
         result = target.builder.finish(*(target.values[index] for index in outputs))
-    except InvalidParameter as error:
-        reason = _HAL_PLACE.sub(r"the HAL's \1", str(error)).removeprefix(f"{error.code}: ")
-        causes = (cause for cause, words in _CAUSES.items() if words.search(reason))
-        raise Unmappable(next(causes, Cause.OPTION), reason) from None
     return Converted(
         result,
         [model.tensors[index] for index in target.inputs],
@@ -95,6 +93,62 @@ def unconvertible(model: TfliteModel, version: Version) -> dict[int, Fallback]:
         except Unmappable as error:
             fallbacks[op.index] = Fallback(op.index, op.name, error.cause, str(error))
     return fallbacks
+
+
+@contextmanager
+def _as_unmappable(place: str = "") -> Iterator[None]:
+    """Turns the builder's refusal into a cause, and puts `place` before any reason."""
+    try:
+        yield
+    except InvalidParameter as error:
+        reason = _HAL_PLACE.sub(r"the HAL's \1", str(error)).removeprefix(f"{error.code}: ")
+        causes = (cause for cause, words in _CAUSES.items() if words.search(reason))
+        raise Unmappable(next(causes, Cause.OPTION), place + reason) from None
+    except Unmappable as error:
+        innermost = str(error).startswith("in subgraph ")
+        raise Unmappable(error.cause, f"{'' if innermost else place}{error}") from None
+
+
+class _Subgraphs:
+    """The HAL form of each graph that IF and WHILE call, made once."""
+
+    def __init__(self, version: Version) -> None:
+        self._version = version
+        self._done: dict[TfliteModel, Model] = {}
+        self._callers: list[int] = []
+
+    def convert(self, graph: TfliteModel) -> Model:
+        if graph not in self._done:
+            name = f"subgraph {graph.number}"
+            require(graph.number not in self._callers, Cause.OPTION, f"{name} calls itself")
+            too_deep = f"subgraphs nest more than {MAX_NESTING} deep"
+            require(len(self._callers) < MAX_NESTING, Cause.OPTION, too_deep)
+            require(not graph.is_stateful, Cause.OPTION, f"{name} keeps state between calls")
+            self._callers.append(graph.number)
+            self._done[graph] = self._whole(graph, f"in {name}, ")
+            self._callers.pop()
+        return self._done[graph]
+
+    def _whole(self, graph: TfliteModel, place: str) -> Model:
+        target = Target(graph, self._version, self.convert)
+
+        def operands(indexes: tuple[int, ...]) -> Iterator[Value]:
+            edge = Site(target, Operator(0, "", indexes, (), {}))
+            return map(edge.value, range(len(indexes)))
+
+        with _as_unmappable(place):
+            list(operands(graph.input_indexes))  # All of them, in order, read or not.
+        for op in graph.live:
+            with _as_unmappable(f"{place}{op}: "):
+                _lower(target, op)
+        with _as_unmappable(place):
+            outputs: list[Value] = []
+            for x in operands(graph.output_indexes):
+                # Each of the HAL's outputs is a result of its own, and only CAST copies any type.
+                own = x.producer is not None and x not in outputs
+                like = Spec(x.scale, x.zero_point, x.type)
+                outputs.append(x if own else target.builder.cast(x, out=like))
+            return target.builder.finish(*outputs)
 
 
 def _lower(target: Target, op: Operator) -> None:
@@ -133,11 +187,11 @@ def _check_plain(target: Target, op: Operator) -> None:
     model = target.model
     require(op.name != "CUSTOM", Cause.NO_HAL_FORM, f"it is the custom operation {op.custom_name}")
     require(op.name != "DENSIFY", Cause.TYPE, "input 0 is sparse")
-    if op.name not in MAPPINGS:
+    if op.name not in MAPPINGS or op.name in ONLY_AS_NAMESAKE:
         later = OperationType.__members__.get(op.name)
         if later is not None and later.since > target.version:
             raise Unmappable(Cause.VERSION, f"{op.name} needs HAL {later.since}")
-        raise Unmappable(Cause.NO_HAL_FORM, f"the HAL has no form of {op.name}")
+    require(op.name in MAPPINGS, Cause.NO_HAL_FORM, f"the HAL has no form of {op.name}")
     for side, indexes in (("input", op.inputs), ("output", op.outputs)):
         for position, tensor in ((at, model.tensors[i]) for at, i in enumerate(indexes) if i >= 0):
             require(not tensor.unreadable, Cause.TYPE, f"{side} {position} {tensor.unreadable}")

@@ -9,14 +9,16 @@ import numpy as np
 
 from nnhal.client.cases import Case
 from nnhal.client.tflite.convert import unconvertible
-from nnhal.client.tflite.fallback import Cause, Fallback
+from nnhal.client.tflite.fallback import Cause, Fallback, Unmappable, require
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.inputs import is_signal
 from nnhal.client.tflite.isolation import has_nan, isolate, rerun
-from nnhal.client.tflite.oracle import Trace, trace
+from nnhal.client.tflite.litert import LiteRtTimeout
+from nnhal.client.tflite.oracle import Trace, impatient, trace
+from nnhal.client.tflite.subgraphs import called_by
 from nnhal.common.enums import Version
 from nnhal.common.model import Array
-from nnhal.server.versions import installed_versions, require_version
+from nnhal.server.versions import default_version, require_version
 
 # Where the bias is among an operation's inputs. An integer one need not have a scale.
 _BIASES = {
@@ -39,12 +41,12 @@ def export_cases(
 ) -> Iterator[Case | Fallback]:
     """For each operation that is not folded, its case, or the Fallback that says why it has none.
 
-    A case has the operation's HAL form at `version`, by default the newest; the values that it
+    A case has the operation's HAL form at `version`, by default 1.2; the values that it
     reads when LiteRT runs the model, on inputs as for `parity`; and LiteRT's result.
     `synthetic_weights` replaces its weights and those values with random ones of the same mean
     and deviation. Raises BadInput.
     """
-    chosen = require_version(version) if version else max(installed_versions())
+    chosen = require_version(version) if version else default_version()
     fallbacks = unconvertible(model, chosen)
     if len(fallbacks) == len(model.live):
         yield from fallbacks.values()
@@ -57,7 +59,11 @@ def export_cases(
         elif any(known.values[i].shape != model.tensors[i].shape for i in model.needed_by([op])):
             yield Fallback(op.index, op.name, Cause.SHAPE, "its shapes are not the declared ones")
         else:
-            source = _synthetic(model, op, known, seed) if synthetic_weights else (model, known)
+            try:
+                source = _synthetic(model, op, known, seed) if synthetic_weights else (model, known)
+            except Unmappable as error:
+                yield Fallback(op.index, op.name, error.cause, str(error))
+                continue
             alone = isolate(source[0], op, chosen, source[1])
             if any(has_nan(alone.values[index]) for index in op.outputs):
                 yield Fallback(op.index, op.name, Cause.OPTION, "LiteRT's result for it is NaN")
@@ -69,6 +75,8 @@ def _synthetic(
     model: TfliteModel, op: Operator, known: Trace, seed: int
 ) -> tuple[TfliteModel, Trace]:
     """Activations are replaced too, since a layer's weights follow from its input and output."""
+    fault = "its subgraphs hold weights, which cannot be replaced with synthetic ones"
+    require(not _calls_weights(model, op, set()), Cause.OPTION, fault)
     rng = np.random.default_rng([seed, op.index])
     constants, inputs = [], {}
     for position, index in enumerate(op.inputs):
@@ -83,7 +91,26 @@ def _synthetic(
         else:
             constants.append(tensor.holding(values))
     changed = model.with_tensors(constants)
-    return changed, rerun(changed, op, inputs, known)
+    if op.name != "WHILE":
+        return changed, rerun(changed, op, inputs, known)
+    try:
+        return changed, rerun(impatient(changed, known.seconds), op, inputs, known)
+    except LiteRtTimeout:
+        raise Unmappable(Cause.OPTION, "its loop does not end on synthetic values") from None
+
+
+def _calls_weights(model: TfliteModel, op: Operator, seen: set[TfliteModel]) -> bool:
+    for graph in set(called_by(model, op)) - seen:
+        seen.add(graph)
+        tensors = (graph.tensors[index] for index in graph.output_indexes)
+        if any(tensor.is_constant and tensor.size > 1 for tensor in tensors):
+            return True
+        for inner in graph.live:
+            read = ((at, graph.tensors[i]) for at, i in enumerate(inner.inputs) if i >= 0)
+            held = any(t.is_constant and t.size > 1 and _is_learnt(inner, at, t) for at, t in read)
+            if held or _calls_weights(graph, inner, seen):
+                return True
+    return False
 
 
 def _is_learnt(op: Operator, position: int, tensor: Tensor) -> bool:

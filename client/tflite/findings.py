@@ -17,6 +17,7 @@ class Check:
     `error` is the device's message if it failed to run it. `skipped` is its message if it takes
     an operation only together with others. `drift` compares a single operation when it reads what
     the device computed from the partition's start, which shows rounding as it accumulates.
+    `inner` describes the first operation of an IF's or a WHILE's subgraphs that is wrong alone.
     """
 
     operators: Sequence[Operator]
@@ -24,6 +25,7 @@ class Check:
     error: str | None = None
     skipped: str | None = None
     drift: Sequence[Difference] = ()
+    inner: str | None = None
 
     @property
     def index(self) -> int:
@@ -40,13 +42,16 @@ class Check:
         """One of "passed", "failed" and "skipped"."""
         if self.skipped is not None:
             return "skipped"
-        return "passed" if self.outputs and all(d.passed for d in self.outputs) else "failed"
+        right = self.outputs and all(d.passed for d in self.outputs) and not self.inner
+        return "passed" if right else "failed"
 
     @property
     def worst(self) -> Difference | None:
         return max(self.outputs, key=lambda d: (not d.passed, d.ratio), default=None)
 
     def describe(self) -> str:
+        if self.inner:
+            return self.inner
         if (worst := self.worst) is None:
             return f"the device failed: {self.error}" if self.error else f"skipped: {self.skipped}"
         beyond = f"; {worst.wrong} of {worst.compared} values are beyond it" * bool(worst.wrong)
@@ -94,6 +99,7 @@ class ParityReport:
     first_non_finite: NonFinite | None = None
     spread_inputs: int = 0
     error: str | None = None
+    inputs_redrawn: bool = False
 
     @property
     def first_wrong(self) -> Check | None:
@@ -127,6 +133,7 @@ class ParityReport:
             "failure": self.failure,
             **self.plan.to_json(),
             "oracle": self.kernels and self.kernels.name.lower(),
+            "inputs_redrawn": self.inputs_redrawn,
             "first_non_finite": non_finite
             and {
                 "index": non_finite.operator.index,

@@ -1,4 +1,4 @@
-"""The main subgraph of a .tflite file, in plain Python terms."""
+"""A subgraph of a .tflite file, usually the main one, in plain Python terms."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.client.tflite.names import DTYPES
+from nnhal.client.tflite.names import DTYPES, operation_name
 from nnhal.common.model import Array, Shape
 
 DEFAULT_LITERT_TIMEOUT = 30.0
@@ -118,6 +118,9 @@ class TfliteModel:
     folded: frozenset[int] = field(default=frozenset(), repr=False)
     # What LiteRT said of each operation that it could not prepare.
     rejected: Mapping[int, str] = field(default_factory=dict, repr=False)
+    # Which subgraph this is, and those of the file that have been loaded, by number and shapes.
+    number: int = field(default=0, repr=False)
+    called: dict[object, "TfliteModel"] = field(default_factory=dict, repr=False)
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -147,6 +150,12 @@ class TfliteModel:
         """Whether operations keep state behind handles, in any subgraph."""
         resource = 13  # TensorType.RESOURCE
         return any(t.type == resource for g in self.file.subgraphs for t in g.tensors or ())
+
+    @functools.cached_property
+    def operation_names(self) -> set[str]:
+        """Those of every subgraph."""
+        used = {op.opcodeIndex for graph in self.file.subgraphs for op in graph.operators or ()}
+        return {operation_name(self.file.operatorCodes[index]) for index in used}
 
     @property
     def is_stateful(self) -> bool:

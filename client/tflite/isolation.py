@@ -13,6 +13,7 @@ from nnhal.client.tflite.excerpt import Excerpt
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.litert import Kernels, LiteRtFailure
 from nnhal.client.tflite.oracle import Spread, Trace
+from nnhal.client.tflite.subgraphs import CONTROL_FLOW
 from nnhal.common.enums import Version
 from nnhal.common.model import Array
 
@@ -91,11 +92,13 @@ def _own_error(model: TfliteModel, op: Operator, output: Tensor, known: Trace) -
     """How far LiteRT's result may be from the true one, where that can pass the case tolerance.
 
     A float sum errs with the size and number of its terms. The int8 RESIZE_BILINEAR keeps its
-    ratio in ten bits, so it drifts by several steps across a large image.
+    ratio in ten bits, so it drifts by several steps across a large image. Subgraphs
+    accumulate rounding as a partition does.
     """
     is_float = output.dtype.kind == "f"
     sums = is_float and (op.name in _SUMMING or op.name.endswith(_RECURRENT))
-    if not sums and not (op.name == "RESIZE_BILINEAR" and output.dtype == np.int8):
+    drifts = op.name in CONTROL_FLOW or (op.name == "RESIZE_BILINEAR" and output.dtype == np.int8)
+    if not sums and not drifts:
         return 0.0
     spread = Spread(model, [op])
     spread.include(known)

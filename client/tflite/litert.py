@@ -101,7 +101,7 @@ _WORKER = _Worker()
 
 def has_faulty_reference(model: TfliteModel) -> str | None:
     """Why LiteRT's reference kernels must not be used for `model`, if so."""
-    if any(op.name == "LOCAL_RESPONSE_NORMALIZATION" for op in model.operators):
+    if "LOCAL_RESPONSE_NORMALIZATION" in model.operation_names:
         return "its reference LOCAL_RESPONSE_NORMALIZATION leaves out the window's last element"
     return None
 

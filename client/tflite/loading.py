@@ -54,9 +54,13 @@ def load_model(
     else:
         model = read_model(read_bytes(Path(source)), os.fspath(source))
     resized = [_resized(model, key, tuple(shape)) for key, shape in (input_shapes or {}).items()]
-    resized = [t for t in resized if t.shape != model.tensors[t.index].shape]
-    model = replace(model.with_tensors(resized), litert_timeout=litert_timeout)
-    return _Resolver(model, bool(resized)).resolve()
+    return resolved(replace(model, litert_timeout=litert_timeout), resized)
+
+
+def resolved(model: TfliteModel, inputs: Sequence[Tensor]) -> TfliteModel:
+    """`model` with these of its inputs, its shapes worked out and its constants folded."""
+    resized = [t for t in inputs if t.shape != model.tensors[t.index].shape]
+    return _Resolver(model.with_tensors(resized), bool(resized)).resolve()
 
 
 def input_position(model: TfliteModel, key: int | str) -> int:

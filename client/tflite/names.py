@@ -29,6 +29,12 @@ def enum_names(enum: str) -> dict[int, str]:
     return {number: name for name, number in members if not name.startswith("_")}
 
 
+def operation_name(code: Any) -> str:
+    """The name behind one of the file's OperatorCodes."""
+    number = max(code.builtinCode, code.deprecatedBuiltinCode)
+    return enum_names("BuiltinOperator").get(number, f"BUILTIN_{number}")
+
+
 @functools.cache
 def options_table(operation: str) -> str | None:
     """The name of the table that holds an operation's options, if it has one."""

@@ -1,8 +1,9 @@
 """What LiteRT makes of a whole model, and how far its kernel sets disagree."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,39 @@ import numpy as np
 from nnhal.client.tflite.excerpt import Excerpt, is_quantized_dense
 from nnhal.client.tflite.graph import Operator, TfliteModel
 from nnhal.client.tflite.inputs import INTEGER_RANGES, fit_inputs, is_signal, made_up
-from nnhal.client.tflite.litert import Kernels, LiteRtFailure, LiteRtTimeout, run_litert
+from nnhal.client.tflite.litert import (
+    Kernels,
+    LiteRtError,
+    LiteRtFailure,
+    LiteRtTimeout,
+    run_litert,
+)
 from nnhal.common.model import Array
 
 _OTHER_INPUTS = 4
+# What a loop gets on inputs that nobody chose. It is the HAL's own default.
+_LOOP_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
 class Trace:
-    """The value of every tensor in one run of the unchanged file, and the kernels that ran it."""
+    """The value of every tensor in one run of the unchanged file, and the kernels that ran it.
+
+    `redrawn` says that a loop did not end on the made-up inputs, so that others were used.
+    """
 
     values: Mapping[int, Array]
     kernels: Kernels
+    seconds: float = 0.0
+    redrawn: bool = False
+
+
+def impatient(model: TfliteModel, usual_seconds: float = 0.0) -> TfliteModel:
+    """`model`, with little time for LiteRT if it has a loop, which some values make endless."""
+    if "WHILE" not in model.operation_names:
+        return model
+    seconds = _LOOP_SECONDS + 4 * usual_seconds
+    return replace(model, litert_timeout=min(model.litert_timeout, seconds))
 
 
 def trace(
@@ -30,10 +52,26 @@ def trace(
     """Runs `model` on `inputs`, or else on seeded or ramp inputs. Raises BadInput."""
     if inputs is not None:
         return _trace(model, fit_inputs(model, inputs))
+    if "WHILE" in model.operation_names:
+        hurried = impatient(model)
+        with suppress(LiteRtTimeout):
+            return _made_up_trace(hurried, seed, ramp)
+        for sign in (1, -1):
+            with suppress(LiteRtError):
+                return replace(_made_up_trace(hurried, seed, False, sign), redrawn=True)
+    # If no input ends soon, the model may only be slow.
+    return _made_up_trace(model, seed, ramp)
+
+
+def _made_up_trace(model: TfliteModel, seed: int, ramp: bool, sign: int = 0) -> Trace:
+    """With a `sign`, on another draw, whose floats all have that sign."""
 
     def attempt(integers: tuple[int, int]) -> Trace:
-        rng = None if ramp else np.random.default_rng(seed)
-        return _trace(model, [made_up(tensor, rng, integers) for tensor in model.inputs])
+        rng = None if ramp else np.random.default_rng([seed, 3 + sign] if sign else seed)
+        inputs = [made_up(tensor, rng, integers) for tensor in model.inputs]
+        if sign:
+            inputs = [np.asarray(sign * abs(x)) if x.dtype.kind == "f" else x for x in inputs]
+        return _trace(model, inputs)
 
     for integers in () if all(map(is_signal, model.inputs)) else INTEGER_RANGES[:-1]:
         with suppress(LiteRtFailure):
@@ -52,7 +90,14 @@ def traces_near(model: TfliteModel, first: Trace, seed: int) -> Iterator[Trace]:
                 for tensor in model.inputs
             ]
             with suppress(LiteRtFailure):
-                yield _trace(model, inputs, [first.kernels])
+                yield _trace(impatient(model, first.seconds), inputs, [first.kernels])
+
+
+def trace_part(graph: TfliteModel, given: Mapping[int, Array], outer: Trace) -> Trace:
+    """One call of a subgraph, on the kernels that made `outer`. Raises LiteRtError."""
+    written = [index for op in graph.live for index in op.outputs]
+    excerpt = Excerpt(impatient(graph, outer.seconds), graph.live, written)
+    return replace(outer, values={**given, **excerpt.run(given, [outer.kernels])})
 
 
 def _trace(
@@ -61,8 +106,9 @@ def _trace(
     given = dict(zip(model.input_indexes, inputs, strict=True))
     written = {*model.output_indexes, *(index for op in model.live for index in op.outputs)}
     wanted = [index for index in written if not model.tensors[index].is_opaque]
+    start = time.monotonic()
     values, kernels = run_litert(model, model.content, given, wanted, choices, "trace")
-    return Trace(values | given, kernels)
+    return Trace(values | given, kernels, time.monotonic() - start)
 
 
 class Spread:

@@ -10,7 +10,7 @@ import numpy as np
 
 from nnhal.client.tflite.extra import schema
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
-from nnhal.client.tflite.names import enum_names, options_table
+from nnhal.client.tflite.names import enum_names, operation_name, options_table
 from nnhal.common.errors import BadFile
 from nnhal.common.inference import MAX_OPERAND_BYTES
 from nnhal.common.model import decode
@@ -39,6 +39,15 @@ def read_model(content: bytes, name: str) -> TfliteModel:
         raise BadFile(f"{name}: truncated or damaged TFLite model: {error}") from None
 
 
+def read_subgraph(caller: TfliteModel, number: int) -> TfliteModel:
+    """Another subgraph of the same file, as declared. Raises BadFile."""
+    try:
+        graph = _graph(caller.file, number, caller.content, caller.name)
+    except _Damaged as error:
+        raise BadFile(f"{caller.name}: {error}") from None
+    return replace(graph, litert_timeout=caller.litert_timeout, called=caller.called)
+
+
 def integers(vector: Any) -> tuple[int, ...]:
     """A vector of the file, which is None if it was left out."""
     return () if vector is None else tuple(map(int, vector))
@@ -60,20 +69,24 @@ def _model(file: Any, content: bytes, name: str) -> TfliteModel:
     _inline_appended_data(file, content)
     for graph in file.subgraphs:
         _check_indexes(file, graph)
-    main = file.subgraphs[0]
-    tensors = [_tensor(file, *entry) for entry in enumerate(main.tensors or ())]
-    operators = [_operator(file, *entry) for entry in enumerate(main.operators or ())]
+    return _graph(file, 0, content, name)
+
+
+def _graph(file: Any, number: int, content: bytes, name: str) -> TfliteModel:
+    graph = file.subgraphs[number]
+    tensors = [_tensor(file, *entry) for entry in enumerate(graph.tensors or ())]
+    operators = [_operator(file, *entry) for entry in enumerate(graph.operators or ())]
     # Some writers list constants among the inputs.
-    inputs = tuple(dict.fromkeys(i for i in integers(main.inputs) if not tensors[i].is_constant))
+    inputs = tuple(dict.fromkeys(i for i in integers(graph.inputs) if not tensors[i].is_constant))
     for index in inputs:
         tensors[index] = replace(tensors[index], is_variable=False)
     written = {*inputs, *(index for op in operators for index in op.outputs)}
     for tensor in tensors:
         if tensor.index not in written and not tensor.size and not tensor.is_opaque:
             tensors[tensor.index] = tensor.holding(np.zeros(tensor.shape or (), tensor.dtype))
-    outputs = integers(main.outputs)
+    outputs = integers(graph.outputs)
     _check_order(tensors, operators, inputs, outputs)
-    return TfliteModel(name, tensors, operators, inputs, outputs, content, file)
+    return TfliteModel(name, tensors, operators, inputs, outputs, content, file, number=number)
 
 
 def _inline_appended_data(file: Any, content: bytes) -> None:
@@ -162,8 +175,7 @@ def _tensor(file: Any, index: int, table: Any) -> Tensor:
 
 def _operator(file: Any, index: int, table: Any) -> Operator:
     code = file.operatorCodes[table.opcodeIndex]
-    number = max(code.builtinCode, code.deprecatedBuiltinCode)
-    name = enum_names("BuiltinOperator").get(number, f"BUILTIN_{number}")
+    name = operation_name(code)
     # LiteRT ignores a table of the wrong kind.
     own = enum_names("BuiltinOptions").get(table.builtinOptionsType) == options_table(name)
     options = vars(table.builtinOptions) if own and table.builtinOptions else {}

@@ -11,18 +11,25 @@ from nnhal.client.tflite.carrier import CARRIED, carrier_of, is_shifted, recast
 from nnhal.client.tflite.fallback import Cause, Unmappable, require
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.names import enum_names
-from nnhal.common.enums import FusedActivationFunc, Version
-from nnhal.common.model import Array, Shape
+from nnhal.client.tflite.reader import integers
+from nnhal.client.tflite.subgraphs import called_by
+from nnhal.common.enums import FusedActivationFunc, OperandType, Version
+from nnhal.common.model import Array, Model, Shape
 
 # An output that the HAL form lacks is None, which is allowed if nothing reads it.
 Mapper = Callable[["Site"], Value | Sequence[Value | None]]
 
 
 class Target:
-    """A HAL model in the making, with the operand of each TFLite tensor that it has so far."""
+    """A HAL model in the making, with the operand of each TFLite tensor that it has so far.
 
-    def __init__(self, model: TfliteModel, version: Version) -> None:
-        self.model, self.version = model, version
+    `subgraph` gives the HAL form of a graph that one of its operations calls.
+    """
+
+    def __init__(
+        self, model: TfliteModel, version: Version, subgraph: Callable[[TfliteModel], Model]
+    ) -> None:
+        self.model, self.version, self.subgraph = model, version, subgraph
         self.builder = ModelBuilder()
         self.values: dict[int, Value] = {}
         self.inputs: list[int] = []
@@ -35,7 +42,7 @@ class Site:
         self.hal, self.version, self.name = target.builder, target.version, op.name
         self._target, self._op = target, op
         self.outputs = [target.model.tensors[index] for index in op.outputs]
-        self.count = len(op.inputs)
+        self.count, self.subgraph = len(op.inputs), target.subgraph
 
     def option(self, name: str) -> Any:
         """An option by the schema's name. LiteRT reads those of a missing table as 0."""
@@ -91,6 +98,24 @@ class Site:
             target.values[tensor.index] = value
         value = target.values[tensor.index]
         return value if shape is None else self.shaped(value, shape)
+
+    def scalar(self, position: int) -> Value | None:
+        """An input as a scalar operand, if the whole model takes it and its type has one."""
+        tensor, model = self.tensor(position), self._target.model
+        kind = OperandType.__members__.get(tensor.type_name)
+        requested = not model.number and tensor.index in model.input_indexes
+        if not requested or kind is None or kind is OperandType.BOOL or tensor.size != 1:
+            return None
+        self._target.inputs.append(tensor.index)
+        return self.hal.input((), kind)
+
+    def called(self) -> list[TfliteModel]:
+        """The graphs that an IF or a WHILE calls."""
+        return called_by(self._target.model, self._op)
+
+    def intermediates(self) -> list[Tensor]:
+        """Tensors that only hold the scales of an integer LSTM's inner results."""
+        return [self._target.model.tensors[i] for i in integers(self._op.table.intermediates)]
 
     def like(self, position: int, data: Array) -> Value:
         """A constant that is stored as that input is."""

@@ -141,6 +141,8 @@ def parity_lines(report: ParityReport) -> Iterator[str]:
     yield from brief_plan(report.plan)
     if report.kernels:
         yield oracle_line(report)
+        if report.inputs_redrawn:
+            yield "inputs: other seeded ones, because a loop did not end on the first"
         yield from _checks(report)
         if report.outputs:
             yield "outputs of the whole model, not judged:"

@@ -7,7 +7,9 @@ import numpy as np
 
 from nnhal.client.builder import Value
 from nnhal.client.tflite.fallback import Cause, require
+from nnhal.client.tflite.mappings.integers import arithmetic, is_int32
 from nnhal.client.tflite.site import Mapper, Site
+from nnhal.common.operation_type import OperationType
 from nnhal.common.quantization import as_float32
 
 # LiteRT rounds quantized values to multiples of this before it compares them.
@@ -28,10 +30,12 @@ def on_real_values(s: Site, name: str | None = None, **options: Any) -> Value:
 
 
 def add_or_sub(s: Site) -> Value:
-    return direct(s, activation=s.activation())
+    return arithmetic(s) if is_int32(s) else direct(s, activation=s.activation())
 
 
 def mul(s: Site) -> Value:
+    if is_int32(s):
+        return arithmetic(s)
     x, y, output = (t.quantization[0] for t in (s.tensor(0), s.tensor(1), s.outputs[0]))
     # In every version, a quantized MUL must scale its products down.
     scales_up = s.outputs[0].is_quantized and output <= max(x * y, as_float32(x * y))
@@ -39,6 +43,8 @@ def mul(s: Site) -> Value:
 
 
 def div(s: Site) -> Value:
+    if is_int32(s):
+        return arithmetic(s)
     kind = s.tensor(0).dtype
     require(kind.kind == "f", Cause.TYPE, f"the HAL has no division of {kind} that rounds alike")
     return direct(s, activation=s.activation())
@@ -83,6 +89,8 @@ def leaky_relu(s: Site) -> Value:
 
 
 def hard_swish(s: Site) -> Value:
+    if s.version >= OperationType.HARD_SWISH.since:
+        return direct(s)
     x = s.real(0)
     gate = s.hal.mul(s.hal.add(x, [3.0], activation="relu6"), [1 / 6])
     return s.stored(s.hal.mul(x, gate))
@@ -142,7 +150,7 @@ def dequantize(s: Site) -> Value:
 _COMPARISONS = ("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
 MAPPINGS: dict[str, Mapper] = {
     **dict.fromkeys(("ADD", "SUB"), add_or_sub),
-    **dict.fromkeys(("ABS", "EXP", "LOG", "RSQRT", "SIN", "SQRT"), on_real_values),
+    **dict.fromkeys(("ABS", "ELU", "EXP", "LOG", "RSQRT", "SIN", "SQRT"), on_real_values),
     **dict.fromkeys(("FLOOR", "NEG", "POW", "PRELU"), direct),
     **dict.fromkeys(("LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR"), direct),
     **dict.fromkeys(("LOGISTIC", "TANH"), squash),

@@ -1,6 +1,6 @@
 """Recurrent layers. Their state is a variable tensor, which becomes a constant of zeros."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,14 @@ from nnhal.client.builder import Value
 from nnhal.client.builder.arguments import all_params
 from nnhal.client.tflite.fallback import Cause, require
 from nnhal.client.tflite.site import Mapper, Site
+from nnhal.common.enums import OperandType
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations import DEFINITIONS
 
 _TANH = 4
 _BASIC_KERNEL = 1
+_MOST_UNROLLED = 256
+_GATES = ("input", "forget", "cell", "output")
 _BASIC_GATES = ("input", "cell", "forget", "output")
 
 
@@ -52,6 +55,8 @@ def svdf(s: Site) -> Sequence[Value]:
 def lstm(s: Site) -> Sequence[Value | None]:
     if s.option("kernelType") == _BASIC_KERNEL:
         return _basic_lstm(s)
+    if s.tensor(0).dtype == np.int8:
+        return list(_integer_steps(s, [s.value(0)]))
     return [_layer(s, **_clips(s))[-1]]
 
 
@@ -73,6 +78,53 @@ def _basic_lstm(s: Site) -> Sequence[Value | None]:
     return output, cell_state, None, None
 
 
+def _integer_steps(s: Site, steps: Iterable[Value]) -> Iterator[Value]:
+    """The output of QUANTIZED_LSTM, whose tensors are in LiteRT's order, for each of `steps`."""
+    needs = OperationType.QUANTIZED_LSTM.since
+    inner = s.intermediates()
+    plain = len(inner) == len(_GATES) + 1 and inner[-1].is_quantized
+    require(plain, Cause.TYPE, "the HAL's QUANTIZED_LSTM has only int8 with 16-bit gates")
+    require(s.activation(last=_TANH) == _TANH, Cause.OPTION, "QUANTIZED_LSTM has only tanh")
+    require(s.version >= needs, Cause.VERSION, f"QUANTIZED_LSTM needs HAL {needs}")
+    params = all_params(DEFINITIONS[OperationType.QUANTIZED_LSTM]).values()
+    tensors = [param for param in params if param.is_tensor]
+    require(s.count <= len(tensors), Cause.OPTION, f"it has {s.count} inputs")
+    given: dict[str, Any] = _clips(s)
+    for at, param in enumerate(tensors):
+        if not at or not s.has(at):
+            continue
+        if param.type is OperandType.TENSOR_QUANT8_SYMM:
+            weights = s.tensor(at)
+            symmetric = weights.dtype == np.int8 and weights.zero_points == (0,)
+            require(symmetric, Cause.TYPE, f"input {at} must be int8 with one zero point, of 0")
+            data = s.constant(at, "quantized weights")
+            given[param.name] = s.hal.constant(data, param.type, scale=weights.scales[0])
+        else:
+            given[param.name] = s.value(at)
+    if "forget_layer_norm_weights" in given:  # Without them LiteRT uses 2^-12, the HAL's default.
+        for gate, tensor in zip(_GATES, inner, strict=False):
+            given[f"{gate}_intermediate_scale"] = tensor.quantization[0]
+    given["hidden_scale"], given["hidden_zero_point"] = inner[-1].quantization
+    for x in steps:
+        given["output_state"], given["cell_state"], output = s.hal.quantized_lstm(x, **given)
+        yield output
+
+
+def _integer_sequence(s: Site) -> Value:
+    """The HAL has the integer LSTM only as a single step, so the sequence is unrolled."""
+    axis, shape = int(not s.option("timeMajor")), s.shape(0, rank=3)
+    count, batch = shape[axis], shape[1 - axis]
+    fault = f"it has {count} steps, and at most {_MOST_UNROLLED} are unrolled"
+    require(count <= _MOST_UNROLLED, Cause.SHAPE, fault)
+
+    def steps() -> Iterator[Value]:
+        for part in s.hal.split(s.value(0), axis, count):
+            yield s.shaped(part, (batch, shape[2]))
+
+    outputs = list(_integer_steps(s, steps()))
+    return s.shaped(s.hal.concatenation(outputs, axis))
+
+
 def sequence_rnn(s: Site) -> Any:
     return _layer(s, time_major=int(s.option("timeMajor")))
 
@@ -80,6 +132,8 @@ def sequence_rnn(s: Site) -> Any:
 def sequence_lstm(s: Site) -> Any:
     diagonal = s.option("diagonalRecurrentTensors")
     require(not diagonal, Cause.OPTION, "the HAL has no diagonal recurrent weights")
+    if s.tensor(0).dtype == np.int8:
+        return _integer_sequence(s)
     return _layer(s, time_major=bool(s.option("timeMajor")), out=s.sized_outs(), **_clips(s))
 
 

@@ -1,7 +1,11 @@
+import shlex
+import sys
+
 import pytest
 
-from nnhal.client import connect
+from nnhal.client import cli, connect
 from nnhal.server import Server
+from nnhal.server.versions import installed_versions
 
 
 @pytest.fixture(scope="session")
@@ -17,5 +21,33 @@ def devices(reference):
 
 
 @pytest.fixture(scope="session")
+def reference_1_3():
+    if "1.3" not in map(str, installed_versions()):
+        pytest.skip("needs HAL 1.3")
+    with Server(version="1.3") as server:
+        yield server.address
+
+
+@pytest.fixture(scope="session")
+def device_1_3(reference_1_3):
+    with connect(reference_1_3) as device:
+        yield device
+
+
+@pytest.fixture(scope="session")
 def device(devices):
     return devices["1.2"]
+
+
+@pytest.fixture
+def hal_client(tmp_path, monkeypatch, capsys):
+    """Runs a command line in `tmp_path`. Gives the status, the output and the errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["hal-client", *shlex.split(line)])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run

@@ -11,6 +11,7 @@ from nnhal.client import connect
 from nnhal.client.tflite import TfliteWriter
 from nnhal.client.tflite.writer import pack
 from nnhal.server import Server
+from nnhal.server.drivers.reference import ReferenceDriver
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,13 @@ class Net:
             self.inputs.append(index)
         return index
 
-    def op(self, name, inputs, out=F32, **options):
+    def op(self, name, inputs, out=F32, intermediates=(), **options):
         """An output that is only a Kind has its shape left to LiteRT."""
         read = list(map(self.input, inputs))
         outs = out if isinstance(out, list) else [out]
         written = [self.add(each() if isinstance(each, Kind) else each) for each in outs]
         self.writer.operator(name, read, written, **options)
+        self.writer._operators[-1].intermediates = list(map(self.add, intermediates))
         return written if isinstance(out, list) else written[0]
 
     def finish(self, *outputs):
@@ -104,6 +106,7 @@ def one(name, inputs, out=F32, kept=None, **options):
     )
 
 
+FILLS = [((2, 2), F32, 2), ((3, 3, 3), F32, 5), ((2, 2, 4, 4), F32, 3), ((2, 2), I32, 2)]
 WINDOW = {"padding": 0, "strideW": 1, "strideH": 1}
 
 
@@ -125,6 +128,35 @@ def edited(content, change):
     return pack(file)
 
 
+def with_subgraphs(main, *called):
+    """The model `main`, with each of the models `called` as its subgraph 1, 2 and so on."""
+
+    def attach(file):
+        for part in (schema.ModelT.InitFromPackedBuf(content, 0) for content in called):
+            (graph,) = part.subgraphs
+            for op in graph.operators or ():
+                op.opcodeIndex += len(file.operatorCodes)
+            for tensor in graph.tensors:
+                tensor.buffer += (len(file.buffers) - 1) * bool(tensor.buffer)
+            file.operatorCodes += part.operatorCodes or []
+            file.buffers += part.buffers[1:]
+            file.subgraphs.append(graph)
+
+    return edited(main, attach)
+
+
+LOOP = {"condSubgraphIndex": 1, "bodySubgraphIndex": 2}
+
+
+def counting_loop():
+    """Doubles x until it reaches 100, and negates that. It never ends for x <= 0."""
+    net = Net()
+    main = net.finish(net.op("NEG", [net.op("WHILE", [F32()], **LOOP)]))
+    return with_subgraphs(
+        main, one("LESS", [F32(), F32.of(100)], BOOL), one("MUL", [F32(), F32.of(2)])
+    )
+
+
 def in_litert(content, inputs):
     """The outputs on LiteRT's reference kernels, with none of the product in between."""
     interpreter = Interpreter(
@@ -144,10 +176,18 @@ def noise(*shape):
     return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
 
 
+class Picky(ReferenceDriver):
+    def __init__(self, *declined):
+        self._declined = declined
+
+    def why_unsupported(self, node):
+        return "not today" if node.type.name in self._declined else None
+
+
 @contextmanager
-def device_with(driver=None, fault=None):
+def device_with(driver=None, fault=None, **options):
     with (
-        Server(driver, faults=[fault] if fault else []) as server,
+        Server(driver, faults=[fault] if fault else [], **options) as server,
         connect(server.address) as device,
     ):
         yield device

@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import shlex
 import subprocess
 import sys
 
@@ -11,7 +10,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nnhal.client import cli
 from nnhal.client.cases import load_cases
 from nnhal.client.tflite import explain, load_model, read_inputs
 from nnhal.client.tflite.classes import top_classes
@@ -34,19 +32,11 @@ CNN = small_cnn()
 
 
 @pytest.fixture
-def client(reference, tmp_path, monkeypatch, capsys):
-    """Runs hal-client in a folder that has cnn.tflite and x.npy. Gives status, output, errors."""
-    monkeypatch.chdir(tmp_path)
+def client(reference, tmp_path, hal_client):
+    """`hal_client` on the reference device, in a folder that has cnn.tflite and x.npy."""
     (tmp_path / "cnn.tflite").write_bytes(CNN)
     np.save("x.npy", noise(8, 8, 3))
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["hal-client", *shlex.split(line), "--target", reference])
-        with pytest.raises(SystemExit) as stopped:
-            cli.main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
+    return lambda line: hal_client(f"{line} --target {reference}")
 
 
 def test_the_commands_in_the_manual_work_on_the_example(client, tmp_path):

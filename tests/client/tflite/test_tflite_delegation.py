@@ -10,17 +10,19 @@ from nnhal.client.tflite import Cause, NotFullyDelegated, delegate, explain, loa
 from nnhal.client.tflite.plan import schedule
 from nnhal.client.tflite.reader import read_model
 from nnhal.common.errors import BadInput
-from nnhal.server.drivers.reference import ReferenceDriver
 from tests.client.tflite.small_models import (
     BOOL,
     F16,
     F32,
+    FILLS,
     I8,
     I32,
     I64,
     U8,
     Kind,
     Net,
+    Picky,
+    counting_loop,
     device_with,
     edited,
     in_litert,
@@ -28,16 +30,6 @@ from tests.client.tflite.small_models import (
     one,
     small_cnn,
 )
-
-FILLS = [((2, 2), F32, 2), ((3, 3, 3), F32, 5), ((2, 2, 4, 4), F32, 3), ((2, 2), I32, 2)]
-
-
-class Picky(ReferenceDriver):
-    def __init__(self, *declined):
-        self._declined = declined
-
-    def why_unsupported(self, node):
-        return "not today" if node.type.name in self._declined else None
 
 
 def counts(plan):
@@ -191,27 +183,6 @@ def test_a_resource_variable_keeps_its_value_across_a_partition(device):
         for x in (noise(3), -2 * noise(3)):
             np.testing.assert_allclose(*delegated.run([x]), 3 * np.cos(x), rtol=1e-6)
     assert parity(model, device).passed
-
-
-def counting_loop():
-    """Doubles x until it reaches 100, and negates that. It never ends for x <= 0."""
-    net, condition, body = Net(), Net(), Net()
-    reached = net.op("WHILE", [F32()], condSubgraphIndex=1, bodySubgraphIndex=2)
-    parts = [
-        condition.finish(condition.op("LESS", [F32(), F32.of(100)], BOOL)),
-        body.finish(body.op("MUL", [F32(), F32.of(2)])),
-    ]
-
-    def attach(file):
-        for part in (schema.ModelT.InitFromPackedBuf(content, 0) for content in parts):
-            (graph,) = part.subgraphs
-            graph.operators[0].opcodeIndex = len(file.operatorCodes)
-            graph.tensors[1].buffer = len(file.buffers)
-            file.operatorCodes += part.operatorCodes
-            file.buffers += part.buffers[1:]
-            file.subgraphs.append(graph)
-
-    return edited(net.finish(net.op("NEG", [reached])), attach)
 
 
 def test_a_loop_that_never_ends_is_stopped_and_the_next_run_works(device):

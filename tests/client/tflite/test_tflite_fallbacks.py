@@ -63,7 +63,7 @@ REFUSED = [
     (Cause.TYPE, "FLOAT64", "CAST", [F32(4)], Kind("float64"), {}),
     (Cause.TYPE, "stored int8 values", "CAST", [I8(4)], F32, {}),
     (Cause.TYPE, "saturates", "CAST", [I32(4)], Kind("uint8"), {}),
-    (Cause.TYPE, "division of int32", "DIV", [I32(4), I32(4)], I32, {}),
+    (Cause.VERSION, "needs HAL 1.3", "DIV", [I32(4), I32(4)], I32, {}),
     (Cause.TYPE, "LiteRT ignores", "MAXIMUM", [U8(9), u8(0.1)(9)], U8, {}),
     (Cause.TYPE, "rounds", "LESS", [U8(9), u8(0.1)(9)], BOOL, {}),
     (Cause.TYPE, "no scale", "DEQUANTIZE", [Kind("uint8")(4)], F32, {}),

@@ -4,18 +4,23 @@ import numpy as np
 import pytest
 
 from nnhal.client.tflite import Cause, delegate, load_model, parity
+from nnhal.client.tflite.convert import convert
 from nnhal.client.tflite.mappings import MAPPINGS
 from tests.client.tflite.small_models import (
     BOOL,
     F16,
     F32,
+    FILLS,
     I8,
     I32,
     I64,
     U8,
     WINDOW,
     Kind,
+    Net,
     i8,
+    in_litert,
+    noise,
     one,
     u8,
 )
@@ -289,8 +294,85 @@ def name_of(row):
     return f"{row[1]}-{getattr(out, 'kind', out).dtype}"
 
 
+def integer_lstm(x, cifg=False, extras=False):
+    """The inputs of an int8 LSTM of 4 units, its output, and its intermediates."""
+    size = 6 if extras else 4
+    output, hidden = i8(1 / 128, -2), i8(0.006, 5) if extras else i8(1 / 128, -2)
+
+    def gates(kind, *shape, **limit):
+        return [None if cifg and not at else kind.random(*shape, **limit) for at in range(4)]
+
+    def int16(scale):
+        return gates(Kind("int16", scale), 4, limit=9000)
+
+    inputs = [x, *gates(i8(0.004), 4, 3), *gates(i8(0.006), 4, size)]
+    inputs += int16(0.0001)[:3] if extras else [None] * 3
+    inputs += gates(Kind("int32", 0.0002), 4, limit=5000)
+    projection = [i8(0.005).random(size, 4), Kind("int32", 3e-5).random(size, limit=5000)]
+    inputs += projection if extras else [None] * 2
+    inputs += [output.state(2, size), Kind("int16", 2**-11).state(2, 4)]
+    inputs += int16(0.0001) if extras else [None] * 4
+    inner = [Kind("int16", scale)(0) for scale in (0.0004, 0.0005, 0.0006, 0.0007)]
+    return inputs, output, TANH | {"cellClip": 0.9, "intermediates": [*inner, hidden(0)]}
+
+
+def since_1_3():
+    """Rows of (the HAL operations, name, inputs, outputs, options) that 1.2 has no form of."""
+    x, y = I32(3, 90), I32.of([-4, 3, -1, 7, 2] * 18)
+    dividends = I32.of(np.array([[-(2**31) + 1, -9, -8, -1, 0, 1, 8, 9, 2**31 - 1]]).T)
+    for name in ("ADD", "SUB", "MUL"):
+        yield [name], name, [x, y], I32, {}
+    yield ["SUB", "MAXIMUM"], "SUB", [x, I32(90)], I32, RELU
+    yield ["MUL", "MAXIMUM", "MINIMUM"], "MUL", [x, y], I32, RELU6
+    yield ["ADD", "MAXIMUM", "MINIMUM"], "ADD", [x, y], I32, RELU1
+    yield ["ADD", "ADD"], "ADD_N", [x, x, x], I32, {}
+    yield ["SUB", "MUL"], "SQUARED_DIFFERENCE", [x, y], I32, {}
+    yield ["ABS"], "ABS", [x], I32, {}
+    truncating = ["DIV", "LESS", "MUL", "NOT_EQUAL", "LOGICAL_AND", "ADD", "SELECT"]
+    for operands in ([x, y], [dividends, I32(90)]):
+        yield truncating, "DIV", operands, I32, {}
+        yield ["DIV"], "FLOOR_DIV", operands, I32, {}
+        yield ["DIV", "MUL", "SUB"], "FLOOR_MOD", operands, I32, {}
+    yield ["ELU"], "ELU", [F32(3, 90)], F32, {}
+    yield ["DEQUANTIZE", "ELU", "QUANTIZE"], "ELU", [I8(3, 90)], other(I8), {}
+    for kind in (F32, U8, I8):
+        for name in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"):
+            for flag in ("alignCorners", "halfPixelCenters"):
+                yield [name], name, [kind(*IMAGE), [12, 5]], kind, {flag: True}
+    yield ["FILL"], "FILL", [I64.of([2, 3]), F32()], F32, {}
+    yield ["FILL"], "FILL", [I32.of([]), I32()], I32, {}
+    yield ["EXPAND_DIMS", "TILE"], "FILL", [[2, 3], I8()], I8, {}
+    yield ["QUANTIZED_LSTM"], "LSTM", *integer_lstm(I8(2, 3))
+    yield ["QUANTIZED_LSTM"], "LSTM", *integer_lstm(I8(2, 3), extras=True)
+    unrolled = ["SPLIT", *["RESHAPE", "QUANTIZED_LSTM"] * 5, "CONCATENATION", "RESHAPE"]
+    for time_major in (False, True):
+        x = I8(5, 2, 3) if time_major else I8(2, 5, 3)
+        inputs, out, options = integer_lstm(x, time_major, time_major)
+        options |= {"timeMajor": time_major}
+        yield unrolled, "UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, out, options
+
+
+NEW_ROWS = list(since_1_3())
+
+
+def is_native_on_1_3(row):
+    """Whether the form differs from that of 1.2."""
+    slots = [*row[2], *(row[3] if isinstance(row[3], list) else [row[3]])]
+    signed = any(getattr(getattr(each, "kind", each), "dtype", "") == "int8" for each in slots)
+    return signed or row[1] == "HARD_SWISH"
+
+
+# One row for each operation, output type and first version.
+NATIVE_ROWS = {(name_of(row), row[0]): row for row in ROWS if is_native_on_1_3(row)}
+
+
+def hal_form(model, device):
+    return convert(model, model.live, device.version).model
+
+
 def test_every_mapping_has_a_row():
-    assert {row[1] for row in ROWS} == set(MAPPINGS)
+    tested_apart = {"IF", "WHILE", "RANK"}
+    assert {row[1] for row in ROWS + NEW_ROWS} == set(MAPPINGS) - tested_apart
 
 
 @pytest.mark.parametrize("row", ROWS, ids=name_of)
@@ -306,6 +388,70 @@ def test_agrees_with_litert_from_its_first_version(row, devices):
             (fallback,) = delegated.plan.fallbacks
         assert fallback.cause is Cause.VERSION
         assert fallback.reason.endswith(f"needs HAL {version}")
+
+
+@pytest.mark.parametrize("row", NEW_ROWS, ids=name_of)
+def test_agrees_with_litert_from_1_3(row, device, device_1_3):
+    form, name, inputs, out, options = row
+    model = load_model(one(name, inputs, out, **options))
+    report = parity(model, device_1_3, require_full=True)
+    assert report.passed, report.failure
+    assert [op.type.name for op in hal_form(model, device_1_3).operations] == form
+    with delegate(model, device) as delegated:
+        (fallback,) = delegated.plan.fallbacks
+    assert fallback.cause is Cause.VERSION
+    assert fallback.reason.endswith("needs HAL 1.3")
+
+
+@pytest.mark.parametrize("row", NATIVE_ROWS.values(), ids=name_of)
+def test_int8_and_hard_swish_are_native_on_1_3(row, device_1_3):
+    _, name, inputs, out, options = row
+    model = load_model(one(name, inputs, out, **options))
+    report = parity(model, device_1_3, require_full=True)
+    assert report.passed, report.failure
+    form = hal_form(model, device_1_3)
+    ends = [form.operands[index] for index in (*form.input_indexes, *form.output_indexes)]
+    signed = [t for t in (*model.inputs, *model.outputs) if t.dtype == np.int8]
+    assert sum(end.type.name == "TENSOR_QUANT8_ASYMM_SIGNED" for end in ends) == len(signed)
+    if name == "HARD_SWISH":
+        assert [op.type.name for op in form.operations] == [name]
+
+
+@pytest.mark.parametrize(("shape", "kind", "value"), FILLS)
+def test_a_fill_whose_value_is_an_input_runs_as_fill(shape, kind, value, device_1_3):
+    content, x = one("FILL", [list(shape), kind()], kind(*shape)), np.array(value, kind.dtype)
+    model = load_model(content)
+    with delegate(model, device_1_3, require_full=True) as delegated:
+        (result,) = delegated.run([x])
+    assert [op.type.name for op in hal_form(model, device_1_3).operations] == ["FILL"]
+    np.testing.assert_array_equal(result, np.full(shape, x), strict=True)
+    np.testing.assert_array_equal(result, *in_litert(content, [x]), strict=True)
+    assert parity(model, device_1_3, [x]).passed
+
+
+@pytest.mark.parametrize("kind", [F32, I32], ids=lambda kind: kind.dtype)
+def test_a_fill_s_value_may_be_computed_or_also_read_as_a_tensor(kind, device_1_3):
+    net = Net()
+    x = net.input(kind())
+    fills = [net.op("FILL", [[2, 3, 4], each], kind) for each in (x, net.op("NEG", [x], kind))]
+    model = load_model(net.finish(net.op("SUB", fills, kind)))
+    with delegate(model, device_1_3, require_full=True) as delegated:
+        assert len(delegated.plan.partitions) == 1
+        np.testing.assert_array_equal(*delegated.run([kind.of(3).values]), np.full((2, 3, 4), 6))
+    assert parity(model, device_1_3).passed
+
+
+def test_a_rank_that_cannot_be_folded_runs_as_rank(device_1_3):
+    net = Net()
+    tiled = net.op("TILE", [F32(2, 1, 3), I32(3)], F32(2, 2, 3))
+    model, inputs = (
+        load_model(net.finish(net.op("RANK", [tiled], I32))),
+        [noise(2, 1, 3), [1, 2, 1]],
+    )
+    report = parity(model, device_1_3, inputs)
+    assert report.passed, report.failure
+    assert [check.op for check in report.operations] == ["RANK"]
+    assert report.operations[0].outputs[0].actual == 3
 
 
 def test_merged_batch_major_lstms_stay_in_litert_which_misplaces_their_state(device):

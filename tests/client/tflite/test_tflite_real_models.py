@@ -12,6 +12,8 @@ from nnhal.client.cases import save_cases
 from nnhal.client.device import connect
 from nnhal.client.local_server import local_server
 from nnhal.client.tflite import delegate, export_cases, load_model, parity, read_inputs
+from nnhal.client.tflite.convert import convert
+from nnhal.common.enums import Version
 from tests.client.tflite.small_models import in_litert
 from tests.support import SHARED, needs_shared
 
@@ -32,6 +34,13 @@ EXPECTED = {
     "mnist_lstm_float": ((3, 1), (3, 1), (4, 1)),
     "mnist_lstm_int8": ((3, 1), (3, 1), (3, 1)),
     "blazeface_short_fp16": ((79, 12), (90, 1), (90, 1)),
+}
+CHANGED_BY_1_3 = {
+    "mobilenet_v2_1.0_224_int8pc": (68, 1),
+    "deeplabv3_257_float": (70, 1),
+    "movenet_lightning_int8pc": (146, 4),
+    "kws_dscnn_int8pc": (13, 1),
+    "mnist_lstm_int8": (4, 1),
 }
 VERSIONS = ("1.0", "1.1", "1.2")
 
@@ -56,6 +65,21 @@ def test_passes_parity(name, version, devices):
     assert (plan.delegated, len(plan.partitions)) == expected[version]
 
 
+@pytest.mark.parametrize("name", EXPECTED)
+def test_passes_parity_on_1_3(name, device_1_3):
+    model = published(name)
+    if name in CHANGED_BY_1_3:
+        report = parity(model, device_1_3, read_inputs(model, [PARROT]))
+        assert report.passed, report.failure
+        assert {check.outcome for check in report.operations} == {"passed"}
+        assert (report.plan.delegated, len(report.plan.partitions)) == CHANGED_BY_1_3[name]
+    else:  # The very model that passes on 1.2.
+        operators = [op for op in model.live if op.name != "CUSTOM"]
+        assert len({convert(model, operators, v).model for v in (Version.V1_2, Version.V1_3)}) == 1
+        with delegate(model, device_1_3) as delegated:
+            assert (delegated.plan.delegated, len(delegated.plan.partitions)) == EXPECTED[name][-1]
+
+
 @pytest.mark.parametrize("name", [name for name in EXPECTED if name.startswith("mobilenet")])
 def test_the_parrot_is_a_macaw(name, device):
     inputs = read_inputs(published(name), [PARROT])
@@ -78,6 +102,14 @@ def test_the_nested_loop_runs_in_litert_and_does_not_pass(device):
     with delegate(model, device) as delegated:
         assert delegated.run([x]) == in_litert(model.content, [x])
     assert not parity(model, device).passed
+
+
+def test_the_nested_loop_runs_on_a_1_3_device(device_1_3):
+    model = published("while_loop")
+    with delegate(model, device_1_3, require_full=True) as delegated:
+        assert delegated.run([1.0]) == [2.0]
+    for inputs in ([1.0], None):
+        assert parity(model, device_1_3, inputs, require_full=True).passed
 
 
 def test_a_wrong_depthwise_is_named_and_hal_vts_confirms_it(reference, tmp_path):
