@@ -1,0 +1,89 @@
+"""What the server's tests share: small models, a driver that can be held, and real processes."""
+
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+
+import numpy as np
+
+from nnhal.client import ModelBuilder
+from nnhal.client.local_server import server_environment
+from nnhal.server import ReferenceDriver
+from nnhal.server.wrappers import Runs
+
+MIB = 1 << 20
+
+
+def adder(size=4):
+    """Adds 0, 1, 2 and so on to its input."""
+    builder = ModelBuilder()
+    return builder.finish(builder.add(builder.input((size,)), np.arange(size, dtype=np.float32)))
+
+
+def check_adder(prepared, size=4, mode=None):
+    (output,) = prepared.execute([np.full(size, 2, np.float32)], mode)
+    np.testing.assert_array_equal(output, np.arange(size) + 2)
+
+
+def check_serves(device):
+    with device.prepare(adder()) as prepared:
+        check_adder(prepared)
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never came about"
+        time.sleep(0.01)
+
+
+def held(server):
+    """What the server's clients still hold."""
+    return {name: amount for name, amount in server.usage().items() if amount}
+
+
+class HeldDriver(ReferenceDriver):
+    """Its executions wait for `go`."""
+
+    def __init__(self):
+        self.started, self.go = threading.Event(), threading.Event()
+
+    def prepare(self, model):
+        executable = super().prepare(model)
+
+        def run(inputs):
+            self.started.set()
+            assert self.go.wait(60)
+            return executable.run(inputs)
+
+        return Runs(run)
+
+
+def _command(module, words):
+    return [sys.executable, "-c", f"from nnhal.{module}.cli import main; main()", *map(str, words)]
+
+
+def run_cli(module, *words, **variables):
+    """`module` is "server", "client" or "client.vts"."""
+    env = server_environment() | variables
+    return subprocess.run(
+        _command(module, words), env=env, capture_output=True, text=True, timeout=120
+    )
+
+
+@contextmanager
+def hal_server(*flags, cwd=None, before=None, **variables):
+    """A process, with the line that it printed as `ready` and its `address`."""
+    env = server_environment() | {"HAL_LISTEN": "127.0.0.1:0"} | variables
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [*(before or ()), *_command("server", flags)]
+    with subprocess.Popen(command, env=env, cwd=cwd, text=True, **pipes) as process:
+        try:
+            process.ready = process.stdout.readline()
+            assert "listening on " in process.ready, process.stderr.read()
+            process.address = process.ready.rpartition("listening on ")[2].strip()
+            yield process
+        finally:
+            process.kill()
