@@ -35,8 +35,8 @@ EXPECTED = {
     "mnist_lstm_int8": ((3, 1), (3, 1), (3, 1)),
     "blazeface_short_fp16": ((79, 12), (90, 1), (90, 1)),
 }
+SIGNED_MOBILENET = "mobilenet_v2_1.0_224_int8pc"
 CHANGED_BY_1_3 = {
-    "mobilenet_v2_1.0_224_int8pc": (68, 1),
     "deeplabv3_257_float": (70, 1),
     "movenet_lightning_int8pc": (146, 4),
     "kws_dscnn_int8pc": (13, 1),
@@ -65,19 +65,27 @@ def test_passes_parity(name, version, devices):
     assert (plan.delegated, len(plan.partitions)) == expected[version]
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize("name", CHANGED_BY_1_3)
 def test_passes_parity_on_1_3(name, device_1_3):
     model = published(name)
-    if name in CHANGED_BY_1_3:
-        report = parity(model, device_1_3, read_inputs(model, [PARROT]))
-        assert report.passed, report.failure
-        assert {check.outcome for check in report.operations} == {"passed"}
-        assert (report.plan.delegated, len(report.plan.partitions)) == CHANGED_BY_1_3[name]
-    else:  # The very model that passes on 1.2.
-        operators = [op for op in model.live if op.name != "CUSTOM"]
-        assert len({convert(model, operators, v).model for v in (Version.V1_2, Version.V1_3)}) == 1
-        with delegate(model, device_1_3) as delegated:
-            assert (delegated.plan.delegated, len(delegated.plan.partitions)) == EXPECTED[name][-1]
+    report = parity(model, device_1_3, read_inputs(model, [PARROT]))
+    assert report.passed, report.failure
+    assert {check.outcome for check in report.operations} == {"passed"}
+    assert (report.plan.delegated, len(report.plan.partitions)) == CHANGED_BY_1_3[name]
+
+
+@pytest.mark.parametrize("name", sorted({*EXPECTED} - {*CHANGED_BY_1_3, SIGNED_MOBILENET}))
+def test_1_3_is_sent_the_model_that_passes_on_1_2(name):
+    model = published(name)
+    operators = [op for op in model.live if op.name != "CUSTOM"]
+    older, newer = (convert(model, operators, v).model for v in (Version.V1_2, Version.V1_3))
+    assert older == newer
+
+
+def test_the_parrot_is_a_macaw_in_native_int8_on_1_3(device_1_3):
+    model = published(SIGNED_MOBILENET)
+    with delegate(model, device_1_3, require_full=True) as delegated:
+        assert delegated.run(read_inputs(model, [PARROT]))[0].argmax() == 89
 
 
 @pytest.mark.parametrize("name", [name for name in EXPECTED if name.startswith("mobilenet")])
