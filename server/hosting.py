@@ -167,7 +167,7 @@ class Server:
         try:
             from nnhal.server.metrics import Metrics
         except ModuleNotFoundError:
-            raise BadInput("metrics need an extra: pip install 'nnhal[metrics]'") from None
+            raise BadInput("metrics need an extra: install nnhal[metrics]") from None
         metrics = Metrics(self.usage)
         self.metrics_address = str(metrics.serve(address, self._running))
         return metrics

@@ -16,7 +16,7 @@ def need(module: str) -> Any:
         package = module.partition(".")[0]
         raise BadInput(
             f"{_PACKAGES.get(package, package)} cannot be imported ({error}); "
-            "install the tflite extra: pip install 'nnhal[tflite]'"
+            "install the extra nnhal[tflite]: in a clone, pip install '.[tflite]'"
         ) from None
 
 

@@ -95,6 +95,7 @@ def command(**options: Any) -> Exit:
             click.echo("\n".join(printable(test.id) for test in session.tests))
             return Exit.BAD_INPUT if session.bad_cases else Exit.SUCCESS
         run = Run(session.device, session.address, session.targets, _rerun_command())
+        run.notes += session.notes
         run.problems += [f"a case was left out: {fault}" for fault in session.bad_cases]
         interrupted = _run_tests(session, run, terminal, options["fail_fast"])
     if baseline is not None:

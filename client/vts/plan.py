@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,6 +70,18 @@ def targets_of(selection: Selection, connection: Connection) -> list[Target]:
     ]
 
 
+def left_out(selection: Selection, targets: Sequence[Target], corpus: Corpus) -> list[str]:
+    """A line for each version whose given cases no target runs, lest they be taken as passed."""
+    wanted = {target.cases for target in targets}
+    counts = Counter(case.version for case in corpus.cases if case.version not in wanted)
+    return [
+        f"{count} of the given cases are of HAL {version}, and are not run; "
+        f"--version {version} runs them on a device that has it"
+        for version, count in sorted(counts.items())
+        if selection.cases
+    ]
+
+
 def all_tests(selection: Selection, targets: Sequence[Target], corpus: Corpus) -> list[Test]:
     """The tests of every suite that is chosen, before --only and --shard."""
     # Random graphs are cases of the suite's own, which --cases replaces.
@@ -76,7 +89,9 @@ def all_tests(selection: Selection, targets: Sequence[Target], corpus: Corpus) -
     wanted = {target.cases for target in targets}
     if selection.cases and not any(case.version in wanted for case in corpus.cases):
         versions = " or ".join(map(str, sorted(wanted)))
-        raise BadInput(f"none of the given cases has version {versions}")
+        raise BadInput(
+            "; ".join([f"no case has version {versions}", *left_out(selection, targets, corpus)])
+        )
     tests = []
     for _, group in itertools.groupby(targets, key=lambda target: target.interface):
         for number, target in enumerate(group):

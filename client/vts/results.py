@@ -43,7 +43,10 @@ class Changes:
 
 @dataclass
 class Run:
-    """A run so far. `problems` are reasons to fail it that belong to no one test."""
+    """A run so far. `problems` are reasons to fail it that belong to no one test.
+
+    `notes` say what the run does not cover.
+    """
 
     device: str
     address: str
@@ -51,6 +54,7 @@ class Run:
     rerun_command: str
     results: list[Result] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     changes: Changes | None = None
     seconds: float = 0.0
 

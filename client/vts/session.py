@@ -9,7 +9,7 @@ from nnhal.client.local_server import local_server, require_no_tls
 from nnhal.client.vts.checks import Test
 from nnhal.client.vts.corpus import Corpus
 from nnhal.client.vts.expectations import Expectations
-from nnhal.client.vts.plan import Selection, all_tests, chosen_tests, targets_of
+from nnhal.client.vts.plan import Selection, all_tests, chosen_tests, left_out, targets_of
 from nnhal.client.vts.results import Result
 from nnhal.client.vts.runner import Runner
 from nnhal.common.credentials import Credentials
@@ -43,6 +43,7 @@ class Session:
             connection = Connection(self.address, timeout, credentials)
             resources.callback(connection.close)
             self.targets = targets_of(selection, connection)
+            self.notes = left_out(selection, self.targets, corpus)
             tests = all_tests(selection, self.targets, corpus)
             self.tests = chosen_tests(selection, tests)
             is_complete = not (selection.version or selection.compat or selection.suites)

@@ -41,6 +41,7 @@ def html_of(run: Run) -> str:
 <p class="note">{totals} &middot; {_text(run.address)} &middot; {run.seconds:.0f} s
   &middot; hal-vts {_text(software_version())}</p>
 {"".join(f'<p class="problem">{_text(problem)}</p>' for problem in run.problems)}
+{"".join(f'<p class="note">{_text(note)}</p>' for note in run.notes)}
 {_targets(run)}{_changes(run)}{_failures(run, failures)}{_matrix(run)}{_declined(run)}
 <script>{script}</script>
 </html>

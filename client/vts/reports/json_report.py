@@ -17,6 +17,7 @@ def report_of(run: Run) -> dict[str, Any]:
     report: dict[str, Any] = {
         "verdict": "passed" if run.passed else "failed",
         "problems": run.problems,
+        "notes": run.notes,
         "software": software_version(),
         "device": run.device,
         "address": run.address,

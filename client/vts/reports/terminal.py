@@ -63,6 +63,8 @@ class Terminal:
                 self._line(f"newly declined: {test_id}", "yellow")
             failed, declined = len(changes.newly_failed), len(changes.newly_declined)
             self._line(f"since the baseline: {failed} newly failed, {declined} newly declined")
+        for note in run.notes:
+            self._line(f"note: {note}", "yellow")
         for problem in run.problems:
             self._line(f"FAIL: {problem}", "red")
         totals = ", ".join(f"{number} {name}" for name, number in count(run.results).items())

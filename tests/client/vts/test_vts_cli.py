@@ -305,3 +305,14 @@ def test_an_unreachable_target_is_one_line_and_status_3(command, listening):
 
 def test_a_port_in_use_is_an_error(target):
     program("hal-server", "--listen", target, timeout=60).assert_one_error(2, "already in use")
+
+
+def test_cases_that_no_target_runs_are_not_passed_over_in_silence(vts, tmp_path, target):
+    newer = named("add_float16_same_shape")
+    ran = vts(cases=[newer])
+    assert ran.status == 0
+    assert "note: 1 of the given cases are of HAL 1.2, and are not run" in ran.out
+    assert len(ran.report["notes"]) == 1
+    save_cases(tmp_path / "newer.jsonl", [newer])
+    ran = hal_vts(tmp_path, "--target", target, "--cases", "newer.jsonl", "--version", "1.1")
+    ran.assert_one_error(2, "no case has version 1.1", "--version 1.2")
