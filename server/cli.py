@@ -37,7 +37,7 @@ def _flag(name: str, *names: str, **settings: Any) -> Callable[[Any], Any]:
 
 def _size(text: str | int) -> int:
     if not (match := _SIZE.fullmatch(str(text).strip())):
-        raise ValueError(f"{text!r} is not a size; write bytes, or as in 512MiB or 2GB")
+        raise click.BadParameter(f"{text!r} is not a size; write bytes, or as in 512MiB or 2GB")
     power = " kmgt".index((match[2] or " ").lower())
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 

@@ -90,7 +90,7 @@ def test_variables_do_not_reach_the_server_that_a_client_starts(monkeypatch):
         check_serves(device)
 
 
-def test_a_bad_variable_is_named():
+def test_a_bad_variable_is_explained():
     refused = run_cli("server", HAL_MAX_MEMORY_BYTES="plenty", HAL_LISTEN="127.0.0.1:0")
     assert refused.returncode == 2
     assert "'plenty' is not a size" in refused.stderr
