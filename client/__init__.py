@@ -15,6 +15,7 @@ from nnhal.client.device_buffer import DeviceBuffer
 from nnhal.client.fences import Fence, FencedExecution
 from nnhal.client.prepared import PreparedModel
 from nnhal.client.staging import Outputs
+from nnhal.common.credentials import Credentials
 from nnhal.common.fence import FenceState
 from nnhal.common.info import DeviceInfo, ExtensionInfo
 from nnhal.common.replies import CompilationCache, Mode, Timing
@@ -24,6 +25,7 @@ __all__ = [
     "BuiltOperation",
     "Case",
     "CompilationCache",
+    "Credentials",
     "Device",
     "DeviceBuffer",
     "DeviceInfo",

@@ -49,7 +49,7 @@ class Burst:
         self._outbox.put(BurstClientMessage(free_memory=slot))
 
     def execute(self, request: Wire, measure: int = 0) -> Execution:
-        """Runs an ordinary Request. A pool like the last one at its position keeps its slot."""
+        """Runs an ordinary Request. An inline pool like the last in its place keeps its slot."""
         message: Wire = BurstClientMessage()
         burst = message.execute
         burst.measure = measure
@@ -62,14 +62,21 @@ class Burst:
                 if index == len(self._held):
                     self._held.append((next(self._new_slots), identity))
                 elif self._held[index][1] != identity:
-                    self.free_memory(self._held[index][0])
+                    if self._held[index][0] in self.memories:
+                        self.free_memory(self._held[index][0])
                     self._held[index] = (next(self._new_slots), identity)
                 elif data:
                     burst.writes.add(pool_index=index, data=data)
                 slot = self._held[index][0]
                 self.memories[slot] = memory
                 burst.slots.append(slot)
-            return self.exchange(message)
+            result = self.exchange(message)
+            # A slot would keep a registered pool alive on the device after its release.
+            for index, memory in enumerate(request.pools):
+                if memory.pool_id:
+                    self.free_memory(self._held[index][0])
+                    self._held[index] = (self._held[index][0], None)
+            return result
 
     def exchange(self, message: Wire, answer: Wire | None = None) -> Execution:
         """Sends any message and waits for its result. `answer` replaces that to getMemories."""

@@ -30,7 +30,7 @@ _SIDE_LANES = ("health_checks", "health_watches", "reflection")
 _SIDE_PLACES = 32
 _REFUSING_WORKERS = 32
 # A client needs these to collect the result of an execution that was running.
-_WHILE_DRAINING = ("/readPool", "/release")
+_WHILE_DRAINING = ("/readPool", "/release", "/waitFence", "/getExecutionInfo", "/copyTo")
 _COUNTED_MESSAGE_BYTES = 4 << 20
 
 

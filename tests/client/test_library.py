@@ -25,6 +25,7 @@ from nnhal.common import (
 from nnhal.server import Server
 from tests.pages import blocks
 from tests.programs import program
+from tests.server.served import eventually
 from tests.support import ROOT, named
 
 TOKEN = bytes(range(32))
@@ -196,3 +197,11 @@ def test_the_examples_of_the_page_run():
     assert len(examples) == 3
     for example in examples:
         exec(example, {})
+
+
+def test_a_burst_does_not_keep_released_pools_alive():
+    with Server() as server, connect(server.address) as device:
+        prepared, x = device.prepare(doubler((2_000_000,))), np.ones(2_000_000, np.float32)
+        before = server.usage()["memory_bytes"]
+        prepared.execute([x], "burst")
+        eventually(lambda: server.usage()["memory_bytes"] < before + x.nbytes)

@@ -1,7 +1,6 @@
 """Deadlines, priorities, fences and device buffers, through the library."""
 
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -25,6 +24,7 @@ from nnhal.common import (
 from nnhal.common.subgraphs import references, subgraph_operand
 from nnhal.server import Limits, ReferenceDriver, Server
 from nnhal.server.wrappers import Runs
+from tests.server.served import eventually
 
 
 @pytest.fixture
@@ -55,14 +55,6 @@ def count_to_ten():
     main = ModelBuilder()
     condition, body = graph(lambda b, x, _: b.less(x, 10.0)), graph(lambda b, x, y: b.add(x, y))
     return main.finish(*main.while_(condition, body, [main.input((1,)), main.input((1,))]))
-
-
-def eventually(condition):
-    """Waits for what the server does in the background; the limit only ends a failing test."""
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.mark.parametrize("mode", ["async", "sync", "fenced"])
