@@ -296,3 +296,10 @@ def test_a_built_in_profile_passes_with_the_rest_unsupported(name, tmp_path):
     assert any("/execute/" in each["id"] for each in ran.having("passed"))
     assert ran.having("unsupported")
     assert all("profile: " in each["message"] for each in ran.having("unsupported"))
+
+
+@pytest.mark.parametrize("name", ["npu", "dsp"])
+def test_a_quantized_profile_couples_signed_and_unsigned_on_1_3(name, tmp_path):
+    with Server(version="1.3", profile=name) as server:
+        ran = hal_vts(tmp_path, "--target", server.address, "--suite", "quantization-coupling")
+    assert ran.status == 0, ran.out
