@@ -27,7 +27,6 @@ from nnhal.client.builder.signatures import has_one_output
 from nnhal.client.builder.subgraphs import draft_control_flow, runs_subgraphs
 from nnhal.client.builder.values import BuiltOperation, Spec, Value
 from nnhal.client.cases import Case, save_cases
-from nnhal.client.cases.fields import suggestion
 from nnhal.client.cases.record import record_case
 from nnhal.common.enums import OperandLifeTime, Version
 from nnhal.common.errors import HalError, InvalidModel
@@ -38,6 +37,7 @@ from nnhal.common.operand_rules import operand_fault
 from nnhal.common.operation_type import OperationType
 from nnhal.common.operations import DEFINITIONS
 from nnhal.common.signature import Param
+from nnhal.common.spelling import suggestion
 from nnhal.common.tensor import Tensor
 from nnhal.common.validation import ValidModel, validate_model
 

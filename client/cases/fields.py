@@ -1,9 +1,10 @@
 """Typed access to a JSON object, with errors that name the field."""
 
-import difflib
 import json
 from collections.abc import Collection, Iterator
 from typing import Any, NoReturn
+
+from nnhal.common.spelling import suggestion
 
 _REQUIRED: Any = object()
 _KINDS: dict[type, str] = {
@@ -32,13 +33,6 @@ def brief(value: object) -> str:
     """A JSON value, cut short for a message."""
     text = json.dumps(value, ensure_ascii=False, default=str)
     return text if len(text) <= 40 else text[:37] + "..."
-
-
-def suggestion(word: str, choices: Collection[str], cutoff: float = 0.6) -> str | None:
-    """The choice that `word` is most likely a misspelling of."""
-    folded = {choice.casefold(): choice for choice in choices}
-    close = difflib.get_close_matches(word.casefold().strip(), folded, 1, cutoff)
-    return folded[close[0]] if close else None
 
 
 class Fields:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nnhal.client.cases.case import Case, Expected, Tolerance
-from nnhal.client.cases.fields import Fields, brief, suggestion
+from nnhal.client.cases.fields import Fields, brief
 from nnhal.common.enums import OperandLifeTime, OperandType, Version
 from nnhal.common.extension import MAX_CODE
 from nnhal.common.model import (
@@ -25,6 +25,7 @@ from nnhal.common.model import (
 from nnhal.common.operand_rules import MAX_RANK
 from nnhal.common.operation_type import OperationType
 from nnhal.common.quantization import as_float32
+from nnhal.common.spelling import suggestion
 from nnhal.common.tensor import PartialShape, declared_shape, full_shape, merge_shapes
 
 _GRAPH = ("operands", "operations", "inputIndexes", "outputIndexes")

@@ -1,9 +1,10 @@
 """Strict access to a TOML table, with errors that name the key."""
 
-import difflib
 import json
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NoReturn
+
+from nnhal.common.spelling import suggestion
 
 
 class BadKey(ValueError):
@@ -19,9 +20,8 @@ def shown(value: object) -> str:
 
 def hint(word: str, choices: Collection[str]) -> str:
     """The end of a message about a `word` that is not among `choices`."""
-    spellings = {choice.upper(): choice for choice in choices}
-    for close in difflib.get_close_matches(word.upper(), spellings, n=1):
-        return f"; did you mean {spellings[close]}?"
+    if meant := suggestion(word, choices):
+        return f"; did you mean {meant}?"
     return f"; use {', '.join(choices)}" if len(choices) <= 20 else ""
 
 

@@ -26,6 +26,7 @@ from tests.client.tflite.small_models import (
     one,
     small_cnn,
 )
+from tests.pages import blocks
 from tests.support import ROOT
 
 CNN = small_cnn()
@@ -48,7 +49,7 @@ def test_the_commands_in_the_manual_work_on_the_example(client, tmp_path):
     assert re.search(r"top classes.*\n.* horizontal stripes\n", results["run"][1])
     assert results["parity"][1].endswith("parity passed\n")
     assert len(load_cases("demo/cases")) == 7
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tflite.md").read_text(), re.S)
+    (code,) = blocks("tflite.md", "python")
     exec(code, names := {})
     assert names["scores"].argmax() == 1
 
