@@ -7,7 +7,7 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import click
 from nnhal.common.address import DEFAULT_ADDRESS
 from nnhal.common.console import CONTEXT, printable, run_command, software_version_option
 from nnhal.common.credentials import Credentials, read_token
+from nnhal.common.errors import BadInput
 from nnhal.common.limits import Limits, flag_of
 from nnhal.server.drivers import load_driver
 from nnhal.server.faults import all_faults
@@ -71,6 +72,7 @@ def _limit_flags(function: Any) -> Any:
     help="HOST:PORT, [IPV6]:PORT or unix:PATH. Port 0 picks one.",
 )
 @_flag("--driver", default="reference", metavar="NAME", help="A name, or package.module:Class.")
+@_flag("--driver-option", multiple=True, metavar="KEY=VALUE", help="An option of the driver.")
 @_flag("--profile", metavar="NAME|FILE", help="Be a device with these known limits.")
 @_flag(
     "--threads",
@@ -137,12 +139,19 @@ def _start(options: dict[str, Any], faults: list[str]) -> Server:
     credentials = Credentials(token=read_token(options["token_file"]), **files)
     same = ("version", "listen", "threads", "state_dir", "profile")
     return Server(
-        load_driver(options["driver"]),
+        load_driver(options["driver"], _driver_options(options["driver_option"])),
         **{name: options[name] for name in (*same, "health_listen", "metrics_listen")},
         faults=faults,
         limits=limits,
         credentials=credentials,
     )
+
+
+def _driver_options(settings: Sequence[str]) -> dict[str, str]:
+    for setting in settings:
+        if "=" not in setting:
+            raise BadInput(f"--driver-option {setting!r} must be written KEY=VALUE")
+    return dict(setting.split("=", 1) for setting in settings)
 
 
 def _shut_down(server: Server, grace: float, hurry: threading.Event) -> None:

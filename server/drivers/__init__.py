@@ -1,18 +1,24 @@
 """Finding a driver by name. Each is imported only when it is chosen."""
 
 import importlib
+import inspect
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
+from typing import Any
 
 from nnhal.common.driver import Capabilities, Driver
 from nnhal.common.enums import DeviceType
 from nnhal.common.errors import BadInput, NnhalError
 
 ENTRY_POINT_GROUP = "nnhal.drivers"
-_BUILT_IN = {"reference": "nnhal.server.drivers.reference:ReferenceDriver"}
+_BUILT_IN = {
+    "reference": "nnhal.server.drivers.reference:ReferenceDriver",
+    "torch": "nnhal.server.drivers.torch:TorchDriver",
+    "xnnpack": "nnhal.server.drivers.xnnpack:XnnpackDriver",
+}
 _ATTRIBUTES: dict[str, type] = {
     "name": str,
     "type": DeviceType,
@@ -20,10 +26,20 @@ _ATTRIBUTES: dict[str, type] = {
     "capabilities": Capabilities,
     "extensions": Sequence,
 }
+_BY_KEYWORD = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+# An annotation is text under `from __future__ import annotations`.
+_NUMBERS: dict[object, tuple[Callable[[str], Any], str]] = {
+    annotation: (kind, noun)
+    for kind, noun in ((int, "a whole number"), (float, "a number"))
+    for annotation in (kind, kind.__name__)
+}
 
 
-def load_driver(name: str) -> Driver:
-    """A built-in driver, an entry point's, or "package.module:Class". Raises BadInput."""
+def load_driver(name: str, options: Mapping[str, str] | None = None) -> Driver:
+    """A built-in driver, an entry point's, or "package.module:Class". Raises BadInput.
+
+    `options` become the keyword arguments of the class.
+    """
     if ":" in name:
         reference = name
         # Last, so that a user's own files cannot stand in for a library.
@@ -39,7 +55,8 @@ def load_driver(name: str) -> Driver:
     if not metadata.EntryPoint.pattern.fullmatch(reference):
         raise BadInput(f"driver {name!r} must be written package.module:Class")
     try:
-        driver = metadata.EntryPoint(name, reference, ENTRY_POINT_GROUP).load()()
+        factory = metadata.EntryPoint(name, reference, ENTRY_POINT_GROUP).load()
+        driver = factory(**_arguments(name, factory, options) if options else {})
     except NnhalError:
         raise
     except (Exception, SystemExit) as error:  # A script may exit as it is imported.
@@ -51,6 +68,26 @@ def load_driver(name: str) -> Driver:
         if not isinstance(value := getattr(driver, attribute), kind):
             raise BadInput(f"driver {name}: {attribute} is {value!r}, must be a {kind.__name__}")
     return driver
+
+
+def _arguments(
+    name: str, factory: Callable[..., Any], options: Mapping[str, str]
+) -> dict[str, Any]:
+    """Text as it is, except for a parameter that is annotated as a number."""
+    parameters = inspect.signature(factory).parameters.values()
+    kinds = {p.name: p.annotation for p in parameters if p.kind in _BY_KEYWORD}
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    arguments = {}
+    for key, text in options.items():
+        if key not in kinds and not takes_any:
+            has = ", ".join(kinds) or "none"
+            raise BadInput(f"driver {name} has no option {key!r}; it has {has}")
+        read, noun = _NUMBERS.get(kinds.get(key), (str, ""))
+        try:
+            arguments[key] = read(text)
+        except ValueError:
+            raise BadInput(f"driver {name}: option {key} is {text!r}, must be {noun}") from None
+    return arguments
 
 
 def _place_of(error: BaseException) -> str:
