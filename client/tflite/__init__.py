@@ -13,7 +13,7 @@ from nnhal.client.tflite.graph import TfliteModel
 from nnhal.client.tflite.input_files import read_inputs
 from nnhal.client.tflite.loading import load_model
 from nnhal.client.tflite.plan import Plan
-from nnhal.client.tflite.writer import TfliteWriter
+from nnhal.common.flatbuffer.writer import TfliteWriter
 
 __all__ = [
     "Cause",

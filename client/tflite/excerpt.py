@@ -9,7 +9,7 @@ import numpy as np
 from nnhal.client.tflite.graph import Operator, TfliteModel
 from nnhal.client.tflite.litert import Kernels, Mode, run_litert
 from nnhal.client.tflite.reader import integers
-from nnhal.client.tflite.writer import TfliteWriter
+from nnhal.common.flatbuffer.writer import TfliteWriter
 from nnhal.common.model import Array
 
 

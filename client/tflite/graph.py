@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.client.tflite.names import DTYPES, operation_name
+from nnhal.common.flatbuffer.names import DTYPES, operation_name
 from nnhal.common.model import Array, Shape
 
 DEFAULT_LITERT_TIMEOUT = 30.0

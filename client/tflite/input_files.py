@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.tflite.carrier import recast
-from nnhal.client.tflite.extra import need
 from nnhal.client.tflite.graph import Tensor, TfliteModel
 from nnhal.client.tflite.inputs import describe_tensor, fit_input, require_count
 from nnhal.common.errors import BadFile, BadInput
 from nnhal.common.files import read_bytes, read_text
+from nnhal.common.flatbuffer.extra import need
 from nnhal.common.model import Array
 from nnhal.common.quantization import quantize
 

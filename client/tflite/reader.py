@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.client.tflite.extra import schema
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
-from nnhal.client.tflite.names import enum_names, operation_name, options_table
 from nnhal.common.errors import BadFile
+from nnhal.common.flatbuffer.extra import schema
+from nnhal.common.flatbuffer.names import IDENTIFIER, enum_names, operation_name, options_table
 from nnhal.common.inference import MAX_OPERAND_BYTES
 from nnhal.common.model import decode
 
-IDENTIFIER = b"TFL3"
 _SCHEMA_VERSION = 3
 
 

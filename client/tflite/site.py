@@ -10,10 +10,10 @@ from nnhal.client.builder import ModelBuilder, Spec, Value
 from nnhal.client.tflite.carrier import CARRIED, carrier_of, is_shifted, recast
 from nnhal.client.tflite.fallback import Cause, Unmappable, require
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
-from nnhal.client.tflite.names import enum_names
 from nnhal.client.tflite.reader import integers
 from nnhal.client.tflite.subgraphs import called_by
 from nnhal.common.enums import FusedActivationFunc, OperandType, Version
+from nnhal.common.flatbuffer.names import enum_names
 from nnhal.common.model import Array, Model, Shape
 
 # An output that the HAL form lacks is None, which is allowed if nothing reads it.

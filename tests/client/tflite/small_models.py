@@ -9,7 +9,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from nnhal.client import connect
 from nnhal.client.tflite import TfliteWriter
-from nnhal.client.tflite.writer import pack
+from nnhal.common.flatbuffer.writer import pack
 from nnhal.server import Server
 from nnhal.server.drivers.reference import ReferenceDriver
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from nnhal.client.tflite.extra import need, schema
-from nnhal.client.tflite.names import options_table
-from nnhal.client.tflite.reader import IDENTIFIER
+from nnhal.common.flatbuffer.extra import need, schema
+from nnhal.common.flatbuffer.names import IDENTIFIER, options_table
 
 # The field that older readers know holds one byte.
 _LAST_SHORT_CODE = 127

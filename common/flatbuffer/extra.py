@@ -1,4 +1,4 @@
-"""The libraries of the `tflite` extra, which are imported only when they are used."""
+"""The libraries of the `tflite` and `xnnpack` extras, which are imported only when they are used."""
 
 import importlib
 from typing import Any
@@ -8,7 +8,7 @@ from nnhal.common.errors import BadInput
 _PACKAGES = {"PIL": "Pillow", "ai_edge_litert": "ai-edge-litert"}
 
 
-def need(module: str) -> Any:
+def need(module: str, extra: str = "tflite") -> Any:
     """The module of that name. Raises BadInput if it is not installed."""
     try:
         return importlib.import_module(module)
@@ -16,7 +16,7 @@ def need(module: str) -> Any:
         package = module.partition(".")[0]
         raise BadInput(
             f"{_PACKAGES.get(package, package)} cannot be imported ({error}); "
-            "install the extra nnhal[tflite]: in a clone, pip install '.[tflite]'"
+            f"install the extra nnhal[{extra}]: in a clone, pip install '.[{extra}]'"
         ) from None
 
 
