@@ -1,4 +1,4 @@
-"""The libraries of the `tflite` and `xnnpack` extras, which are imported only when they are used."""
+"""The libraries of the `tflite` and `xnnpack` extras, imported only when they are used."""
 
 import importlib
 from typing import Any
