@@ -1,0 +1,86 @@
+"""Reasons to decline an operation that more than one driver has.
+
+Each rule gives a reason or None, so that they chain with `or`. `names` are parameters of the
+operation; those that it lacks or omits are passed over.
+"""
+
+from collections.abc import Callable, Collection
+
+from nnhal.common.binding import one_of
+from nnhal.common.enums import OperandLifeTime, OperandType
+from nnhal.common.node import Node
+from nnhal.common.tensor import Tensor, describe_shape
+
+
+def first_fault(
+    node: Node, fault: Callable[[Tensor], str | None], names: Collection[str] | None = None
+) -> str | None:
+    """What `fault` says of the first operand that has one, as "input 1 (filter) FAULT".
+
+    It sees the operands in `names`, or by default every tensor.
+    """
+    inputs = len(node.operation.inputs)
+    for position, (param, index) in enumerate(node.bound()):
+        operand = node.model_tensors[index]
+        is_wanted = operand.type.is_tensor if names is None else param.name in names
+        is_omitted = operand.operand.lifetime is OperandLifeTime.NO_VALUE
+        if is_wanted and not is_omitted and (found := fault(operand)):
+            place = f"input {position}" if position < inputs else f"output {position - inputs}"
+            return f"{place} ({param.name}) {found}"
+    return None
+
+
+def wrong_type(
+    node: Node, allowed: Collection[OperandType], names: Collection[str] | None = None
+) -> str | None:
+    """A tensor whose type is not `allowed`."""
+
+    def fault(tensor: Tensor) -> str | None:
+        if tensor.type in allowed:
+            return None
+        return f"is {tensor.type.name}, not {one_of(kind.name for kind in sorted(allowed))}"
+
+    return first_fault(node, fault, names)
+
+
+def not_constant(node: Node, names: Collection[str]) -> str | None:
+    """A named operand, tensor or scalar, whose value is not in the model."""
+    return first_fault(node, lambda t: None if t.has_data else "is not a constant", names)
+
+
+def variable_scalar(node: Node) -> str | None:
+    """A scalar parameter whose value is not in the model."""
+    return not_constant(node, [param.name for param in node.input_params if not param.is_tensor])
+
+
+def dynamic_shape(node: Node, names: Collection[str] | None = None) -> str | None:
+    """A tensor whose shape the model neither states nor implies."""
+
+    def fault(tensor: Tensor) -> str | None:
+        if tensor.has_shape:
+            return None
+        return f"has a shape {describe_shape(tensor.known_shape)}, which is not static"
+
+    return first_fault(node, fault, names)
+
+
+def rank_over(node: Node, limit: int, names: Collection[str] | None = None) -> str | None:
+    """A tensor of a rank over `limit`, or of an unknown one, which a request could put over it."""
+
+    def fault(tensor: Tensor) -> str | None:
+        if tensor.known_shape is None:
+            return f"has no known rank before execution, and the limit is {limit}"
+        return f"has rank {tensor.rank}, over the limit of {limit}" if tensor.rank > limit else None
+
+    return first_fault(node, fault, names)
+
+
+def zero_sized(node: Node, names: Collection[str] | None = None) -> str | None:
+    """A tensor that is known to have no elements."""
+
+    def fault(tensor: Tensor) -> str | None:
+        if 0 not in (tensor.known_shape or ()):
+            return None
+        return f"has the zero-sized shape {describe_shape(tensor.known_shape)}"
+
+    return first_fault(node, fault, names)
