@@ -8,7 +8,7 @@ FILES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' | sort | 
 INSTALLED := $(VENV)/installed-$(FILES)
 STUBS_VENV := .venv-stubs
 
-.PHONY: conformance check lint test generated stubs cases clean
+.PHONY: conformance check lint test bench generated stubs cases clean
 
 conformance: $(INSTALLED)
 	$(BIN)/hal-vts $(ARGS)
@@ -25,6 +25,10 @@ lint: $(VENV)/dev $(STUBS_VENV)/ready
 
 test: $(VENV)/dev
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+# The table of docs/performance.md.
+bench: $(VENV)/dev
+	$(BIN)/python -m benchmarks.ratios $(ARGS)
 
 # docs/operations.md and the builder's type stub, from the operation definitions.
 generated: $(INSTALLED)

@@ -1,0 +1,66 @@
+"""The benchmark runs, checks outputs and does its sums. No test is about a real time."""
+
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks.ratios import turns
+from benchmarks.ratios.results import compare
+from benchmarks.ratios.rows import Target
+from tests.programs import program
+from tests.support import ROOT, needs_shared
+
+
+def ratios(folder, *flags):
+    report = folder / "ratios.json"
+    flags = ("--rounds", 1, "--threads", 1, "--json", report, *flags)
+    ran = program("python", "-m", "benchmarks.ratios", *flags, cwd=ROOT)
+    assert ran.status == 0, ran.err
+    rows = json.loads(report.read_text())["rows"]
+    table = [line.split(" | ") for line in ran.out.splitlines() if line.startswith("| ")]
+    assert [cells[0] for cells in table[1:]] == [f"| {row['work']}" for row in rows]
+    assert {len(cells) for cells in table} == {8}
+    return rows
+
+
+def test_without_models_their_rows_are_skipped_and_the_rest_are_measured(tmp_path):
+    rows = ratios(tmp_path, "--models", tmp_path, "--torch-device", "cpu")
+    assert len(rows) == 19
+    for row in rows[:-1]:
+        if "mobilenet" in row["work"] or "MLServer" in row["work"]:
+            assert row["outcome"] == "skipped"
+            assert ("--models" if "mobilenet" in row["work"] else "--mlserver") in row["reason"]
+        else:
+            assert row["outcome"] in (("met", "missed") if row["target"] else ("measured",))
+            assert min(row["runs"]) > 0
+    assert "resident_mb" in rows[-1]
+
+
+@needs_shared
+def test_each_driver_and_its_baseline_give_the_right_scores(tmp_path):
+    rows = ratios(tmp_path, "--only", "mobilenet", "--torch-device", "cpu")
+    assert ["ratio" in row for row in rows] == [True] * 6
+
+
+@pytest.mark.parametrize(
+    ("target", "ratio", "outcome"),
+    [
+        (Target(4), 4, "met"),
+        (Target(5), 4, "missed"),
+        (Target(0.25, faster=False), 0.25, "met"),
+        (Target(0.2, faster=False), 0.25, "missed"),
+        (Target(), 4, "measured"),
+    ],
+)
+def test_a_ratio_is_of_medians(target, ratio, outcome):
+    result = compare([[1, 2], [90]], [[8], [7, 9]], target)
+    assert (result["ratio"], result["outcome"]) == (ratio, outcome)
+
+
+@pytest.mark.parametrize("atol", [0, 1])
+def test_a_stale_result_ends_the_run(atol):
+    examples = [(x, x) for x in np.array([[0], [255]], np.uint8)]
+    timers = {"cheat": turns.Timer(lambda _: examples[0][1], examples, atol)}
+    with pytest.raises(turns.WrongResult, match="cheat: run 2"):
+        turns.interleave(timers, 1)
