@@ -49,7 +49,7 @@ class Connect(Protocol):
     def version(self) -> str | None: ...
 
 
-def _input_shapes(texts: Sequence[str]) -> dict[int | str, list[int]]:
+def parse_shapes(texts: Sequence[str]) -> dict[int | str, list[int]]:
     shapes: dict[int | str, list[int]] = {}
     for position, text in enumerate(texts):
         if not (match := _SHAPE.fullmatch(text.strip())):
@@ -58,27 +58,48 @@ def _input_shapes(texts: Sequence[str]) -> dict[int | str, list[int]]:
     return shapes
 
 
-def _takes_model(command: Command) -> Command:
-    """Gives the command the loaded `model`."""
-
-    @click.argument("path", metavar="MODEL", type=_PATH)
-    @click.option(
-        "--input-shape",
-        multiple=True,
-        metavar="[NAME=]1,H,W,C",
-        help="The shape of a dynamic input. Repeat it for several, in order or by name.",
-    )
-    @click.option(
+def model_options(command: Command) -> Command:
+    """Adds `path`, `input_shape` and `litert_timeout`."""
+    command = click.option(
         "--litert-timeout",
         type=float,
         default=DEFAULT_LITERT_TIMEOUT,
         show_default=True,
         metavar="SECONDS",
         help="The longest that one run in LiteRT may take.",
-    )
+    )(command)
+    command = click.option(
+        "--input-shape",
+        multiple=True,
+        metavar="[NAME=]1,H,W,C",
+        help="The shape of a dynamic input. Repeat it for several, in order or by name.",
+    )(command)
+    return click.argument("path", metavar="MODEL", type=_PATH)(command)
+
+
+def input_options(command: Command) -> Command:
+    """Adds `files`, `mean` and `std`."""
+    for name, text in (
+        ("std", "What they are then divided by."),
+        ("mean", "Subtracted from an image's pixels."),
+    ):
+        command = click.option(f"--{name}", type=float, help=f"{text}  [default: 127.5]")(command)
+    return click.option(
+        "--input",
+        "files",
+        multiple=True,
+        type=_PATH,
+        help="An .npy, .npz or image file. Repeat it for each input of the model.",
+    )(command)
+
+
+def _takes_model(command: Command) -> Command:
+    """Gives the command the loaded `model`."""
+
+    @model_options
     @functools.wraps(command)
     def loading(path: Path, input_shape: Sequence[str], litert_timeout: float, **rest: Any) -> Exit:
-        return command(model=load_model(path, _input_shapes(input_shape), litert_timeout), **rest)
+        return command(model=load_model(path, parse_shapes(input_shape), litert_timeout), **rest)
 
     return loading
 
@@ -86,15 +107,7 @@ def _takes_model(command: Command) -> Command:
 def _takes_inputs(command: Command) -> Command:
     """Gives the command its `inputs`, or None if there are no files."""
 
-    @click.option(
-        "--input",
-        "files",
-        multiple=True,
-        type=_PATH,
-        help="An .npy, .npz or image file. Repeat it for each input of the model.",
-    )
-    @click.option("--mean", type=float, help="Subtracted from an image's pixels.  [default: 127.5]")
-    @click.option("--std", type=float, help="What they are then divided by.  [default: 127.5]")
+    @input_options
     @functools.wraps(command)
     def reading(
         model: TfliteModel,
@@ -111,16 +124,16 @@ def _takes_inputs(command: Command) -> Command:
     return reading
 
 
-_seed_option = click.option(
+seed_option = click.option(
     "--seed", type=click.IntRange(min=0), default=0, help="For the random inputs used by default."
 )
 _ramp_option = click.option("--ramp", is_flag=True, help="Use rising values, not random ones.")
-_require_full_option = click.option(
+require_full_option = click.option(
     "--require-full", is_flag=True, help="Fail if any operation falls back to LiteRT."
 )
 
 
-def _print(lines: Iterable[str]) -> None:
+def print_lines(lines: Iterable[str]) -> None:
     for line in lines:
         click.echo(printable(line))
 
@@ -135,7 +148,7 @@ def _print(lines: Iterable[str]) -> None:
 )
 @click.option("--labels", type=_PATH, help="A class name a line; prints the top classes.")
 @click.option("--top", type=click.IntRange(min=1), default=5, help="How many classes to print.")
-@_require_full_option
+@require_full_option
 def run(
     connect: Connect,
     model: TfliteModel,
@@ -158,14 +171,16 @@ def run(
                 require_all_on_device(delegated.plan)
             results = delegated.run(inputs or [])
         finally:
-            _print(brief_plan(delegated.plan))
+            print_lines(brief_plan(delegated.plan))
     files = _save(output, results) if output else [None] * len(results)
     described = []
     for position, (tensor, values, file) in enumerate(
         zip(model.outputs, results, files, strict=True)
     ):
         facts = f"{tensor.type_name.lower()} {list(values.shape)}"
-        _print([f"output {position} ({tensor.name}): {facts}" + f", saved to {file}" * bool(file)])
+        print_lines(
+            [f"output {position} ({tensor.name}): {facts}" + f", saved to {file}" * bool(file)]
+        )
         described.append({"name": tensor.name, "shape": values.shape, "file": file and str(file)})
     best = _print_classes(model, results, names, top) if names else []
     if json_path:
@@ -199,27 +214,29 @@ def _print_classes(
         for row, each in enumerate(() if scores is None else scores):
             if best := top_classes(each, labels, count):
                 batch = f", batch {row}" * (values.size > len(each))
-                _print([f"top classes of output {position}{batch}:"])
-                _print(f"  {score:9.4f}  {number:>5}  {label}" for number, label, score in best)
+                print_lines([f"top classes of output {position}{batch}:"])
+                print_lines(
+                    f"  {score:9.4f}  {number:>5}  {label}" for number, label, score in best
+                )
                 found += [
                     {"output": position, "batch": row, "class": number, "label": label}
                     | {"score": score if np.isfinite(score) else None}
                     for number, label, score in best
                 ]
     if not found:
-        _print([f"no output has a score for each of the {max(labels) + 1} labels"])
+        print_lines([f"no output has a score for each of the {max(labels) + 1} labels"])
     return found
 
 
 @_takes_model
-@_require_full_option
+@require_full_option
 def explain(
     connect: Connect, model: TfliteModel, require_full: bool, json_path: Path | None
 ) -> Exit:
     """Show how a .tflite model is partitioned, and why each operation falls back."""
     with connect() as device:
         result = explanation.explain(model, device)
-    _print(explanation_lines(result))
+    print_lines(explanation_lines(result))
     if json_path:
         write_json(json_path, result.to_json())
     if require_full:
@@ -229,9 +246,9 @@ def explain(
 
 @_takes_model
 @_takes_inputs
-@_seed_option
+@seed_option
 @_ramp_option
-@_require_full_option
+@require_full_option
 @click.option("--html", "html_path", type=OUTPUT_FILE, help="Write a page that plots the errors.")
 def parity(
     connect: Connect,
@@ -244,7 +261,7 @@ def parity(
     """Compare a device with LiteRT on a .tflite model, and name the first wrong operation."""
     with connect() as device:
         report = comparison.parity(model, device, inputs, **options)
-    _print(parity_lines(report))
+    print_lines(parity_lines(report))
     if json_path:
         write_json(json_path, report.to_json())
     if html_path:
@@ -258,7 +275,7 @@ def parity(
 @click.option(
     "--synthetic-weights", is_flag=True, help="Replace weights and activations with random ones."
 )
-@_seed_option
+@seed_option
 @_ramp_option
 def export_cases(
     connect: Connect,
@@ -279,7 +296,9 @@ def export_cases(
         else:
             skipped.append(item)
     left_out = f"{len(model.folded)} folded, {len(skipped)} with no case"
-    _print([f"wrote {counted(len(files), 'case')} to {out}; {left_out}", *fallback_lines(skipped)])
+    print_lines(
+        [f"wrote {counted(len(files), 'case')} to {out}; {left_out}", *fallback_lines(skipped)]
+    )
     if json_path:
         fallbacks = [each.to_json() for each in skipped]
         write_json(json_path, {"cases": list(map(str, files)), "fallbacks": fallbacks})

@@ -1,9 +1,10 @@
 """From TFLite operations to a HAL model, or to the reason why there is none."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from nnhal.client.builder import InvalidParameter, Spec, Value
 from nnhal.client.prepared import PreparedModel
@@ -25,6 +26,8 @@ _CAUSES = {
     Cause.TYPE: re.compile("TENSOR_|scale|zeroPoint|channelDim"),
     Cause.SHAPE: re.compile("shape"),
 }
+# A way to run a prepared model on some inputs.
+Execute = Callable[[PreparedModel, Sequence[Any]], Sequence[Array]]
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,14 @@ class Converted:
             for tensor, operand in zip(tensors, operands, strict=True)
         ]
 
-    def execute(self, prepared: PreparedModel, values: Mapping[int, Array]) -> dict[int, Array]:
+    def execute(
+        self,
+        prepared: PreparedModel,
+        values: Mapping[int, Array],
+        how: Execute = PreparedModel.execute,
+    ) -> dict[int, Array]:
         """Runs on the device, from TFLite values to TFLite values."""
-        results = prepared.execute(self.carry(values))
+        results = how(prepared, self.carry(values))
         return {
             tensor.index: recast(result, tensor.dtype).reshape(tensor.shape or ())
             for tensor, result in zip(self.outputs, results, strict=True)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from nnhal.client.device import Device
 from nnhal.client.prepared import PreparedModel
-from nnhal.client.tflite.convert import Converted, convert, unconvertible
+from nnhal.client.tflite.convert import Converted, Execute, convert, unconvertible
 from nnhal.client.tflite.excerpt import Excerpt
 from nnhal.client.tflite.fallback import Cause, Fallback, NotFullyDelegated
 from nnhal.client.tflite.graph import Operator, TfliteModel
@@ -87,6 +87,9 @@ class DelegatedModel:
 
         Raises BadInput if an input does not fit or LiteRT fails, and HalError if the device does.
         """
+        return self._run(inputs, PreparedModel.execute)
+
+    def _run(self, inputs: Sequence[Any], how: Execute) -> list[Array]:
         model = self.plan.model
         values = dict(zip(model.input_indexes, fit_inputs(model, inputs), strict=True))
         for position in range(len(self.plan.steps)):
@@ -94,7 +97,7 @@ class DelegatedModel:
             step = self.plan.steps[position]
             if step.on_device:
                 converted, prepared = self._prepared[step]
-                values |= converted.execute(prepared, values)
+                values |= converted.execute(prepared, values, how)
             else:
                 values |= self._excerpt(step).run(values)
         values |= {t.index: t.data.copy() for t in model.outputs if t.data is not None}

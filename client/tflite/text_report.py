@@ -33,7 +33,7 @@ def _share(share: float) -> str:
     return f"{share:.1%}".replace(".0%", "%")
 
 
-def _table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     """Plain columns, so that a row is never wrapped or cut, and can be found with grep."""
     cells = [[str(cell) for cell in row] for row in (heading, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -81,7 +81,7 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
     plan, numbers = explanation.plan, itertools.count()
     yield from plan_summary(plan)
     yield from ("", f"Steps ({decimal(plan.crossing_bytes)} cross to and from the device in a run)")
-    yield from _table(
+    yield from table(
         ("where", "count", "bytes in", "bytes out", "operations"),
         (
             (
@@ -96,9 +96,9 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
     if plan.fallbacks:
         yield from ("", "Fallbacks")
         rows = ((f.index, f.op, f.cause, f.reason) for f in plan.fallbacks)
-        yield from _table(("index", "operation", "cause", "reason"), rows)
+        yield from table(("index", "operation", "cause", "reason"), rows)
         yield from ("", "Blockers, by what fixing each would gain")
-        yield from _table(
+        yield from table(
             ("operation", "count", "arithmetic", "partitions", "crossing bytes", "cause", "reason"),
             (
                 (
@@ -114,7 +114,7 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
             ),
         )
     yield from ("", "By HAL version, on a device that declines nothing")
-    yield from _table(
+    yield from table(
         ("HAL", "delegated", "fallbacks", "partitions", "arithmetic", "crossing bytes"),
         (
             (
