@@ -1,0 +1,300 @@
+"""A TFLite graph under construction. Every shape in it is known."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from nnhal.common.model import Array, Shape
+from nnhal.common.tensor import Tensor
+
+FLOAT32, INT32, BOOL = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.bool_)
+UINT8, INT8 = np.dtype(np.uint8), np.dtype(np.int8)
+# All of LiteRT's kernels take this rank. A tensor of a higher one is stored flat.
+MAX_RANK = 4
+# LiteRT's kernels index with 32-bit integers.
+MAX_BYTES = 2**31 - 1
+
+
+class TooLarge(Exception):
+    """A size is past what LiteRT can do. The message says which."""
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A tensor of the graph, or a description of one. Only a constant has `data`.
+
+    `scales` has one scale, or one for each slice along `axis`, or none.
+    """
+
+    shape: Shape
+    dtype: np.dtype[Any] = FLOAT32
+    scales: tuple[float, ...] = ()
+    zero_point: int = 0
+    axis: int = 0
+    data: Array | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Value":
+        """The description of an operand. float16 is held as float32."""
+        if quant := tensor.channel_quant:
+            return cls(tensor.shape, tensor.dtype, quant.scales, axis=quant.channel_dim)
+        if tensor.is_quantized:
+            return cls(tensor.shape, tensor.dtype, (tensor.scale,), tensor.zero_point)
+        return cls(tensor.shape, FLOAT32 if tensor.dtype.kind == "f" else tensor.dtype)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def scale(self) -> float:
+        return self.scales[0]
+
+    @property
+    def encoding(self) -> tuple[object, ...]:
+        """Tensors that agree in this store a number in the same way."""
+        return self.dtype, self.scales, self.zero_point
+
+    @property
+    def stored_shape(self) -> Shape:
+        return self.shape if 0 < len(self.shape) <= MAX_RANK else (self.size,)
+
+    def shaped(self, shape: Sequence[int]) -> "Value":
+        """A description with this encoding and another shape."""
+        return replace(self, shape=tuple(shape), data=None)
+
+    def holding(self, data: npt.ArrayLike) -> "Value":
+        """A constant with this encoding."""
+        values = np.asarray(data, self.dtype)
+        return replace(self, shape=values.shape, data=values)
+
+    def resigned(self) -> "Value":
+        """The description of the same numbers as uint8 if they are int8, and the other way."""
+        dtype, shift = (UINT8, 128) if self.dtype == INT8 else (INT8, -128)
+        return Value(self.shape, dtype, self.scales, self.zero_point + shift)
+
+
+def floats(data: npt.ArrayLike) -> Value:
+    with np.errstate(over="ignore"):
+        return Value(()).holding(data)
+
+
+def integers(data: npt.ArrayLike) -> Value:
+    return Value((), INT32).holding(data)
+
+
+def around(shape: Shape, axis: int) -> tuple[int, int, int]:
+    """`shape` as all before `axis`, the axis, and all after it."""
+    axis %= len(shape)
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+@dataclass(frozen=True)
+class Operator:
+    """One TFLite operator. `origin` is the index of the HAL operation that it stands for."""
+
+    name: str
+    inputs: Sequence[Value | None]
+    outputs: Sequence[Value]
+    options: dict[str, Any]
+    origin: int
+
+
+class Graph:
+    """Operators in execution order, and the steps of which lowerings are made."""
+
+    def __init__(self) -> None:
+        self.operators: list[Operator] = []
+        self.origin = 0
+        self.scratch_bytes = 0
+        # Constants that are passed as inputs, with their values.
+        self.fed: dict[Value, Array] = {}
+        self._derived: dict[tuple[Value, Hashable], Value] = {}
+
+    def emit(
+        self, name: str, inputs: Sequence[Value | None], output: Value, **options: Any
+    ) -> Value:
+        """Adds an operator whose result is as `output` describes."""
+        return self.emit_many(name, inputs, [output], **options)[0]
+
+    def emit_many(
+        self, name: str, inputs: Sequence[Value | None], outputs: Sequence[Value], **options: Any
+    ) -> list[Value]:
+        results = [output.shaped(output.shape) for output in outputs]
+        for value in filter(None, (*inputs, *results)):
+            if value.nbytes > MAX_BYTES:
+                raise TooLarge(
+                    f"its {name} has a tensor of {value.nbytes} bytes; the limit is {MAX_BYTES}"
+                )
+        given, main = list(inputs), 2 if name == "TRANSPOSE_CONV" else 0
+        # LiteRT and XNNPACK each fold some operators on constants, and mishandle others.
+        if all(value.data is not None for value in given if value):
+            given[main] = self._feed(given[main])
+        self.operators.append(Operator(name, given, results, options, self.origin))
+        return results
+
+    def _feed(self, constant: Value | None) -> Value:
+        assert constant is not None
+        assert constant.data is not None
+        variable = constant.shaped(constant.shape)
+        self.fed[variable] = constant.data.reshape(constant.stored_shape)
+        return variable
+
+    def reserve(self, amount: int) -> None:
+        """Notes working memory that a kernel takes besides its tensors."""
+        if amount > MAX_BYTES:
+            raise TooLarge(f"its windows need {amount} bytes of tables; the limit is {MAX_BYTES}")
+        self.scratch_bytes += amount
+
+    def _reversible(
+        self, x: Value, step: Hashable, undo: Hashable, make: Callable[[], Value]
+    ) -> Value:
+        """Takes a step only once, and cancels it against the opposite one."""
+        if (x, step) not in self._derived:
+            result = self._derived[x, step] = make()
+            self._derived[result, undo] = x
+        return self._derived[x, step]
+
+    def copy(self, x: Value, shape: Sequence[int]) -> Value:
+        result = x.shaped(shape)
+        return self.emit("RESHAPE", [x, integers(result.stored_shape)], result)
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        if tuple(shape) == x.shape:
+            return x
+        if x.data is not None:
+            return x.holding(x.data.reshape(shape))
+        steps = ("shape", tuple(shape)), ("shape", x.shape)
+        return self._reversible(x, *steps, lambda: self.copy(x, shape))
+
+    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+        result = x.shaped([x.shape[axis] for axis in order])
+        if x.data is not None:
+            return x.holding(x.data.transpose(order))
+        if (moved := [axis for axis in order if x.shape[axis] > 1]) == sorted(moved):
+            return self.reshape(x, result.shape)
+        steps = ("order", *order), ("order", *np.argsort(order).tolist())
+        return self._reversible(
+            x, *steps, lambda: self.emit("TRANSPOSE", [x, integers(order)], result)
+        )
+
+    def resign(self, x: Value, dtype: np.dtype[Any]) -> Value:
+        """The same numbers as uint8 or int8."""
+        if x.dtype == dtype:
+            return x
+        if x.data is not None:
+            return x.resigned().holding((x.data.view(UINT8) ^ 0x80).view(dtype))
+        return self._reversible(x, "sign", "sign", lambda: self.emit("QUANTIZE", [x], x.resigned()))
+
+    def cast(self, x: Value, dtype: npt.DTypeLike) -> Value:
+        """The stored values in another type."""
+        if x.dtype == dtype:
+            return x
+        return self.emit("CAST", [x], Value(x.shape, np.dtype(dtype)))
+
+    def real(self, x: Value) -> Value:
+        """What a quantized tensor stands for, as float32. Any other stays as it is."""
+        if not x.scales:
+            return x
+        if len(x.scales) > 1:
+            stored = self.reshape(self.cast(x, FLOAT32), around(x.shape, x.axis))
+            scales = floats(np.reshape(x.scales, (-1, 1)))
+            return self.reshape(self.binary("MUL", stored, scales), x.shape)
+        if x.data is not None:
+            return floats((x.data.astype(FLOAT32) - x.zero_point) * np.float32(x.scale))
+        return self.emit("DEQUANTIZE", [x], Value(x.shape))
+
+    def encode(self, x: Value, like: Value) -> Value:
+        """The numbers of `x` as `like` stores them."""
+        if x.encoding == like.encoding:
+            return x
+        if x.scales and x.resigned().encoding == like.encoding:
+            return self.resign(x, like.dtype)
+        return self.emit("QUANTIZE", [self.real(x)], like.shaped(x.shape))
+
+    def unary(self, name: str, x: Value) -> Value:
+        return self.emit(name, [x], x)
+
+    def binary(
+        self, name: str, x: Value, y: Value | float, like: Value | None = None, **options: Any
+    ) -> Value:
+        """An operator that broadcasts. Its result is stored as `like` is, or else as `x` is."""
+        y = y if isinstance(y, Value) else x.holding([y])
+        rank = max(len(x.shape), len(y.shape))
+        extents = [(1,) * (rank - len(side.shape)) + side.shape for side in (x, y)]
+        shape = tuple(map(max, *extents))
+        if rank <= MAX_RANK:
+            return self.emit(name, [x, y], (like or x).shaped(shape), **options)
+        flat = [self._spread(side, own, shape) for side, own in zip((x, y), extents, strict=True)]
+        result = self.emit(name, flat, (like or x).shaped([math.prod(shape)]), **options)
+        return self.reshape(result, shape)
+
+    def _spread(self, x: Value, own: Shape, shape: Shape) -> Value:
+        if x.size > 1:
+            times = [whole // part for whole, part in zip(shape, own, strict=True)]
+            x = self.tile(self.reshape(x, own), times)
+        return self.reshape(x, [x.size])
+
+    def _by_axis(self, x: Value, shape: Shape, step: Callable[[Value, int], Value]) -> Value:
+        """Brings a tensor of any rank to `shape` by a step of rank 3 for each axis that differs."""
+        for axis, extent in enumerate(shape):
+            if extent != x.shape[axis]:
+                changed = step(self.reshape(x, around(x.shape, axis)), axis)
+                x = self.reshape(changed, (*x.shape[:axis], extent, *x.shape[axis + 1 :]))
+        return x
+
+    def tile(self, x: Value, times: Sequence[int]) -> Value:
+        shape = tuple(extent * count for extent, count in zip(x.shape, times, strict=True))
+        if len(shape) > MAX_RANK or shape == x.shape:
+            return self._by_axis(x, shape, lambda part, axis: self.tile(part, (1, times[axis], 1)))
+        return self.emit("TILE", [x, integers(times)], x.shaped(shape))
+
+    def slice(self, x: Value, begin: Sequence[int], shape: Shape) -> Value:
+        if len(shape) > MAX_RANK or shape == x.shape:
+            return self._by_axis(
+                x, shape, lambda part, axis: self.narrow(part, 1, begin[axis], shape[axis])
+            )
+        return self.emit("SLICE", [x, integers(begin), integers(shape)], x.shaped(shape))
+
+    def narrow(self, x: Value, axis: int, start: int, length: int) -> Value:
+        """A slice along one axis."""
+        begin, shape = [0] * len(x.shape), list(x.shape)
+        begin[axis], shape[axis] = start, length
+        return self.slice(x, begin, tuple(shape))
+
+    def join(self, parts: Sequence[Value], axis: int) -> Value:
+        if len(parts) == 1:
+            return parts[0]
+        if all(part.data is not None for part in parts):
+            return parts[0].holding(np.concatenate([np.asarray(p.data) for p in parts], axis))
+        shape = list(parts[0].shape)
+        shape[axis] = sum(part.shape[axis] for part in parts)
+        return self.emit("CONCATENATION", parts, parts[0].shaped(shape), axis=axis)
+
+    def pad(self, x: Value, amounts: Sequence[Sequence[int]], fill: float | None = None) -> Value:
+        """By default the border stands for 0. `fill` is a stored value."""
+        if not any(map(any, amounts)):
+            return x
+        result = x.shaped([size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True)])
+        if fill is None:
+            return self.emit("PAD", [x, integers(amounts)], result)
+        return self.emit("PADV2", [x, integers(amounts), x.holding([fill])], result)
+
+    def reduce(self, name: str, x: Value, axes: Sequence[int]) -> Value:
+        """The reduced axes stay, with extent 1."""
+        if not (axes := sorted({axis % len(x.shape) for axis in axes if x.shape[axis] > 1})):
+            return x
+        shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
+        return self.emit(name, [x, integers(axes)], x.shaped(shape), keepDims=True)
+
+    def clamp(self, x: Value, low: float, high: float) -> Value:
+        """The bounds are stored values."""
+        return self.binary("MINIMUM", self.binary("MAXIMUM", x, low), high)

@@ -1,0 +1,140 @@
+"""What a lowering is, and how it is applied to an operation."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from nnhal.common.enums import OperandLifeTime
+from nnhal.common.inference import infer_outputs
+from nnhal.common.model import Array
+from nnhal.common.node import Node
+from nnhal.common.op import Op, require
+from nnhal.common.operation_type import OperationType
+from nnhal.common.operations import DEFINITIONS
+from nnhal.common.operations._layout import nhwc_shape
+from nnhal.common.tensor import Tensor
+from nnhal.server.drivers.xnnpack.graph import Graph, Value
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
+
+
+@dataclass(frozen=True)
+class Lowering:
+    """`function` names what it wants, as a kernel does: operands, the `graph` or the `node`.
+
+    It gets tensors as Values, and images in NHWC. It returns a Value for each output, which is
+    then reshaped and quantized as the output requires. It must take any shapes and parameters,
+    since those may come with a request; what else it cannot take, `rule` declines.
+
+    fixed    Tensors whose values it needs. It needs those of all scalars but the `live` ones.
+    indices  The tensor whose values must be positions along an axis of x.
+    """
+
+    op: type[Op]
+    function: Callable[..., Value | list[Value]]
+    fixed: Collection[str] = ()
+    fixed_if_quantized: Collection[str] = ()
+    live: Collection[str] = ()
+    indices: str | None = None
+    rule: Callable[[Node], str | None] = lambda node: None
+
+    def fixed_operands(self, node: Node) -> set[int]:
+        """The operands whose values become part of the program."""
+        fixed = {*self.fixed, *(p.name for p in node.input_params if not p.is_tensor)}
+        if node.inputs[0].is_quantized:
+            fixed.update(self.fixed_if_quantized)
+        return {index for param, index in node.bound() if param.name in fixed - {*self.live}}
+
+    def index_operands(self, node: Node) -> set[int]:
+        return {index for param, index in node.bound() if param.name == self.indices}
+
+    def extent(self, node: Node, tensors: list[Any]) -> int:
+        """The length of the axis that `indices` refer to."""
+        has_axis = any(param.name == "axis" for param in node.input_params)
+        axis = node.argument("axis", tensors) if has_axis else 0
+        return int(node.argument("x", tensors).shape[axis])
+
+    def check_indices(self, indices: Array, extent: int) -> None:
+        """LiteRT does not notice every index that is out of range. Raises RuleViolation."""
+        for index in (int(indices.min()), int(indices.max())):
+            require(
+                0 <= index < extent, str(self.indices), f"holds {index}, must be in [0, {extent})"
+            )
+
+    def apply(self, graph: Graph, node: Node, tensors: list[Any], values: dict[int, Value]) -> None:
+        """Adds `node` to the graph, and its outputs to `tensors` and `values`.
+
+        Raises RuleViolation, TooLarge or NotKnownYet.
+        """
+        for tensor in infer_outputs(node, tensors):
+            tensors[tensor.index] = tensor
+        results = outputs = [Value.of(tensors[index]) for index in node.operation.outputs]
+        if any(output.size for output in outputs):
+            graph.origin = node.index
+            lowered = self._call(graph, node, tensors, values)
+            results = [
+                graph.reshape(graph.encode(result, output), output.shape)
+                for result, output in zip(lowered, outputs, strict=True)
+            ]
+        values.update(zip(node.operation.outputs, results, strict=True))
+
+    def _call(
+        self, graph: Graph, node: Node, tensors: list[Any], values: dict[int, Value]
+    ) -> list[Value]:
+        def value_of(argument: Any) -> Any:
+            if isinstance(argument, list):
+                return list(map(value_of, argument))
+            if not isinstance(argument, Tensor):
+                return argument
+            if argument.index not in values:
+                value = Value.of(argument)
+                values[argument.index] = (
+                    value.holding(argument.data) if argument.has_data else value
+                )
+            return values[argument.index]
+
+        for index in self.fixed_operands(node):
+            tensor = tensors[index]
+            if tensor and tensor.operand.lifetime is not OperandLifeTime.NO_VALUE:
+                _ = tensor.data  # Raises NotKnownYet.
+        for index in self.index_operands(node):
+            if tensors[index].has_data:
+                self.check_indices(tensors[index].data, self.extent(node, tensors))
+        given = {p.name: tensors[index] for p, index in node.bound() if p.name in self.live}
+        given |= {"graph": graph, "node": node}
+        arguments = {
+            name: value_of(given[name] if name in given else node.argument(name, tensors))
+            for name in node.wanted_by(self.function)
+        }
+        if nchw := "nchw" in (p.name for p in node.input_params) and node.argument("nchw", tensors):
+            arguments["x"] = graph.transpose(arguments["x"], _TO_NHWC)
+            if output := arguments.get("output"):
+                arguments["output"] = replace(output, shape=nhwc_shape(output.shape, True))
+        results = self.function(**arguments)
+        if isinstance(results, list):
+            return results
+        if nchw:
+            (output,) = (Value.of(tensors[index]) for index in node.operation.outputs)
+            return [graph.transpose(graph.encode(results, output), _TO_NCHW)]
+        return [results]
+
+
+LOWERINGS: dict[str, Lowering] = {}
+
+
+def lowers(*names: str, **traits: Any) -> Callable[[_Function], _Function]:
+    """Registers a function for some operations, with the other fields of Lowering.
+
+    "NAME:OPERATOR" passes the function the TFLite operator's name first, and "NAME:" its own.
+    """
+
+    def register(function: _Function) -> _Function:
+        for entry in names:
+            name, is_named, operator = entry.partition(":")
+            bound = partial(function, operator or name) if is_named else function
+            LOWERINGS[name] = Lowering(DEFINITIONS[OperationType[name]], bound, **traits)
+        return function
+
+    return register
