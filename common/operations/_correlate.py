@@ -11,6 +11,7 @@ from nnhal.common.operations._window import Region, Window
 
 # Patches are copied out about this many values at a time, to bound memory and stay in cache.
 _BLOCK = 1 << 19
+_SHORT_RUN = 64
 
 
 def correlate(image: Array, filter: Array, window: Window) -> Array:
@@ -42,16 +43,29 @@ def _blocks(shape: Shape) -> Iterator[Region]:
         yield np.s_[image : image + steps[0], y : y + steps[1], x : x + steps[2]]
 
 
+def _gathered(view: Array) -> Array:
+    """`view`, made contiguous if it is of short runs: numpy copies those faster as single items."""
+    is_runs = view.strides[-1] == view.itemsize and view.shape[-1] <= _SHORT_RUN
+    if view.flags.c_contiguous or not is_runs:
+        return view
+    return view.view(f"V{view.shape[-1] * view.itemsize}").copy().view(view.dtype)
+
+
 def _products(patches: Array, filter: Array) -> Array:
     """Patches [batch, y, x, tap y, tap x, depth] times the filter, as [batch, y, x, depth out]."""
     batch, height, width, taps_y, taps_x, depth = patches.shape
     group_depth, depth_out = filter.shape[2:]
     groups, terms = depth // group_depth, taps_y * taps_x * group_depth
     if groups == 1:
-        sums = patches.reshape(-1, terms) @ filter.reshape(terms, depth_out)
+        if patches.strides[4] == depth * patches.strides[5]:  # A row of taps is one run.
+            patches = patches.reshape(batch, height, width, taps_y, taps_x * depth)
+        sums = _gathered(patches).reshape(-1, terms) @ filter.reshape(terms, depth_out)
     elif groups == depth == depth_out:
         # Whole image rows make einsum's inner loop long. At stride 1 they need no copy.
-        rows = patches.transpose(0, 1, 3, 4, 2, 5).reshape(batch, height, taps_y, taps_x, -1)
+        rows = patches.transpose(0, 1, 3, 4, 2, 5)
+        if rows.strides[4] != depth * rows.strides[5]:
+            rows = _gathered(rows)
+        rows = rows.reshape(batch, height, taps_y, taps_x, width * depth)
         repeated = filter.repeat(width, axis=2).reshape(taps_y, taps_x, -1)
         sums = np.einsum("byijn,ijn->byn", rows, repeated)
     else:
