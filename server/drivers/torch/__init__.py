@@ -1,0 +1,12 @@
+"""`hal-server --driver torch`: float models in PyTorch. See docs/torch.md.
+
+Without the `torch` extra, importing this raises BadInput.
+"""
+
+from nnhal.common.flatbuffer.extra import need
+
+need("torch", extra="torch")
+
+from nnhal.server.drivers.torch.driver import TorchDriver  # noqa: E402
+
+__all__ = ["TorchDriver"]

@@ -1,0 +1,55 @@
+"""The driver itself."""
+
+from collections.abc import Sequence
+
+import torch
+
+from nnhal.common.about import software_version
+from nnhal.common.driver import WORST_PERFORMANCE, Capabilities, Driver, Executable, PerformanceInfo
+from nnhal.common.enums import DeviceType, OperandType
+from nnhal.common.model import Array
+from nnhal.common.node import Node
+from nnhal.common.validation import ValidModel
+from nnhal.server.drivers.torch.cuda import Gpu
+from nnhal.server.drivers.torch.devices import find_device
+from nnhal.server.drivers.torch.memory import exhaustion_reported
+from nnhal.server.drivers.torch.program import Program
+from nnhal.server.drivers.torch.support import why_unsupported
+from nnhal.server.wrappers import Runs
+
+# Not a measurement: it only makes a runtime prefer the GPU for speed, and not for power.
+_ON_GPU = PerformanceInfo(exec_time=0.5, power_usage=1.0)
+
+
+class TorchDriver(Driver):
+    """Runs float models in PyTorch, on `device`: "cuda", "cuda:N" or "cpu".
+
+    Raises BadInput if there is no such device.
+    """
+
+    name = "nnhal-torch"
+
+    def __init__(self, device: str = "cuda") -> None:
+        self._device = find_device(device)
+        self._gpu = Gpu(self._device) if self._device.type == "cuda" else None
+        hardware = torch.cuda.get_device_name(self._device) if self._gpu else "the CPU"
+        self.type = DeviceType.GPU if self._gpu else DeviceType.CPU
+        self.version_string = f"{software_version()} with torch {torch.__version__} on {hardware}"
+        cost = _ON_GPU if self._gpu else PerformanceInfo()
+        kinds = [k for k in sorted(OperandType) if k < OperandType.SUBGRAPH and not k.is_quantized]
+        by_type = tuple((kind, cost) for kind in kinds)
+        self.capabilities = Capabilities(by_type, cost, cost, WORST_PERFORMANCE, WORST_PERFORMANCE)
+
+    def why_unsupported(self, node: Node) -> str | None:
+        return why_unsupported(node)
+
+    def prepare(self, model: ValidModel) -> Executable:
+        device = self._device
+        with exhaustion_reported(device):
+            executable = self._gpu.prepare(model) if self._gpu else Program(model, device)
+
+        def run(inputs: Sequence[Array | None]) -> Sequence[Array]:
+            with exhaustion_reported(device):
+                return executable.run(inputs)
+
+        return Runs(run)

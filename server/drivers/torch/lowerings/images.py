@@ -1,0 +1,121 @@
+"""Pools, resizing, and trading blocks of pixels for channels or images."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from nnhal.common.model import Array, Shape
+from nnhal.common.operations._layout import nhwc_shape
+from nnhal.common.operations.pooling import _counts
+from nnhal.common.operations.resize import _coordinates
+from nnhal.common.quantization import round_half_away
+from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, Source, Transform
+from nnhal.server.drivers.torch.lowerings.geometry import (
+    channels_first,
+    channels_last,
+    on_nchw,
+    window_of,
+)
+from nnhal.server.drivers.torch.lowerings.movement import padded
+from nnhal.server.drivers.torch.lowerings.pointwise import activation_of
+
+
+def _pool(op: Binding) -> Kernel:
+    window, finish, name = window_of(op.node, op.tensors), activation_of(op), op.node.type.name
+    axes = window.rows, window.columns
+    amounts = [(axis.before, axis.after) for axis in axes]
+    taps, strides = [axis.taps for axis in axes], [axis.stride for axis in axes]
+
+    def peak(x: torch.Tensor) -> torch.Tensor:
+        return finish(functional.max_pool2d(padded(x, amounts, -math.inf), taps, strides))
+
+    if name == "MAX_POOL_2D":
+        return on_nchw(op, peak, op.number("x"))
+    counts = op.upload(_counts(window)[..., 0].astype(np.float64))
+
+    def mean(x: torch.Tensor) -> torch.Tensor:
+        return functional.avg_pool2d(padded(x, amounts), taps, strides, divisor_override=1) / counts
+
+    # float32 would lose more than the tolerance over a large window.
+    if name == "AVERAGE_POOL_2D":
+        return on_nchw(op, lambda x: finish(mean(x.double())), op.stored("x"))
+    return on_nchw(op, lambda x: finish(mean(x.double().square()).sqrt()), op.stored("x"))
+
+
+def _cells(op: Binding, axis: int, at: Array) -> Transform:
+    """Picks the cells `at` of an axis of the image, or the last for those beyond it."""
+    indices = op.upload(np.minimum(at.astype(np.int64), op["x"].shape[axis] - 1))
+    return lambda image: image.index_select(axis, indices)
+
+
+def _nearest(op: Binding, axis: int, at: Array) -> Transform:
+    return _cells(op, axis, round_half_away(at) if op["align_corners"] else at)
+
+
+def _linear(op: Binding, axis: int, at: Array) -> Transform:
+    at = np.maximum(at - 0.5 * op["half_pixel_centers"], 0)
+    low, high = _cells(op, axis, np.floor(at)), _cells(op, axis, np.ceil(at))
+    share = (at % 1).reshape(-1, *(1,) * (3 - axis))
+    of_low, of_high = op.upload(1 - share), op.upload(share)
+    return lambda image: low(image).mul_(of_low).addcmul_(high(image), of_high)
+
+
+def _resize(op: Binding, along: Callable[[Binding, int, Array], Transform], x: Source) -> Kernel:
+    """PyTorch's own interpolation lacks the HAL's default way to place cells."""
+    old, new = op["x"].shape, op.shape
+    sampling = op["align_corners"], op["half_pixel_centers"]
+    axes = sorted((2, 3) if op["nchw"] else (1, 2), key=lambda axis: new[axis] / old[axis])
+    first, second = (along(op, a, _coordinates(old[a], new[a], *sampling)) for a in axes)
+    return Kernel(lambda image: second(first(image)), x)
+
+
+def _rearranged(
+    op: Binding, cells: Shape, order: Shape, amounts: Sequence[Sequence[int]] = ()
+) -> Kernel:
+    """Pads an NHWC image, cuts it into the six axes `cells`, and reads them in `order`."""
+    shape = nhwc_shape(op.shape, op["nchw"])
+
+    def rearrange(x: torch.Tensor) -> torch.Tensor:
+        image = channels_last(padded(x, amounts))
+        return channels_first(image.reshape(cells).permute(order).reshape(shape))
+
+    return on_nchw(op, rearrange, op.stored("x"))
+
+
+def _space_to_depth(op: Binding) -> Kernel:
+    batch, height, width, _ = nhwc_shape(op.shape, op["nchw"])
+    size = op["block_size"]
+    return _rearranged(op, (batch, height, size, width, size, -1), (0, 1, 3, 2, 4, 5))
+
+
+def _depth_to_space(op: Binding) -> Kernel:
+    pixels, size = nhwc_shape(op["x"].shape, op["nchw"])[:3], op["block_size"]
+    return _rearranged(op, (*pixels, size, size, -1), (0, 1, 3, 2, 4, 5))
+
+
+def _space_to_batch(op: Binding) -> Kernel:
+    _, height, width, depth = nhwc_shape(op.shape, op["nchw"])
+    rows, columns = op["block_shape"].data.tolist()
+    cells = (-1, height, rows, width, columns, depth)
+    return _rearranged(op, cells, (2, 4, 0, 1, 3, 5), op["paddings"].data.tolist())
+
+
+def _batch_to_space(op: Binding) -> Kernel:
+    cells = (*op["block_shape"].data.tolist(), -1, *nhwc_shape(op["x"].shape, op["nchw"])[1:])
+    return _rearranged(op, cells, (2, 3, 0, 4, 1, 5))
+
+
+LOWERINGS: Mapping[str, Lowering] = {
+    "AVERAGE_POOL_2D": _pool,
+    "MAX_POOL_2D": _pool,
+    "L2_POOL_2D": _pool,
+    "RESIZE_BILINEAR": lambda op: _resize(op, _linear, op.number("x")),
+    "RESIZE_NEAREST_NEIGHBOR": lambda op: _resize(op, _nearest, op.stored("x")),
+    "SPACE_TO_DEPTH": _space_to_depth,
+    "DEPTH_TO_SPACE": _depth_to_space,
+    "SPACE_TO_BATCH_ND": _space_to_batch,
+    "BATCH_TO_SPACE_ND": _batch_to_space,
+}

@@ -1,0 +1,125 @@
+"""Operations that only move values, or make them from shapes."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+
+from nnhal.common.model import Shape
+from nnhal.common.op import require
+from nnhal.common.operations.slicing import _slices
+from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, torch_dtype
+
+
+def around(shape: Shape, axis: int) -> Shape:
+    """`shape` with the axes on each side of `axis` merged, since CUDA kernels limit the rank."""
+    axis %= len(shape)
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def padded(x: torch.Tensor, amounts: Sequence[Sequence[int]], fill: float = 0) -> torch.Tensor:
+    """`x` with cells before and after each of its last axes; itself if there are none."""
+    flat = [amount for pair in reversed(amounts) for amount in pair]
+    return torch.nn.functional.pad(x, flat, value=fill) if any(flat) else x
+
+
+def _reshape(op: Binding) -> Kernel:
+    shape = op.shape
+    return Kernel(lambda x: x.reshape(shape), op.stored("x"))
+
+
+def _transpose(op: Binding) -> Kernel:
+    order = op["perm"].data.tolist() if op["perm"] else list(range(op["x"].rank))[::-1]
+    return Kernel(lambda x: x.permute(order), op.stored("x"))
+
+
+def _channel_shuffle(op: Binding) -> Kernel:
+    outer, _, inner = around(shape := op.shape, op["axis"])
+    groups = (outer, op["num_groups"], -1, inner)
+    return Kernel(lambda x: x.reshape(groups).transpose(1, 2).reshape(shape), op.stored("x"))
+
+
+def _concatenation(op: Binding) -> Kernel:
+    axis, sources = op["axis"], [op.residents.source(part.index) for part in op["x"]]
+    return Kernel(lambda *parts: torch.cat(parts, axis), *sources)
+
+
+def _split(op: Binding) -> Kernel:
+    axis, count = op["axis"], op["num_splits"]
+    return Kernel(lambda x: x.chunk(count, axis), op.stored("x"))
+
+
+def _tile(op: Binding) -> Kernel:
+    before, shape = op["x"].shape, op.shape
+    repeats = [
+        (math.prod(before[:axis]), count)
+        for axis, count in reversed(list(enumerate(op["multiples"].data.tolist())))
+        if count > 1
+    ]
+
+    def tile(x: torch.Tensor) -> torch.Tensor:
+        for outer, count in repeats:
+            x = x.reshape(outer, 1, -1).expand(-1, count, -1)
+        return x.reshape(shape).contiguous()
+
+    return Kernel(tile, op.stored("x"))
+
+
+def _pad(op: Binding) -> Kernel:
+    amounts = op["paddings"].data.tolist()
+    fill = op["pad_value"] if op.node.type.name == "PAD_V2" else 0
+    return Kernel(lambda x: padded(x, amounts, fill), op.stored("x"))
+
+
+def _slice(op: Binding) -> Kernel:
+    spans = zip(op["begin"].data.tolist(), op.shape, strict=True)
+    region = tuple(slice(start, start + count) for start, count in spans)
+    return Kernel(lambda x: x[region], op.stored("x"))
+
+
+def _strided_slice(op: Binding) -> Kernel:
+    params = {name: op[name] for name in ("begin", "end", "strides", "begin_mask", "end_mask")}
+    extents, shape = op["x"].shape, op.shape
+    cells = [range(n)[span] for n, span in zip(extents, _slices(len(extents), params), strict=True)]
+    # PyTorch has no negative strides, so those axes are taken in rising order and flipped.
+    flipped = [axis for axis, taken in enumerate(cells) if taken.step < 0]
+    rising = [taken if taken.step > 0 else taken[::-1] for taken in cells]
+    region = tuple(slice(each[0], each[-1] + 1, each.step if each[1:] else 1) for each in rising)
+    return Kernel(
+        lambda x: (x[region].flip(flipped) if flipped else x[region]).reshape(shape), op.stored("x")
+    )
+
+
+def _take(op: Binding, axis: int, param: str) -> Kernel:
+    """Indices are checked on the host: on a GPU one that is out of range ends the context."""
+    indices, view, shape = op[param].data.ravel(), around(op["x"].shape, axis), op.shape
+    for index in (int(indices.min()), int(indices.max())):
+        require(0 <= index < view[1], param, f"holds {index}, must be in [0, {view[1]})")
+    chosen = op.upload(indices.astype(np.int64))
+    return Kernel(lambda x: x.reshape(view).index_select(1, chosen).reshape(shape), op.stored("x"))
+
+
+def _full(op: Binding, value: float) -> Kernel:
+    shape, dtype, device = op.shape, torch_dtype(op.outputs[0]), op.residents.device
+    return Kernel(lambda: torch.full(shape, value, dtype=dtype, device=device))
+
+
+LOWERINGS: Mapping[str, Lowering] = {
+    "RESHAPE": _reshape,
+    "SQUEEZE": _reshape,
+    "EXPAND_DIMS": _reshape,
+    "TRANSPOSE": _transpose,
+    "CHANNEL_SHUFFLE": _channel_shuffle,
+    "CONCATENATION": _concatenation,
+    "SPLIT": _split,
+    "TILE": _tile,
+    "PAD": _pad,
+    "PAD_V2": _pad,
+    "SLICE": _slice,
+    "STRIDED_SLICE": _strided_slice,
+    "GATHER": lambda op: _take(op, op["axis"], "indices"),
+    "EMBEDDING_LOOKUP": lambda op: _take(op, 0, "lookups"),
+    "FILL": lambda op: _full(op, op["value"]),
+    "RANK": lambda op: _full(op, op["x"].rank),
+}

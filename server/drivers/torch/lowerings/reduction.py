@@ -1,0 +1,110 @@
+"""Reductions, normalizations and rankings. Long sums are float64, to stay within tolerance."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+
+from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering
+from nnhal.server.drivers.torch.lowerings.movement import around, padded
+
+_Along = Callable[[torch.Tensor, int], torch.Tensor]
+_SMALLEST_NORM = 1e-6
+
+
+def _reduction(reduce: Callable[[torch.Tensor, list[int]], torch.Tensor]) -> Lowering:
+    def lower(op: Binding) -> Kernel:
+        axes = sorted({axis % op["x"].rank for axis in op["axes"].data.tolist()})
+        shape = op.shape
+        return Kernel(lambda x: reduce(x, axes).reshape(shape), op.stored("x"))
+
+    return lower
+
+
+def _product(x: torch.Tensor, axes: list[int]) -> torch.Tensor:
+    """A factor of 0 gives 0, even beside an infinity."""
+    factors = x.movedim(axes, list(range(len(axes)))).flatten(0, len(axes) - 1)
+    return factors.double().prod(0).masked_fill((factors == 0).any(0), 0)
+
+
+def _position(find: _Along) -> Lowering:
+    def lower(op: Binding) -> Kernel:
+        view, shape = around(op["x"].shape, op["axis"]), op.shape
+        return Kernel(lambda x: find(x.reshape(view), 1).reshape(shape), op.stored("x"))
+
+    return lower
+
+
+def _top_k(op: Binding) -> Kernel:
+    k, size, shape = op["k"], op["x"].shape[-1], op.shape
+
+    def top_k(x: torch.Tensor) -> list[torch.Tensor]:
+        # torch.topk orders ties as it likes, and the HAL puts the higher index first.
+        ranked = x.reshape(-1, size).sort(dim=1, stable=True)
+        return [part[:, size - k :].flip(1).reshape(shape) for part in ranked]
+
+    return Kernel(top_k, op.number("x"))
+
+
+def _on_rows(op: Binding, function: Callable[[torch.Tensor], torch.Tensor]) -> Kernel:
+    """Applies `function` to x with `axis` last, where PyTorch's float32 sums are most accurate."""
+    view, shape = around(op.shape, op["axis"]), op.shape
+    return Kernel(lambda x: function(x.reshape(view).mT).mT.reshape(shape), op.number("x"))
+
+
+def _exponential(normalize: _Along) -> Lowering:
+    def lower(op: Binding) -> Kernel:
+        if (beta := op["beta"]) == 1:
+            return _on_rows(op, lambda x: normalize(x, -1))
+        # The peak goes first, or the product could overflow and would lose small differences.
+        return _on_rows(op, lambda x: normalize((x - x.amax(-1, keepdim=True)) * beta, -1))
+
+    return lower
+
+
+def _unit_length(x: torch.Tensor) -> torch.Tensor:
+    squares = x.square().sum(-1, keepdim=True, dtype=torch.float64)
+    return x / squares.float().sqrt().clamp(min=_SMALLEST_NORM)
+
+
+def _local_response(op: Binding) -> Kernel:
+    radius = min(op["radius"], op.shape[op["axis"]] - 1)
+    bias, alpha, beta = (float(op[name]) for name in ("bias", "alpha", "beta"))
+
+    def normalize(x: torch.Tensor) -> torch.Tensor:
+        windows = padded(x.square().double(), [(radius, radius)]).unfold(-1, 2 * radius + 1, 1)
+        return x * (windows.sum(-1).float() * alpha + bias).pow(-beta)
+
+    return _on_rows(op, normalize)
+
+
+def _instance_normalization(op: Binding) -> Kernel:
+    axes = (2, 3) if op["nchw"] else (1, 2)
+    gamma, beta, epsilon = (float(op[name]) for name in ("gamma", "beta", "epsilon"))
+
+    def mean(x: torch.Tensor) -> torch.Tensor:
+        return x.mean(axes, keepdim=True, dtype=torch.float64).float()
+
+    def normalize(x: torch.Tensor) -> torch.Tensor:
+        centred = x - mean(x)
+        return centred * ((mean(centred.square()) + epsilon).rsqrt() * gamma) + beta
+
+    return Kernel(normalize, op.number("x"))
+
+
+LOWERINGS: Mapping[str, Lowering] = {
+    "MEAN": _reduction(lambda x, axes: x.mean(axes, dtype=torch.float64)),
+    "REDUCE_SUM": _reduction(lambda x, axes: x.sum(axes, dtype=torch.float64)),
+    "REDUCE_PROD": _reduction(_product),
+    "REDUCE_MAX": _reduction(torch.amax),
+    "REDUCE_MIN": _reduction(torch.amin),
+    "REDUCE_ALL": _reduction(lambda x, axes: x.all(tuple(axes))),
+    "REDUCE_ANY": _reduction(lambda x, axes: x.any(tuple(axes))),
+    "ARGMAX": _position(torch.argmax),
+    "ARGMIN": _position(torch.argmin),
+    "TOPK_V2": _top_k,
+    "SOFTMAX": _exponential(torch.softmax),
+    "LOG_SOFTMAX": _exponential(torch.log_softmax),
+    "L2_NORMALIZATION": lambda op: _on_rows(op, _unit_length),
+    "LOCAL_RESPONSE_NORMALIZATION": _local_response,
+    "INSTANCE_NORMALIZATION": _instance_normalization,
+}
