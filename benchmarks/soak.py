@@ -25,7 +25,14 @@ from nnhal.client import ModelBuilder, connect
 from nnhal.client.local_server import server_environment
 
 WARM_UP, MOST_GROWTH = 0.2, 0.1
-WAYS = [("1.2", "sync"), ("1.2", "async"), ("1.2", "burst"), ("1.1", "async"), ("1.0", "async")]
+WAYS = [
+    ("1.2", "sync"),
+    ("1.2", "async"),
+    ("1.2", "stream_burst"),
+    ("1.2", "local_burst"),
+    ("1.1", "async"),
+    ("1.0", "async"),
+]
 # Elements in a tensor, and executions of one model. The largest goes through registered pools.
 SIZES = [(16, 200)] * 10 + [(4096, 100)] * 5 + [(600_000, 2)]
 

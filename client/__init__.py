@@ -9,6 +9,7 @@ from nnhal.client.builder import (
     Spec,
     Value,
 )
+from nnhal.client.bursts import Burst
 from nnhal.client.cases import Case, Expected, Tolerance, load_cases, save_cases
 from nnhal.client.device import Device, connect
 from nnhal.client.device_buffer import DeviceBuffer
@@ -23,6 +24,7 @@ from nnhal.common.replies import CompilationCache, Mode, Timing
 __all__ = [
     "BuilderError",
     "BuiltOperation",
+    "Burst",
     "Case",
     "CompilationCache",
     "Credentials",

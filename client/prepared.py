@@ -1,37 +1,29 @@
 """A model that is prepared on a remote device: numpy in, numpy out."""
 
-import math
-import threading
+import weakref
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from contextlib import ExitStack, closing
+from typing import Any
 
-from nnhal.client.arrays import fit_arrays
+import numpy as np
+
+from nnhal.client.bursts import Burst, BurstRunner
 from nnhal.client.device_buffer import DeviceBuffer
 from nnhal.client.features import newer, with_options
 from nnhal.client.fences import Fence, FencedExecution
+from nnhal.client.layout import Layout, Outgrown
+from nnhal.client.planning import Planner
 from nnhal.client.remote_object import RemoteObject
-from nnhal.client.staging import Outputs, StagedRequest
-from nnhal.common.enums import ErrorStatus
-from nnhal.common.errors import BadInput, InvalidModel, InvalidRequest
-from nnhal.common.inference import MAX_OPERAND_BYTES
+from nnhal.client.staging import Outputs, Staging, Stagings
+from nnhal.common.errors import BadInput, InvalidRequest
 from nnhal.common.model import Array, Shape
 from nnhal.common.replies import Execution, Mode, Preparation
-from nnhal.common.tensor import PartialShape, full_shape
-from nnhal.common.validation import ValidModel, validate_model
-from nnhal.hal_v1_0.proxy import Proxy, Runner
+from nnhal.common.tensor import describe_shape, full_shape
+from nnhal.common.validation import ValidModel
+from nnhal.hal_v1_0.proxy import Proxy
 
-_FIRST_GUESS_BYTES = 4096
-
-
-class _Arguments(NamedTuple):
-    """An output is a buffer, or the room to give it."""
-
-    inputs: list[Array | DeviceBuffer | None]
-    outputs: list[DeviceBuffer | int]
-    shapes: list[PartialShape]
+_BURSTS = (Mode.BURST, Mode.LOCAL_BURST, Mode.STREAM_BURST)
+_NOT_IN_A_BURST = "a burst takes no deadline, loop timeout or device buffer"
 
 
 class PreparedModel(RemoteObject):
@@ -44,16 +36,20 @@ class PreparedModel(RemoteObject):
         super().__init__(proxy, preparation.model_id)
         self.cache = preparation.cache
         self._model = model
-        self._lock = threading.Lock()
-        self._burst: Runner | None = None
-        self._inferred: tuple[object, list[PartialShape]] = (None, [])
+        self._planner = Planner(model)
+        self._stagings = Stagings(proxy.link)
+        self._bursts: dict[Mode, BurstRunner] = {}
+        self._opened: weakref.WeakSet[Burst] = weakref.WeakSet()
+        self._modes: dict[object, Mode] = {mode: mode for mode in Mode}
+        self._modes[None] = Mode.SYNC if Mode.SYNC in proxy.modes else Mode.ASYNC
 
     def close(self) -> None:
-        """Frees the model on the device."""
-        with self._lock:
-            if self._burst:
-                self._burst.close()
-            self._burst = None
+        """Ends the model's bursts, and frees it on the device."""
+        for runner in list(self._bursts.values()):
+            runner.close()
+        for burst in list(self._opened):
+            burst.close()
+        self._stagings.close()
         super().close()
 
     def execute(
@@ -69,24 +65,42 @@ class PreparedModel(RemoteObject):
     ) -> Outputs:
         """Runs the model on one array for each input; None omits an optional one.
 
-        `mode` is "async", "sync", "burst" or "fenced"; by default sync where the version has it. A
-        burst stays open until the model is closed. `measure` asks for timing, which needs HAL 1.2.
+        `mode` is a Mode or its name; by default sync where the version has it. A burst stays
+        open until the model is closed. `measure` asks for timing, which needs HAL 1.2.
         `output_shapes` is for shapes that depend on the inputs' values, where the device cannot
         report them. From 1.3, an input or an entry of `outputs` may be a DeviceBuffer, and
         `deadline` and `loop_timeout` are seconds.
         """
-        chosen = self._mode(mode)
-        times = {"deadline": deadline, "loop_timeout": loop_timeout}
-        arguments = self._arguments(inputs, outputs, output_shapes)
-        state_shapes = chosen is Mode.FENCED or not self._proxy.reports_shapes
+        chosen, proxy = self._mode(mode), self._proxy
+        state_shapes = chosen is Mode.FENCED or not proxy.reports_shapes
+        given, layout = self._planner.plan(inputs, outputs, output_shapes, state_shapes)
+        if layout.tokens or deadline is not None or loop_timeout is not None:
+            times = {"deadline": deadline, "loop_timeout": loop_timeout}
+            proxy = with_options(proxy, tokens=layout.tokens, **times)
         while True:
-            with StagedRequest(self._proxy.link, *arguments, state_shapes) as staged:
-                proxy = with_options(self._proxy, tokens=staged.tokens, **times)
-                result = self._execute(proxy, chosen, staged.request, measure)
-                larger = self._larger(arguments, result)
-                if larger == arguments.outputs:
-                    return staged.outputs(result, self._model.outputs)
-            arguments = arguments._replace(outputs=larger)
+            try:
+                return self._run(proxy, chosen, layout, given, 1 if measure else 0)
+            except Outgrown as outgrown:
+                self._planner.replace(layout, outgrown.layout)
+                layout = outgrown.layout
+
+    def open_burst(
+        self, inputs: Sequence[Any] | None = None, mode: Mode | str = Mode.BURST
+    ) -> Burst:
+        """A burst whose arrays are filled and read in place. Needs HAL 1.2.
+
+        `inputs` are its first values, and fix their shapes; by default they are zeros.
+        """
+        if (chosen := self._mode(mode)) not in _BURSTS:
+            raise BadInput(f"the mode is {chosen.value!r}, must be one of {', '.join(_BURSTS)}")
+        runner = BurstRunner(self._proxy, self._id, chosen)
+        first = self._zeros() if inputs is None else inputs
+        given, layout = self._planner.plan(first, None, None, False)
+        if layout.tokens:
+            raise BadInput(_NOT_IN_A_BURST)
+        self._opened.add(burst := Burst(runner, layout, given))
+        weakref.finalize(burst, runner.hang_up).atexit = False
+        return burst
 
     def execute_fenced(
         self,
@@ -111,101 +125,43 @@ class PreparedModel(RemoteObject):
                 each.result()  # It is over, so only its failure matters.
         fences = tuple(each._id for each in wait_for if each._id)
         times = {"deadline": deadline, "loop_timeout": loop_timeout, "duration": duration}
-        arguments = self._arguments(inputs, outputs, output_shapes)
+        given, layout = self._planner.plan(inputs, outputs, output_shapes, True)
+        proxy: Any = with_options(self._proxy, tokens=layout.tokens, wait_for=fences, **times)
         with ExitStack() as resources:
-            staged = resources.enter_context(StagedRequest(self._proxy.link, *arguments, True))
-            proxy: Any = with_options(self._proxy, tokens=staged.tokens, wait_for=fences, **times)
-            launch = proxy.launch_fenced(self._id, staged.request, int(measure)).check()
+            staging = resources.enter_context(closing(Staging(self._proxy.link, layout)))
+            launch = proxy.launch_fenced(self._id, staging.request(given), int(measure)).check()
             # So that an execution which waits for this one can infer its own shapes.
-            for target, shape in zip(arguments.outputs, arguments.shapes, strict=True):
+            for target, shape in zip(
+                layout.arguments.outputs, layout.arguments.shapes, strict=True
+            ):
                 if isinstance(target, DeviceBuffer):
                     target.shape = full_shape(shape)
-            outputs_of = partial(staged.outputs, tensors=self._model.outputs)
+
+            def outputs_of(result: Execution) -> Outputs:
+                return staging.outputs(result.check())
+
             return FencedExecution(proxy, launch, outputs_of, resources.pop_all())
 
     def _mode(self, mode: Mode | str | None) -> Mode:
-        if mode is None:
-            return Mode.SYNC if Mode.SYNC in self._proxy.modes else Mode.ASYNC
-        if mode not in list(Mode):
-            raise BadInput(f"the mode is {mode!r}, must be one of {', '.join(Mode)}")
-        return Mode(mode)
-
-    def _arguments(
-        self,
-        inputs: Sequence[Any],
-        outputs: Sequence[DeviceBuffer | None] | None,
-        output_shapes: Sequence[Shape] | None,
-    ) -> _Arguments:
-        tensors = self._model.outputs
-        given = fit_arrays("input", inputs, self._model.inputs, kept=DeviceBuffer)
-        targets = [None] * len(tensors) if outputs is None else outputs
-        if len(targets) != len(tensors) or not all(
-            isinstance(t, DeviceBuffer | None) for t in targets
-        ):
-            raise InvalidRequest(
-                f"outputs must have a DeviceBuffer or None for each of {len(tensors)}"
-            )
-        input_shapes = [None if each is None else each.shape for each in given]
-        shapes = self._output_shapes(input_shapes, output_shapes)
-        sizes = [
-            _FIRST_GUESS_BYTES if known is None else math.prod(known) * tensor.dtype.itemsize
-            for known, tensor in zip(map(full_shape, shapes), tensors, strict=True)
-        ]
-        return _Arguments(
-            given, [t or size for t, size in zip(targets, sizes, strict=True)], shapes
-        )
-
-    def _output_shapes(
-        self, input_shapes: list[Shape | None], given: Sequence[Shape] | None
-    ) -> list[PartialShape]:
-        shapes = [tensor.known_shape for tensor in self._model.outputs]
-        if given is not None:
-            if len(given) != len(shapes):
-                raise InvalidRequest(f"{len(given)} shapes are given for {len(shapes)} outputs")
-            return [tuple(shape) for shape in given]
-        if None not in map(full_shape, shapes):
-            return shapes
-        inferred_for, inferred = self._inferred
-        if inferred_for != input_shapes:
-            inferred = self._infer(input_shapes)
-            self._inferred = (input_shapes, inferred)
-        return inferred
-
-    def _infer(self, input_shapes: Sequence[Shape | None]) -> list[PartialShape]:
-        """What follows from the inputs' shapes. It saves a retry, and older versions need it."""
-        model = self._model.model
-        operands = list(model.operands)
-        for index, shape in zip(model.input_indexes, input_shapes, strict=True):
-            if shape is not None:
-                operands[index] = replace(operands[index], dimensions=shape)
         try:
-            fixed = validate_model(replace(model, operands=tuple(operands)))
-        except InvalidModel as error:
-            raise InvalidRequest(str(error)) from None
-        return [tensor.known_shape for tensor in fixed.outputs]
+            return self._modes[mode]
+        except (KeyError, TypeError):
+            raise BadInput(f"the mode is {mode!r}, must be one of {', '.join(Mode)}") from None
 
-    def _execute(self, proxy: Proxy, mode: Mode, request: Any, measure: bool) -> Execution:
-        if mode is not Mode.BURST:
-            return proxy.runner(self._id, mode).execute(request, int(measure))
+    def _run(
+        self, proxy: Proxy, mode: Mode, layout: Layout, inputs: Sequence[Any], measure: int
+    ) -> Outputs:
+        if mode not in _BURSTS:
+            return self._stagings.run(layout, inputs, proxy.runner(self._id, mode).execute, measure)
         if proxy is not self._proxy:
-            raise BadInput("a burst takes no deadline, loop timeout or device buffer")
-        with self._lock:
-            burst = self._burst = self._burst or proxy.runner(self._id, mode)
-        try:
-            return burst.execute(request, int(measure))
-        except BaseException:  # The stream is closed by now; the next call opens another.
-            self._burst = None
-            burst.close()
-            raise
+            raise BadInput(_NOT_IN_A_BURST)
+        if mode not in self._bursts:
+            self._bursts.setdefault(mode, BurstRunner(proxy, self._id, mode))
+        return self._bursts[mode].run(layout, inputs, measure, True)
 
-    def _larger(self, arguments: _Arguments, result: Execution) -> list[DeviceBuffer | int]:
-        """The outputs, with more room for those of unknown shape that the device found short."""
-        outputs = list(arguments.outputs)
-        is_short = result.status is ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
-        reports = result.shapes if is_short and len(result.shapes) == len(outputs) else ()
-        for position, (dimensions, is_sufficient) in enumerate(reports):
-            room, is_known = outputs[position], full_shape(arguments.shapes[position]) is not None
-            if isinstance(room, int) and not (is_sufficient or is_known):
-                needed = math.prod(dimensions) * self._model.outputs[position].dtype.itemsize
-                outputs[position] = min(needed if needed > room else 4 * room, MAX_OPERAND_BYTES)
-        return outputs
+    def _zeros(self) -> list[Array]:
+        for position, tensor in enumerate(self._model.inputs):
+            if not tensor.has_shape:
+                shape = describe_shape(tensor.known_shape)
+                raise InvalidRequest(f"input {position} is {shape}, so open_burst needs inputs")
+        return [np.zeros(tensor.shape, tensor.dtype) for tensor in self._model.inputs]

@@ -1,20 +1,16 @@
-"""One execution's arguments: from arrays and device buffers to a request, and back."""
+"""Getting an execution's arrays to the device and back over gRPC."""
 
-import math
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from nnhal.client.arrays import require_fit
-from nnhal.client.device_buffer import DeviceBuffer
-from nnhal.common.errors import ProtocolError
-from nnhal.common.model import Array, Shape, decode
-from nnhal.common.replies import Execution, Timing
-from nnhal.common.request import DataLocation, RequestArgument
-from nnhal.common.tensor import PartialShape, Tensor, full_shape
+from nnhal.client.layout import Layout, Place
+from nnhal.common.model import Array, Buffer
+from nnhal.common.replies import NO_TIMING, Execution, Timing
+from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.link import Link
-from nnhal.hal_v1_0.pools import PoolContents, SentPools, lay_out
+from nnhal.hal_v1_0.pools import SentPools, write_pool
 from nnhal.hal_v1_0.proxy import write_request
 
 
@@ -24,89 +20,111 @@ class Outputs(list[Any]):
     `timing` is the execution's.
     """
 
-    timing: Timing = Timing()
+    timing: Timing = NO_TIMING
 
 
-class StagedRequest:
-    """A request whose pools the device can see until it is closed.
+def own_copy(view: Array) -> Array:
+    # The HAL reads any non-zero byte as true; numpy needs exactly 1.
+    return np.asarray(view.view(np.uint8) != 0) if view.dtype.kind == "b" else view.copy()
 
-    An output is a buffer, or its room in bytes. With `state_shapes`, the request has `shapes`.
-    """
 
-    def __init__(
-        self,
-        link: Link,
-        inputs: Sequence[Array | DeviceBuffer | None],
-        outputs: Sequence[DeviceBuffer | int],
-        shapes: Sequence[PartialShape],
-        state_shapes: bool,
-    ) -> None:
-        self._outputs, self._shapes = outputs, shapes
-        pools: list[PoolContents] = []
-        arrays = [
-            each.ravel().view(np.uint8).data for each in inputs if isinstance(each, np.ndarray)
-        ]
-        sizes = [max(each, 1) for each in outputs if isinstance(each, int)]
-        places = iter([*lay_out(arrays, pools), *lay_out(sizes, pools)])
-        tokens: list[int] = []
+class Staging:
+    """The pools of a layout, which the device can see until it is closed."""
 
-        def argument(each: object, dimensions: Shape | None) -> RequestArgument:
-            if each is None:
-                return RequestArgument(has_no_value=True)
-            if not isinstance(each, DeviceBuffer):
-                return RequestArgument(False, next(places), dimensions or ())
-            tokens.append(each._token)
-            return RequestArgument(
-                False, DataLocation(len(pools) + len(tokens) - 1), dimensions or ()
-            )
+    def __init__(self, link: Link, layout: Layout) -> None:
+        self.layout = layout
+        self._link = link
+        self._sent = SentPools(link, layout.sizes)
+        self.close = self._sent.close
+        self._template = write_request(layout.inputs, layout.outputs, self._sent)
+        self._ids = [memory.pool_id for memory in self._sent.memories]
+        self.has_registered = any(self._ids)
+        # For each pool of inputs: their positions, and the padding before each.
+        self._parts: list[list[tuple[int, bytes]]] = [[] for _ in range(layout.first_output_pool)]
+        ends = [0] * layout.first_output_pool
+        for position in layout.input_places:
+            pool, offset, length = layout.inputs[position].location
+            self._parts[pool].append((position, bytes(offset - ends[pool])))
+            ends[pool] = offset + length
 
-        given = [
-            argument(each, each.shape if isinstance(each, np.ndarray) else ()) for each in inputs
-        ]
-        self._rooms = [
-            argument(each, full_shape(shape) if state_shapes else ())
-            for each, shape in zip(outputs, shapes, strict=True)
-        ]
-        self.tokens = tuple(tokens)
-        self._sent = SentPools(link, pools)
-        self.request = write_request(given, self._rooms, self._sent)
+    def request(self, inputs: Sequence[Any]) -> Wire:
+        """A Request that has `inputs`, or names the pools to which they have now been written."""
+        request = type(self._template)()
+        request.CopyFrom(self._template)
+        for index, parts in enumerate(self._parts):
+            if self._ids[index] and len(parts) == 1:
+                contents = inputs[parts[0][0]].ravel().view(np.uint8).data
+            else:
+                contents = b"".join([padding + inputs[at].tobytes() for at, padding in parts])
+            if self._ids[index]:
+                write_pool(self._link, self._ids[index], contents)
+            else:
+                request.pools[index].data = contents
+        return request
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._sent.close()
-
-    def outputs(self, result: Execution, tensors: Sequence[Tensor]) -> Outputs:
-        """What `result` gave for the model's output `tensors`. Raises its error, if it has one."""
-        if len(result.check().shapes) not in (0, len(tensors)):
-            raise ProtocolError(f"the device gave {len(result.shapes)} shapes for {len(tensors)}")
+    def outputs(self, result: Execution) -> Outputs:
+        """Raises the error of `result`, or Outgrown."""
         outputs = Outputs()
         outputs.timing = result.timing
-        fetched: dict[int, memoryview] = {}
-        for position, (tensor, target) in enumerate(zip(tensors, self._outputs, strict=True)):
-            shape = self._shape(position, result)
-            if isinstance(target, DeviceBuffer):
-                target.shape = shape
-                outputs.append(target)
-                continue
-            index, offset, room = self._rooms[position].location
-            if (size := math.prod(shape) * tensor.dtype.itemsize) > room:
-                raise ProtocolError(f"output {position} is said to be {list(shape)}, past its room")
-            if index not in fetched:
-                fetched[index] = memoryview(self._sent.fetch(index, result))
-            outputs.append(
-                decode(fetched[index][offset : offset + size], tensor.dtype, shape).copy()
-            )
+        fetched: dict[int, Buffer] = {}
+        for position, place in enumerate(self.layout.output_places(result)):
+            if place.pool < len(self._ids):
+                outputs.append(self._array(place, result, fetched))
+            else:
+                buffer: Any = self.layout.arguments.outputs[position]
+                buffer.shape = place.shape
+                outputs.append(buffer)
         return outputs
 
-    def _shape(self, position: int, result: Execution) -> Shape:
-        known = self._shapes[position]
-        shape = result.shapes[position].dimensions if result.shapes else full_shape(known)
+    def _array(self, place: Place, result: Execution, fetched: dict[int, Buffer]) -> Array:
+        if place.pool not in fetched:
+            fetched[place.pool] = self._sent.fetch(place.pool, result)
+        view = place.view(fetched)
+        is_private = self._ids[place.pool] and view.nbytes == self.layout.sizes[place.pool]
+        return view if is_private and view.dtype.kind != "b" else own_copy(view)
+
+
+class Stagings:
+    """Runs one model's executions over gRPC, and keeps the pools of a layout that is repeated."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._latest: Layout | None = None
+        self._idle: list[Staging] = []
+
+    def close(self) -> None:
+        self._latest = None
+        while staging := self._take():
+            staging.close()
+
+    def run(
+        self,
+        layout: Layout,
+        inputs: Sequence[Any],
+        execute: Callable[[Wire, int], Execution],
+        measure: int,
+    ) -> Outputs:
+        if not (is_repeat := layout is self._latest):
+            self.close()
+            self._latest = layout
+        staging = self._take()
+        if staging and staging.layout is not layout:  # Another thread has just put it there.
+            staging.close()
+            staging = None
+        staging = staging or Staging(self._link, layout)
         try:
-            if shape is None:
-                raise ValueError("has no reported shape")
-            require_fit(shape, known)
-        except ValueError as error:
-            raise ProtocolError(f"the device's output {position} {error}") from None
-        return shape
+            outputs = staging.outputs(execute(staging.request(inputs), measure))
+        except BaseException:  # The device may still be writing to the pools.
+            staging.close()
+            raise
+        if (is_repeat or not staging.has_registered) and layout is self._latest and not self._idle:
+            self._idle.append(staging)
+        else:
+            staging.close()
+        return outputs
+
+    def _take(self) -> Staging | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None

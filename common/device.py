@@ -17,7 +17,7 @@ from nnhal.common.replies import Execution, OutputShape, Timing
 from nnhal.common.request import Request, RequestValidator, ValidRequest
 from nnhal.common.resources import Resources
 from nnhal.common.subgraphs import declined_operations
-from nnhal.common.tensor import describe_shape, merge_shapes
+from nnhal.common.tensor import PartialShape, describe_shape, merge_shapes
 from nnhal.common.validation import ValidModel, validate_model
 
 
@@ -45,10 +45,14 @@ class Device:
         resources, peak = self._resources, peak_bytes(model)
         for limit in ("execution_bytes", "memory_bytes"):
             resources.limits.require(limit, peak, "an execution of the model needs {} bytes")
-        with resources.turn(claim := Claim(resources.memory), model.priority):
+        claim = Claim(resources.memory)
+
+        def work() -> PreparedModel:
             prepared = PreparedModel(model, self.driver.prepare(model), resources, peak)
             claim.pass_to(prepared)
-        return prepared
+            return prepared
+
+        return resources.run(claim, model.priority, work)
 
     def _why_unsupported(self, node: Node) -> str | None:
         limits = self._resources.limits
@@ -65,7 +69,7 @@ class PreparedModel:
         self, model: ValidModel, executable: Executable, resources: Resources, peak: int
     ) -> None:
         self.model = model  # Its constants are counted for as long as it exists.
-        self._outputs = model.outputs
+        self._dtypes = [output.dtype for output in model.outputs]
         self._validate = RequestValidator(model)
         self._executable = executable
         self._resources = resources
@@ -73,57 +77,62 @@ class PreparedModel:
 
     def validate(self, request: Request, version: Version) -> ValidRequest:
         """Raises InvalidRequest."""
-        valid = self._validate(request, unknown_outputs=version >= Version.V1_2)
-        rank = max((array.ndim for array in valid.inputs if array is not None), default=0)
-        self._resources.limits.require("rank", rank, "an input has rank {}")
+        valid = self._validate(request, version >= Version.V1_2)
+        if (limits := self._resources.limits).rank < MAX_RANK:
+            rank = max((array.ndim for array in valid.inputs if array is not None), default=0)
+            limits.require("rank", rank, "an input has rank {}")
         return valid
 
     def execute(self, request: ValidRequest, measure: bool) -> Execution:
         """Runs the model and writes its outputs, unless one is short. Raises other failures."""
-        entered = time.perf_counter_ns()
-        claim = ExecutionClaim(self._resources.memory, self._resources.limits)
-        with self._resources.turn(claim, self.model.priority):
-            claim.grow_to(self._peak, "the execution")
-            started = time.perf_counter_ns()
-            results = self._executable.run(request.inputs)
-            on_device = time.perf_counter_ns() - started
-            result = self._deliver(results, request)
-        if not measure or result.status is not ErrorStatus.NONE:
-            return result
-        timing = Timing(on_device // 1000, (time.perf_counter_ns() - entered) // 1000)
-        return Execution(shapes=result.shapes, timing=timing, values=results)
+        resources, entered = self._resources, time.perf_counter_ns() if measure else None
+        claim = ExecutionClaim(resources.memory, resources.limits)
+        return resources.run(claim, self.model.priority, self._execute, request, claim, entered)
+
+    def _execute(self, request: ValidRequest, claim: Claim, entered: int | None) -> Execution:
+        claim.grow_to(self._peak, "the execution")
+        if entered is None:
+            return self._deliver(self._executable.run(request.inputs), request)
+        started = time.perf_counter_ns()
+        results = self._executable.run(request.inputs)
+        on_device = time.perf_counter_ns() - started
+        result = self._deliver(results, request)
+        if not result.status:
+            result.timing = Timing(on_device // 1000, (time.perf_counter_ns() - entered) // 1000)
+        return result
 
     def _deliver(self, results: Sequence[Array], request: ValidRequest) -> Execution:
-        self._check(results, request)
-        shapes, short = [], []
-        for position, (result, buffer) in enumerate(zip(results, request.outputs, strict=True)):
-            room = result.nbytes if buffer.memory is None else len(buffer.memory)
-            shapes.append(OutputShape(result.shape, result.nbytes <= room))
-            if result.nbytes > room:
-                short.append(f"output {position} needs {result.nbytes} bytes, but has {room}")
+        if len(results) != len(self._dtypes):
+            raise GeneralFailure(
+                f"the driver gave {len(results)} outputs, but the model has {len(self._dtypes)}"
+            )
+        shapes, short, wanted = [], [], []
+        for position, (memory, shape) in enumerate(request.outputs):
+            result = results[position]
+            if result.shape != shape or result.dtype != self._dtypes[position]:
+                self._check(position, result, shape)
+            size = result.nbytes
+            room = size if memory is None else len(memory)
+            shapes.append(OutputShape(result.shape, size <= room))
+            if size > room:
+                short.append(f"output {position} needs {size} bytes, but has {room}")
+            elif size and memory is not None:
+                wanted.append((result, memory))
         if short:
             status = ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
             return Execution(status=status, message="; ".join(short), shapes=shapes)
-        for result, buffer in zip(results, request.outputs, strict=True):
-            if buffer.memory is not None and result.size:
-                np.ndarray(result.shape, result.dtype, buffer.memory)[...] = result
+        for result, memory in wanted:
+            np.ndarray(result.shape, result.dtype, memory)[...] = result
         return Execution(shapes=shapes, values=results)
 
-    def _check(self, results: Sequence[Array], request: ValidRequest) -> None:
-        if len(results) != len(self._outputs):
+    def _check(self, position: int, result: Array, wanted: PartialShape) -> None:
+        if result.dtype != self._dtypes[position]:
+            name = self.model.outputs[position].type.name
+            raise GeneralFailure(f"output {position}: the driver gave {result.dtype} for {name}")
+        try:
+            merge_shapes(result.shape, wanted)
+        except ValueError:
             raise GeneralFailure(
-                f"the driver gave {len(results)} outputs, but the model has {len(self._outputs)}"
-            )
-        for position, (result, output) in enumerate(zip(results, self._outputs, strict=True)):
-            if result.dtype != output.dtype:
-                raise GeneralFailure(
-                    f"output {position}: the driver gave {result.dtype} for {output.type.name}"
-                )
-            wanted = request.outputs[position].shape
-            try:
-                merge_shapes(result.shape, wanted)
-            except ValueError:
-                raise GeneralFailure(
-                    f"output {position} comes out as {list(result.shape)}, "
-                    f"but is declared as {describe_shape(wanted)}"
-                ) from None
+                f"output {position} comes out as {list(result.shape)}, "
+                f"but is declared as {describe_shape(wanted)}"
+            ) from None

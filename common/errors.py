@@ -17,6 +17,10 @@ class BadFile(BadInput):
     """A file cannot be read, understood or written. The message starts with its path."""
 
 
+class NoLocalBurst(BadInput):
+    """A burst cannot use shared memory. The message says why."""
+
+
 class HalError(NnhalError):
     """A failure that the HAL reports as an ErrorStatus."""
 

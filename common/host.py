@@ -34,6 +34,7 @@ class Host:
         self.memory = self.resources.memory
         self.objects = Objects(self.limits.idle_seconds)
         self.prepared_models = Quota.of(self.limits, "prepared_models")
+        self.local_bursts = Quota.of(self.limits, "local_bursts")
 
 
 @dataclass(frozen=True)

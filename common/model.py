@@ -107,7 +107,10 @@ def decode(buffer: Buffer, dtype: np.dtype[Any], shape: Shape) -> Array:
         array = np.frombuffer(buffer, np.uint8) != 0
     else:
         array = np.frombuffer(buffer, dtype)
-    if not array.flags.aligned:
+    flags = array.flags
+    if not flags.aligned:
         array = array.copy()
-    array.flags.writeable = False
-    return array.reshape(shape)
+        flags = array.flags
+    if flags.writeable:
+        flags.writeable = False
+    return array if array.shape == shape else array.reshape(shape)

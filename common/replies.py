@@ -11,11 +11,16 @@ from nnhal.common.model import Array, Buffer, Shape
 
 
 class Mode(StrEnum):
-    """A way to execute. Versions before 1.2 have only ASYNC, and FENCED needs 1.3."""
+    """A way to execute. Versions before 1.2 have only ASYNC, and FENCED needs 1.3.
+
+    In the library, BURST is LOCAL_BURST where that is possible, and otherwise STREAM_BURST.
+    """
 
     ASYNC = "async"
     SYNC = "sync"
     BURST = "burst"
+    STREAM_BURST = "stream_burst"
+    LOCAL_BURST = "local_burst"
     FENCED = "fenced"
 
 
@@ -31,6 +36,9 @@ class Timing(NamedTuple):
     time_in_driver: int | None = None
 
 
+NO_TIMING = Timing()
+
+
 @dataclass(frozen=True)
 class CompilationCache:
     """The files that let a device prepare a model again, and the token they were saved under."""
@@ -40,7 +48,8 @@ class CompilationCache:
     data_cache: Sequence[bytes] = field(repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
+# Not frozen, which would make each one several times as slow to construct.
+@dataclass(kw_only=True, slots=True)
 class Reply:
     """A status. `launch` is that of the call itself, if the rest came by callback."""
 
@@ -58,30 +67,30 @@ class Reply:
         return self
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Supported(Reply):
     operations: Sequence[bool] = ()
     reasons: Mapping[int, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Preparation(Reply):
     model_id: str = ""
     cache: CompilationCache | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Execution(Reply):
     """`pools` has the inline pools that came back, by index. `values` never leave the device."""
 
     shapes: Sequence[OutputShape] = ()
-    timing: Timing = field(default_factory=Timing)
+    timing: Timing = NO_TIMING
     pools: Mapping[int, Buffer] = field(default_factory=dict)
-    timing_fenced: Timing = field(default_factory=Timing)
+    timing_fenced: Timing = NO_TIMING
     values: Sequence[Array] = field(default=(), repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class FencedLaunch(Reply):
     """The ids of a fenced execution's fence, if it is not over yet, and of its callback."""
 
@@ -89,7 +98,7 @@ class FencedLaunch(Reply):
     callback: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Allocation(Reply):
     buffer_id: str = ""
     token: int = 0

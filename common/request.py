@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from nnhal.common.enums import OperandType
 from nnhal.common.errors import InvalidRequest
 from nnhal.common.model import Array, Buffer, Shape, decode
 from nnhal.common.operand_rules import MAX_RANK
@@ -52,8 +54,7 @@ class OutputBuffer(NamedTuple):
     shape: PartialShape
 
 
-@dataclass(frozen=True)
-class ValidRequest:
+class ValidRequest(NamedTuple):
     """A request that fits its model: inputs as arrays (None if omitted), and room for outputs."""
 
     inputs: Sequence[Array | None]
@@ -71,6 +72,23 @@ def required_inputs(model: ValidModel) -> dict[int, str]:
     }
 
 
+class _Input(NamedTuple):
+    """An input that has a value. If it `steers`, its values may be shapes or indexes."""
+
+    pool: int
+    where: slice
+    dtype: np.dtype[Any]
+    shape: Shape
+    steers: bool
+
+
+class _Plan(NamedTuple):
+    """Where a valid request's arguments lie. An output has a pool and a range, if it is wanted."""
+
+    inputs: Sequence[_Input | None]
+    outputs: Sequence[tuple[int, slice | None, PartialShape]]
+
+
 class RequestValidator:
     """Checks requests against one model."""
 
@@ -79,9 +97,26 @@ class RequestValidator:
         # Against the declared shapes: a mistake in what was inferred is not the request's.
         self._outputs = [Tensor.declared(tensor.index, tensor.operand) for tensor in model.outputs]
         self._required = required_inputs(model)
+        self._last: tuple[object, _Plan] = (None, _Plan((), ()))
 
     def __call__(self, request: Request, unknown_outputs: bool) -> ValidRequest:
         """Raises InvalidRequest. `unknown_outputs` is whether the interface can report shapes."""
+        pools = request.pools
+        # All that the checks depend on, unless the request lists one pool twice.
+        facts = (tuple(request.inputs), tuple(request.outputs), unknown_outputs, *map(len, pools))
+        checked, plan = self._last
+        is_plain = len(set(map(id, pools))) == len(pools)
+        if facts != checked or not is_plain:
+            plan = self._check(request, unknown_outputs)
+            if is_plain:
+                self._last = (facts, plan)
+        views = [memoryview(pool) for pool in pools]
+        return ValidRequest(
+            [each and _read(each, views[each.pool]) for each in plan.inputs],
+            [OutputBuffer(where and views[at][where], shape) for at, where, shape in plan.outputs],
+        )
+
+    def _check(self, request: Request, unknown_outputs: bool) -> _Plan:
         for side, arguments, tensors in (
             ("inputs", request.inputs, self._inputs),
             ("outputs", request.outputs, self._outputs),
@@ -95,16 +130,16 @@ class RequestValidator:
         outputs = []
         for position, argument in enumerate(request.outputs):
             name = f"output {position}"
-            memory = _memory(name, argument, request.pools, spans)
+            where = _range(name, argument, request.pools, spans)
             shape = _shape(name, argument, self._outputs[position])
-            if memory is not None and not unknown_outputs and full_shape(shape) is None:
+            if where is not None and not unknown_outputs and full_shape(shape) is None:
                 raise InvalidRequest(
                     f"{name} is {describe_shape(shape)}; before HAL 1.2 the model or the request "
                     "must give every extent"
                 )
-            outputs.append(OutputBuffer(memory, shape))
+            outputs.append((argument.location.pool_index, where, shape))
         _check_overlaps(spans)
-        return ValidRequest(inputs, outputs)
+        return _Plan(inputs, outputs)
 
     def _input(
         self,
@@ -112,10 +147,10 @@ class RequestValidator:
         argument: RequestArgument,
         pools: Sequence[Buffer],
         spans: list["_Span"],
-    ) -> Array | None:
+    ) -> _Input | None:
         name, tensor = f"input {position}", self._inputs[position]
-        memory = _memory(name, argument, pools, spans)
-        if memory is None:
+        where = _range(name, argument, pools, spans)
+        if where is None:
             if tensor.index in self._required:
                 raise InvalidRequest(f"{name} has no value, but {self._required[tensor.index]}")
             return None
@@ -124,13 +159,21 @@ class RequestValidator:
             raise InvalidRequest(
                 f"{name} is {describe_shape(known)}; the model or request must give every extent"
             )
-        size = math.prod(shape) * tensor.dtype.itemsize
+        size, length = math.prod(shape) * tensor.dtype.itemsize, where.stop - where.start
         is_whole_pool = argument.location.length == 0
-        if len(memory) < size or (len(memory) > size and not is_whole_pool):
+        if length < size or (length > size and not is_whole_pool):
             raise InvalidRequest(
-                f"{name} has {len(memory)} bytes, but {tensor.type.name} {list(shape)} needs {size}"
+                f"{name} has {length} bytes, but {tensor.type.name} {list(shape)} needs {size}"
             )
-        return decode(memory[:size], tensor.dtype, shape)
+        steers = tensor.type is OperandType.TENSOR_INT32 or not tensor.type.is_tensor
+        used = slice(where.start, where.start + size)
+        return _Input(argument.location.pool_index, used, tensor.dtype, shape, steers)
+
+
+def _read(place: _Input, pool: memoryview) -> Array:
+    """A client can change a pool at any time, so what is checked before its use is a copy."""
+    _, where, dtype, shape, steers = place
+    return decode(pool[where].tobytes() if steers else pool[where], dtype, shape)
 
 
 class _Span(NamedTuple):
@@ -140,9 +183,9 @@ class _Span(NamedTuple):
     name: str
 
 
-def _memory(
+def _range(
     name: str, argument: RequestArgument, pools: Sequence[Buffer], spans: list[_Span]
-) -> memoryview | None:
+) -> slice | None:
     location = argument.location
     if argument.has_no_value:
         if any(location) or argument.dimensions:
@@ -155,7 +198,7 @@ def _memory(
     if end > location.offset:
         # By identity, because a request may list one pool twice.
         spans.append(_Span(id(pool), location.offset, end, name))
-    return memoryview(pool)[location.offset : end]
+    return slice(location.offset, end)
 
 
 def _shape(name: str, argument: RequestArgument, tensor: Tensor) -> PartialShape:

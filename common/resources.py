@@ -1,9 +1,9 @@
 """The threads and the memory that a device's preparations and executions share."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from nnhal.common.budget import current_budget
 from nnhal.common.enums import Priority
@@ -12,6 +12,7 @@ from nnhal.common.footprint import current_claim
 from nnhal.common.limits import Claim, Limits, MemoryQuota, OverLimit, Quota
 
 _PATIENCE_SECONDS = 0.5
+_T = TypeVar("_T")
 
 
 @dataclass(eq=False)
@@ -35,15 +36,16 @@ class Resources:
         self._idle = threads
         self._waiting: list[_Waiter] = []
 
-    @contextmanager
-    def turn(self, claim: Claim, priority: Priority = Priority.MEDIUM) -> Iterator[None]:
-        """Holds a thread, with `claim` as the current one, and closes the claim afterwards."""
+    def run(self, claim: Claim, priority: Priority, work: Callable[..., _T], *given: Any) -> _T:
+        """`work(*given)` in its turn, with `claim` as the current one. Closes the claim after."""
         self._acquire(priority)
         previous = current_claim.set(claim)
         try:
-            current_budget().check()
-            yield
-            current_budget().check()  # For drivers that never look at the time.
+            budget = current_budget()
+            budget.check()
+            result = work(*given)
+            budget.check()  # For drivers that never look at the time.
+            return result
         finally:
             current_claim.reset(previous)
             claim.close()

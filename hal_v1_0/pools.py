@@ -1,13 +1,14 @@
 """Getting a client's pools to the device and back, inline or registered by their size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Self, TypeAlias
+
+import numpy as np
 
 from nnhal.common.errors import NnhalError, ProtocolError
 from nnhal.common.model import Buffer
 from nnhal.common.replies import Execution
-from nnhal.common.request import DataLocation
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.link import CHUNK_BYTES, Link, checked
 from nnhal.hal_v1_0.stubs import host_pb2, types_pb2
@@ -20,8 +21,6 @@ _FRAMING_BYTES = 16
 # What one call moves, so that a timeout bounds a part of a pool and not the whole of it.
 _CALL_BYTES = 32 * CHUNK_BYTES
 _MOST_BYTES = 4 << 30
-_FEW_POOLS = 16
-_ALIGNMENT = 64
 
 
 def register_pool(link: Link, size: int) -> str:
@@ -39,23 +38,36 @@ def write_pool(link: Link, pool_id: str, data: Buffer) -> None:
         checked(link.call(link.host.writePool, chunks))
 
 
+def read_into(link: Link, pool_id: str, contents: memoryview) -> int:
+    """Fills `contents` from a pool that should be as large. Returns how many bytes came."""
+    size = 0
+    for chunk in _chunks(link, pool_id):
+        if (end := size + len(chunk)) > len(contents):
+            return end
+        contents[size:end] = chunk
+        size = end
+    return size
+
+
 def read_pool(link: Link, pool_id: str) -> bytearray:
     contents = bytearray()
-    while _read_more(link, pool_id, contents):
+    for chunk in _chunks(link, pool_id):
+        contents += chunk
         if len(contents) > _MOST_BYTES:
             raise ProtocolError("readPool goes on past the HAL's 32-bit sizes")
     return contents
 
 
-def _read_more(link: Link, pool_id: str, contents: bytearray) -> bool:
-    """Adds one call's share to `contents`. Returns whether the pool has more."""
-    request = host_pb2.ReadPoolRequest(pool_id=pool_id, offset=len(contents))
-    with closing(link.replies(link.host.readPool, request)) as replies:
-        for reply in replies:
-            if len(contents) >= request.offset + _CALL_BYTES:
-                return True
-            contents += checked(reply).data
-    return False
+def _chunks(link: Link, pool_id: str) -> Iterator[bytes]:
+    offset, has_more = 0, True
+    while has_more:
+        request, has_more = host_pb2.ReadPoolRequest(pool_id=pool_id, offset=offset), False
+        with closing(link.replies(link.host.readPool, request)) as replies:
+            for reply in replies:
+                if has_more := offset >= request.offset + _CALL_BYTES:
+                    break
+                yield (chunk := checked(reply).data)
+                offset += len(chunk)
 
 
 def release(link: Link, object_id: str) -> None:
@@ -66,34 +78,6 @@ def discard(link: Link, object_id: str) -> None:
     """Releases an object if it can; otherwise the end of the session will."""
     with suppress(NnhalError):
         link.call(link.host.release, host_pb2.ReleaseRequest(id=object_id), min(link.timeout, 5))
-
-
-def lay_out(parts: Sequence[PoolContents], pools: list[PoolContents]) -> list[DataLocation]:
-    """Adds pools for `parts`, which are all bytes or all sizes, and says where each part lies.
-
-    A pool of its own saves copying a part. Many small parts share, as each pool can cost calls.
-    """
-    locations = []
-    shared, used = None, 0
-    for part in parts:
-        size = _size_of(part)
-        # A length of 0 stands for a whole pool.
-        if len(parts) <= _FEW_POOLS or not 0 < size < CHUNK_BYTES:
-            locations.append(DataLocation(len(pools), 0, size))
-            pools.append(part)
-            continue
-        if shared is None or used > _CALL_BYTES:
-            shared, used, data = len(pools), 0, bytearray()
-            pools.append(data)
-        offset = used + -used % _ALIGNMENT
-        locations.append(DataLocation(shared, offset, size))
-        if isinstance(part, int):
-            pools[shared] = offset + size
-        else:
-            data += bytes(offset - used)
-            data += part
-        used = offset + size
-    return locations
 
 
 def _size_of(pool: PoolContents) -> int:
@@ -139,14 +123,15 @@ class SentPools:
 
     def fetch(self, index: int, result: Execution) -> Buffer:
         """The contents of a pool after `result`: a registered one, or one that held an output."""
-        memory = self.memories[index]
+        pool_id, size = self.memories[index].pool_id, self._sizes[index]
         contents: Buffer | None = result.pools.get(index)
-        if memory.HasField("pool_id"):
-            contents = read_pool(self._link, memory.pool_id)
-        if contents is None:
+        if pool_id:
+            contents = np.empty(size, np.uint8).data
+            came = read_into(self._link, pool_id, contents)
+        elif contents is None:
             raise ProtocolError(f"pool {index} holds an output, but did not come back")
-        if len(contents) != self._sizes[index]:
-            raise ProtocolError(
-                f"pool {index} came back with {len(contents)} bytes, not {self._sizes[index]}"
-            )
+        else:
+            came = len(contents)
+        if came != size:
+            raise ProtocolError(f"pool {index} came back with {came} bytes, not {size}")
         return contents

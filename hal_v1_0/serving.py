@@ -110,9 +110,9 @@ def launch_execution(
 
     def task() -> Execution:
         result = prepared.execute(request, measure)
-        if result.status is not ErrorStatus.NONE:
-            return result
-        return replace(result, pools={i: pools[i] for i in sorted(written) if inline[i]})
+        if not result.status:
+            result.pools = {i: pools[i] for i in sorted(written) if inline[i]}
+        return result
 
     return task
 

@@ -1,7 +1,9 @@
 """The device's side of a burst."""
 
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +18,11 @@ from nnhal.hal_v1_0.serving import answer, failure, launch_execution, read_pools
 from nnhal.hal_v1_2.results import read_measure, result_fields
 from nnhal.hal_v1_2.stubs import types_pb2
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstDeviceMessage
+
+# Gets a descriptor's position in the latest packet, and a size.
+MapPool = Callable[[Caller, int, int], memoryview]
+# Set for a call whose burst has moved to shared memory.
+shared_pools: ContextVar[MapPool | None] = ContextVar("shared_pools", default=None)
 
 
 @dataclass(frozen=True)
@@ -96,13 +103,32 @@ class _Burst:
         memories = reply.memories.memories if reply is not None and answered else ()
         if len(memories) != len(slots):
             raise InvalidRequest(f"getMemories did not give a pool for each of slots {slots[:8]}")
-        pools = read_pools(self._caller, memories, "memory")
+        map_pool = shared_pools.get()
+        if map_pool:
+            pools = self._mapped(memories, map_pool)
+        else:
+            pools = read_pools(self._caller, memories, "memory")
         learned = {
-            slot: self._new_slot(pool, not memory.pool_id)
+            slot: self._new_slot(pool, not (map_pool or memory.pool_id))
             for slot, pool, memory in zip(slots, pools, memories, strict=True)
         }
         self._slots |= learned
         return learned
+
+    def _mapped(self, memories: Sequence[Wire], map_pool: MapPool) -> list[Buffer]:
+        pools: list[Buffer] = []
+        positions = itertools.count()
+        for index, memory in enumerate(memories):
+            try:
+                if memory.HasField("size"):
+                    pools.append(map_pool(self._caller, next(positions), memory.size))
+                elif memory.HasField("pool_id"):
+                    pools.append(self._caller.pool(memory.pool_id))
+                else:
+                    raise ValueError("must have a size or a pool_id, in a same-host burst")
+            except ValueError as error:
+                raise InvalidRequest(f"memory {index} {error}") from None
+        return pools
 
     def _new_slot(self, pool: Buffer, inline: bool) -> _Slot:
         with self._caller.host.memory.claim(BOOKKEEPING_BYTES, "a slot") as claim:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from nnhal.common.enums import DeviceType, ExecutionPreference
-from nnhal.common.errors import ProtocolError
+from nnhal.common.errors import NoLocalBurst, ProtocolError
 from nnhal.common.info import DeviceInfo, ExtensionInfo
 from nnhal.common.model import ExtensionOperandType
 from nnhal.common.replies import CompilationCache, Execution, Mode, Preparation
@@ -14,8 +14,9 @@ from nnhal.hal_v1_0.link import NO_ARGUMENTS, Link, checked, read_reply
 from nnhal.hal_v1_0.pools import SentPools, discard, read_pool
 from nnhal.hal_v1_0.proxy import Runner, read_preparation
 from nnhal.hal_v1_1 import proxy as v1_1
-from nnhal.hal_v1_2.burst_client import Burst
+from nnhal.hal_v1_2.burst_client import Burst, open_burst
 from nnhal.hal_v1_2.convert import Codec
+from nnhal.hal_v1_2.local_burst_client import LocalBurst, open_local_burst
 from nnhal.hal_v1_2.results import read_result
 from nnhal.hal_v1_2.stubs import device_pb2, device_pb2_grpc
 
@@ -31,6 +32,7 @@ class Proxy(v1_1.Proxy):
         super().__init__(link)
         self._device_1_2 = device_pb2_grpc.IDeviceStub(link.channel)
         self._prepared_1_2 = device_pb2_grpc.IPreparedModelStub(link.channel)
+        self.configure_burst = self._prepared_1_2.configureExecutionBurst
 
     def version_string(self) -> str:
         return str(self._ask(self._device_1_2.getVersionString).version)
@@ -106,10 +108,22 @@ class Proxy(v1_1.Proxy):
         )
 
     def runner(self, model_id: str, mode: Mode) -> Runner:
-        return self.burst(model_id) if mode is Mode.BURST else super().runner(model_id, mode)
+        """BURST is on the stream. LOCAL_BURST is not among `modes`, and raises NoLocalBurst."""
+        if mode is Mode.LOCAL_BURST:
+            return self.local_burst(model_id)
+        is_stream = mode in (Mode.BURST, Mode.STREAM_BURST)
+        return self.burst(model_id) if is_stream else super().runner(model_id, mode)
 
-    def burst(self, model_id: str) -> Burst:
-        return Burst(self.link, self._prepared_1_2.configureExecutionBurst, model_id)
+    def burst(self, model_id: str, try_local: bool = False) -> Burst:
+        open_one = open_local_burst if try_local else open_burst
+        return open_one(self.link, self.configure_burst, model_id)
+
+    def local_burst(self, model_id: str) -> LocalBurst:
+        burst = self.burst(model_id, try_local=True)
+        if not isinstance(burst, LocalBurst):
+            burst.close()
+            raise NoLocalBurst(f"no same-host burst: {burst.why_not_local}")
+        return burst
 
     def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> Execution:
         call: Wire = device_pb2.ExecuteRequest(prepared_model_id=model_id, request=request)

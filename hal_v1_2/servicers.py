@@ -25,9 +25,11 @@ from nnhal.hal_v1_0.serving import (
 from nnhal.hal_v1_2 import cache
 from nnhal.hal_v1_2.burst_server import serve_burst
 from nnhal.hal_v1_2.convert import Codec
+from nnhal.hal_v1_2.local_burst_server import carry_burst
 from nnhal.hal_v1_2.results import read_measure, result_fields
 from nnhal.hal_v1_2.stubs import device_pb2, device_pb2_grpc, types_pb2
 
+CARRIERS = {"/nnhal.v1_2.IPreparedModel/configureExecutionBurst": carry_burst}
 _log = logging.getLogger("nnhal.server")
 
 

@@ -56,8 +56,8 @@ class _Method:
     takes_stream: bool
 
 
-class Gate(grpc.ServerInterceptor):
-    """Must be the first interceptor. `workers` is how many threads its server needs."""
+class Gate:
+    """`guarded` is the layer. `workers` is how many threads its server needs."""
 
     def __init__(
         self, resources: Resources, token: str | None, observers: Sequence[Observer] = ()
@@ -73,11 +73,7 @@ class Gate(grpc.ServerInterceptor):
         self._token = _digest(token) if token else None
         self._observers = observers
 
-    def intercept_service(self, continuation: Any, handler_call_details: Any) -> Handler:
-        handler = continuation(handler_call_details)
-        return None if handler is None else self._guarded(handler_call_details.method, handler)
-
-    def _guarded(self, name: str, handler: Handler) -> Handler:
+    def guarded(self, name: str, handler: Handler) -> Handler:
         """Each method is served as if it took a stream, to be admitted before it is read."""
         method = _Method(
             name,

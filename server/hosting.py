@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,6 +29,7 @@ from nnhal.server.drivers import load_driver
 from nnhal.server.faults import find_fault
 from nnhal.server.faults.fault import Parts
 from nnhal.server.housekeeping import keep_house
+from nnhal.server.interception import Behaviour, Handler, Layer, Layers, layer_of
 from nnhal.server.listening import listen_on
 from nnhal.server.logs import CallLog
 from nnhal.server.state import load_cache_key
@@ -79,7 +81,7 @@ class Server:
         with ExitStack() as self._running:
             if metrics_listen:
                 observers.append(self._serve_metrics(Address.parse(metrics_listen)))
-            server = self._new_server(parts.interceptors)
+            server = self._new_server(parts.layers)
             self._add_services(server)
             address = self._start(server, listen, credentials)
             if health_listen:
@@ -122,11 +124,12 @@ class Server:
             "objects": sum(kinds.values()),
             **{f"{kind.replace(' ', '_')}s": count for kind, count in kinds.items()},
             **{name: lane.used for name, lane in self._gate.lanes.items()},
+            "local_bursts": host.local_bursts.used,
             "queued_calls": host.resources.queue.used,
             "memory_bytes": host.memory.used,
         }
 
-    def _new_server(self, interceptors: Sequence[Any] = ()) -> grpc.Server:
+    def _new_server(self, layers: Sequence[Layer] = ()) -> grpc.Server:
         limits = self._host.limits
         patience = round(limits.keepalive_seconds * 1000)
         options = {
@@ -142,11 +145,18 @@ class Server:
         }
         server = grpc.server(
             ThreadPoolExecutor(self._gate.workers, "nnhal-call"),
-            interceptors=[self._gate, *interceptors],
+            interceptors=[Layers([layer_of(self._carried), self._gate.guarded, *layers])],
             options=list(options.items()),
         )
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         return server
+
+    def _carried(self, method: str, handler: Handler, behaviour: Behaviour) -> Behaviour:
+        """A version's CARRIERS may move a method's messages off gRPC, outside the gate."""
+        for served in versions_up_to(self.version):
+            if carry := getattr(version_module(served, "servicers"), "CARRIERS", {}).get(method):
+                return partial(carry, self._host, behaviour)
+        return behaviour
 
     def _add_services(self, server: grpc.Server) -> None:
         recorder = _Recorder(server)

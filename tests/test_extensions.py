@@ -116,7 +116,7 @@ def test_exp_computes_its_formula(device, dtype, parameters, wanted):
     np.testing.assert_allclose(output, wanted, rtol=1e-6)
 
 
-@pytest.mark.parametrize("mode", ["async", "sync", "burst"])
+@pytest.mark.parametrize("mode", ["async", "sync", "stream_burst", "local_burst"])
 def test_extension_types_carry_their_parameters(device, mode):
     with device.prepare(mixed_builder().model) as prepared:
         power, finer = prepared.execute([np.int64([6, 14])], mode)

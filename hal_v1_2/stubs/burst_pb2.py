@@ -26,7 +26,7 @@ from nnhal.hal_v1_0.stubs import types_pb2 as nnhal_dot_v1__0_dot_types__pb2
 from nnhal.hal_v1_2.stubs import types_pb2 as nnhal_dot_v1__2_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16nnhal/v1_2/burst.proto\x12\nnnhal.v1_2\x1a\x16nnhal/v1_0/types.proto\x1a\x16nnhal/v1_2/types.proto\"\xc4\x01\n\x12\x42urstClientMessage\x12\x33\n\tconfigure\x18\x01 \x01(\x0b\x32\x1e.nnhal.v1_2.BurstConfigurationH\x00\x12+\n\x07\x65xecute\x18\x02 \x01(\x0b\x32\x18.nnhal.v1_2.BurstRequestH\x00\x12-\n\x08memories\x18\x03 \x01(\x0b\x32\x19.nnhal.v1_2.BurstMemoriesH\x00\x12\x15\n\x0b\x66ree_memory\x18\x04 \x01(\x05H\x00\x42\x06\n\x04kind\"\xa5\x01\n\x12\x42urstDeviceMessage\x12(\n\nconfigured\x18\x01 \x01(\x0b\x32\x12.nnhal.v1_0.StatusH\x00\x12.\n\x0cget_memories\x18\x02 \x01(\x0b\x32\x16.nnhal.v1_2.BurstSlotsH\x00\x12-\n\x06result\x18\x03 \x01(\x0b\x32\x1b.nnhal.v1_2.ExecutionResultH\x00\x42\x06\n\x04kind\"/\n\x12\x42urstConfiguration\x12\x19\n\x11prepared_model_id\x18\x01 \x01(\t\"\xcc\x01\n\x0c\x42urstRequest\x12+\n\x06inputs\x18\x01 \x03(\x0b\x32\x1b.nnhal.v1_0.RequestArgument\x12,\n\x07outputs\x18\x02 \x03(\x0b\x32\x1b.nnhal.v1_0.RequestArgument\x12\r\n\x05slots\x18\x03 \x03(\x05\x12*\n\x07measure\x18\x04 \x01(\x0e\x32\x19.nnhal.v1_2.MeasureTiming\x12&\n\x06writes\x18\x05 \x03(\x0b\x32\x16.nnhal.v1_2.BurstWrite\">\n\nBurstWrite\x12\x12\n\npool_index\x18\x01 \x01(\r\x12\x0e\n\x06offset\x18\x02 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\x1b\n\nBurstSlots\x12\r\n\x05slots\x18\x01 \x03(\x05\"^\n\rBurstMemories\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.nnhal.v1_0.ErrorStatus\x12$\n\x08memories\x18\x02 \x03(\x0b\x32\x12.nnhal.v1_0.Memoryb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16nnhal/v1_2/burst.proto\x12\nnnhal.v1_2\x1a\x16nnhal/v1_0/types.proto\x1a\x16nnhal/v1_2/types.proto\"\xd6\x01\n\x12\x42urstClientMessage\x12\x33\n\tconfigure\x18\x01 \x01(\x0b\x32\x1e.nnhal.v1_2.BurstConfigurationH\x00\x12+\n\x07\x65xecute\x18\x02 \x01(\x0b\x32\x18.nnhal.v1_2.BurstRequestH\x00\x12-\n\x08memories\x18\x03 \x01(\x0b\x32\x19.nnhal.v1_2.BurstMemoriesH\x00\x12\x15\n\x0b\x66ree_memory\x18\x04 \x01(\x05H\x00\x12\x10\n\x06\x61ttach\x18\x05 \x01(\x08H\x00\x42\x06\n\x04kind\"\xd3\x01\n\x12\x42urstDeviceMessage\x12(\n\nconfigured\x18\x01 \x01(\x0b\x32\x12.nnhal.v1_0.StatusH\x00\x12.\n\x0cget_memories\x18\x02 \x01(\x0b\x32\x16.nnhal.v1_2.BurstSlotsH\x00\x12-\n\x06result\x18\x03 \x01(\x0b\x32\x1b.nnhal.v1_2.ExecutionResultH\x00\x12,\n\x05offer\x18\x04 \x01(\x0b\x32\x1b.nnhal.v1_2.LocalBurstOfferH\x00\x42\x06\n\x04kind\">\n\x12\x42urstConfiguration\x12\x19\n\x11prepared_model_id\x18\x01 \x01(\t\x12\r\n\x05local\x18\x02 \x01(\x08\"=\n\x0fLocalBurstOffer\x12\x0f\n\x07\x62oot_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\x0c\"\xcc\x01\n\x0c\x42urstRequest\x12+\n\x06inputs\x18\x01 \x03(\x0b\x32\x1b.nnhal.v1_0.RequestArgument\x12,\n\x07outputs\x18\x02 \x03(\x0b\x32\x1b.nnhal.v1_0.RequestArgument\x12\r\n\x05slots\x18\x03 \x03(\x05\x12*\n\x07measure\x18\x04 \x01(\x0e\x32\x19.nnhal.v1_2.MeasureTiming\x12&\n\x06writes\x18\x05 \x03(\x0b\x32\x16.nnhal.v1_2.BurstWrite\">\n\nBurstWrite\x12\x12\n\npool_index\x18\x01 \x01(\r\x12\x0e\n\x06offset\x18\x02 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\x1b\n\nBurstSlots\x12\r\n\x05slots\x18\x01 \x03(\x05\"^\n\rBurstMemories\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.nnhal.v1_0.ErrorStatus\x12$\n\x08memories\x18\x02 \x03(\x0b\x32\x12.nnhal.v1_0.Memoryb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,17 +34,19 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'nnhal.hal_v1_2.stubs.burst_
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_BURSTCLIENTMESSAGE']._serialized_start=87
-  _globals['_BURSTCLIENTMESSAGE']._serialized_end=283
-  _globals['_BURSTDEVICEMESSAGE']._serialized_start=286
-  _globals['_BURSTDEVICEMESSAGE']._serialized_end=451
-  _globals['_BURSTCONFIGURATION']._serialized_start=453
-  _globals['_BURSTCONFIGURATION']._serialized_end=500
-  _globals['_BURSTREQUEST']._serialized_start=503
-  _globals['_BURSTREQUEST']._serialized_end=707
-  _globals['_BURSTWRITE']._serialized_start=709
-  _globals['_BURSTWRITE']._serialized_end=771
-  _globals['_BURSTSLOTS']._serialized_start=773
-  _globals['_BURSTSLOTS']._serialized_end=800
-  _globals['_BURSTMEMORIES']._serialized_start=802
-  _globals['_BURSTMEMORIES']._serialized_end=896
+  _globals['_BURSTCLIENTMESSAGE']._serialized_end=301
+  _globals['_BURSTDEVICEMESSAGE']._serialized_start=304
+  _globals['_BURSTDEVICEMESSAGE']._serialized_end=515
+  _globals['_BURSTCONFIGURATION']._serialized_start=517
+  _globals['_BURSTCONFIGURATION']._serialized_end=579
+  _globals['_LOCALBURSTOFFER']._serialized_start=581
+  _globals['_LOCALBURSTOFFER']._serialized_end=642
+  _globals['_BURSTREQUEST']._serialized_start=645
+  _globals['_BURSTREQUEST']._serialized_end=849
+  _globals['_BURSTWRITE']._serialized_start=851
+  _globals['_BURSTWRITE']._serialized_end=913
+  _globals['_BURSTSLOTS']._serialized_start=915
+  _globals['_BURSTSLOTS']._serialized_end=942
+  _globals['_BURSTMEMORIES']._serialized_start=944
+  _globals['_BURSTMEMORIES']._serialized_end=1038
 # @@protoc_insertion_point(module_scope)

@@ -8,32 +8,48 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class BurstClientMessage(_message.Message):
-    __slots__ = ("configure", "execute", "memories", "free_memory")
+    __slots__ = ("configure", "execute", "memories", "free_memory", "attach")
     CONFIGURE_FIELD_NUMBER: _ClassVar[int]
     EXECUTE_FIELD_NUMBER: _ClassVar[int]
     MEMORIES_FIELD_NUMBER: _ClassVar[int]
     FREE_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    ATTACH_FIELD_NUMBER: _ClassVar[int]
     configure: BurstConfiguration
     execute: BurstRequest
     memories: BurstMemories
     free_memory: int
-    def __init__(self, configure: _Optional[_Union[BurstConfiguration, _Mapping]] = ..., execute: _Optional[_Union[BurstRequest, _Mapping]] = ..., memories: _Optional[_Union[BurstMemories, _Mapping]] = ..., free_memory: _Optional[int] = ...) -> None: ...
+    attach: bool
+    def __init__(self, configure: _Optional[_Union[BurstConfiguration, _Mapping]] = ..., execute: _Optional[_Union[BurstRequest, _Mapping]] = ..., memories: _Optional[_Union[BurstMemories, _Mapping]] = ..., free_memory: _Optional[int] = ..., attach: bool = ...) -> None: ...
 
 class BurstDeviceMessage(_message.Message):
-    __slots__ = ("configured", "get_memories", "result")
+    __slots__ = ("configured", "get_memories", "result", "offer")
     CONFIGURED_FIELD_NUMBER: _ClassVar[int]
     GET_MEMORIES_FIELD_NUMBER: _ClassVar[int]
     RESULT_FIELD_NUMBER: _ClassVar[int]
+    OFFER_FIELD_NUMBER: _ClassVar[int]
     configured: _types_pb2.Status
     get_memories: BurstSlots
     result: _types_pb2_1.ExecutionResult
-    def __init__(self, configured: _Optional[_Union[_types_pb2.Status, _Mapping]] = ..., get_memories: _Optional[_Union[BurstSlots, _Mapping]] = ..., result: _Optional[_Union[_types_pb2_1.ExecutionResult, _Mapping]] = ...) -> None: ...
+    offer: LocalBurstOffer
+    def __init__(self, configured: _Optional[_Union[_types_pb2.Status, _Mapping]] = ..., get_memories: _Optional[_Union[BurstSlots, _Mapping]] = ..., result: _Optional[_Union[_types_pb2_1.ExecutionResult, _Mapping]] = ..., offer: _Optional[_Union[LocalBurstOffer, _Mapping]] = ...) -> None: ...
 
 class BurstConfiguration(_message.Message):
-    __slots__ = ("prepared_model_id",)
+    __slots__ = ("prepared_model_id", "local")
     PREPARED_MODEL_ID_FIELD_NUMBER: _ClassVar[int]
+    LOCAL_FIELD_NUMBER: _ClassVar[int]
     prepared_model_id: str
-    def __init__(self, prepared_model_id: _Optional[str] = ...) -> None: ...
+    local: bool
+    def __init__(self, prepared_model_id: _Optional[str] = ..., local: bool = ...) -> None: ...
+
+class LocalBurstOffer(_message.Message):
+    __slots__ = ("boot_id", "name", "key")
+    BOOT_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    boot_id: str
+    name: str
+    key: bytes
+    def __init__(self, boot_id: _Optional[str] = ..., name: _Optional[str] = ..., key: _Optional[bytes] = ...) -> None: ...
 
 class BurstRequest(_message.Message):
     __slots__ = ("inputs", "outputs", "slots", "measure", "writes")

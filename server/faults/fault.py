@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from nnhal.common.enums import Version
 from nnhal.common.host import Host
+from nnhal.server.interception import Layer
 
 
 @dataclass
@@ -13,7 +14,7 @@ class Parts:
     """What a server is about to serve. A fault wraps or replaces these."""
 
     host: Host
-    interceptors: list[Any] = field(default_factory=list)
+    layers: list[Layer] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

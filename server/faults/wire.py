@@ -11,7 +11,7 @@ from typing import Any
 from nnhal.common.enums import DeviceStatus, ErrorStatus, OperandType, Version
 from nnhal.hal_v1_0.stubs.types_pb2 import Status
 from nnhal.server.faults.fault import Parts, declares, on_parts
-from nnhal.server.interception import Behaviour, Handler, Intercepting
+from nnhal.server.interception import Behaviour, Handler, layer_of
 
 # Gets one message, and yields those to pass on in its place. A unary call needs exactly one.
 Filter = Callable[[Any], Iterator[Any]]
@@ -28,7 +28,7 @@ def _install_in(parts: Parts, change: Filter) -> None:
         streams = handler.request_streaming
         return lambda request, context: call(_filtered(request, change, streams), context)
 
-    parts.interceptors.append(Intercepting(wrap))
+    parts.layers.append(layer_of(wrap))
 
 
 def _install_out(parts: Parts, change: Filter) -> None:
@@ -36,7 +36,7 @@ def _install_out(parts: Parts, change: Filter) -> None:
         streams = handler.response_streaming
         return lambda request, context: _filtered(call(request, context), change, streams)
 
-    parts.interceptors.append(Intercepting(wrap))
+    parts.layers.append(layer_of(wrap))
 
 
 incoming = partial(declares, _install_in)
@@ -159,4 +159,4 @@ def never_releases(parts: Parts) -> None:
     def wrap(method: str, handler: Handler, call: Behaviour) -> Behaviour:
         return (lambda request, context: Status()) if method.endswith("/release") else call
 
-    parts.interceptors.append(Intercepting(wrap))
+    parts.layers.append(layer_of(wrap))

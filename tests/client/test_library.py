@@ -57,7 +57,7 @@ def test_the_version_is_found(version):
         assert device.prepare(doubler()).execute([[1, 2]])[0].tolist() == [2, 4]
 
 
-@pytest.mark.parametrize("mode", ["async", "sync", "burst"])
+@pytest.mark.parametrize("mode", ["async", "sync", "stream_burst", "local_burst"])
 def test_each_mode_takes_and_gives_numpy(device, mode):
     with device.prepare(doubler((None, 2))) as prepared:
         for batch in (1, 3, 3, 400_000, 400_000, 2):  # The large ones go in chunks.
@@ -124,7 +124,7 @@ def test_bad_inputs_are_named(device, inputs, message):
         device.prepare(model).execute(inputs)
 
 
-@pytest.mark.parametrize("mode", ["async", "sync", "burst"])
+@pytest.mark.parametrize("mode", ["async", "sync", "stream_burst", "local_burst"])
 def test_a_value_that_is_illegal_at_run_time_names_the_operation(device, mode):
     builder = ModelBuilder()
     model = builder.finish(builder.gather(builder.input((2,)), indices=builder.input((1,), "i4")))
@@ -136,7 +136,7 @@ def test_a_value_that_is_illegal_at_run_time_names_the_operation(device, mode):
         prepared.execute([[5, 6], [1]], mode)
 
 
-@pytest.mark.parametrize("mode", ["async", "sync", "burst"])
+@pytest.mark.parametrize("mode", ["async", "sync", "stream_burst", "local_burst"])
 def test_every_mode_has_a_timeout(mode):
     with local_server(flags=["--fault", "hang"]) as target, connect(target, timeout=1.5) as device:
         prepared = device.prepare(doubler())
@@ -203,5 +203,5 @@ def test_a_burst_does_not_keep_released_pools_alive():
     with Server() as server, connect(server.address) as device:
         prepared, x = device.prepare(doubler((2_000_000,))), np.ones(2_000_000, np.float32)
         before = server.usage()["memory_bytes"]
-        prepared.execute([x], "burst")
+        prepared.execute([x], "stream_burst")
         eventually(lambda: server.usage()["memory_bytes"] < before + x.nbytes)

@@ -69,7 +69,7 @@ def test_large_operand_values_go_in_a_pool(server):
         check_adder(device.prepare(replace(model, operands=operands)), 2 * MIB)
 
 
-@pytest.mark.parametrize("mode", ["sync", "burst"])
+@pytest.mark.parametrize("mode", ["sync", "stream_burst"])
 def test_many_small_arguments_share_pools(server, calls, mode):
     builder, sizes = ModelBuilder(), range(5001, 5301)
     model = builder.finish(*[builder.neg(builder.input((size,))) for size in sizes])

@@ -69,7 +69,7 @@ def test_every_hal_method_needs_the_token(caplog):
         reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), 30)
         assert reply.status == reply.SERVING
         with connect(server.address, credentials=Credentials(token=TOKEN)) as device:
-            for mode in ("sync", "async", "burst"):
+            for mode in ("sync", "async", "stream_burst", "local_burst"):
                 check_adder(device.prepare(adder(600_000)), 600_000, mode)
     assert "the bearer token is wrong" in caplog.text
     assert TOKEN[:-1] not in caplog.text + repr(Credentials(token=TOKEN))

@@ -101,7 +101,10 @@ def test_a_call_that_is_given_up_leaves_the_queue():
         eventually(lambda: not held(server))
 
 
-@pytest.mark.parametrize(("mode", "size"), [("sync", 4), ("async", 600_000), ("burst", 600_000)])
+@pytest.mark.parametrize(
+    ("mode", "size"),
+    [("sync", 4), ("async", 600_000), ("stream_burst", 600_000), ("local_burst", 600_000)],
+)
 def test_stopping_admits_nothing_new_and_finishes_what_runs(mode, size):
     driver = HeldDriver()
     with Server(driver) as server, connect(server.address) as device, ThreadPoolExecutor() as pool:

@@ -1,0 +1,76 @@
+"""Memory that two processes on one Linux host share, as sealed memfds."""
+
+import fcntl
+import functools
+import mmap
+import os
+import resource
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+# Each mapping holds a descriptor, and Linux allows about 65,000 mappings.
+_MOST_DESCRIPTORS = 32768
+
+
+@functools.cache
+def boot_id() -> str:
+    """What tells this kernel from every other; or nothing, if it cannot share memory."""
+    if hasattr(os, "memfd_create") and hasattr(os, "eventfd"):
+        with suppress(OSError):
+            return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""
+
+
+def require_spare(descriptor: int, share: float) -> None:
+    """Raises OSError if a process that has just got `descriptor` has used `share` of them.
+
+    A new descriptor is the lowest that is free. Those that are spared keep gRPC connecting.
+    """
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if descriptor > share * min(limit, _MOST_DESCRIPTORS):
+        raise OSError(f"{descriptor} file descriptors are in use, of {limit} (ulimit -n)")
+
+
+class SharedPool:
+    """Zero bytes that another process can map, given `descriptor`. Raises OSError.
+
+    `memory`, and any view of it, stays valid after the pool has gone.
+    """
+
+    def __init__(self, size: int, seal: bool = True) -> None:
+        self.descriptor = os.memfd_create("nnhal", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        weakref.finalize(self, os.close, self.descriptor)
+        os.ftruncate(self.descriptor, size)
+        if seal:
+            seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
+            fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, seals)
+        self.memory = memoryview(mmap.mmap(self.descriptor, size))
+
+
+def map_sealed(descriptor: int, size: int) -> mmap.mmap:
+    """The first `size` bytes of another process's memfd. Raises ValueError with the cause.
+
+    Touching a page that the owner has cut off, or a huge page that the system lacks, is SIGBUS.
+    """
+    try:
+        seals = fcntl.fcntl(descriptor, fcntl.F_GET_SEALS)
+    except OSError:
+        raise ValueError("is not a memfd") from None
+    if not seals & fcntl.F_SEAL_SHRINK:
+        raise ValueError("is not sealed with F_SEAL_SHRINK")
+    facts = os.fstat(descriptor)  # After the seals, when the size can no longer fall.
+    if facts.st_dev != _memfd_device():
+        raise ValueError("is not a memfd of ordinary pages")
+    if not 0 < size <= facts.st_size:
+        raise ValueError(f"has size {size}, must have from 1 to its memfd's {facts.st_size}")
+    try:
+        return mmap.mmap(descriptor, size)
+    except PermissionError:
+        raise ValueError("is not writable") from None
+
+
+@functools.cache
+def _memfd_device() -> int:
+    pool = SharedPool(1)
+    return os.fstat(pool.descriptor).st_dev
