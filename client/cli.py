@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from nnhal.client.bench.command import bench
 from nnhal.client.device import Device, connect
 from nnhal.client.health import health
 from nnhal.client.info_report import info_json, print_info
@@ -81,6 +82,7 @@ command.command("run")(on_device(tflite.run))
 command.command("explain")(on_device(tflite.explain))
 command.command("parity")(on_device(tflite.parity))
 command.command("export-cases")(on_device(tflite.export_cases))
+command.command("bench")(on_device(bench))
 
 
 def main() -> None:

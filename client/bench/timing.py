@@ -1,0 +1,132 @@
+"""Timing the paths of a device in turns, so that a change in the machine's load hits them all."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nnhal.client.bench.workloads import NoResult, Workload, are_identical
+from nnhal.client.device import Device
+from nnhal.client.prepared import PreparedModel
+from nnhal.common.enums import Version
+from nnhal.common.errors import NoLocalBurst
+from nnhal.common.model import Array
+
+# Each path's name in the report, its mode in the library, and its first version.
+_PATHS = (
+    ("sync", "sync", Version.V1_2),
+    ("async", "async", Version.V1_0),
+    ("burst", "stream_burst", Version.V1_2),
+    ("local_burst", "local_burst", Version.V1_2),
+)
+_TURN_SECONDS = 0.05
+_MEASURED_RUNS = 3
+
+
+@dataclass
+class Samples:
+    """Seconds for each run of one path: in all, within the device's calls, and as it measured."""
+
+    whole: list[float] = field(default_factory=list)
+    in_calls: list[float] = field(default_factory=list)
+    on_device: list[float] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        shares = {"min_ms": 0, "p50_ms": 50, "p90_ms": 90, "p99_ms": 99, "max_ms": 100}
+        return {
+            "runs": len(self.whole),
+            **{key: _milliseconds(self.whole, share) for key, share in shares.items()},
+            "in_calls_ms": _milliseconds(self.in_calls, 50),
+            "on_device_ms": _milliseconds(self.on_device, 50),
+        }
+
+
+def _milliseconds(seconds: Sequence[float], percentile: int) -> float | None:
+    return round(1e3 * float(np.percentile(seconds, percentile)), 4) if seconds else None
+
+
+@dataclass(frozen=True)
+class Timings:
+    """`missing` says why the device lacks each of the other paths."""
+
+    prepare_ms: float
+    paths: dict[str, Samples]
+    missing: dict[str, str]
+
+
+class _Path:
+    """Runs a workload in one mode, and judges every run outside the time that is counted."""
+
+    def __init__(self, name: str, mode: str, workload: Workload) -> None:
+        self.name, self.samples = name, Samples()
+        self._mode, self._workload = mode, workload
+        self._accepted: Sequence[Array] = ()
+
+    def run(self, counted: bool = True, measure: bool = False) -> None:
+        calls: list[float] = []
+        reported: list[int | None] = []
+        shapes = self._workload.output_shapes
+
+        def execute(prepared: PreparedModel, inputs: Sequence[Any]) -> Sequence[Array]:
+            called = time.perf_counter()
+            results = prepared.execute(inputs, self._mode, measure, shapes)
+            calls.append(time.perf_counter() - called)
+            reported.append(results.timing.time_on_device)
+            return results
+
+        start = time.perf_counter()
+        outputs = self._workload.run(execute)
+        seconds = time.perf_counter() - start
+        if not are_identical(outputs, self._accepted):
+            if fault := self._workload.fault(outputs):
+                raise NoResult(f"the {self.name} path gave a wrong result: {fault}")
+            self._accepted = outputs
+        if counted:
+            self.samples.whole.append(seconds)
+            self.samples.in_calls.append(sum(calls))
+        if measure and None not in reported:
+            self.samples.on_device.append(sum(filter(None, reported)) / 1e6)
+
+    def take_turn(self, runs: int | None) -> None:
+        end = time.perf_counter() + _TURN_SECONDS
+        while len(self.samples.whole) != runs:
+            self.run()
+            if time.perf_counter() >= end:
+                break
+
+
+def time_paths(
+    workload: Workload, device: Device, runs: int | None, seconds: float, warmup: int
+) -> Timings:
+    """`runs` of each path, or without that as many as fit in `seconds`. Raises NoResult."""
+    start = time.perf_counter()
+    workload.prepare(device)
+    prepare_ms = round(1e3 * (time.perf_counter() - start), 3)
+    paths, missing = [], {}
+    for name, mode, since in _PATHS:
+        if device.version < since:
+            missing[name] = f"it needs HAL {since}, and the interface in use is {device.version}"
+            continue
+        path = _Path(name, mode, workload)
+        try:
+            for _ in range(warmup):
+                path.run(counted=False)
+        except NoLocalBurst as error:
+            missing[name] = str(error)
+        else:
+            paths.append(path)
+    end = time.perf_counter() + seconds
+    for first in itertools.cycle(range(len(paths))):
+        for path in paths[first:] + paths[:first]:
+            path.take_turn(runs)
+        counts = {len(path.samples.whole) for path in paths}
+        if counts == {runs} if runs else time.perf_counter() >= end:
+            break
+    # Asking a device to measure may slow it, so these runs are apart from those that count.
+    for path in paths if device.version >= Version.V1_2 else ():
+        for _ in range(min(_MEASURED_RUNS, len(path.samples.whole))):
+            path.run(counted=False, measure=True)
+    return Timings(prepare_ms, {path.name: path.samples for path in paths}, missing)
