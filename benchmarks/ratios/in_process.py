@@ -32,6 +32,7 @@ def eager_timer(model, device, examples, atol):
     """The HAL `model`, a MobileNet v1, as a torch.nn.Sequential. Both copies are timed."""
     import torch
 
+    torch.set_num_threads(1)
     torch.backends.cudnn.allow_tf32 = False  # The driver keeps to float32 too.
     torch.backends.cudnn.benchmark = True
     layers = [layer for node in validate_model(model).nodes for layer in _layers(node)]

@@ -20,6 +20,8 @@ from nnhal.common import Version
 
 FLOAT_MOBILENET, QUANTIZED_MOBILENET = "mobilenet_v1_0.25_224_float", "mobilenet_v2_1.0_224_uint8"
 NO_COPIES = "open_burst"
+# For a server whose baseline has one thread.
+_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _PATHS = {
     "sync": "sync",
     "async": "async",
@@ -186,8 +188,7 @@ def _on_xnnpack(options, threads):
 
 def _on_reference(options, name, atol, times):
     work = _Network(options, name, "BUILTIN_REF", atol)
-    # LiteRT's reference kernels have one thread, so BLAS gets no more.
-    ours = _ours("sync", work, OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    ours = _ours("sync", work, **_ONE_THREAD)
     baseline = work.in_litert("LiteRT's reference kernels", 1)
     return [Row(f"{name} on reference", ours, baseline, Target(times))]
 
@@ -207,7 +208,7 @@ def _on_torch(options):
     name, eager = f"{FLOAT_MOBILENET} on torch, {device}", Contender("eager PyTorch", start)
     flags = ("--driver", "torch", "--driver-option", f"device={device}")
     return [
-        Row(name, _ours(mode, work, *flags), eager, Target(times))
+        Row(name, _ours(mode, work, *flags, **_ONE_THREAD), eager, Target(times))
         for mode, times in (("local_burst", 2 if device == "cuda" else None), (NO_COPIES, None))
     ]
 
