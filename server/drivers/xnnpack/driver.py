@@ -4,7 +4,7 @@ from contextlib import suppress
 from importlib import metadata
 
 from nnhal.common.about import software_version
-from nnhal.common.driver import WORST_PERFORMANCE, Capabilities, Driver, PerformanceInfo
+from nnhal.common.driver import WORST_PERFORMANCE, Capabilities, Driver
 from nnhal.common.enums import DeviceType, OperandType
 from nnhal.common.errors import BadInput
 from nnhal.common.node import Node
@@ -21,8 +21,6 @@ _MAX_THREADS = 256
 # Within this, the product of two scales, and the square of any value, is a normal float32.
 _SCALE_BITS = 50
 _UNSUPPORTED = (OperandType.TENSOR_QUANT16_ASYMM, OperandType.TENSOR_QUANT16_SYMM)
-# Below 1, so that a client prefers this device to its own reference kernels.
-_FASTER = PerformanceInfo(0.5, 0.5)
 
 
 class XnnpackDriver(Driver):
@@ -30,13 +28,12 @@ class XnnpackDriver(Driver):
 
     name = "nnhal-xnnpack"
     type = DeviceType.CPU
+    # What it runs, it runs as fast as a client's own CPU would with LiteRT.
     capabilities = Capabilities(
         tuple(
-            (kind, WORST_PERFORMANCE if kind in _UNSUPPORTED else _FASTER)
-            for kind, _ in Capabilities().operand_performance
+            (kind, WORST_PERFORMANCE if kind in _UNSUPPORTED else even)
+            for kind, even in Capabilities().operand_performance
         ),
-        relaxed_scalar=_FASTER,
-        relaxed_tensor=_FASTER,
         if_performance=WORST_PERFORMANCE,
         while_performance=WORST_PERFORMANCE,
     )

@@ -55,8 +55,7 @@ def _split(nodes: Sequence[Node]) -> list[list[Node]]:
     stages: list[list[Node]] = [[]]
     written: set[int] = set()
     for node in nodes:
-        lowering = LOWERINGS[node.op.name]
-        if written & (lowering.fixed_operands(node) | lowering.index_operands(node)):
+        if written & LOWERINGS[node.op.name].seen_operands(node):
             stages.append([])
             written.clear()
         stages[-1].append(node)

@@ -97,6 +97,10 @@ def around(shape: Shape, axis: int) -> tuple[int, int, int]:
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
+def _extended(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
 @dataclass(frozen=True)
 class Operator:
     """One TFLite operator. `origin` is the index of the HAL operation that it stands for."""
@@ -204,12 +208,14 @@ class Graph:
         """What a quantized tensor stands for, as float32. Any other stays as it is."""
         if not x.scales:
             return x
-        if len(x.scales) > 1:
-            stored = self.reshape(self.cast(x, FLOAT32), around(x.shape, x.axis))
-            scales = floats(np.reshape(x.scales, (-1, 1)))
-            return self.reshape(self.binary("MUL", stored, scales), x.shape)
+        scales = np.array(x.scales, FLOAT32).reshape(-1, 1)
+        slices = around(x.shape, x.axis) if scales.size > 1 else (x.size,)
         if x.data is not None:
-            return floats((x.data.astype(FLOAT32) - x.zero_point) * np.float32(x.scale))
+            steps = x.data.astype(FLOAT32).reshape(slices) - x.zero_point
+            return floats((steps * scales).reshape(x.shape))
+        if scales.size > 1:
+            stored = self.reshape(self.cast(x, FLOAT32), slices)
+            return self.reshape(self.binary("MUL", stored, floats(scales)), x.shape)
         return self.emit("DEQUANTIZE", [x], Value(x.shape))
 
     def encode(self, x: Value, like: Value) -> Value:
@@ -229,19 +235,17 @@ class Graph:
         """An operator that broadcasts. Its result is stored as `like` is, or else as `x` is."""
         y = y if isinstance(y, Value) else x.holding([y])
         rank = max(len(x.shape), len(y.shape))
-        extents = [(1,) * (rank - len(side.shape)) + side.shape for side in (x, y)]
-        shape = tuple(map(max, *extents))
+        shape = tuple(map(max, _extended(x.shape, rank), _extended(y.shape, rank)))
         if rank <= MAX_RANK:
             return self.emit(name, [x, y], (like or x).shaped(shape), **options)
-        flat = [self._spread(side, own, shape) for side, own in zip((x, y), extents, strict=True)]
+        spread = [side if side.size == 1 else self.broadcast(side, shape) for side in (x, y)]
+        flat = [self.reshape(side, [side.size]) for side in spread]
         result = self.emit(name, flat, (like or x).shaped([math.prod(shape)]), **options)
         return self.reshape(result, shape)
 
-    def _spread(self, x: Value, own: Shape, shape: Shape) -> Value:
-        if x.size > 1:
-            times = [whole // part for whole, part in zip(shape, own, strict=True)]
-            x = self.tile(self.reshape(x, own), times)
-        return self.reshape(x, [x.size])
+    def broadcast(self, x: Value, shape: Shape) -> Value:
+        x = self.reshape(x, _extended(x.shape, len(shape)))
+        return self.tile(x, [whole // part for whole, part in zip(shape, x.shape, strict=True)])
 
     def _by_axis(self, x: Value, shape: Shape, step: Callable[[Value, int], Value]) -> Value:
         """Brings a tensor of any rank to `shape` by a step of rank 3 for each axis that differs."""
@@ -287,6 +291,11 @@ class Graph:
         if fill is None:
             return self.emit("PAD", [x, integers(amounts)], result)
         return self.emit("PADV2", [x, integers(amounts), x.holding([fill])], result)
+
+    def full(self, shape: Shape, value: float) -> Value:
+        """A float32 tensor of one value, which takes no room in the file."""
+        row = self.pad(floats([value]), [(0, math.prod(shape) - 1)], value)
+        return self.reshape(row, shape)
 
     def reduce(self, name: str, x: Value, axes: Sequence[int]) -> Value:
         """The reduced axes stay, with extent 1."""

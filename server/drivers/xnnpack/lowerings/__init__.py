@@ -5,6 +5,7 @@ from nnhal.server.drivers.xnnpack.lowerings import (  # noqa: F401  Each registe
     layers,
     movement,
     recurrent,
+    resize,
     statistics,
 )
 from nnhal.server.drivers.xnnpack.lowerings.lowering import LOWERINGS

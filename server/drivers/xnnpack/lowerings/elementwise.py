@@ -74,13 +74,9 @@ def elu(graph: Graph, x: Value, alpha: float) -> Value:
 
 
 @lowers("PRELU")
-def prelu(graph: Graph, x: Value, alpha: Value) -> Value:
-    x, alpha = graph.real(x), graph.real(alpha)
-    if alpha.data is not None and alpha.size == alpha.shape[-1] == x.shape[-1]:
-        result = graph.binary("PRELU", x, graph.reshape(alpha, [alpha.size]))
-        return graph.reshape(result, np.broadcast_shapes(x.shape, alpha.shape))
-    leak = graph.binary("MUL", graph.binary("MINIMUM", x, 0), alpha)
-    return graph.binary("ADD", graph.unary("RELU", x), leak)
+def prelu(graph: Graph, x: Value, alpha: Value, output: Value) -> Value:
+    """TFLite broadcasts alpha alone."""
+    return graph.binary("PRELU", graph.broadcast(graph.real(x), output.shape), graph.real(alpha))
 
 
 @lowers("ADD:", "SUB:", "MUL:")

@@ -1,4 +1,4 @@
-"""Convolutions, dense layers, pools and resizes."""
+"""Convolutions, dense layers and pools."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 from nnhal.common.enums import PaddingCode
 from nnhal.common.node import Node
 from nnhal.common.operations._window import AXES, Axis, Window, same_padding
-from nnhal.server.drivers.xnnpack.graph import INT8, UINT8, Graph, TooLarge, Value, floats, integers
+from nnhal.server.drivers.xnnpack.graph import INT8, UINT8, Graph, TooLarge, Value, integers
 from nnhal.server.drivers.xnnpack.lowerings.elementwise import activate, fused
 from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers
 
@@ -17,35 +17,48 @@ SAME, VALID = 0, 1
 # LiteRT's kernels keep a window's geometry in 16 bits.
 _MAX_SPAN = 2**15 - 1
 _POINTER_BYTES = 8
+_MAX_FACTOR = 255
+# A sum of more 8-bit values than this may pass 32 bits.
+_MAX_SUMMED_BYTES = 2**23
 
 
 def _unusable_factor(node: Node) -> str | None:
-    """XNNPACK requantizes a sum only by a factor in a certain range."""
+    """XNNPACK scales a sum by less than 256, and in float32 its error would grow past a step."""
     x, weights, (output,) = *node.inputs[:2], node.outputs
     if not x.is_quantized:
         return None
-    quant = weights.channel_quant
-    for scale in quant.scales if quant else [weights.scale]:
-        factor = x.scale * scale / output.scale
-        if factor > 255 or (factor < 2.0**-31 and not quant):
-            return (
-                f"output 0 (output) has scale {output.scale:.9g}, which makes sums scale by "
-                f"{factor:.9g}, outside [2^-31, 255]"
-            )
-    return None
+    largest = max(weights.channel_quant.scales) if weights.channel_quant else weights.scale
+    if (factor := x.scale * largest / output.scale) <= _MAX_FACTOR:
+        return None
+    return (
+        f"output 0 (output) has scale {output.scale:.9g}, so that sums are multiplied by "
+        f"{factor:.9g}; the limit is {_MAX_FACTOR}"
+    )
+
+
+def _fits_integers(x: Value, weights: Value, bias: Value, output: Value, channel_dim: int) -> bool:
+    """Whether no sum can pass 32 bits, and XNNPACK has a multiplier for the sums."""
+    if len(weights.scales) == 1 and x.scale * weights.scale / output.scale < 2.0**-31:
+        return False
+    steps = np.abs(np.subtract(np.asarray(weights.data), weights.zero_point, dtype=np.int16))
+    totals = steps.sum(tuple(a for a in range(steps.ndim) if a != channel_dim), np.int64)
+    return bool((255 * totals + np.abs(np.asarray(bias.data, np.int64))).max() < 2**31)
 
 
 def _for_kernel(
-    graph: Graph, x: Value, weights: Value, bias: Value, output: Value
+    graph: Graph, x: Value, weights: Value, bias: Value, output: Value, channel_dim: int = 0
 ) -> tuple[Value, Value, Value, Value]:
-    """The operands with the sign that a kernel exists for. int8 weights must be symmetric."""
+    """The operands in a type that a kernel exists for. int8 weights must be symmetric."""
     if not x.scales:
         return x, weights, bias, output
+    bias = replace(bias, scales=tuple(x.scale * scale for scale in weights.scales))
+    if not _fits_integers(x, weights, bias, output, channel_dim):
+        return graph.real(x), graph.real(weights), graph.real(bias), Value(output.shape)
     dtype = INT8 if weights.dtype == INT8 and not weights.zero_point else UINT8
     return (
         graph.resign(x, dtype),
         graph.resign(weights, dtype),
-        replace(bias, scales=tuple(x.scale * scale for scale in weights.scales)),
+        bias,
         output if output.dtype == dtype else output.resigned(),
     )
 
@@ -102,12 +115,13 @@ def _padded(
 def convolve(
     name: str, graph: Graph, x: Value, filter: Value, bias: Value, output: Value, **params: Any
 ) -> Value:
-    x, filter, bias, output = _for_kernel(graph, x, filter, bias, output)
+    is_depthwise = name == "DEPTHWISE_CONV_2D"
+    x, filter, bias, output = _for_kernel(graph, x, filter, bias, output, 3 if is_depthwise else 0)
     window = _window(graph, x, filter.shape[1:3], params)
     x, options = _padded(graph, x, window)
     options |= fused(params["activation"], output)
     options |= {"dilationHFactor": window.rows.dilation, "dilationWFactor": window.columns.dilation}
-    if name == "DEPTHWISE_CONV_2D":
+    if is_depthwise:
         options["depthMultiplier"] = params["depth_multiplier"]
     return graph.emit(name, [x, filter, bias], output, **options)
 
@@ -182,37 +196,19 @@ def max_pool(graph: Graph, x: Value, activation: int, **params: Any) -> Value:
 @lowers("AVERAGE_POOL_2D")
 def average_pool(graph: Graph, x: Value, activation: int, **params: Any) -> Value:
     window = _pool_window(graph, x, params)
+    if window.rows.taps * window.columns.taps > _MAX_SUMMED_BYTES:
+        x = graph.real(x)
     if _scheme(window) is not None:
         return _pool("AVERAGE_POOL_2D", graph, x, window, activation)
     # The padding becomes part of the image, and must not count.
-    means = _pool("AVERAGE_POOL_2D", graph, graph.real(x), window, 0)
-    shares = []
-    for axis in (window.rows, window.columns):
-        starts = np.arange(axis.positions) * axis.stride - axis.before
-        shares.append(axis.taps / ((starts + axis.taps).clip(max=axis.size) - starts.clip(0)))
-    return graph.binary(
-        "MUL", means, floats(np.outer(*shares)[..., None]), **fused(activation, means)
+    means, shares = (
+        _pool("AVERAGE_POOL_2D", graph, image, window, 0)
+        for image in (graph.real(x), graph.full((1, *x.shape[1:3], 1), 1))
     )
+    return graph.binary("DIV", means, shares, **fused(activation, means))
 
 
 @lowers("L2_POOL_2D")
 def l2_pool(graph: Graph, x: Value, activation: int, **params: Any) -> Value:
     means = average_pool(graph, graph.unary("SQUARE", x), 0, **params)
     return activate(graph, graph.unary("SQRT", means), activation)
-
-
-@lowers("RESIZE_BILINEAR:", "RESIZE_NEAREST_NEIGHBOR:")
-def resize(
-    name: str, graph: Graph, x: Value, align_corners: bool, half_pixel_centers: bool, output: Value
-) -> Value:
-    if name == "RESIZE_BILINEAR":
-        graph.reserve(output.shape[1] * output.shape[2] * 5 * _POINTER_BYTES)
-    elif x.scales:
-        x = graph.resign(x, INT8)  # The uint8 kernel picks other cells, by fixed-point steps.
-    return graph.emit(
-        name,
-        [x, integers(output.shape[1:3])],
-        x.shaped(output.shape),
-        alignCorners=bool(align_corners),
-        halfPixelCenters=bool(half_pixel_centers),
-    )

@@ -50,6 +50,11 @@ class Lowering:
     def index_operands(self, node: Node) -> set[int]:
         return {index for param, index in node.bound() if param.name == self.indices}
 
+    def seen_operands(self, node: Node) -> set[int]:
+        """The operands whose values are read outside LiteRT, to lower or to check `node`."""
+        checked = {index for param, index in node.bound() if param.name in self.live}
+        return self.fixed_operands(node) | self.index_operands(node) | checked
+
     def extent(self, node: Node, tensors: list[Any]) -> int:
         """The length of the axis that `indices` refer to."""
         has_axis = any(param.name == "axis" for param in node.input_params)

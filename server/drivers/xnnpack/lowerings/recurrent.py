@@ -25,9 +25,10 @@ _Cell: TypeAlias = Callable[[Graph, Mapping[str, Any], str], tuple[_Step, list[V
 
 
 def _too_long(node: Node) -> str | None:
-    if reason := dynamic_shape(node, ["x"]) or not_constant(node, ["time_major"]):
+    if reason := dynamic_shape(node, ["x"]):
         return reason
-    if (steps := node["x"].shape[0 if node["time_major"] else 1]) > _MAX_STEPS:
+    axes = (0, 1) if not_constant(node, ["time_major"]) else (0 if node["time_major"] else 1,)
+    if (steps := max(node["x"].shape[axis] for axis in axes)) > _MAX_STEPS:
         return f"input 0 (x) has {steps} time steps; the limit is {_MAX_STEPS}"
     return None
 
@@ -119,7 +120,7 @@ def rnn(graph: Graph, x: Value, **given: Any) -> list[Value]:
 def lstm(graph: Graph, x: Value, scratch: Value, **given: Any) -> list[Value]:
     step, state = _lstm_cell(graph, given, "")
     output, cell = step(x, state)
-    return [graph.tile(floats([0]), [scratch.size]), output, cell, output]
+    return [graph.full(scratch.shape, 0), output, cell, output]
 
 
 @lowers("UNIDIRECTIONAL_SEQUENCE_RNN:RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM:LSTM", rule=_too_long)
@@ -139,7 +140,7 @@ def both_ways(
     )
     outputs = [forward, backward]
     if given["merge_outputs"]:
-        unused = [graph.tile(floats([0]), [bw_output.size])] if bw_output else []
+        unused = [graph.full(bw_output.shape, 0)] if bw_output else []
         outputs = [graph.join(outputs, 2), *unused]
     return [*outputs, *fw_state, *bw_state][: len(node.outputs)]
 

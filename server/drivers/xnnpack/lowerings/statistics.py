@@ -1,34 +1,60 @@
 """Reductions, normalizations and rankings."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from nnhal.common.enums import PaddingCode
 from nnhal.common.flatbuffer.extra import schema
-from nnhal.server.drivers.xnnpack.graph import (
-    BOOL,
-    INT32,
-    Graph,
-    Value,
-    around,
-    floats,
-    integers,
-)
+from nnhal.server.drivers.xnnpack.graph import BOOL, INT32, Graph, Value, around, floats, integers
 from nnhal.server.drivers.xnnpack.lowerings.layers import convolve
 from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers
 from nnhal.server.drivers.xnnpack.lowerings.movement import listed
 
 _SMALLEST_NORM = 1e-6
+# The most values in one sum. Over more, float32 drifts, and XNNPACK's int8 sums can overflow.
+_RUN = 256
 
 
-@lowers(
-    "MEAN:",
-    "REDUCE_ALL:",
-    "REDUCE_ANY:",
-    "REDUCE_MAX:",
-    "REDUCE_MIN:",
-    "REDUCE_SUM:SUM",
-    fixed=("axes",),
-)
+def _count(x: Value, axes: Sequence[int]) -> int:
+    return math.prod(x.shape[axis] for axis in {axis % len(x.shape) for axis in axes})
+
+
+def _total(graph: Graph, x: Value, axes: Sequence[int]) -> Value:
+    """The sum along `axes`, which stay. A long one is a sum of shorter sums."""
+    if _count(x, axes) <= _RUN:
+        return graph.reduce("SUM", x, axes)
+    for axis in sorted({axis % len(x.shape) for axis in axes}):
+        outer, length, inner = around(x.shape, axis)
+        terms = graph.reshape(x, (outer, length, inner))
+        while length > _RUN:
+            terms = graph.pad(terms, [(0, 0), (0, -length % _RUN), (0, 0)])
+            length = terms.shape[1] // _RUN
+            runs = graph.reduce("SUM", graph.reshape(terms, (outer * length, _RUN, inner)), [1])
+            terms = graph.reshape(runs, (outer, length, inner))
+        shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        x = graph.reshape(graph.reduce("SUM", terms, [1]), shape)
+    return x
+
+
+def _mean(graph: Graph, x: Value, axes: Sequence[int]) -> Value:
+    if (count := _count(x, axes)) <= _RUN:
+        return graph.reduce("MEAN", x, axes)
+    return graph.binary("DIV", _total(graph, graph.real(x), axes), count)
+
+
+@lowers("REDUCE_SUM", fixed=("axes",))
+def total(graph: Graph, x: Value, axes: Value) -> Value:
+    return _total(graph, x, listed(axes))
+
+
+@lowers("MEAN", fixed=("axes",))
+def mean(graph: Graph, x: Value, axes: Value) -> Value:
+    return _mean(graph, x, listed(axes))
+
+
+@lowers("REDUCE_ALL:", "REDUCE_ANY:", "REDUCE_MAX:", "REDUCE_MIN:", fixed=("axes",))
 def reduce(name: str, graph: Graph, x: Value, axes: Value) -> Value:
     return graph.reduce(name, x, listed(axes))
 
@@ -83,14 +109,14 @@ def _exponents(graph: Graph, x: Value, beta: float, axis: int) -> Value:
 @lowers("LOG_SOFTMAX")
 def log_softmax(graph: Graph, x: Value, beta: float, axis: int) -> Value:
     exponents = _exponents(graph, x, beta, axis)
-    sums = graph.reduce("SUM", graph.unary("EXP", exponents), [1])
+    sums = _total(graph, graph.unary("EXP", exponents), [1])
     return graph.binary("SUB", exponents, graph.unary("LOG", sums))
 
 
 @lowers("L2_NORMALIZATION")
 def l2_normalize(graph: Graph, x: Value, axis: int) -> Value:
     real = graph.real(x)
-    norm = graph.unary("SQRT", graph.reduce("SUM", graph.unary("SQUARE", real), [axis]))
+    norm = graph.unary("SQRT", _total(graph, graph.unary("SQUARE", real), [axis]))
     least = _SMALLEST_NORM * (x.scale if x.scales else 1)
     return graph.binary("DIV", real, graph.binary("MAXIMUM", norm, least))
 
@@ -102,7 +128,7 @@ def local_response(
     """A convolution sums each window. LiteRT's running total loses what follows a large value."""
     x = graph.reshape(x, (*around(x.shape, axis), 1))
     taps = 2 * min(radius, x.shape[1] - 1) + 1
-    weights = floats(np.full((1, taps, 1, 1), alpha))
+    weights = floats(np.broadcast_to(np.float32(alpha), (1, taps, 1, 1)))
     window = {"padding": PaddingCode.SAME, "stride_width": 1, "stride_height": 1, "activation": 0}
     sums = convolve(
         "CONV_2D", graph, graph.unary("SQUARE", x), weights, floats([bias]), x, **window
@@ -112,8 +138,8 @@ def local_response(
 
 def standardize(graph: Graph, x: Value, axes: list[int], epsilon: float) -> Value:
     """(x - mean) / sqrt(variance + epsilon)."""
-    centred = graph.binary("SUB", x, graph.reduce("MEAN", x, axes))
-    variance = graph.reduce("MEAN", graph.unary("SQUARE", centred), axes)
+    centred = graph.binary("SUB", x, _mean(graph, x, axes))
+    variance = _mean(graph, graph.unary("SQUARE", centred), axes)
     return graph.binary("DIV", centred, graph.unary("SQRT", graph.binary("ADD", variance, epsilon)))
 
 
