@@ -11,7 +11,7 @@ from nnhal.client.staging import Outputs, Stagings, own_copy
 from nnhal.common.errors import BadInput, NoLocalBurst
 from nnhal.common.model import Array
 from nnhal.common.replies import Mode
-from nnhal.common.shared_memory import SharedPool, require_spare
+from nnhal.common.shared_memory import SharedPool, require_spare_descriptors
 from nnhal.hal_v1_0.proxy import Proxy
 
 _SHARE_OF_DESCRIPTORS = 0.75
@@ -45,11 +45,10 @@ class _Shared:
 
 def _pool(size: int) -> SharedPool:
     try:
-        pool = SharedPool(size)
-        require_spare(pool.descriptor, _SHARE_OF_DESCRIPTORS)
+        require_spare_descriptors(_SHARE_OF_DESCRIPTORS)
+        return SharedPool(size)
     except OSError as error:
-        raise NoLocalBurst(f"no same-host burst: {size} bytes cannot be shared: {error}") from None
-    return pool
+        raise NoLocalBurst(f"a pool of {size} bytes cannot be shared: {error}") from None
 
 
 class BurstRunner:
@@ -57,8 +56,8 @@ class BurstRunner:
 
     def __init__(self, proxy: Proxy, model_id: str, mode: Mode) -> None:
         if Mode.BURST not in proxy.modes:
-            kind = NoLocalBurst if mode is Mode.LOCAL_BURST else BadInput
-            raise kind(f"HAL {proxy.version} has no burst execution; use {proxy.modes[0]}")
+            text = f"HAL {proxy.version} has no burst execution; use {proxy.modes[0]}"
+            raise NoLocalBurst(text, False) if mode is Mode.LOCAL_BURST else BadInput(text)
         self._proxy: Any = proxy
         self._model_id, self._mode = model_id, mode
         self._lock = threading.Lock()
@@ -172,7 +171,9 @@ class Burst:
             raise BadInput("the burst is closed")
         while True:
             try:
-                self.outputs = self._runner.run(self._layout, self._inputs, bool(measure), False)
+                self.outputs = self._runner.run(
+                    self._layout, self._inputs, int(bool(measure)), False
+                )
             except Outgrown as outgrown:
                 self._layout = outgrown.layout
             else:

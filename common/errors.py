@@ -20,6 +20,10 @@ class BadFile(BadInput):
 class NoLocalBurst(BadInput):
     """A burst cannot use shared memory. The message says why."""
 
+    def __init__(self, reason: str, was_offered: bool = True) -> None:
+        super().__init__(reason)
+        self.was_offered = was_offered
+
 
 class HalError(NnhalError):
     """A failure that the HAL reports as an ErrorStatus."""

@@ -22,14 +22,11 @@ def boot_id() -> str:
     return ""
 
 
-def require_spare(descriptor: int, share: float) -> None:
-    """Raises OSError if a process that has just got `descriptor` has used `share` of them.
-
-    A new descriptor is the lowest that is free. Those that are spared keep gRPC connecting.
-    """
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    if descriptor > share * min(limit, _MOST_DESCRIPTORS):
-        raise OSError(f"{descriptor} file descriptors are in use, of {limit} (ulimit -n)")
+def require_spare_descriptors(share: float) -> None:
+    """Raises OSError if this process has used `share` of its own. The rest keep gRPC connecting."""
+    used, limit = len(os.listdir("/proc/self/fd")), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if used > share * min(limit, _MOST_DESCRIPTORS):
+        raise OSError(f"{used} file descriptors are in use, of {limit} (ulimit -n)")
 
 
 class SharedPool:

@@ -87,14 +87,20 @@ def _size_of(pool: PoolContents) -> int:
 class SentPools:
     """Pools as the device can see them, until the `with` block ends.
 
-    Those that do not fit one message, or all if `register` is set, are registered.
+    Those that do not fit a message's `room`, or all if `register` is set, are registered.
     """
 
-    def __init__(self, link: Link, pools: Sequence[PoolContents], register: bool = False) -> None:
+    def __init__(
+        self,
+        link: Link,
+        pools: Sequence[PoolContents],
+        register: bool = False,
+        room: float = INLINE_BYTES,
+    ) -> None:
         self._link = link
         self._sizes = [_size_of(pool) for pool in pools]
         self.memories: list[Wire] = []
-        room = -1 if register else INLINE_BYTES
+        room = -1 if register else room
         try:
             for pool, size in zip(pools, self._sizes, strict=True):
                 if size <= room:

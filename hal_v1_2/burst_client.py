@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnhal.common.enums import ErrorStatus
-from nnhal.common.errors import ProtocolError
+from nnhal.common.errors import NoLocalBurst, ProtocolError
 from nnhal.common.replies import Execution
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.link import Link, checked, read_reply
@@ -57,7 +57,7 @@ class Burst:
 
     is_local = False
 
-    def __init__(self, call: BurstCall, why_not_local: str = "") -> None:
+    def __init__(self, call: BurstCall, why_not_local: NoLocalBurst | None = None) -> None:
         self.why_not_local = why_not_local
         self.is_closed = False
         self.memories: dict[int, Any] = {}

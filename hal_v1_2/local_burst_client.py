@@ -12,14 +12,14 @@ from google.protobuf.message import DecodeError
 from nnhal.common.errors import NoLocalBurst, ProtocolError, Unreachable
 from nnhal.common.replies import Execution
 from nnhal.common.request import RequestArgument
-from nnhal.common.shared_memory import SharedPool, boot_id, require_spare
+from nnhal.common.shared_memory import SharedPool, boot_id, require_spare_descriptors
 from nnhal.hal_v1_0.convert import Wire, write_arguments
 from nnhal.hal_v1_0.link import Link
 from nnhal.hal_v1_2.burst_client import Burst, BurstCall, execute_message, require_configured
 from nnhal.hal_v1_2.burst_queue import Queue, close_all, new_socket, receive_packet, socket_address
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage, BurstDeviceMessage
 
-OTHER_HOST = "the device is on another host, or in another network namespace"
+_OTHER_HOST = "a same-host burst needs a device on this host, and in this network namespace"
 _SHARE_OF_DESCRIPTORS = 0.5
 _LONGEST_POLL_SECONDS = 3600
 
@@ -92,6 +92,10 @@ class LocalBurst(Burst):
             self._last = (reply, result)
         return result
 
+    def result_of(self, message: Wire) -> Execution:
+        """The result of a message that the caller has posted itself."""
+        return self._result(self._receive(), message, None)
+
     def _send_memories(self, memories: Sequence[Any]) -> None:
         pools = [each for each in memories if hasattr(each, "descriptor")]
         named = [{"size": len(m.memory)} if hasattr(m, "descriptor") else m for m in memories]
@@ -112,7 +116,7 @@ class LocalBurst(Burst):
         except ConnectionError:
             self._ended()
         except OSError as error:
-            raise NoLocalBurst(f"{len(descriptors)} pools cannot be sent: {error}") from None
+            raise NoLocalBurst(f"{len(descriptors)} pools cannot be shared: {error}") from None
 
     def _post(self, message: bytes) -> None:
         if len(message) > self.queue.capacity:
@@ -155,27 +159,36 @@ def _parsed(reply: bytes) -> Wire:
 def open_local_burst(link: Link, method: Callable[..., Any], model_id: str) -> Burst:
     """A LocalBurst if it can be had, and otherwise a burst on the stream that says why not."""
     call = BurstCall(link, method, prepared_model_id=model_id, local=True)
-    with ExitStack() as undo:
-        undo.callback(call.close)
+    try:
         first = call.receive()
         if first.HasField("offer"):
-            burst = _take_up(call, first.offer, undo)
-        else:
-            reason = require_configured(first)
-            burst = Burst(call, "the device offers none" + (f": {reason}" if reason else ""))
-        undo.pop_all()
-        return burst
+            return take_up(call, first.offer)
+        reason = require_configured(first)
+    except BaseException:
+        call.close()
+        raise
+    text = "the device offers no same-host burst" + (f": {reason}" if reason else "")
+    return Burst(call, NoLocalBurst(text, was_offered=False))
 
 
-def _take_up(call: BurstCall, offer: Wire, undo: ExitStack) -> Burst:
+def take_up(call: BurstCall, offer: Wire) -> Burst:
+    """Answers an offer, by attaching if that is possible."""
     try:
-        connection = undo.enter_context(connect_to(offer, offer.key))
+        connection = connect_to(offer, offer.key)
     except NoLocalBurst as reason:
         call.send(BurstClientMessage(attach=False))
         require_configured(call.receive())
-        return Burst(call, str(reason))
-    call.send(BurstClientMessage(attach=True))
-    require_configured(call.receive())
+        return Burst(call, reason.with_traceback(None))
+    try:
+        call.send(BurstClientMessage(attach=True))
+        require_configured(call.receive())
+        return _attached(call, connection)
+    except BaseException:
+        connection.close()
+        raise
+
+
+def _attached(call: BurstCall, connection: socket.socket) -> LocalBurst:
     connection.settimeout(call.link.timeout)
     try:
         _, descriptors = receive_packet(connection)
@@ -198,16 +211,16 @@ def connect_to(offer: Wire, key: bytes) -> socket.socket:
     if not (re.fullmatch("[0-9a-f]{32}", offer.name) and 16 <= len(offer.key) <= 256):
         raise ProtocolError("an offer must have a name of 32 hexadecimal digits, and a key")
     if not boot_id() or offer.boot_id != boot_id():
-        raise NoLocalBurst(OTHER_HOST)
+        raise NoLocalBurst(_OTHER_HOST)
     try:
         with ExitStack() as undo:
+            require_spare_descriptors(_SHARE_OF_DESCRIPTORS)
             connection = undo.enter_context(new_socket())
-            require_spare(connection.fileno(), _SHARE_OF_DESCRIPTORS)
             connection.connect(socket_address(offer.name))
             connection.send(key)
             undo.pop_all()
     except ConnectionRefusedError:
-        raise NoLocalBurst(OTHER_HOST) from None
+        raise NoLocalBurst(_OTHER_HOST) from None
     except OSError as error:
-        raise NoLocalBurst(f"the device's socket cannot be used: {error}") from None
+        raise NoLocalBurst(f"the socket for a same-host burst cannot be used: {error}") from None
     return connection

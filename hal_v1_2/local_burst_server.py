@@ -20,7 +20,7 @@ from nnhal.common.errors import GeneralFailure, InvalidArgument
 from nnhal.common.footprint import BOOKKEEPING_BYTES
 from nnhal.common.host import Caller, Host
 from nnhal.common.limits import OverLimit
-from nnhal.common.shared_memory import SharedPool, boot_id, map_sealed, require_spare
+from nnhal.common.shared_memory import SharedPool, boot_id, map_sealed, require_spare_descriptors
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.serving import failure
 from nnhal.hal_v1_2.burst_queue import Queue, close_all, new_socket, receive_packet, socket_address
@@ -72,8 +72,8 @@ def _negotiate(
                 raise OSError("it needs Linux")
             claims.enter_context(host.local_bursts.claim(1, "a same-host burst"))
             claims.enter_context(host.memory.claim(_QUEUE_BYTES, "a burst's queue"))
+            require_spare_descriptors(_SHARE_FOR_BURSTS)
             listener = meeting.enter_context(new_socket())
-            require_spare(listener.fileno(), _SHARE_FOR_BURSTS)
             listener.bind(socket_address(name))
             listener.listen(_BACKLOG)
         except (OSError, OverLimit) as error:
@@ -189,7 +189,7 @@ class _Messages:
             return pool
         with host.memory.claim(size + BOOKKEEPING_BYTES, "a pool") as claim:
             try:
-                require_spare(descriptor, _SHARE_FOR_POOLS)
+                require_spare_descriptors(_SHARE_FOR_POOLS)
                 mapping = map_sealed(descriptor, size)
             except OSError as error:
                 raise OverLimit(f"no room to map a pool: {error}", is_transient=True) from None

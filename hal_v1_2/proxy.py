@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from nnhal.common.enums import DeviceType, ExecutionPreference
-from nnhal.common.errors import NoLocalBurst, ProtocolError
+from nnhal.common.errors import ProtocolError
 from nnhal.common.info import DeviceInfo, ExtensionInfo
 from nnhal.common.model import ExtensionOperandType
 from nnhal.common.replies import CompilationCache, Execution, Mode, Preparation
@@ -16,7 +16,7 @@ from nnhal.hal_v1_0.proxy import Runner, read_preparation
 from nnhal.hal_v1_1 import proxy as v1_1
 from nnhal.hal_v1_2.burst_client import Burst, open_burst
 from nnhal.hal_v1_2.convert import Codec
-from nnhal.hal_v1_2.local_burst_client import LocalBurst, open_local_burst
+from nnhal.hal_v1_2.local_burst_client import open_local_burst
 from nnhal.hal_v1_2.results import read_result
 from nnhal.hal_v1_2.stubs import device_pb2, device_pb2_grpc
 
@@ -118,11 +118,11 @@ class Proxy(v1_1.Proxy):
         open_one = open_local_burst if try_local else open_burst
         return open_one(self.link, self.configure_burst, model_id)
 
-    def local_burst(self, model_id: str) -> LocalBurst:
+    def local_burst(self, model_id: str) -> Burst:
         burst = self.burst(model_id, try_local=True)
-        if not isinstance(burst, LocalBurst):
+        if burst.why_not_local:
             burst.close()
-            raise NoLocalBurst(f"no same-host burst: {burst.why_not_local}")
+            raise burst.why_not_local
         return burst
 
     def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> Execution:

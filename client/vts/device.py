@@ -1,5 +1,6 @@
 """The device under test, as the checks use it: nothing but calls over the wire."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -16,7 +17,7 @@ from nnhal.common.replies import Mode, Preparation, Supported
 from nnhal.common.simplify import without_default_inputs
 from nnhal.common.validation import validate_signatures
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.pools import SentPools, discard
+from nnhal.hal_v1_0.pools import INLINE_BYTES, SentPools, discard
 from nnhal.hal_v1_0.proxy import Proxy, Runner, write_request
 
 _PLAIN = Layout()
@@ -55,14 +56,17 @@ class Prepared:
     ) -> Observation:
         """Executes `case`, after `tamper` has had the request. Only `register` shows every pool."""
         trial = Trial(case, layout, self.proxy.reports_shapes)
-        with SentPools(self.proxy.link, trial.pools, register) as sent:
+        # A same-host burst shares what would be inline, whatever its size.
+        room = math.inf if mode is Mode.LOCAL_BURST else INLINE_BYTES
+        with SentPools(self.proxy.link, trial.pools, register, room) as sent:
             request = write_request(trial.inputs, trial.outputs, sent)
             if tamper:
                 tamper(request)
             result = self.runner(mode).execute(request, measure)
             visible = {index for index, memory in enumerate(sent.memories) if memory.pool_id}
-            if result.status is ErrorStatus.NONE and not tamper:
-                visible |= {trial.output_pool, *(i for i in result.pools if i < len(trial.pools))}
+            if not tamper:
+                visible |= {index for index in result.pools if index < len(trial.pools)}
+                visible |= set() if result.status else {trial.output_pool}
             pools = {index: sent.fetch(index, result) for index in visible}
         measured, reports_shapes = bool(measure), self.proxy.reports_shapes
         return Observation(self.model, trial, result, pools, measured, reports_shapes)

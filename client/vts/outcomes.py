@@ -36,7 +36,7 @@ class Unsupported(Verdict):
 
 
 class Skipped(Verdict):
-    """The check cannot be made on this case, whatever the device."""
+    """The check cannot be made on this case, or from this host, whatever the device."""
 
     outcome = Outcome.SKIPPED
 

@@ -8,7 +8,14 @@ from nnhal.client.vts.checks import Test
 from nnhal.client.vts.device import DeviceUnderTest
 from nnhal.client.vts.outcomes import Outcome, Verdict
 from nnhal.client.vts.results import Result
-from nnhal.common.errors import CallTimeout, HalError, InvalidModel, NnhalError, Unreachable
+from nnhal.common.errors import (
+    CallTimeout,
+    HalError,
+    InvalidModel,
+    NnhalError,
+    NoLocalBurst,
+    Unreachable,
+)
 from nnhal.common.validation import validate_model
 
 # Each costs a whole timeout, and a device that hangs this often will go on hanging.
@@ -38,6 +45,9 @@ class Runner:
             message = device.declined or ""
         except Verdict as verdict:
             outcome, message = verdict.outcome, str(verdict)
+        except NoLocalBurst as reason:  # With an offer, the obstacle is on this side.
+            outcome = Outcome.SKIPPED if reason.was_offered else Outcome.UNSUPPORTED
+            message = str(reason)
         except HalError as error:
             outcome, message = Outcome.FAILED, f"a call gave {error.status.name} ({error})"
         except NnhalError as error:

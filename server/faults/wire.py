@@ -12,6 +12,7 @@ from nnhal.common.enums import DeviceStatus, ErrorStatus, OperandType, Version
 from nnhal.hal_v1_0.stubs.types_pb2 import Status
 from nnhal.server.faults.fault import Parts, declares, on_parts
 from nnhal.server.interception import Behaviour, Handler, layer_of
+from nnhal.server.versions import version_module
 
 # Gets one message, and yields those to pass on in its place. A unary call needs exactly one.
 Filter = Callable[[Any], Iterator[Any]]
@@ -105,6 +106,15 @@ def keeps_freed_slots(message: Any) -> Iterator[Any]:
     """A burst ignores freeMemory."""
     if not _has(message, "free_memory"):
         yield message
+
+
+@incoming(Version.V1_2)
+def copies_shared_pools(message: Any) -> Iterator[Any]:
+    """A same-host burst works on a copy of each pool, so the client sees no output."""
+    mapper = version_module(Version.V1_2, "burst_server").shared_pools
+    if _has(message, "memories") and (map_pool := mapper.get()):
+        mapper.set(lambda *pool: memoryview(bytearray(map_pool(*pool))))
+    yield message
 
 
 @incoming()

@@ -55,3 +55,29 @@ def test_a_broken_rule_is_named(arguments, message):
     with pytest.raises(InvalidRequest) as raised:
         check(**arguments)
     assert message in str(raised.value)
+
+
+def test_a_request_like_the_last_is_checked_against_its_own_pools():
+    builder = ModelBuilder()
+    validator = RequestValidator(validate_model(builder.finish(builder.neg(builder.input((2,))))))
+
+    def validate(*pools):
+        return validator(Request([at(0)], [at(0, pool=1)], pools), True)
+
+    for value in (1, 2):
+        pool = bytearray(np.float32([value, 0]).tobytes())
+        assert validate(pool, bytearray(8)).inputs[0].tolist() == [value, 0]
+    with pytest.raises(InvalidRequest, match="output 0 overlaps input 0"):
+        validate(pool, pool)
+    with pytest.raises(InvalidRequest, match="which has 7"):
+        validate(pool, bytearray(7))
+
+
+def test_indexes_cannot_change_after_validation():
+    builder = ModelBuilder()
+    model = builder.finish(builder.gather(builder.input((2,)), indices=builder.input((2,), "i4")))
+    pool = bytearray(24)
+    valid = RequestValidator(validate_model(model))(Request([at(0), at(8)], [at(16)], [pool]), True)
+    pool[:16] = b"\x40" * 16
+    assert valid.inputs[0].all()
+    assert not valid.inputs[1].any()

@@ -26,6 +26,7 @@ CAUGHT_BY = {
     "assumes-zeroed-output": (r"1.0/execute/relu_float32.*", r"output 0\[.* is nan, expected 0"),
     "broken-promise": (r"1.0/execute/add_quant8.*", "every operation is supported, but"),
     "clobbers-input": (r"1.0/robustness/.*/inputs-unchanged", "wrote to byte 0 of input 0"),
+    "copies-shared-pools": (r"1.2/burst/.*/local/execute", "the device wrote nothing"),
     "data-race": (r"1.2/robustness/concurrent/.*", "values differ"),
     "double-notify": (r"1.0/robustness/notify-once", "exactly one notify"),
     "half-precision": (r"1.0/execute/add_float32.*", r"\+/- \d.*e-05"),

@@ -6,7 +6,7 @@ from typing import Any
 
 from nnhal.client.cases import Case
 from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest
+from nnhal.client.vts.device import DeviceUnderTest, Prepared
 from nnhal.client.vts.judge import expect_bare_error
 from nnhal.client.vts.mutation import Mutant
 from nnhal.client.vts.outcomes import expect_refusal, expect_status
@@ -18,6 +18,8 @@ from nnhal.hal_v1_0.convert import Wire
 
 checks = Checks("validation")
 RequestMutation = Callable[[Case], Iterator[Mutant]]
+# Each requires one mutation's requests to be refused, for modes that later versions add.
+MUTATIONS: list[Callable[[Prepared, Case, Mode], None]] = []
 
 
 def _request_mutation(
@@ -30,23 +32,26 @@ def _request_mutation(
             if next(mutation(case), None):
                 yield "", ()
 
+        def expect_refused(prepared: Prepared, case: Case, mode: Mode) -> None:
+            for text, edit, _ in mutation(case):
+                what = f"with {text}, {mode} execution"
+                # Timing is asked for, to see that a failure has none.
+                result = prepared.run(case, mode, measure=1, tamper=edit).result
+                if at_launch:
+                    expect_refusal(what, result)
+                else:
+                    late = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
+                    expect_status(what, result, *late)
+                expect_bare_error(what, result)
+            # The intact request succeeds, so the mutation is what was refused.
+            prepared.verify(case, mode)
+
         @checks.per_case(f"request/{name}", cases, ways)
         def check(device: DeviceUnderTest, case: Case) -> None:
-            prepared = device.prepared(case)
             for mode in device.proxy.modes:
-                for text, edit, _ in mutation(case):
-                    what = f"with {text}, {mode} execution"
-                    # Timing is asked for, to see that a failure has none.
-                    result = prepared.run(case, mode, measure=1, tamper=edit).result
-                    if at_launch and mode is not Mode.BURST:
-                        expect_refusal(what, result)
-                    else:
-                        late = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
-                        expect_status(what, result, *late[: 1 if at_launch else 2])
-                    expect_bare_error(what, result)
-                # The intact request succeeds, so the mutation is what was refused.
-                prepared.verify(case, mode)
+                expect_refused(device.prepared(case), case, mode)
 
+        MUTATIONS.append(expect_refused)
         return mutation
 
     return declare
@@ -56,7 +61,7 @@ def _spots(scope: Scope) -> Sequence[Case]:
     return scope.spots
 
 
-def _few(scope: Scope) -> Sequence[Case]:
+def few(scope: Scope) -> Sequence[Case]:
     """For rules that have nothing to do with the model's operations."""
     return scope.spots if scope.exhaustive else scope.spots[::8]
 
@@ -93,13 +98,13 @@ def missing_output(case: Case) -> Iterator[Mutant]:
         yield Mutant(f"output {position} removed", edit)
 
 
-@_request_mutation("extra-argument", _few)
+@_request_mutation("extra-argument", few)
 def extra_argument(case: Case) -> Iterator[Mutant]:
     yield Mutant("an input too many", lambda request: request.inputs.add(has_no_value=True))
     yield Mutant("an output too many", lambda request: request.outputs.add(has_no_value=True))
 
 
-@_request_mutation("location", _few)
+@_request_mutation("location", few)
 def wrong_location(case: Case) -> Iterator[Mutant]:
     for side, position, name, _, size in _arguments(case):
         # The last offset wraps round to the pool's start if the end is summed in 32 bits.
@@ -108,7 +113,7 @@ def wrong_location(case: Case) -> Iterator[Mutant]:
             yield Mutant(f"{change} on {name}", set_fields(side, position, **change))
 
 
-@_request_mutation("pools", _few)
+@_request_mutation("pools", few)
 def wrong_pools(case: Case) -> Iterator[Mutant]:
     yield Mutant("no pools", lambda request: request.ClearField("pools"))
     yield Mutant("a pool of no kind", lambda request: request.pools[-1].Clear())
@@ -116,7 +121,7 @@ def wrong_pools(case: Case) -> Iterator[Mutant]:
     yield Mutant("a pool of one byte", lambda request: setattr(request.pools[-1], "data", b"\0"))
 
 
-@_request_mutation("dimensions", _few)
+@_request_mutation("dimensions", few)
 def wrong_dimensions(case: Case) -> Iterator[Mutant]:
     for side, position, name, declared, _ in _arguments(case):
         if declared and all(declared):
@@ -127,7 +132,7 @@ def wrong_dimensions(case: Case) -> Iterator[Mutant]:
                     yield Mutant(text, set_fields(side, position, dimensions=wrong))
 
 
-@_request_mutation("short-input", _few, at_launch=False)
+@_request_mutation("short-input", few, at_launch=False)
 def short_input(case: Case) -> Iterator[Mutant]:
     for side, position, name, _, size in _arguments(case):
         if side == "inputs" and size > 1:

@@ -1,9 +1,10 @@
-"""A burst's slots, and its answers to broken messages."""
+"""A burst's slots, and its answers to broken messages: on the stream and in shared memory."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-from nnhal.client.vts.checks import Checks, Scope
+from nnhal.client.vts.checks import Checks, Scope, Ways, one_way
 from nnhal.client.vts.device import DeviceUnderTest
 from nnhal.client.vts.judge import Observation, expect_bare_error, expect_correct
 from nnhal.client.vts.outcomes import expect, expect_status, expecting_invalid
@@ -12,33 +13,44 @@ from nnhal.client.vts.trial import Layout, Trial
 from nnhal.client.vts.v1_2.proxy import proxy_of
 from nnhal.common.enums import ErrorStatus
 from nnhal.common.replies import Execution
+from nnhal.common.shared_memory import SharedPool
 from nnhal.hal_v1_0.convert import Wire, write_arguments
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory
+from nnhal.hal_v1_2.burst_client import Burst, execute_message
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage
 
 checks = Checks("burst")
-_INPUTS, _OUTPUTS, _INT32_MAX = 7, -3, 2**31 - 1
+INPUTS, _OUTPUTS, _INT32_MAX = 7, -3, 2**31 - 1
 
 
-class _Session:
-    """A burst on a probe, with the slots in this module's hands."""
+class BurstSession:
+    """A burst on a probe, with the slots in the check's hands. It opens one if given none."""
 
-    def __init__(self, device: DeviceUnderTest, made: Probe | None = None) -> None:
-        self.probe = made or probe(device)
-        self.burst = proxy_of(device).burst(self.probe.prepared.id)
+    def __init__(
+        self,
+        device: DeviceUnderTest,
+        local: bool = False,
+        made: Probe | None = None,
+        burst: Burst | None = None,
+    ) -> None:
+        self.probe, proxy = made or probe(device), proxy_of(device)
+        self.burst = burst or (proxy.local_burst if local else proxy.burst)(self.probe.prepared.id)
         device.cleanup.callback(self.burst.close)
         self.trial = Trial(self.probe.case(), Layout(), reports_shapes=True)
 
     def message(self, seed: int, write: bool = True) -> Wire:
         """A request for new inputs. Without `write`, only getMemories can deliver them."""
         self.trial = trial = Trial(self.probe.case(seed), Layout(), reports_shapes=True)
-        message: Wire = BurstClientMessage()
-        request = message.execute
-        request.inputs.extend(write_arguments(trial.inputs))
-        request.outputs.extend(write_arguments(trial.outputs))
-        request.slots.extend((_INPUTS, _OUTPUTS))
+        message = execute_message(write_arguments(trial.inputs), write_arguments(trial.outputs), 0)
+        request, memories = message.execute, self.burst.memories
+        request.slots.extend((INPUTS, _OUTPUTS))
         for index, (slot, pool) in enumerate(zip(request.slots, trial.pools, strict=True)):
-            self.burst.memories[slot] = Memory(data=bytes(pool))
+            if self.burst.is_local:
+                if not write or slot not in memories:
+                    memories[slot] = SharedPool(len(pool))
+                memories[slot].memory[:] = pool
+                continue
+            memories[slot] = Memory(data=bytes(pool))
             if write:
                 request.writes.add(pool_index=index, data=bytes(pool))
         return message
@@ -47,14 +59,16 @@ class _Session:
         self.judge(self.burst.exchange(self.message(seed, write)))
 
     def judge(self, result: Execution) -> None:
-        index = self.trial.output_pool
-        returned = len(result.pools.get(index, b"")) == len(self.trial.pools[index])
+        index, pools = self.trial.output_pool, result.pools
+        if self.burst.is_local:
+            pools = {index: self.burst.memories[_OUTPUTS].memory}
+        returned = len(pools.get(index, b"")) == len(self.trial.pools[index])
         expect(returned or result.status, "the pool with the output did not come back whole")
-        pools = {index: result.pools[index]} if returned else {}
-        expect_correct(Observation(self.probe.model, self.trial, result, pools, False, True))
+        seen = {index: pools[index]} if returned else {}
+        expect_correct(Observation(self.probe.model, self.trial, result, seen, False, True))
 
 
-def _expect_error(text: str, result: Execution) -> None:
+def expect_error(text: str, result: Execution) -> None:
     what = f"with {text}, the burst"
     expect_status(what, result, ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
     expect_bare_error(what, result)
@@ -64,6 +78,7 @@ _BROKEN: dict[str, Callable[[Wire], object]] = {
     "empty-message": lambda m: m.Clear(),
     "empty-request": lambda m: m.execute.Clear(),
     "second-configure": lambda m: setattr(m.configure, "prepared_model_id", "?"),
+    "stray-attach": lambda m: setattr(m, "attach", True),
     "stray-memories": lambda m: m.memories.memories.add(size=4),
     "missing-slot": lambda m: m.execute.slots.pop(),
     "unknown-slot": lambda m: m.execute.slots.__setitem__(0, _INT32_MAX),
@@ -80,71 +95,81 @@ _BAD_ANSWERS: dict[str, dict[str, Any]] = {
 }
 
 
-def _each(table: dict[str, Any]) -> Callable[[Scope, None], Iterator[tuple[str, tuple[str]]]]:
+def each_of(table: dict[str, Any]) -> Callable[[Scope, None], Iterator[tuple[str, tuple[str]]]]:
     return lambda scope, case: ((name, (name,)) for name in table)
 
 
-@checks.once("broken", _each(_BROKEN))
-def broken_message_leaves_it_usable(device: DeviceUnderTest, name: str) -> None:
-    session = _Session(device)
+def _on_both(name: str, ways: Ways = one_way) -> Callable[[Callable[..., None]], None]:
+    """Declares a check for the stream, and as local/NAME for the same-host burst."""
+
+    def declare(check: Callable[..., None]) -> None:
+        checks.once(name, ways)(partial(check, local=False))
+        checks.once(f"local/{name}", ways)(partial(check, local=True))
+
+    return declare
+
+
+@_on_both("broken", each_of(_BROKEN))
+def broken_message_leaves_it_usable(device: DeviceUnderTest, name: str, local: bool) -> None:
+    session = BurstSession(device, local)
     for seed in range(2):  # Before the device knows the slots, and after.
         message = session.message(seed)
         message.execute.measure = 1
         _BROKEN[name](message)
-        _expect_error(name.replace("-", " "), session.burst.exchange(message))
+        expect_error(name.replace("-", " "), session.burst.exchange(message))
         session.verify(seed)
 
 
-@checks.once("get-memories", _each(_BAD_ANSWERS))
-def bad_answer_fails_one_execution(device: DeviceUnderTest, name: str) -> None:
-    session = _Session(device)
+@_on_both("get-memories", each_of(_BAD_ANSWERS))
+def bad_answer_fails_one_execution(device: DeviceUnderTest, name: str, local: bool) -> None:
+    session = BurstSession(device, local)
     answer = BurstClientMessage(**_BAD_ANSWERS[name])
     result = session.burst.exchange(session.message(0), answer)
-    _expect_error(f"getMemories answered with {name.replace('-', ' ')}", result)
+    expect_error(f"getMemories answered with {name.replace('-', ' ')}", result)
     session.verify(1, write=False)
 
 
-@checks.once("slots-kept")
-def known_slots_are_not_asked_for(device: DeviceUnderTest) -> None:
-    session = _Session(device)
+@_on_both("slots-kept")
+def known_slots_are_not_asked_for(device: DeviceUnderTest, local: bool) -> None:
+    session = BurstSession(device, local)
     session.verify(0, write=False)
     for seed in range(1, 20):
         session.verify(seed)
         expect(not session.burst.asked, f"the device asked again for slots {session.burst.asked}")
 
 
-@checks.once("freed-slot")
-def freed_slot_is_dropped(device: DeviceUnderTest) -> None:
-    session = _Session(device)
+@_on_both("freed-slot")
+def freed_slot_is_dropped(device: DeviceUnderTest, local: bool) -> None:
+    session = BurstSession(device, local)
     session.verify(0, write=False)
-    session.burst.free_memory(_INPUTS)
+    session.burst.free_memory(INPUTS)
     session.burst.free_memory(_OUTPUTS)
     result = session.burst.exchange(session.message(1, write=False))
     asked = sorted(session.burst.asked)
-    expect(asked == [_OUTPUTS, _INPUTS], f"after freeMemory of two slots, it asked for {asked}")
+    expect(asked == [_OUTPUTS, INPUTS], f"after freeMemory of two slots, it asked for {asked}")
     session.judge(result)
 
 
-@checks.once("free-memory")
-def odd_frees_are_harmless(device: DeviceUnderTest) -> None:
+@_on_both("free-memory")
+def odd_frees_are_harmless(device: DeviceUnderTest, local: bool) -> None:
     """An unknown slot, and the same slot twice."""
-    session = _Session(device)
-    for seed, slots in enumerate([(_INT32_MAX,), (_INPUTS,), (_INPUTS, _INPUTS), (_INT32_MAX,)]):
+    session = BurstSession(device, local)
+    for seed, slots in enumerate([(_INT32_MAX,), (INPUTS,), (INPUTS, INPUTS), (_INT32_MAX,)]):
         for slot in slots:
             session.burst.free_memory(slot)
         session.verify(seed)
 
 
-@checks.once("private-slots")
-def slots_belong_to_one_burst(device: DeviceUnderTest) -> None:
-    first = _Session(device)
+@_on_both("private-slots")
+def slots_belong_to_one_burst(device: DeviceUnderTest, local: bool) -> None:
+    first = BurstSession(device, local)
     first.verify(0, write=False)
-    _Session(device, first.probe).verify(1, write=False)
-    first.judge(first.burst.exchange(first.message(0, write=False)))
+    BurstSession(device, local, first.probe).verify(1, write=False)
+    first.verify(0, write=local)
 
 
-@checks.once("unknown-model")
-def burst_needs_a_model(device: DeviceUnderTest) -> None:
+@_on_both("unknown-model")
+def burst_needs_a_model(device: DeviceUnderTest, local: bool) -> None:
     with expecting_invalid("configuring a burst for a model that does not exist"):
-        proxy_of(device).burst("no such model").close()
-    _Session(device).verify(0)
+        proxy_of(device).burst("no such model", try_local=local).close()
+    BurstSession(device, local).verify(0)
