@@ -100,7 +100,7 @@ class BurstRunner:
                     except NoLocalBurst as reason:  # Raised only before anything has run.
                         self._give_up_sharing(reason)
                         burst = self._open()
-                return self._stagings.run(layout, inputs, burst.execute, measure)
+                return self._stagings.run(layout, inputs, burst, measure)
             except BaseException:
                 if self._burst and self._burst.is_closed:
                     self._burst = None

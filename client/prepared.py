@@ -20,7 +20,7 @@ from nnhal.common.model import Array, Shape
 from nnhal.common.replies import Execution, Mode, Preparation
 from nnhal.common.tensor import describe_shape, full_shape
 from nnhal.common.validation import ValidModel
-from nnhal.hal_v1_0.proxy import Proxy
+from nnhal.hal_v1_0.proxy import Proxy, Runner
 
 _BURSTS = (Mode.BURST, Mode.LOCAL_BURST, Mode.STREAM_BURST)
 _NOT_IN_A_BURST = "a burst takes no deadline, loop timeout or device buffer"
@@ -38,6 +38,7 @@ class PreparedModel(RemoteObject):
         self._model = model
         self._planner = Planner(model)
         self._stagings = Stagings(proxy.link)
+        self._runners: dict[Mode, Runner] = {}
         self._bursts: dict[Mode, BurstRunner] = {}
         self._opened: weakref.WeakSet[Burst] = weakref.WeakSet()
         self._modes: dict[object, Mode] = {mode: mode for mode in Mode}
@@ -151,10 +152,14 @@ class PreparedModel(RemoteObject):
     def _run(
         self, proxy: Proxy, mode: Mode, layout: Layout, inputs: Sequence[Any], measure: int
     ) -> Outputs:
-        if mode not in _BURSTS:
-            return self._stagings.run(layout, inputs, proxy.runner(self._id, mode).execute, measure)
         if proxy is not self._proxy:
-            raise BadInput(_NOT_IN_A_BURST)
+            if mode in _BURSTS:
+                raise BadInput(_NOT_IN_A_BURST)
+            return self._stagings.run(layout, inputs, proxy.runner(self._id, mode), measure)
+        if mode not in _BURSTS:
+            if mode not in self._runners:
+                self._runners[mode] = proxy.runner(self._id, mode)
+            return self._stagings.run(layout, inputs, self._runners[mode], measure)
         if mode not in self._bursts:
             self._bursts.setdefault(mode, BurstRunner(proxy, self._id, mode))
         return self._bursts[mode].run(layout, inputs, measure, True)

@@ -1,17 +1,19 @@
 """Getting an execution's arrays to the device and back over gRPC."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nnhal.client.layout import Layout, Place
+from nnhal.client.layout import Layout
 from nnhal.common.model import Array, Buffer
 from nnhal.common.replies import NO_TIMING, Execution, Timing
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.link import Link
 from nnhal.hal_v1_0.pools import SentPools, write_pool
-from nnhal.hal_v1_0.proxy import write_request
+from nnhal.hal_v1_0.proxy import Runner, write_request
+from nnhal.hal_v1_0.repeater import Repeater
+from nnhal.hal_v1_0.stencil import STENCIL_BYTES
 
 
 class Outputs(list[Any]):
@@ -37,8 +39,11 @@ class Staging:
         self._sent = SentPools(link, layout.sizes)
         self.close = self._sent.close
         self._template = write_request(layout.inputs, layout.outputs, self._sent)
-        self._ids = [memory.pool_id for memory in self._sent.memories]
+        self._ids = self._sent.ids
         self.has_registered = any(self._ids)
+        self._is_small = not self.has_registered and sum(layout.sizes) <= STENCIL_BYTES
+        self._runner: Runner | None = None
+        self._repeater: Repeater | None = None
         # For each pool of inputs: their positions, and the padding before each.
         self._parts: list[list[tuple[int, bytes]]] = [[] for _ in range(layout.first_output_pool)]
         ends = [0] * layout.first_output_pool
@@ -47,19 +52,27 @@ class Staging:
             self._parts[pool].append((position, bytes(offset - ends[pool])))
             ends[pool] = offset + length
 
+    def run(self, runner: Runner, inputs: Sequence[Any], measure: int) -> Outputs:
+        """Raises the execution's error, or Outgrown."""
+        if measure or runner is not self._runner:
+            self._runner, self._repeater = runner, None
+        elif self._is_small:
+            self._repeater = self._repeater or runner.repeater(self.request(inputs))
+            if self._repeater:
+                return self.outputs(self._repeater([_joined(p, inputs) for p in self._parts]))
+        return self.outputs(runner.execute(self.request(inputs), measure))
+
     def request(self, inputs: Sequence[Any]) -> Wire:
         """A Request that has `inputs`, or names the pools to which they have now been written."""
         request = type(self._template)()
         request.CopyFrom(self._template)
         for index, parts in enumerate(self._parts):
-            if self._ids[index] and len(parts) == 1:
-                contents = inputs[parts[0][0]].ravel().view(np.uint8).data
+            if not (pool_id := self._ids[index]):
+                request.pools[index].data = _joined(parts, inputs)
+            elif len(parts) == 1:
+                write_pool(self._link, pool_id, inputs[parts[0][0]].ravel().view(np.uint8).data)
             else:
-                contents = b"".join([padding + inputs[at].tobytes() for at, padding in parts])
-            if self._ids[index]:
-                write_pool(self._link, self._ids[index], contents)
-            else:
-                request.pools[index].data = contents
+                write_pool(self._link, pool_id, _joined(parts, inputs))
         return request
 
     def outputs(self, result: Execution) -> Outputs:
@@ -67,21 +80,22 @@ class Staging:
         outputs = Outputs()
         outputs.timing = result.timing
         fetched: dict[int, Buffer] = {}
-        for position, place in enumerate(self.layout.output_places(result)):
-            if place.pool < len(self._ids):
-                outputs.append(self._array(place, result, fetched))
-            else:
+        for position, (pool, offset, dtype, shape) in enumerate(self.layout.output_places(result)):
+            if pool >= len(self._ids):
                 buffer: Any = self.layout.arguments.outputs[position]
-                buffer.shape = place.shape
+                buffer.shape = shape
                 outputs.append(buffer)
+                continue
+            if pool not in fetched:
+                fetched[pool] = self._sent.fetch(pool, result)
+            view: Array = np.ndarray(shape, dtype, fetched[pool], offset)
+            is_own = self._ids[pool] and view.nbytes == self.layout.sizes[pool]
+            outputs.append(view if is_own and dtype.kind != "b" else own_copy(view))
         return outputs
 
-    def _array(self, place: Place, result: Execution, fetched: dict[int, Buffer]) -> Array:
-        if place.pool not in fetched:
-            fetched[place.pool] = self._sent.fetch(place.pool, result)
-        view = place.view(fetched)
-        is_private = self._ids[place.pool] and view.nbytes == self.layout.sizes[place.pool]
-        return view if is_private and view.dtype.kind != "b" else own_copy(view)
+
+def _joined(parts: Sequence[tuple[int, bytes]], inputs: Sequence[Array]) -> bytes:
+    return b"".join([padding + inputs[position].tobytes() for position, padding in parts])
 
 
 class Stagings:
@@ -97,13 +111,7 @@ class Stagings:
         while staging := self._take():
             staging.close()
 
-    def run(
-        self,
-        layout: Layout,
-        inputs: Sequence[Any],
-        execute: Callable[[Wire, int], Execution],
-        measure: int,
-    ) -> Outputs:
+    def run(self, layout: Layout, inputs: Sequence[Any], runner: Runner, measure: int) -> Outputs:
         if not (is_repeat := layout is self._latest):
             self.close()
             self._latest = layout
@@ -113,7 +121,7 @@ class Stagings:
             staging = None
         staging = staging or Staging(self._link, layout)
         try:
-            outputs = staging.outputs(execute(staging.request(inputs), measure))
+            outputs = staging.run(runner, inputs, measure)
         except BaseException:  # The device may still be writing to the pools.
             staging.close()
             raise

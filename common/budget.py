@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from types import NoneType
+from typing import NamedTuple
 
 from nnhal.common.errors import GeneralFailure, MissedDeadlineTransient
 
@@ -16,8 +17,7 @@ DEFAULT_LOOP_SECONDS = 2.0
 MAX_LOOP_SECONDS = 15.0
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(NamedTuple):
     """`deadline` is on time.monotonic's clock. `loop_seconds` bounds each WHILE.
 
     `client` tells who the work is for, since a priority counts only within one client's work.
@@ -26,7 +26,7 @@ class Budget:
     deadline: float | None = None
     loop_seconds: float = DEFAULT_LOOP_SECONDS
     is_wanted: Callable[[], bool] | None = None
-    client: Callable[[], object] = field(default=lambda: None)
+    client: Callable[[], object] = NoneType
 
     def seconds_left(self) -> float:
         return math.inf if self.deadline is None else max(0, self.deadline - time.monotonic())
@@ -40,18 +40,18 @@ class Budget:
 
 
 _UNLIMITED = Budget()
-_current: ContextVar[Budget] = ContextVar("budget", default=_UNLIMITED)
+budgets: ContextVar[Budget] = ContextVar("budget", default=_UNLIMITED)
 
 
 def current_budget() -> Budget:
     """The budget of the call that this thread is serving."""
-    return _current.get()
+    return budgets.get()
 
 
 @contextmanager
 def within(budget: Budget) -> Iterator[None]:
-    token = _current.set(budget)
+    token = budgets.set(budget)
     try:
         yield
     finally:
-        _current.reset(token)
+        budgets.reset(token)

@@ -61,6 +61,7 @@ class Executor:
                 step.give(name, PlannedSubgraph(step.node, name, planned[graph].run))
         self._is_foreseen = model.index is None and all(step.is_foreseen for step in self._steps)
 
+    @np.errstate(all="ignore")  # Infinities and NaNs are results like any other.
     def run(self, inputs: Sequence[Array | None]) -> list[Array]:
         """The outputs for `inputs`, which must fit the model as a valid request's do.
 
@@ -73,15 +74,14 @@ class Executor:
         # What could be foreseen, a server has claimed before the execution starts.
         claim = None if self._is_foreseen else current_claim.get()
         live = claim.held if claim else 0
-        with np.errstate(all="ignore"):  # Infinities and NaNs are results like any other.
-            for step in self._steps:
-                check_budget()
-                try:
-                    live += step.run(tensors, claim, live)
-                except RuleViolation as violation:
-                    raise GeneralFailure(step.node.explain(violation)) from None
-                except MemoryError:
-                    raise GeneralFailure(f"{step.node}: out of memory") from None
+        for step in self._steps:
+            check_budget()
+            try:
+                live += step.run(tensors, claim, live)
+            except RuleViolation as violation:
+                raise GeneralFailure(step.node.explain(violation)) from None
+            except MemoryError:
+                raise GeneralFailure(f"{step.node}: out of memory") from None
         return [tensors[index].data for index in self._model.model.output_indexes]
 
 
@@ -95,11 +95,15 @@ class _Step:
         self._outputs: list[Tensor] | None = None
         self._arguments: dict[str, Any] = {}
         self._late: list[str] = []
+        self._plain: list[tuple[str, int]] = []
         for name in node.wanted_by(node.op.kernel):
             try:
                 self._arguments[name] = _constant(node[name])
             except NotKnownYet:
-                self._late.append(name)
+                if (index := node.plain_operand(name)) is None:
+                    self._late.append(name)
+                else:
+                    self._plain.append((name, index))
         # A violation is reported by the execution that meets it, as the HAL's late checks are.
         with suppress(RuleViolation):
             with suppress(NotKnownYet):
@@ -109,6 +113,7 @@ class _Step:
             if node.op.pack:
                 with suppress(NotKnownYet, *unchecked):
                     self._pack(node.op.pack)
+        self._is_empty = _all_empty(self._outputs or ())
 
     def _pack(self, pack: Callable[..., Any]) -> None:
         """On a server, claims an allowance first, and then keeps what the result really takes."""
@@ -136,7 +141,10 @@ class _Step:
 
     def run(self, tensors: list[Any], claim: Claim | None, live: int) -> int:
         """With a claim, which already covers `live` bytes, returns the change in those."""
-        outputs = self._outputs or self._infer(tensors)
+        if outputs := self._outputs:
+            is_empty = self._is_empty
+        else:
+            is_empty = _all_empty(outputs := self._infer(tensors))
         if claim:
             inputs = [tensors[index] for index in self.node.operation.inputs]
             needed = live + stored_bytes(outputs) + working_bytes(inputs + outputs)
@@ -144,7 +152,7 @@ class _Step:
             outer, claim.held = claim.held, live  # A subgraph's tensors come on top of these.
         for output in outputs:
             tensors[output.index] = output
-        if all(output.has_shape and output.size == 0 for output in outputs):
+        if is_empty:
             results = [np.empty(output.shape, output.dtype) for output in outputs]
         else:
             results = self._compute(tensors)
@@ -178,11 +186,19 @@ class _Step:
 
     def _compute(self, tensors: Sequence[Tensor | None]) -> list[Array]:
         node = self.node
-        arguments = self._arguments | {name: node.argument(name, tensors) for name in self._late}
+        arguments = self._arguments.copy()
+        for name, index in self._plain:
+            arguments[name] = tensors[index]
+        for name in self._late:
+            arguments[name] = node.argument(name, tensors)
         if node.op.pack and "packed" not in arguments:
             arguments["packed"] = node.call(node.op.pack, tensors)
         results = node.op.kernel(**arguments)
         return results if isinstance(results, list) else [results]
+
+
+def _all_empty(outputs: Sequence[Tensor]) -> bool:
+    return all(output.has_shape and output.size == 0 for output in outputs)
 
 
 def _constant(argument: Any) -> Any:

@@ -1,7 +1,7 @@
 """Everything that the services of one server share."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -37,8 +37,7 @@ class Host:
         self.local_bursts = Quota.of(self.limits, "local_bursts")
 
 
-@dataclass(frozen=True)
-class Caller:
+class Caller(NamedTuple):
     """The host as one call sees it: with only the objects that its client may reach."""
 
     host: Host

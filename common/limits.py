@@ -109,6 +109,8 @@ class Quota:
 
     def take(self, amount: int, what: str) -> None:
         """Raises OverLimit, which says that there is no room for `what`."""
+        if amount <= self._limit < self.used + amount:
+            self._make_room()
         with self._lock:
             if self.used + amount > self._limit:
                 raise OverLimit(
@@ -127,19 +129,21 @@ class Quota:
         claim.grow_to(amount, what)
         return claim
 
+    def _make_room(self) -> None:
+        return
+
 
 class MemoryQuota(Quota):
     """Bytes, most of which come back only when Python frees what they were claimed for."""
 
     _next_collection = 0.0
 
-    def take(self, amount: int, what: str) -> None:
+    def _make_room(self) -> None:
         # A traceback's reference cycle may be all that still holds a released pool.
-        if amount <= self._limit < self.used + amount and time.monotonic() > self._next_collection:
+        if time.monotonic() > self._next_collection:
             started = time.monotonic()
             gc.collect()
             self._next_collection = started + 10 * (time.monotonic() - started)
-        super().take(amount, what)
 
 
 class Claim:
@@ -167,7 +171,9 @@ class Claim:
             self.amount = amount
 
     def close(self) -> None:
-        self.shrink_to(0)
+        if self.amount:
+            self._quota.give(self.amount)
+            self.amount = 0
 
     def pass_to(self, holder: object) -> None:
         """Keeps what is claimed so far for as long as `holder` exists."""

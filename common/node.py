@@ -101,6 +101,11 @@ class Node:
             raise NotKnownYet(f"whether the request omits operand {tensor.index}")
         return tensor
 
+    def plain_operand(self, name: str) -> int | None:
+        """The index of the operand that is `name`, if that is one tensor and always has a value."""
+        param, indexes = self._slots[name]
+        return indexes[0] if param.is_tensor and not (param.many or param.omittable) else None
+
     def wanted_by(self, function: Callable[..., Any]) -> list[str]:
         """The inputs and outputs that one of the definition's functions takes."""
         named, takes_rest = parameters_of(function)

@@ -55,10 +55,22 @@ class OutputBuffer(NamedTuple):
 
 
 class ValidRequest(NamedTuple):
-    """A request that fits its model: inputs as arrays (None if omitted), and room for outputs."""
+    """A request that fits its model: inputs as arrays (None if omitted), and room for outputs.
+
+    Most inputs are views of the pools of its `source`, but some are copies.
+    """
 
     inputs: Sequence[Array | None]
     outputs: Sequence[OutputBuffer]
+    source: Request
+
+    def has_copies(self) -> bool:
+        """Whether an input would miss a change to its pool."""
+        pools = [np.frombuffer(pool, np.uint8) for pool in self.source.pools]
+        return any(
+            array is not None and not np.may_share_memory(array, pools[each.location.pool_index])
+            for array, each in zip(self.inputs, self.source.inputs, strict=True)
+        )
 
 
 def required_inputs(model: ValidModel) -> dict[int, str]:
@@ -114,6 +126,7 @@ class RequestValidator:
         return ValidRequest(
             [each and _read(each, views[each.pool]) for each in plan.inputs],
             [OutputBuffer(where and views[at][where], shape) for at, where, shape in plan.outputs],
+            request,
         )
 
     def _check(self, request: Request, unknown_outputs: bool) -> _Plan:

@@ -5,11 +5,13 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from nnhal.common.enums import OperandType
 from nnhal.common.model import AnyOperandType, Array, ChannelQuant, Operand, Shape, decode
 from nnhal.common.quantization import quantize
 
 # None is an unknown extent, or an unknown rank. Unlike in a model, 0 really is zero.
 PartialShape: TypeAlias = tuple[int | None, ...] | None
+_FLOAT32 = OperandType.TENSOR_FLOAT32
 
 
 class NotKnownYet(Exception):
@@ -110,6 +112,8 @@ class Tensor:
     @property
     def real(self) -> Array:
         """The values as float32: dequantized or widened, and as read-only as `data`."""
+        if self.operand.type is _FLOAT32:
+            return self.data
         values = self.data.astype(np.float32, copy=False)
         if self.channel_quant:
             trailing = (1,) * (values.ndim - 1 - self.channel_quant.channel_dim)

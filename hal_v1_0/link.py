@@ -4,8 +4,7 @@ import itertools
 import re
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator
 from typing import Any
 
 import grpc
@@ -20,6 +19,7 @@ from nnhal.hal_v1_0.stubs import host_pb2_grpc, types_pb2
 SESSION_KEY = "nnhal-session"
 CHUNK_BYTES = 1 << 20
 NO_ARGUMENTS = types_pb2.NoArguments()
+_FAILURES = (grpc.RpcError, ValueError)
 _Metadata = tuple[tuple[str, str], ...]
 
 
@@ -37,6 +37,8 @@ class Overloaded(TransportError):
 
 def read_reply(wire: Wire) -> dict[str, Any]:
     """The fields that every Reply has."""
+    if not wire.status:
+        return {"status": ErrorStatus.NONE, "message": wire.message}
     # By the message's own enum, since each version has its own statuses.
     if wire.status not in wire.DESCRIPTOR.fields_by_name["status"].enum_type.values_by_number:
         raise ProtocolError(f"the device answered with {wire.status}, which is no ErrorStatus")
@@ -45,7 +47,8 @@ def read_reply(wire: Wire) -> dict[str, Any]:
 
 def checked(wire: Wire) -> Wire:
     """A reply, if its status is NONE. Otherwise raises the HalError for it."""
-    Reply(**read_reply(wire)).check()
+    if wire.status:
+        Reply(**read_reply(wire)).check()
     return wire
 
 
@@ -66,17 +69,21 @@ class Link:
 
     def call(self, method: Callable[..., Wire], request: Any, timeout: float | None = None) -> Wire:
         """A call with one reply."""
-        with self.translating(timeout):
+        try:
             return method(request, timeout=timeout or self.timeout, metadata=self._metadata)
+        except _FAILURES as error:
+            raise self.translated(error, timeout) from None
 
     def replies(self, method: Callable[..., Any], request: Wire) -> Generator[Wire, None, None]:
         """A call with a stream of replies, all of which must come within one timeout."""
-        with self.translating():
+        try:
             call = method(request, timeout=self.timeout, metadata=self._metadata)
             try:
                 yield from call
             finally:
                 call.cancel()
+        except _FAILURES as error:
+            raise self.translated(error) from None
 
     def callback(self, method: Callable[..., Any], request: Wire) -> tuple[Wire, dict[str, Any]]:
         """A call with a callback: its notification, and the fields of a Reply for it."""
@@ -99,8 +106,10 @@ class Link:
 
     def open_stream(self, method: Callable[..., Any], request: Any) -> "Stream":
         """A call that stays open, with a timeout on each reply rather than on the whole."""
-        with self.translating():
+        try:
             return Stream(self, method(request, metadata=self._metadata))
+        except _FAILURES as error:
+            raise self.translated(error) from None
 
     def open_session(self) -> None:
         """Ties the objects made from now on to this link, in place of any earlier session."""
@@ -125,17 +134,13 @@ class Link:
         """A link on the same channel, outside this one's session."""
         return Link(self.channel, self.target, self.timeout, self._token)
 
-    @contextmanager
-    def translating(self, timeout: float | None = None) -> Iterator[None]:
-        """Turns gRPC's errors into TransportErrors."""
-        try:
-            yield
-        except grpc.RpcError as error:
-            raise self._typed(error, timeout or self.timeout) from None
-        except ValueError as error:
-            if "channel" not in str(error).lower():
-                raise
-            raise Unreachable(f"the connection to {self.target} is closed") from None
+    def translated(self, error: Exception, timeout: float | None = None) -> Exception:
+        """The TransportError for one of gRPC's _FAILURES."""
+        if isinstance(error, grpc.RpcError):
+            return self._typed(error, timeout or self.timeout)
+        if "channel" in str(error).lower():
+            return Unreachable(f"the connection to {self.target} is closed")
+        return error
 
     def timed_out(self, timeout: float) -> CallTimeout:
         return CallTimeout(f"{self.target} did not answer within {timeout:g} s")
@@ -177,20 +182,22 @@ class Stream:
         """The next reply. After a timeout the call is cancelled."""
         self._deadline = time.monotonic() + self._link.timeout
         try:
-            with self._link.translating():
-                return next(self._call)
+            return next(self._call)
         except StopIteration:
             raise ProtocolError("the device ended a stream that owed a message") from None
-        except TransportError:
+        except _FAILURES as error:
             if self._expired:
                 raise self._link.timed_out(self._link.timeout) from None
-            raise
+            raise self._link.translated(error) from None
         finally:
             self._deadline = None
 
     def close(self) -> None:
         self._closed.set()
         self._call.cancel()
+
+    def when_done(self, action: Callable[[], object]) -> None:
+        self._call.add_done_callback(lambda _: action())
 
     def _watch(self) -> None:
         while not self._closed.wait(min(self._link.timeout / 8, 1.0)) and not self._call.done():

@@ -100,15 +100,16 @@ class SentPools:
         self._link = link
         self._sizes = [_size_of(pool) for pool in pools]
         self.memories: list[Wire] = []
+        self.ids = [""] * len(pools)
         room = -1 if register else room
         try:
-            for pool, size in zip(pools, self._sizes, strict=True):
+            for index, (pool, size) in enumerate(zip(pools, self._sizes, strict=True)):
                 if size <= room:
                     room -= size + _FRAMING_BYTES
                     inline = {"size": pool} if isinstance(pool, int) else {"data": bytes(pool)}
                     self.memories.append(types_pb2.Memory(**inline))
                     continue
-                pool_id = register_pool(link, size)
+                pool_id = self.ids[index] = register_pool(link, size)
                 self.memories.append(types_pb2.Memory(pool_id=pool_id))
                 if not isinstance(pool, int):
                     write_pool(link, pool_id, pool)
@@ -123,13 +124,12 @@ class SentPools:
         self.close()
 
     def close(self) -> None:
-        for memory in self.memories:
-            if memory.HasField("pool_id"):
-                discard(self._link, memory.pool_id)
+        for pool_id in filter(None, self.ids):
+            discard(self._link, pool_id)
 
     def fetch(self, index: int, result: Execution) -> Buffer:
         """The contents of a pool after `result`: a registered one, or one that held an output."""
-        pool_id, size = self.memories[index].pool_id, self._sizes[index]
+        pool_id, size = self.ids[index], self._sizes[index]
         contents: Buffer | None = result.pools.get(index)
         if pool_id:
             contents = np.empty(size, np.uint8).data

@@ -5,6 +5,7 @@ A proxy sends wire messages as they are, valid or not, and reports what came bac
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, Protocol
 
 from nnhal.common.driver import Capabilities
@@ -17,6 +18,7 @@ from nnhal.common.request import RequestArgument
 from nnhal.hal_v1_0.convert import Codec, Wire, write_arguments
 from nnhal.hal_v1_0.link import NO_ARGUMENTS, Link, checked, read_reply
 from nnhal.hal_v1_0.pools import SentPools
+from nnhal.hal_v1_0.repeater import Repeater
 from nnhal.hal_v1_0.stubs import device_pb2, device_pb2_grpc, types_pb2
 
 
@@ -24,6 +26,9 @@ class Runner(Protocol):
     """Executes one prepared model in one mode."""
 
     def execute(self, request: Wire, measure: int = 0) -> Execution: ...
+
+    def repeater(self, request: Wire) -> Repeater | None:
+        """A faster way to execute `request` again, untimed. It must have only inline pools."""
 
     def close(self) -> None: ...
 
@@ -39,7 +44,7 @@ class Proxy:
         self.link = link
         self.version = self.codec.version
         self._device_1_0 = device_pb2_grpc.IDeviceStub(link.channel)
-        self._prepared_1_0 = device_pb2_grpc.IPreparedModelStub(link.channel)
+        self._executions = {Mode.ASYNC: device_pb2_grpc.IPreparedModelStub(link.channel).execute}
 
     def status(self, timeout: float | None = None) -> DeviceStatus:
         value = self.link.call(self._device_1_0.getStatus, NO_ARGUMENTS, timeout).device_status
@@ -94,9 +99,29 @@ class Proxy:
         return _Calls(self, model_id, mode)
 
     def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> Execution:
-        """One execution as a call of its own. HAL 1.0 has one mode, and no timing."""
-        call = device_pb2.ExecuteRequest(prepared_model_id=model_id, request=request)
-        result, reply = self.link.callback(self._prepared_1_0.execute, call)
+        """One execution as a call of its own."""
+        call = self._execution(model_id, request, measure)
+        if mode is Mode.ASYNC:
+            return self._read_result(*self.link.callback(self._executions[mode], call))
+        return self._read_alone(self.link.call(self._executions[mode], call))
+
+    def repeater(self, model_id: str, request: Wire, mode: Mode) -> Repeater:
+        link, method = self.link, self._executions[mode]
+
+        def notification(call: Wire) -> Wire:
+            return link.callback(method, call)[0]
+
+        exchange = notification if mode is Mode.ASYNC else partial(link.call, method)
+        return Repeater(self._execution(model_id, request, 0), exchange, self._read_alone)
+
+    def _execution(self, model_id: str, request: Wire, measure: int) -> Wire:
+        """HAL 1.0 has no timing."""
+        return device_pb2.ExecuteRequest(prepared_model_id=model_id, request=request)
+
+    def _read_alone(self, result: Wire) -> Execution:
+        return self._read_result(result, read_reply(result))
+
+    def _read_result(self, result: Wire, reply: dict[str, Any]) -> Execution:
         return Execution(**reply, pools=read_written_pools(result))
 
     def _get_capabilities(self) -> Any:
@@ -113,6 +138,9 @@ class _Calls:
 
     def execute(self, request: Wire, measure: int = 0) -> Execution:
         return self._proxy.execute(self._model_id, request, self._mode, measure)
+
+    def repeater(self, request: Wire) -> Repeater:
+        return self._proxy.repeater(self._model_id, request, self._mode)
 
     def close(self) -> None:
         return

@@ -1,7 +1,7 @@
 """The services of HAL 1.0."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import grpc
@@ -9,11 +9,14 @@ import grpc
 from nnhal.common.enums import DeviceStatus, Version
 from nnhal.common.errors import InvalidArgument
 from nnhal.common.host import Host
+from nnhal.common.replies import Execution
 from nnhal.hal_v1_0.convert import Codec, Wire
 from nnhal.hal_v1_0.link import CHUNK_BYTES
+from nnhal.hal_v1_0.repeats import Repeats
 from nnhal.hal_v1_0.serving import (
     DeviceServicerBase,
     Servicer,
+    Work,
     answer,
     callback,
     failure,
@@ -47,12 +50,22 @@ class DeviceServicer(DeviceServicerBase):
 
 
 class PreparedModelServicer(Servicer):
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._repeats = Repeats(Version.V1_0, _write_result, lambda call: call.request.pools)
+
     def execute(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
-        def launch() -> Callable[[], dict[str, Any]]:
-            task = launch_request(self.caller(context), call, Version.V1_0)
+        def launch() -> Work:
+            if repeat := self._repeats.launch(caller := self.caller(context), call):
+                return repeat
+            task = launch_request(caller, call, Version.V1_0)
             return lambda: result_fields(task())
 
         return callback(device_pb2.ExecuteEvent, launch)
+
+
+def _write_result(result: Execution) -> Wire:
+    return device_pb2.ExecutionResult(**result_fields(result))
 
 
 class HostServicer(Servicer):

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeAlias
 
 import grpc
 
@@ -19,12 +20,14 @@ from nnhal.common.request import Request
 from nnhal.common.validation import ValidModel
 from nnhal.hal_v1_0.convert import Codec, Wire, read_arguments, read_enum
 from nnhal.hal_v1_0.link import SESSION_KEY
-from nnhal.hal_v1_0.stubs import device_pb2, types_pb2
+from nnhal.hal_v1_0.stubs import device_pb2
 
 _log = logging.getLogger("nnhal.server")
 # A driver that calls sys.exit would otherwise leave its call open for ever.
 _FAILURES = (Exception, SystemExit)
 _IDENTITY = ("x509_subject", "x509_common_name", "x509_subject_alternative_name")
+# Returns a reply, or its fields.
+Work: TypeAlias = Callable[[], dict[str, Any] | Wire]
 
 
 def failure(error: BaseException, version: Version = Version.V1_0) -> dict[str, Any]:
@@ -39,22 +42,17 @@ def failure(error: BaseException, version: Version = Version.V1_0) -> dict[str, 
     return {"status": status, "message": message.encode(errors="backslashreplace").decode()}
 
 
-def answer(
-    reply_type: Callable[..., Wire],
-    work: Callable[[], dict[str, Any]],
-    version: Version = Version.V1_0,
-) -> Wire:
-    """A reply with the fields that `work` returns, or with the error that it raises."""
+def answer(reply_type: Callable[..., Wire], work: Work, version: Version = Version.V1_0) -> Wire:
+    """The reply that `work` returns, whole or as fields, or one with the error that it raises."""
     try:
-        return reply_type(**work())
+        made = work()
+        return reply_type(**made) if isinstance(made, dict) else made
     except _FAILURES as error:
         return reply_type(**failure(error, version))
 
 
 def callback(
-    event_type: Callable[..., Wire],
-    launch: Callable[[], Callable[[], dict[str, Any]]],
-    version: Version = Version.V1_0,
+    event_type: Callable[..., Wire], launch: Callable[[], Work], version: Version = Version.V1_0
 ) -> Iterator[Wire]:
     """The stream for a callback. `launch` checks the arguments and returns the task."""
     try:
@@ -65,7 +63,11 @@ def callback(
         yield event_type(notify=refusal)
     else:
         yield event_type(launch={})
-        yield answer(lambda **fields: event_type(notify=fields), task, version)
+        try:
+            event = event_type(notify=task())
+        except _FAILURES as error:
+            event = event_type(notify=failure(error, version))
+        yield event
 
 
 def read_pools(caller: Caller, memories: Sequence[Wire], noun: str = "pool") -> list[Buffer]:
@@ -91,46 +93,63 @@ def read_pools(caller: Caller, memories: Sequence[Wire], noun: str = "pool") -> 
     return pools
 
 
-def launch_execution(
-    prepared: PreparedModel,
-    wire: Wire,
-    pools: Sequence[Buffer],
-    inline: Sequence[bool],
-    version: Version,
-    measure: bool = False,
-) -> Callable[[], Execution]:
-    """Validates the `inputs` and `outputs` of `wire`, and returns the task that runs them."""
-    outputs = read_arguments(wire.outputs)
-    written = {argument.location.pool_index for argument in outputs if not argument.has_no_value}
-    pools = [
-        bytearray(pool) if index in written and isinstance(pool, bytes) else pool
-        for index, pool in enumerate(pools)
-    ]
-    request = prepared.validate(Request(read_arguments(wire.inputs), outputs, pools), version)
+class Binding:
+    """The `inputs` and `outputs` of `wire`, validated against `pools`. Raises InvalidRequest.
 
-    def task() -> Execution:
-        result = prepared.execute(request, measure)
+    It does not keep the prepared model alive.
+    """
+
+    def __init__(
+        self,
+        prepared: PreparedModel,
+        wire: Wire,
+        pools: Sequence[Buffer],
+        inline: Sequence[bool],
+        version: Version,
+    ) -> None:
+        outputs = read_arguments(wire.outputs)
+        written = {each.location.pool_index for each in outputs if not each.has_no_value}
+        pools = [
+            bytearray(pool) if index in written and isinstance(pool, bytes) else pool
+            for index, pool in enumerate(pools)
+        ]
+        self._version = version
+        self._valid = prepared.validate(
+            Request(read_arguments(wire.inputs), outputs, pools), version
+        )
+        self._returned = {index: pools[index] for index in sorted(written) if inline[index]}
+
+    def run(self, prepared: PreparedModel, measure: bool = False) -> Execution:
+        result = prepared.execute(self._valid, measure)
         if not result.status:
-            result.pools = {i: pools[i] for i in sorted(written) if inline[i]}
+            result.pools = self._returned
         return result
 
-    return task
+    def run_again(self, prepared: PreparedModel) -> Execution:
+        """With what the pools hold now."""
+        if self._has_copies:
+            self._valid = prepared.validate(self._valid.source, self._version)
+        return self.run(prepared)
+
+    @cached_property
+    def _has_copies(self) -> bool:
+        return self._valid.has_copies()
 
 
 def launch_request(
     caller: Caller, call: Wire, version: Version, measure: bool = False
 ) -> Callable[[], Execution]:
-    """`launch_execution` for a call with a `prepared_model_id` and a `request`."""
+    """Validates a call with a `prepared_model_id` and a `request`, and returns its task."""
     prepared = caller.prepared_model(call.prepared_model_id)
     memories = call.request.pools
     inline = [not memory.HasField("pool_id") for memory in memories]
     pools = read_pools(caller, memories)
-    return launch_execution(prepared, call.request, pools, inline, version, measure)
+    return partial(Binding(prepared, call.request, pools, inline, version).run, prepared, measure)
 
 
 def result_fields(result: Execution) -> dict[str, Any]:
     """The fields that every version's ExecutionResult has."""
-    pools = [types_pb2.WrittenPool(pool_index=i, data=bytes(p)) for i, p in result.pools.items()]
+    pools = [{"pool_index": index, "data": bytes(pool)} for index, pool in result.pools.items()]
     return {"status": result.status, "message": result.message, "pools": pools}
 
 
@@ -155,8 +174,11 @@ class Servicer:
         self.host = host
 
     def caller(self, context: grpc.ServicerContext) -> Caller:
-        session = next((v for k, v in context.invocation_metadata() if k == SESSION_KEY), None)
-        identity = None
+        session = identity = None
+        for key, value in context.invocation_metadata():
+            if key == SESSION_KEY:
+                session = value
+                break
         if self.host.mutual_tls:  # By the names in a certificate, so that it can be renewed.
             facts = context.auth_context()
             identity = repr([sorted(facts.get(key, ())) for key in _IDENTITY])

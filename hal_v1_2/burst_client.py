@@ -4,6 +4,7 @@ import itertools
 import queue
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from nnhal.common.enums import ErrorStatus
@@ -11,6 +12,7 @@ from nnhal.common.errors import NoLocalBurst, ProtocolError
 from nnhal.common.replies import Execution
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.link import Link, checked, read_reply
+from nnhal.hal_v1_0.repeater import Repeater
 from nnhal.hal_v1_2.results import read_result
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage
 
@@ -25,9 +27,10 @@ class BurstCall:
         self.send(BurstClientMessage(configure=configuration))
         self._stream = link.open_stream(method, iter(self._outbox.get, None))
         self.receive = self._stream.receive
+        # gRPC's sending thread waits for the outbox, however the call has ended.
+        self._stream.when_done(partial(self._outbox.put, None))
 
     def close(self) -> None:
-        self._outbox.put(None)
         self._stream.close()
 
 
@@ -77,31 +80,42 @@ class Burst:
 
     def execute(self, request: Wire, measure: int = 0) -> Execution:
         """Runs an ordinary Request. An inline pool like the last in its place keeps its slot."""
-        message = execute_message(request.inputs, request.outputs, measure)
-        burst, registered = message.execute, []
         with self._lock:
-            for index, memory in enumerate(request.pools):
-                data, pool_id = memory.data, memory.pool_id
-                identity = (memory.WhichOneof("kind"), pool_id, memory.size, len(data))
-                slot, is_new = self._slot_at(index, identity)
-                if data and not is_new:
-                    burst.writes.add(pool_index=index, data=data)
-                if pool_id:
-                    registered.append(index)
-                self.memories[slot] = memory
-                burst.slots.append(slot)
-            result = self.exchange(message)
+            result = self.exchange(self._message(request, measure, write_all=False))
             # A slot would keep a registered pool alive on the device after its release.
-            for index in registered:
-                self._vacate(index)
+            for index, memory in enumerate(request.pools):
+                if memory.pool_id:
+                    self._vacate(index)
             return result
+
+    def repeater(self, request: Wire) -> Repeater | None:
+        """It is valid until the next `execute`."""
+        message = self._message(request, 0, write_all=True)
+        return Repeater(
+            message, self._first_reply, lambda reply: self._result(reply, message, None)
+        )
 
     def exchange(self, message: Wire, answer: Wire | None = None) -> Execution:
         """Sends any message and waits for its result. `answer` replaces that to getMemories."""
         self.asked = []
+        return self._result(self._first_reply(message), message, answer)
+
+    def _message(self, request: Wire, measure: int, write_all: bool) -> Wire:
+        message = execute_message(request.inputs, request.outputs, measure)
+        for index, memory in enumerate(request.pools):
+            data = memory.data
+            identity = (memory.WhichOneof("kind"), memory.pool_id, memory.size, len(data))
+            slot, is_new = self._slot_at(index, identity)
+            if data and (write_all or not is_new):
+                message.execute.writes.add(pool_index=index, data=data)
+            self.memories[slot] = memory
+            message.execute.slots.append(slot)
+        return message
+
+    def _first_reply(self, message: Wire) -> Wire:
         try:
             self._send(message)
-            return self._result(self._receive(), message, answer)
+            return self._receive()
         except BaseException:
             # A result may still come, and the next request would take it for its own.
             self.close()
@@ -125,6 +139,14 @@ class Burst:
             self.free_memory(slot)
 
     def _result(self, reply: Wire, message: Wire, answer: Wire | None) -> Execution:
+        try:
+            result = self._after_questions(reply, message, answer).result
+            return read_result(result, read_reply(result))
+        except BaseException:
+            self.close()
+            raise
+
+    def _after_questions(self, reply: Wire, message: Wire, answer: Wire | None) -> Wire:
         questions = 0
         while not reply.HasField("result"):
             if not reply.HasField("get_memories"):
@@ -140,8 +162,7 @@ class Burst:
             else:
                 self._send(BurstClientMessage(memories={"status": ErrorStatus.INVALID_ARGUMENT}))
             reply = self._receive()
-        result = reply.result
-        return read_result(result, read_reply(result))
+        return reply
 
     def _send_memories(self, memories: Sequence[Any]) -> None:
         self._send(BurstClientMessage(memories={"memories": memories}))

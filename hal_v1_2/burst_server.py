@@ -12,11 +12,13 @@ from nnhal.common.errors import GeneralFailure, InvalidArgument, InvalidRequest
 from nnhal.common.footprint import BOOKKEEPING_BYTES
 from nnhal.common.host import Caller
 from nnhal.common.model import Buffer
+from nnhal.common.replies import Execution
 from nnhal.common.request import DataLocation
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.serving import answer, failure, launch_execution, read_pools
+from nnhal.hal_v1_0.repeats import Repeat
+from nnhal.hal_v1_0.serving import Binding, answer, failure, read_pools
+from nnhal.hal_v1_0.stencil import STENCIL_BYTES
 from nnhal.hal_v1_2.results import read_measure, result_fields
-from nnhal.hal_v1_2.stubs import types_pb2
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstDeviceMessage
 
 # Gets a descriptor's position in the latest packet, and a size.
@@ -45,31 +47,44 @@ def serve_burst(caller: Caller, messages: Iterator[Wire]) -> Iterator[Wire]:
     yield from burst.serve()
 
 
+def _reply(**fields: Any) -> Wire:
+    return BurstDeviceMessage(result=fields)
+
+
+def _write_result(result: Execution) -> Wire:
+    return _reply(**result_fields(result))
+
+
 class _Burst:
     def __init__(self, caller: Caller, model_id: str, messages: Iterator[Wire]) -> None:
         self._caller = caller
         self._prepared = caller.prepared_model(model_id)
         self._messages = messages
         self._slots: dict[int, _Slot] = {}
+        # The latest execution while its slots last; at first, only the length of its message.
+        self._kept: Repeat | int | None = None
 
     def serve(self) -> Iterator[Wire]:
         while (message := self._next()) is not None:
-            if not message.HasField("execute"):
+            if isinstance(self._kept, Repeat) and self._kept.load(message.SerializeToString()):
+                yield answer(_reply, functools.partial(self._kept.run, self._prepared))
+            elif message.HasField("execute"):
+                earlier, self._kept = self._kept, message.ByteSize()
+                yield from self._answer(message, earlier == self._kept <= STENCIL_BYTES)
+            else:
                 kind = message.WhichOneof("kind") or "an empty message"
-                refusal = GeneralFailure(f"the burst expected execute, not {kind}")
-                yield BurstDeviceMessage(result=failure(refusal))
-                continue
-            yield from self._answer(message.execute)
+                yield _reply(**failure(GeneralFailure(f"the burst expected execute, not {kind}")))
 
-    def _answer(self, request: Wire) -> Iterator[Wire]:
+    def _answer(self, message: Wire, keep: bool) -> Iterator[Wire]:
+        request = message.execute
         # Held here, so that a slot freed while others are fetched still serves this request.
         slots = {slot: self._slots.get(slot) for slot in request.slots}
         reply = None
         if unknown := [slot for slot, known in slots.items() if known is None]:
             yield BurstDeviceMessage(get_memories={"slots": unknown})
             reply = self._next()
-        work = functools.partial(self._execute, request, slots, reply)
-        yield BurstDeviceMessage(result=answer(types_pb2.ExecutionResult, work))
+        keep = keep and not (unknown or request.measure)
+        yield answer(_reply, functools.partial(self._execute, message, slots, reply, keep))
 
     def _next(self) -> Wire | None:
         """The next message that is not a freeMemory, after carrying those out."""
@@ -77,11 +92,13 @@ class _Burst:
             if not message.HasField("free_memory"):
                 return message
             self._slots.pop(message.free_memory, None)
+            self._kept = None
         return None
 
     def _execute(
-        self, request: Wire, slots: dict[int, _Slot | None], reply: Wire | None
+        self, message: Wire, slots: dict[int, _Slot | None], reply: Wire | None, keep: bool
     ) -> dict[str, Any]:
+        request = message.execute
         known = {slot: held for slot, held in slots.items() if held is not None}
         if unknown := [slot for slot in slots if slot not in known]:
             known |= self._learn(unknown, reply)
@@ -90,13 +107,18 @@ class _Burst:
         measure = read_measure(request.measure)
         size = sum(len(known[slot].pool) for slot in request.slots if known[slot].inline)
         self._caller.host.limits.require("message_bytes", size, "inline slots have {} bytes")
+        targets = []
         for index, write in enumerate(request.writes):
             data = write.data
             if fault := DataLocation(write.pool_index, write.offset, len(data)).fault(pools):
                 raise InvalidRequest(f"write {index} {fault}")
-            pools[write.pool_index][write.offset : write.offset + len(data)] = data
-        task = launch_execution(self._prepared, request, pools, inline, Version.V1_2, measure)
-        return result_fields(task())
+            if data:
+                targets.append(pools[write.pool_index][write.offset : write.offset + len(data)])
+                targets[-1][:] = data
+        binding = Binding(self._prepared, request, pools, inline, Version.V1_2)
+        if keep and size <= STENCIL_BYTES:
+            self._kept = Repeat(message, binding, targets, (), _write_result)
+        return result_fields(binding.run(self._prepared, measure))
 
     def _learn(self, slots: list[int], reply: Wire | None) -> dict[int, _Slot]:
         answered = reply is not None and reply.HasField("memories") and not reply.memories.status

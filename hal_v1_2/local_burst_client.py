@@ -58,6 +58,9 @@ class LocalBurst(Burst):
             result.pools = {index: memory.tobytes() for index, memory in shared.items()}
             return result
 
+    def repeater(self, request: Wire) -> None:
+        """`describe` and `repeat` are faster still."""
+
     def describe(
         self,
         inputs: Sequence[RequestArgument],

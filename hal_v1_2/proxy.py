@@ -10,7 +10,7 @@ from nnhal.common.info import DeviceInfo, ExtensionInfo
 from nnhal.common.model import ExtensionOperandType
 from nnhal.common.replies import CompilationCache, Execution, Mode, Preparation
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.link import NO_ARGUMENTS, Link, checked, read_reply
+from nnhal.hal_v1_0.link import NO_ARGUMENTS, Link, checked
 from nnhal.hal_v1_0.pools import SentPools, discard, read_pool
 from nnhal.hal_v1_0.proxy import Runner, read_preparation
 from nnhal.hal_v1_1 import proxy as v1_1
@@ -31,8 +31,12 @@ class Proxy(v1_1.Proxy):
     def __init__(self, link: Link) -> None:
         super().__init__(link)
         self._device_1_2 = device_pb2_grpc.IDeviceStub(link.channel)
-        self._prepared_1_2 = device_pb2_grpc.IPreparedModelStub(link.channel)
-        self.configure_burst = self._prepared_1_2.configureExecutionBurst
+        prepared = device_pb2_grpc.IPreparedModelStub(link.channel)
+        self._executions = {
+            Mode.ASYNC: prepared.execute_1_2,
+            Mode.SYNC: prepared.executeSynchronously,
+        }
+        self.configure_burst = prepared.configureExecutionBurst
 
     def version_string(self) -> str:
         return str(self._ask(self._device_1_2.getVersionString).version)
@@ -125,13 +129,13 @@ class Proxy(v1_1.Proxy):
             raise burst.why_not_local
         return burst
 
-    def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> Execution:
+    def _execution(self, model_id: str, request: Wire, measure: int) -> Wire:
         call: Wire = device_pb2.ExecuteRequest(prepared_model_id=model_id, request=request)
         call.measure = measure
-        if mode is Mode.ASYNC:
-            return read_result(*self.link.callback(self._prepared_1_2.execute_1_2, call))
-        result = self.link.call(self._prepared_1_2.executeSynchronously, call)
-        return read_result(result, read_reply(result))
+        return call
+
+    def _read_result(self, result: Wire, reply: dict[str, Any]) -> Execution:
+        return read_result(result, reply)
 
     def _prepare(self, **fields: Any) -> tuple[Wire, dict[str, Any]]:
         call = device_pb2.PrepareModelRequest(**fields)

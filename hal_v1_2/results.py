@@ -3,7 +3,7 @@
 from typing import Any
 
 from nnhal.common.errors import InvalidRequest
-from nnhal.common.replies import Execution, OutputShape, Timing
+from nnhal.common.replies import NO_TIMING, Execution, OutputShape, Timing
 from nnhal.hal_v1_0 import serving
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.proxy import read_written_pools
@@ -22,9 +22,13 @@ def result_fields(result: Execution) -> dict[str, Any]:
     """The fields of an ExecutionResult."""
     fields = serving.result_fields(result)
     fields["output_shapes"] = [shape._asdict() for shape in result.shapes]
-    if result.timing != Timing():
+    if result.timing != NO_TIMING:
         fields["timing"] = write_timing(result.timing)
     return fields
+
+
+def write_result(result: Execution) -> Wire:
+    return types_pb2.ExecutionResult(**result_fields(result))
 
 
 def read_result(wire: Wire, reply: dict[str, Any]) -> Execution:
@@ -40,6 +44,6 @@ def write_timing(timing: Timing) -> dict[str, int]:
 
 def read_timing(wire: Wire, field: str) -> Timing:
     if not wire.HasField(field):
-        return Timing()
+        return NO_TIMING
     times = (getattr(getattr(wire, field), name) for name in Timing._fields)
     return Timing(*(None if time == NOT_MEASURED else time for time in times))

@@ -14,9 +14,11 @@ from nnhal.common.model import Buffer
 from nnhal.common.validation import ValidModel
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.link import CHUNK_BYTES
+from nnhal.hal_v1_0.repeats import Repeats
 from nnhal.hal_v1_0.serving import (
     DeviceServicerBase,
     Servicer,
+    Work,
     answer,
     callback,
     launch_request,
@@ -26,7 +28,7 @@ from nnhal.hal_v1_2 import cache
 from nnhal.hal_v1_2.burst_server import serve_burst
 from nnhal.hal_v1_2.convert import Codec
 from nnhal.hal_v1_2.local_burst_server import carry_burst
-from nnhal.hal_v1_2.results import read_measure, result_fields
+from nnhal.hal_v1_2.results import read_measure, result_fields, write_result
 from nnhal.hal_v1_2.stubs import device_pb2, device_pb2_grpc, types_pb2
 
 CARRIERS = {"/nnhal.v1_2.IPreparedModel/configureExecutionBurst": carry_burst}
@@ -131,6 +133,12 @@ def _memory(caller: Caller, contents: Buffer) -> dict[str, Any]:
 
 
 class PreparedModelServicer(Servicer):
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._repeats = Repeats(
+            Version.V1_2, write_result, lambda call: None if call.measure else call.request.pools
+        )
+
     def execute_1_2(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         return callback(device_pb2.ExecuteEvent, lambda: self._launch(call, context))
 
@@ -142,6 +150,8 @@ class PreparedModelServicer(Servicer):
     ) -> Iterator[Wire]:
         return serve_burst(self.caller(context), messages)
 
-    def _launch(self, call: Wire, context: grpc.ServicerContext) -> Callable[[], dict[str, Any]]:
-        task = launch_request(self.caller(context), call, Version.V1_2, read_measure(call.measure))
+    def _launch(self, call: Wire, context: grpc.ServicerContext) -> Work:
+        if repeat := self._repeats.launch(caller := self.caller(context), call):
+            return repeat
+        task = launch_request(caller, call, Version.V1_2, read_measure(call.measure))
         return lambda: result_fields(task())

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -28,7 +28,7 @@ from nnhal.common.tensor import (
     merge_shapes,
 )
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.serving import launch_execution, read_pools
+from nnhal.hal_v1_0.serving import Binding, read_pools
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory, Request
 from nnhal.hal_v1_2.results import read_measure
 from nnhal.hal_v1_3.buffers import Buffers
@@ -45,7 +45,7 @@ def budget_of(call: Wire) -> Budget:
     """The running call's budget, with the deadline and any loop timeout of its message."""
     remaining = seconds_of(call, "deadline")
     deadline = None if remaining is None else time.monotonic() + remaining
-    budget = replace(current_budget(), deadline=deadline)
+    budget = current_budget()._replace(deadline=deadline)
     if not hasattr(call, "loop_timeout_duration"):
         return budget
     loop = seconds_of(call, "loop_timeout_duration")
@@ -53,7 +53,7 @@ def budget_of(call: Wire) -> Budget:
         raise InvalidRequest(
             f"the loop timeout is {loop:g} s, must be at most {MAX_LOOP_SECONDS:g}"
         )
-    return replace(budget, loop_seconds=DEFAULT_LOOP_SECONDS if loop is None else loop)
+    return budget._replace(loop_seconds=DEFAULT_LOOP_SECONDS if loop is None else loop)
 
 
 def run_within(budget: Budget, work: Callable[[], _T]) -> _T:
@@ -61,6 +61,14 @@ def run_within(budget: Budget, work: Callable[[], _T]) -> _T:
         raise MissedDeadlinePersistent("the deadline had passed before the work could start")
     with within(budget):
         return work()
+
+
+def plain_memories(call: Wire) -> list[Wire] | None:
+    """The pools of a call that uses nothing which 1.3 adds, and asks for no timing."""
+    pools = call.request.pools
+    if call.measure or call.HasField("deadline") or call.HasField("loop_timeout_duration"):
+        return None
+    return None if any(p.HasField("token") for p in pools) else [p.hidl_memory for p in pools]
 
 
 class _Use(NamedTuple):
@@ -120,10 +128,8 @@ class Launch:
                 return lambda: self.bind()()
             pools[use.pool_index] = contents.data if contents else self._stand_in(use, shape)
             argument.dimensions[:] = shape
-        task = launch_execution(
-            self._prepared, arguments, pools, self._inline, Version.V1_3, self._measure
-        )
-        return lambda: self._run(task, shapes)
+        binding = Binding(self._prepared, arguments, pools, self._inline, Version.V1_3)
+        return lambda: self._run(partial(binding.run, self._prepared, self._measure), shapes)
 
     def require_known_outputs(self) -> None:
         """A fenced execution has no way to report shapes."""

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from nnhal.common.enums import ErrorStatus, Version
@@ -106,7 +105,7 @@ class FencedExecution(Fence):
                 raise error
             if self._duration is not None:
                 ends = (launch.budget.deadline, time.monotonic() + self._duration)
-                launch.budget = replace(launch.budget, deadline=min(filter(None, ends)))
+                launch.budget = launch.budget._replace(deadline=min(filter(None, ends)))
             return self._info_of(launch.bind()(), unblocked)
 
         self.info = answer(ExecutionInfo, work, Version.V1_3)

@@ -23,7 +23,7 @@ from nnhal.hal_v1_0.link import NO_ARGUMENTS, Link, checked, read_reply
 from nnhal.hal_v1_0.pools import PoolContents, SentPools, discard
 from nnhal.hal_v1_0.proxy import Runner, read_written_pools
 from nnhal.hal_v1_2 import proxy as v1_2
-from nnhal.hal_v1_2.results import read_result, read_timing
+from nnhal.hal_v1_2.results import read_timing
 from nnhal.hal_v1_3.convert import Codec
 from nnhal.hal_v1_3.stubs import (
     buffer_pb2,
@@ -53,6 +53,10 @@ class Proxy(v1_2.Proxy):
         super().__init__(link)
         self._device_1_3 = device_pb2_grpc.IDeviceStub(link.channel)
         self._prepared_1_3 = device_pb2_grpc.IPreparedModelStub(link.channel)
+        self._executions = {
+            Mode.ASYNC: self._prepared_1_3.execute_1_3,
+            Mode.SYNC: self._prepared_1_3.executeSynchronously_1_3,
+        }
         self._buffer = buffer_pb2_grpc.IBufferStub(link.channel)
         self._fence = fence_pb2_grpc.IFenceStub(link.channel)
         self._fenced = fence_pb2_grpc.IFencedExecutionCallbackStub(link.channel)
@@ -67,15 +71,8 @@ class Proxy(v1_2.Proxy):
         """FENCED is not among `modes`, whose rules about shapes it does not follow."""
         return _Fenced(self, model_id) if mode is Mode.FENCED else super().runner(model_id, mode)
 
-    def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> Execution:
-        call = self._execution(device_pb2.ExecuteRequest, model_id, request, measure)
-        if mode is Mode.ASYNC:
-            return read_result(*self.link.callback(self._prepared_1_3.execute_1_3, call))
-        result = self.link.call(self._prepared_1_3.executeSynchronously_1_3, call)
-        return read_result(result, read_reply(result))
-
     def launch_fenced(self, model_id: str, request: Wire, measure: int = 0) -> FencedLaunch:
-        call = self._execution(device_pb2.ExecuteFencedRequest, model_id, request, measure)
+        call = self._call(device_pb2.ExecuteFencedRequest, model_id, request, measure)
         call.MergeFrom(
             type(call)(
                 wait_for=self.options.wait_for, **_nanoseconds(duration=self.options.duration)
@@ -173,7 +170,10 @@ class Proxy(v1_2.Proxy):
             result = Execution(**read_reply(reply), pools={0: reply.data})
             return result if result.status else replace(result, pools={0: sent.fetch(0, result)})
 
-    def _execution(self, call_type: Any, model_id: str, request: Wire, measure: int) -> Wire:
+    def _execution(self, model_id: str, request: Wire, measure: int) -> Wire:
+        return self._call(device_pb2.ExecuteRequest, model_id, request, measure)
+
+    def _call(self, call_type: Any, model_id: str, request: Wire, measure: int) -> Wire:
         """`request` is one of 1.0. The tokens of the options follow its pools."""
         options = self.options
         pools = [types_pb2.MemoryPool(hidl_memory=memory) for memory in request.pools]
@@ -217,6 +217,9 @@ class _Fenced:
             return self._proxy.finish_fenced(launch)
         finally:
             self._proxy.discard_fenced(launch)
+
+    def repeater(self, request: Wire) -> None:
+        return
 
     def close(self) -> None:
         return

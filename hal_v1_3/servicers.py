@@ -1,7 +1,7 @@
 """The services of HAL 1.3."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -14,14 +14,16 @@ from nnhal.common.errors import InvalidArgument
 from nnhal.common.fence import Fence, FenceState
 from nnhal.common.footprint import BOOKKEEPING_BYTES
 from nnhal.common.host import Caller, Host
+from nnhal.common.replies import Execution
 from nnhal.hal_v1_0 import serving
 from nnhal.hal_v1_0.convert import Wire, read_enum
-from nnhal.hal_v1_0.serving import Servicer
+from nnhal.hal_v1_0.repeats import Repeats
+from nnhal.hal_v1_0.serving import Servicer, Work
 from nnhal.hal_v1_2 import servicers as v1_2
 from nnhal.hal_v1_2.results import result_fields
 from nnhal.hal_v1_3.buffers import Buffers, copy_from, copy_to
 from nnhal.hal_v1_3.convert import Codec
-from nnhal.hal_v1_3.execution import Launch, budget_of, run_within, seconds_of
+from nnhal.hal_v1_3.execution import Launch, budget_of, plain_memories, run_within, seconds_of
 from nnhal.hal_v1_3.fenced import Dispatcher, FencedExecution
 from nnhal.hal_v1_3.stubs import (
     buffer_pb2,
@@ -35,7 +37,6 @@ from nnhal.hal_v1_3.stubs import (
 
 answer = partial(serving.answer, version=Version.V1_3)
 callback = partial(serving.callback, version=Version.V1_3)
-_Task = Callable[[], dict[str, Any]]
 
 
 def add_services(server: grpc.Server, host: Host) -> None:
@@ -66,7 +67,7 @@ class DeviceServicer(v1_2.DeviceServicer):
     def prepareModel_1_3(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         caller = self.caller(context)
 
-        def launch() -> _Task:
+        def launch() -> Work:
             budget, priority = budget_of(call), read_enum(Priority, call.priority, "priority")
             model = replace(self.validated(caller, call.model, call.preference), priority=priority)
             return partial(run_within, budget, lambda: self.prepare_and_save(caller, model, call))
@@ -78,7 +79,7 @@ class DeviceServicer(v1_2.DeviceServicer):
     ) -> Iterator[Wire]:
         caller = self.caller(context)
 
-        def launch() -> _Task:
+        def launch() -> Work:
             budget, model = budget_of(call), self.from_cache(caller, call)
             return partial(run_within, budget, lambda: self.prepare(caller, model))
 
@@ -94,6 +95,7 @@ class PreparedModelServicer(Servicer):
         super().__init__(host)
         self._buffers = buffers
         self._dispatcher = Dispatcher()
+        self._repeats = Repeats(Version.V1_3, _write_result, plain_memories)
 
     def execute_1_3(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         return callback(device_pb2.ExecuteEvent, lambda: self._launch(call, context))
@@ -105,8 +107,10 @@ class PreparedModelServicer(Servicer):
         caller = self.caller(context)
         return answer(device_pb2.ExecuteFencedReply, lambda: self._launch_fenced(caller, call))
 
-    def _launch(self, call: Wire, context: grpc.ServicerContext) -> _Task:
-        task = Launch(self.caller(context), self._buffers, call).bind()
+    def _launch(self, call: Wire, context: grpc.ServicerContext) -> Work:
+        if repeat := self._repeats.launch(caller := self.caller(context), call):
+            return repeat
+        task = Launch(caller, self._buffers, call).bind()
         return lambda: result_fields(task())
 
     def _launch_fenced(self, caller: Caller, call: Wire) -> dict[str, Any]:
@@ -119,7 +123,7 @@ class PreparedModelServicer(Servicer):
         launch.bind(provisional=any(fence.state is FenceState.ACTIVE for fence in fences))
         # The execution outlives this call.
         client = launch.budget.client()
-        launch.budget = replace(launch.budget, is_wanted=None, client=lambda: client)
+        launch.budget = launch.budget._replace(is_wanted=None, client=lambda: client)
         execution = FencedExecution(launch, seconds_of(call, "duration"), self._dispatcher)
         size = BOOKKEEPING_BYTES * (4 + len(fences)) + 2 * call.ByteSize()
         size += sum(pool.hidl_memory.size for pool in call.request.pools)
@@ -128,6 +132,10 @@ class PreparedModelServicer(Servicer):
         execution_id = caller.add(execution, "fenced execution")
         execution.start_after(fences)
         return {"sync_fence": execution_id, "callback_id": execution_id}
+
+
+def _write_result(result: Execution) -> Wire:
+    return types_pb2.ExecutionResult(**result_fields(result))
 
 
 class BufferServicer(Servicer):

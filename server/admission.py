@@ -9,16 +9,16 @@ import hmac
 import logging
 import time
 import traceback
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import Token
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import grpc
 from google.protobuf.message import DecodeError
 
-from nnhal.common.budget import Budget, within
-from nnhal.common.limits import Claim, OverLimit, Quota
+from nnhal.common.budget import Budget, budgets
+from nnhal.common.limits import OverLimit, Quota
 from nnhal.common.resources import Resources
 from nnhal.server.activity import Activity
 from nnhal.server.interception import Behaviour, Handler, behaviour_of
@@ -31,6 +31,7 @@ _SIDE_PLACES = 32
 _REFUSING_WORKERS = 32
 # A client needs these to collect the result of an execution that was running.
 _WHILE_DRAINING = ("/readPool", "/release", "/waitFence", "/getExecutionInfo", "/copyTo")
+_DRAINING = "the device is shutting down"
 _COUNTED_MESSAGE_BYTES = 4 << 20
 
 
@@ -54,6 +55,8 @@ class _Method:
     behaviour: Behaviour
     parse: Callable[[bytes], Any]
     takes_stream: bool
+    needs_token: bool
+    while_draining: bool
 
 
 class Gate:
@@ -69,9 +72,9 @@ class Gate:
         for name in _SIDE_LANES:
             self.lanes[name] = Quota(_SIDE_PLACES, f"the fixed limit of {_SIDE_PLACES}")
         self.workers += _SIDE_PLACES * len(_SIDE_LANES) + _REFUSING_WORKERS
-        self._memory = resources.memory
-        self._token = _digest(token) if token else None
-        self._observers = observers
+        self.memory = resources.memory
+        self._token = _digest(token) if token else b""
+        self.observers = observers
 
     def guarded(self, name: str, handler: Handler) -> Handler:
         """Each method is served as if it took a stream, to be admitted before it is read."""
@@ -81,98 +84,124 @@ class Gate:
             behaviour_of(handler),
             handler.request_deserializer,
             handler.request_streaming,
+            needs_token=bool(self._token) and not name.startswith(_HEALTH),
+            while_draining=name.startswith(_HEALTH) or name.endswith(_WHILE_DRAINING),
         )
 
         def one(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-            with self._admitted(method, messages, context) as request:
-                return self._seen(name, method.behaviour(request, context))
+            with _Call(self, method, context) as call:
+                reply = method.behaviour(call.admit(messages), context)
+                for observer in self.observers:
+                    observer.replied(name, reply)
+                return reply
 
         def many(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
-            with self._admitted(method, messages, context) as request:
-                for reply in method.behaviour(request, context):
-                    yield self._seen(name, reply)
+            with _Call(self, method, context) as call:
+                for reply in method.behaviour(call.admit(messages), context):
+                    for observer in self.observers:
+                        observer.replied(name, reply)
+                    yield reply
 
         if handler.response_streaming:
             return grpc.stream_stream_rpc_method_handler(many, None, handler.response_serializer)
         return grpc.stream_unary_rpc_method_handler(one, None, handler.response_serializer)
 
-    @contextmanager
-    def _admitted(
-        self, method: _Method, messages: Iterator[bytes], context: grpc.ServicerContext
-    ) -> Iterator[Any]:
-        """Gives the call's request, or the stream of them."""
-        started, code, details = time.perf_counter(), _Code.CANCELLED, ""
-        peer = context.peer() if self._observers else ""
-        try:
-            self._check(method, context)
-            with (
-                self.lanes[method.lane].claim(1, "another call"),
-                Claim(self._memory) as memory,
-                within(Budget(is_wanted=context.is_active, client=context.peer)),
-            ):
-                if method.lane == "calls":
-                    self.activity.begin()
-                    # Not at the end of this block: the reply is still to be sent then.
-                    if not context.add_callback(self.activity.end):
-                        self.activity.end()
-                if method.lane == "bursts":
-                    with closing(self._as_work(messages)) as work:
-                        yield (_parsed(method, message) for message in work)
-                elif method.takes_stream:
-                    yield (_parsed(method, message) for message in messages)
-                else:
-                    yield _only_request(method, messages, memory)
-            code = _Code.OK
-        except grpc.RpcError as error:  # The client has gone, or gRPC has refused a message.
-            # gRPC keeps the error, whose frames would keep the call's pools.
-            traceback.clear_frames(error.__traceback__)
-            raise
-        except _Refusal as refusal:
-            code, details = refusal.code, refusal.details
-        except OverLimit as error:
-            code, details = _Code.RESOURCE_EXHAUSTED, str(error)
-        except Exception as error:
-            _log.exception("%s failed unexpectedly", method.name)
-            code, details = _Code.INTERNAL, f"the server failed with {type(error).__name__}"
-        finally:
-            for observer in self._observers:
-                observer.ended(method.name, code.name, time.perf_counter() - started, peer)
+    def require_token(self, context: grpc.ServicerContext) -> None:
+        header = next((v for k, v in context.invocation_metadata() if k == "authorization"), "")
+        scheme, _, token = str(header).partition(" ")
+        if scheme.lower() != "bearer":
+            raise _Refusal(_Code.UNAUTHENTICATED, "a bearer token is required")
+        if not hmac.compare_digest(_digest(token.strip()), self._token):
+            raise _Refusal(_Code.UNAUTHENTICATED, "the bearer token is wrong")
+
+
+class _Call:
+    """One call's way through the gate. Leaving the block gives back what it holds."""
+
+    _held: Quota | None = None
+    _budget: Token[Budget] | None = None
+    _message_bytes = 0
+    _is_working = False
+
+    def __init__(self, gate: Gate, method: _Method, context: grpc.ServicerContext) -> None:
+        self._gate, self._method, self._context = gate, method, context
+        if gate.observers:
+            self._started, self._peer = time.perf_counter(), context.peer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def admit(self, messages: Iterator[bytes]) -> Any:
+        """The call's request, or the stream of them."""
+        gate, method, context = self._gate, self._method, self._context
+        if method.needs_token:
+            gate.require_token(context)
+        if gate.activity.is_draining and not method.while_draining:
+            raise _Refusal(_Code.UNAVAILABLE, _DRAINING)
+        (lane := gate.lanes[method.lane]).take(1, "another call")
+        self._held = lane
+        self._budget = budgets.set(Budget(is_wanted=context.is_active, client=context.peer))
+        if method.lane == "calls":
+            gate.activity.begin()
+            # Not at the end of the block: the reply is still to be sent then.
+            if not context.add_callback(gate.activity.end):
+                gate.activity.end()
+        if method.lane == "bursts":
+            return self._as_work(messages)
+        if method.takes_stream:
+            return (_parsed(method, message) for message in messages)
+        if (message := next(messages, None)) is None:
+            raise _Refusal(_Code.INVALID_ARGUMENT, f"{method.name} needs a request message")
+        if len(message) > _COUNTED_MESSAGE_BYTES:  # Parsed, and its inline pools copied out.
+            gate.memory.take(2 * len(message), "a message")
+            self._message_bytes = 2 * len(message)
+        return _parsed(method, message)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: Any) -> None:
+        gate = self._gate
+        if self._is_working:
+            self._is_working = False
+            gate.activity.end()
+        if self._budget:
+            budgets.reset(self._budget)
+        if self._message_bytes:
+            gate.memory.give(self._message_bytes)
+        if self._held:
+            self._held.give(1)
+        code, details = (_Code.OK, "") if error is None else self._outcome(error)
+        for observer in gate.observers:
+            seconds = time.perf_counter() - self._started
+            observer.ended(self._method.name, code.name, seconds, self._peer)
         if details:
             if code in (_Code.UNAUTHENTICATED, _Code.RESOURCE_EXHAUSTED):
-                _log.warning("refused %s from %s: %s", method.name, context.peer(), details)
-            context.abort(code, details)
+                peer = self._context.peer()
+                _log.warning("refused %s from %s: %s", self._method.name, peer, details)
+            self._context.abort(code, details)
 
-    def _check(self, method: _Method, context: grpc.ServicerContext) -> None:
-        if method.name.startswith(_HEALTH):
-            return
-        if self._token:
-            header = next((v for k, v in context.invocation_metadata() if k == "authorization"), "")
-            scheme, _, token = str(header).partition(" ")
-            if scheme.lower() != "bearer":
-                raise _Refusal(_Code.UNAUTHENTICATED, "a bearer token is required")
-            if not hmac.compare_digest(_digest(token.strip()), self._token):
-                raise _Refusal(_Code.UNAUTHENTICATED, "the bearer token is wrong")
-        if not method.name.endswith(_WHILE_DRAINING):
-            self._require_open()
+    def _outcome(self, error: BaseException) -> tuple[grpc.StatusCode, str]:
+        # gRPC keeps the error, whose frames would keep the call's pools.
+        traceback.clear_frames(error.__traceback__)
+        if isinstance(error, _Refusal):
+            return error.code, error.details
+        if isinstance(error, OverLimit):
+            return _Code.RESOURCE_EXHAUSTED, str(error)
+        # The client has gone, or gRPC has refused a message.
+        if isinstance(error, grpc.RpcError) or not isinstance(error, Exception):
+            return _Code.CANCELLED, ""
+        _log.error("%s failed unexpectedly", self._method.name, exc_info=error)
+        return _Code.INTERNAL, f"the server failed with {type(error).__name__}"
 
-    def _require_open(self) -> None:
-        if self.activity.is_draining:
-            raise _Refusal(_Code.UNAVAILABLE, "the device is shutting down")
-
-    def _as_work(self, messages: Iterator[bytes]) -> Generator[bytes, None, None]:
+    def _as_work(self, messages: Iterator[bytes]) -> Iterator[Any]:
         """A burst is at work from when it gets a message until it asks for the next."""
+        activity = self._gate.activity
         for message in messages:
-            self.activity.begin()
-            try:
-                self._require_open()
-                yield message
-            finally:
-                self.activity.end()
-
-    def _seen(self, name: str, reply: Any) -> Any:
-        for observer in self._observers:
-            observer.replied(name, reply)
-        return reply
+            activity.begin()
+            self._is_working = True
+            if activity.is_draining:
+                raise _Refusal(_Code.UNAVAILABLE, _DRAINING)
+            yield _parsed(self._method, message)
+            self._is_working = False
+            activity.end()
 
 
 def _lane_of(name: str, handler: Handler) -> str:
@@ -188,14 +217,6 @@ def _lane_of(name: str, handler: Handler) -> str:
 def _digest(token: str) -> bytes:
     """Digests have one length, so comparing them does not give the token's away."""
     return hashlib.sha256(token.encode(errors="backslashreplace")).digest()
-
-
-def _only_request(method: _Method, messages: Iterator[bytes], memory: Claim) -> Any:
-    if (message := next(messages, None)) is None:
-        raise _Refusal(_Code.INVALID_ARGUMENT, f"{method.name} needs a request message")
-    if len(message) > _COUNTED_MESSAGE_BYTES:
-        memory.grow_to(2 * len(message), "a message")  # Parsed, and its inline pools copied out.
-    return _parsed(method, message)
 
 
 def _parsed(method: _Method, message: bytes) -> Any:

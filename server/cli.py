@@ -22,6 +22,7 @@ from nnhal.server.drivers import load_driver
 from nnhal.server.faults import all_faults
 from nnhal.server.hosting import DEFAULT_THREADS, Server
 from nnhal.server.logs import FORMATS, LEVELS, configure_logging
+from nnhal.server.tuning import tune_process
 from nnhal.server.versions import default_version, installed_versions
 
 VARIABLE_PREFIX = "HAL_"
@@ -113,6 +114,7 @@ def command(**options: Any) -> None:
         for each in all_faults():
             click.echo(f"{each.name:<{width}}  {each.description}")
         return
+    tune_process()
     stop, hurry = threading.Event(), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: (hurry if stop.is_set() else stop).set())

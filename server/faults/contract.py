@@ -1,6 +1,5 @@
 """Faults in the HAL's rules around a driver: buffers, shapes, timing, validation and caches."""
 
-import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -24,16 +23,8 @@ Around = Callable[[Request, bool, Callable[[], Execution]], Execution]
 
 def _install_around(parts: Parts, around: Around) -> None:
     class Prepared(PreparedWrapper):
-        current = threading.local()  # One thread validates a request and then executes it.
-
-        def validate(self, request: Request, version: Version) -> ValidRequest:
-            self.current.request = request
-            return self.inner.validate(request, version)
-
         def execute(self, request: ValidRequest, measure: bool) -> Execution:
-            return around(
-                self.current.request, measure, lambda: self.inner.execute(request, measure)
-            )
+            return around(request.source, measure, lambda: self.inner.execute(request, measure))
 
     class Device(DeviceWrapper):
         def prepare(self, model: ValidModel) -> PreparedModel:

@@ -1,0 +1,24 @@
+"""Settings of the whole process, which hal-server makes and an embedded Server does not."""
+
+import ctypes
+import os
+
+from threadpoolctl import threadpool_limits
+
+_BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+_MALLOC_VARIABLES = ("GLIBC_TUNABLES", "MALLOC_")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+# glibc would give each large temporary back at once, and then take a page fault for every 4 KiB
+# of the next. With one arena, the housekeeping's malloc_trim can still give everything back.
+_MALLOC = {_M_TRIM_THRESHOLD: 128 << 20, _M_MMAP_THRESHOLD: 32 << 20, _M_ARENA_MAX: 1}
+
+
+def tune_process() -> None:
+    """What the user has set in the environment is left as it is."""
+    if not any(os.environ.get(name) for name in _BLAS_VARIABLES):
+        # Its threads spin, and on a busy machine make a convolution several times as slow.
+        threadpool_limits(1, "blas")
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt and not any(name.startswith(_MALLOC_VARIABLES) for name in os.environ):
+        for parameter, value in _MALLOC.items():
+            mallopt(parameter, value)
