@@ -237,6 +237,9 @@ class Graph:
         rank = max(len(x.shape), len(y.shape))
         shape = tuple(map(max, _extended(x.shape, rank), _extended(y.shape, rank)))
         if rank <= MAX_RANK:
+            # XNNPACK drops a step such as x * [[1]], and with it the rank that it would add.
+            if any(side.data is not None and len(side.shape) == rank for side in (x, y)):
+                x, y = (self.reshape(side, _extended(side.shape, rank)) for side in (x, y))
             return self.emit(name, [x, y], (like or x).shaped(shape), **options)
         spread = [side if side.size == 1 else self.broadcast(side, shape) for side in (x, y)]
         flat = [self.reshape(side, [side.size]) for side in spread]
