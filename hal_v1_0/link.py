@@ -14,11 +14,12 @@ from nnhal.common.errors import CallTimeout, ProtocolError, TransportError, Unre
 from nnhal.common.limits import flag_of
 from nnhal.common.replies import Reply
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.stubs import host_pb2_grpc, types_pb2
+from nnhal.hal_v1_0.stubs import host_pb2, host_pb2_grpc, types_pb2
 
 SESSION_KEY = "nnhal-session"
 CHUNK_BYTES = 1 << 20
 NO_ARGUMENTS = types_pb2.NoArguments()
+_HOST = "/nnhal.v1_0.IHost/"
 _FAILURES = (grpc.RpcError, ValueError)
 _Metadata = tuple[tuple[str, str], ...]
 
@@ -45,6 +46,10 @@ def read_reply(wire: Wire) -> dict[str, Any]:
     return {"status": ErrorStatus(wire.status), "message": wire.message}
 
 
+def _serialized(message: Wire) -> bytes:
+    return bytes(message.SerializeToString())
+
+
 def checked(wire: Wire) -> Wire:
     """A reply, if its status is NONE. Otherwise raises the HalError for it."""
     if wire.status:
@@ -62,6 +67,13 @@ class Link:
         self.target = target
         self.timeout = timeout
         self.host = host_pb2_grpc.IHostStub(channel)
+        self._open_session = self._cancellable("openSession", host_pb2.OpenSessionReply.FromString)
+        # These carry chunks as bytes, since protobuf would copy each three times more.
+        self.write_pool: Callable[..., Any] = channel.stream_unary(
+            _HOST + "writePool", None, types_pb2.Status.FromString
+        )
+        self.read_pool: Callable[..., Any] = channel.unary_stream(_HOST + "readPool", _serialized)
+        self.read_part_of_pool = self._cancellable("readPool", None)
         self._session: Stream | None = None
         self._token = token
         self._access: _Metadata = (("authorization", f"Bearer {token}"),) if token else ()
@@ -115,7 +127,7 @@ class Link:
         """Ties the objects made from now on to this link, in place of any earlier session."""
         self.end_session()
         self._metadata = self._access
-        self._session = self.open_stream(self.host.openSession, NO_ARGUMENTS)
+        self._session = self.open_stream(self._open_session, NO_ARGUMENTS)
         session_id = checked(self._session.receive()).session_id
         if not (session_id.isascii() and session_id.isprintable() and session_id):
             raise ProtocolError("openSession must give an id of printable ASCII")
@@ -144,6 +156,14 @@ class Link:
 
     def timed_out(self, timeout: float) -> CallTimeout:
         return CallTimeout(f"{self.target} did not answer within {timeout:g} s")
+
+    def _cancellable(self, name: str, parse: Any) -> Callable[..., Any]:
+        """A method of IHost that streams its replies, for calls that end by being cancelled.
+
+        grpcio never frees such a call that it reads on the calling thread, nor its connection.
+        """
+        method = self.channel.stream_stream(_HOST + name, _serialized, parse)
+        return lambda request, **options: method(iter([request]), **options)
 
     def _typed(self, error: Any, timeout: float) -> TransportError:
         code, details = error.code(), " ".join((error.details() or "").split())

@@ -1,10 +1,12 @@
 """Getting a client's pools to the device and back, inline or registered by their size."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from nnhal.common.errors import NnhalError, ProtocolError
 from nnhal.common.model import Buffer
@@ -30,18 +32,22 @@ def register_pool(link: Link, size: int) -> str:
 
 def write_pool(link: Link, pool_id: str, data: Buffer) -> None:
     view = memoryview(data)
+
+    def chunk(offset: int) -> bytes:
+        fields = host_pb2.PoolChunk(pool_id=pool_id, offset=offset).SerializeToString()
+        part = view[offset : offset + CHUNK_BYTES]
+        return b"".join((fields, _data_header(len(part)), part))
+
     for start in range(0, len(view), _CALL_BYTES):
-        chunks = (
-            host_pb2.PoolChunk(pool_id=pool_id, offset=at, data=bytes(view[at : at + CHUNK_BYTES]))
-            for at in range(start, min(start + _CALL_BYTES, len(view)), CHUNK_BYTES)
-        )
-        checked(link.call(link.host.writePool, chunks))
+        offsets = range(start, min(start + _CALL_BYTES, len(view)), CHUNK_BYTES)
+        checked(link.call(link.write_pool, map(chunk, offsets)))
 
 
 def read_into(link: Link, pool_id: str, contents: memoryview) -> int:
     """Fills `contents` from a pool that should be as large. Returns how many bytes came."""
     size = 0
-    for chunk in _chunks(link, pool_id):
+    method = link.read_pool if len(contents) <= _CALL_BYTES else link.read_part_of_pool
+    for chunk in _chunks(link, method, pool_id):
         if (end := size + len(chunk)) > len(contents):
             return end
         contents[size:end] = chunk
@@ -51,23 +57,38 @@ def read_into(link: Link, pool_id: str, contents: memoryview) -> int:
 
 def read_pool(link: Link, pool_id: str) -> bytearray:
     contents = bytearray()
-    for chunk in _chunks(link, pool_id):
+    for chunk in _chunks(link, link.read_part_of_pool, pool_id):
         contents += chunk
         if len(contents) > _MOST_BYTES:
             raise ProtocolError("readPool goes on past the HAL's 32-bit sizes")
     return contents
 
 
-def _chunks(link: Link, pool_id: str) -> Iterator[bytes]:
+def _chunks(link: Link, method: Callable[..., Any], pool_id: str) -> Iterator[Buffer]:
     offset, has_more = 0, True
     while has_more:
         request, has_more = host_pb2.ReadPoolRequest(pool_id=pool_id, offset=offset), False
-        with closing(link.replies(link.host.readPool, request)) as replies:
+        with closing(link.replies(method, request)) as replies:
             for reply in replies:
                 if has_more := offset >= request.offset + _CALL_BYTES:
                     break
-                yield (chunk := checked(reply).data)
+                yield (chunk := _data_of(reply))
                 offset += len(chunk)
+
+
+@functools.lru_cache(64)
+def _data_header(size: int) -> bytes:
+    """The tag and length before `size` bytes of `data`, in a PoolChunk or a ReadPoolReply."""
+    return bytes(host_pb2.PoolChunk(data=bytes(size)).SerializeToString()[:-size])
+
+
+def _data_of(reply: bytes) -> Buffer:
+    if len(reply) > CHUNK_BYTES and reply[:-CHUNK_BYTES] == _data_header(CHUNK_BYTES):
+        return memoryview(reply)[-CHUNK_BYTES:]
+    try:
+        return bytes(checked(host_pb2.ReadPoolReply.FromString(reply)).data)
+    except (DecodeError, UnicodeError):
+        raise ProtocolError("readPool sent bytes that are not a ReadPoolReply") from None
 
 
 def release(link: Link, object_id: str) -> None:

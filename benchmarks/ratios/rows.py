@@ -188,7 +188,7 @@ def _on_xnnpack(options, threads):
 
 def _on_reference(options, name, atol, times):
     work = _Network(options, name, "BUILTIN_REF", atol)
-    ours = _ours("sync", work, **_ONE_THREAD)
+    ours = _ours("sync", work)
     baseline = work.in_litert("LiteRT's reference kernels", 1)
     return [Row(f"{name} on reference", ours, baseline, Target(times))]
 

@@ -4,6 +4,7 @@ import gc
 import mmap
 import os
 import resource
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 from nnhal.client import ModelBuilder, Spec, connect
 from nnhal.common import BadInput, InvalidRequest, NoLocalBurst, Unreachable
+from nnhal.hal_v1_0 import pools
 from nnhal.hal_v1_2 import local_burst_client, local_burst_server
 from nnhal.server import Limits, ReferenceDriver, Server
 from nnhal.server.wrappers import Runs
@@ -42,6 +44,11 @@ def tiling():
     builder = ModelBuilder()
     x, times = builder.input((2,)), builder.input((1,), "i4")
     return builder.finish(builder.tile(x, multiples=times, out=Spec(shape=(None,))))
+
+
+def open_descriptors():
+    gc.collect()
+    return len(os.listdir("/proc/self/fd"))
 
 
 def is_shared(array):
@@ -161,10 +168,6 @@ def test_an_open_burst_ends_with_its_model_or_when_it_is_dropped(server, device)
 
 
 def test_bursts_leak_no_descriptors(server, device):
-    def count():
-        gc.collect()
-        return len(os.listdir("/proc/self/fd"))
-
     def use():
         with device.prepare(negation()) as prepared:
             for size in (1, 5000, 2):
@@ -172,10 +175,27 @@ def test_bursts_leak_no_descriptors(server, device):
         eventually(lambda: set(held(server)) == {"sessions"})
 
     use()
-    before = count()
+    before = open_descriptors()
     for _ in range(20):
         use()
-    eventually(lambda: count() < before + 10)
+    eventually(lambda: open_descriptors() < before + 10)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_closing_a_device_leaves_no_socket_or_thread(monkeypatch, mode):
+    monkeypatch.setattr(pools, "_CALL_BYTES", MIB)  # So that reading a pool cancels calls.
+
+    def use():
+        with connect(process.address) as device:
+            check_adder(device.prepare(adder(MIB)), MIB, mode)
+
+    with hal_server() as process:
+        use()
+        descriptors, threads = open_descriptors(), threading.active_count()
+        for _ in range(8):
+            use()
+        eventually(lambda: open_descriptors() < descriptors + 4)
+        eventually(lambda: threading.active_count() < threads + 4)
 
 
 def test_a_device_that_dies_is_unreachable():

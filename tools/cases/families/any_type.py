@@ -48,9 +48,20 @@ def fill(label: str, fed: bool) -> Case:
     return graph.case(relaxed=is_relaxed(graph))
 
 
+def plain_fill(shape: tuple[int, ...], value: float) -> Case:
+    """The shapes and values with which Arm NN's delegate tests each of its back ends."""
+    label, kind = ("int32", INT32) if isinstance(value, int) else ("float32", FLOAT32)
+    graph = start("FILL", label, f"rank{len(shape)}")
+    inputs = [graph.constant(INT32, shape), value if kind is INT32 else kind.scalar(value)]
+    graph.operation("FILL", inputs, [graph.output(kind, np.full(shape, value))])
+    return graph.case()
+
+
 def cases() -> Iterator[Case]:
     yield from (rank(label, 1 + number % 5) for number, label in enumerate(RANK_KINDS))
     yield from (fill(label, fed) for label in (*FLOATS, "int32") for fed in (False, True))
+    for shape, value in (((2, 2), 2.0), ((3, 3, 3), 5.0), ((2, 2, 4, 4), 3.0), ((2, 2), 2)):
+        yield plain_fill(shape, value)
     graph = start("FILL", "float32", "negative_extent")
     yield refused(graph, "FILL", [graph.input(INT32, [-2, -3]), 1.0], FLOAT32, (2, 3), V1_3)
 
