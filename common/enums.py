@@ -1,5 +1,6 @@
 """The HAL's enums, with the HAL's numbers."""
 
+import functools
 from enum import IntEnum
 from typing import Any
 
@@ -55,7 +56,7 @@ class OperandType(IntEnum):
         self.is_tensor = self._name_.startswith("TENSOR")
         self.is_quantized = "QUANT" in self._name_
 
-    @property
+    @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         """How one element is stored."""
         return _DTYPES[self]

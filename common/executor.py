@@ -114,6 +114,10 @@ class _Step:
                 with suppress(NotKnownYet, *unchecked):
                     self._pack(node.op.pack)
         self._is_empty = _all_empty(self._outputs or ())
+        # Most operations have one output, which the model fixes. `run` has a short way for those.
+        self._only: tuple[Tensor, np.dtype[Any]] | None = None
+        if self._outputs and len(self._outputs) == 1 and not (self._is_empty or node.subgraphs):
+            self._only = (self._outputs[0], self._outputs[0].dtype)
 
     def _pack(self, pack: Callable[..., Any]) -> None:
         """On a server, claims an allowance first, and then keeps what the result really takes."""
@@ -141,6 +145,16 @@ class _Step:
 
     def run(self, tensors: list[Any], claim: Claim | None, live: int) -> int:
         """With a claim, which already covers `live` bytes, returns the change in those."""
+        if self._only and not claim:
+            output, dtype = self._only
+            tensors[output.index] = output
+            (result,) = self._compute(tensors)
+            if result.dtype is not dtype or result.shape != output.known_shape:
+                result = self._fitted(0, output, result)
+            tensors[output.index] = output.holding(result)
+            for index in self._frees:
+                tensors[index] = None
+            return 0
         if outputs := self._outputs:
             is_empty = self._is_empty
         else:
@@ -156,14 +170,8 @@ class _Step:
             results = [np.empty(output.shape, output.dtype) for output in outputs]
         else:
             results = self._compute(tensors)
-        for param, output, result in zip(self.node.output_params, outputs, results, strict=True):
-            if result.dtype != output.dtype:
-                if result.dtype.kind != "f" or output.dtype.kind != "f":
-                    raise TypeError(f"{self.node} gave {result.dtype} for {output}")
-                result = result.astype(output.dtype)
-            if result.shape != output.known_shape:
-                with_shape(param, output, result.shape)
-            tensors[output.index] = output.holding(result)
+        for position, (output, result) in enumerate(zip(outputs, results, strict=True)):
+            tensors[output.index] = output.holding(self._fitted(position, output, result))
         change = 0
         if claim:
             claim.held = outer
@@ -172,6 +180,15 @@ class _Step:
         for index in self._frees:
             tensors[index] = None
         return change
+
+    def _fitted(self, position: int, output: Tensor, result: Array) -> Array:
+        if result.dtype != output.dtype:
+            if result.dtype.kind != "f" or output.dtype.kind != "f":
+                raise TypeError(f"{self.node} gave {result.dtype} for {output}")
+            result = result.astype(output.dtype)
+        if result.shape != output.known_shape:
+            with_shape(self.node.output_params[position], output, result.shape)
+        return result
 
     def _infer(self, tensors: Sequence[Tensor | None]) -> list[Tensor]:
         outputs = infer_outputs(self.node, tensors)

@@ -81,8 +81,11 @@ class Objects:
     def get(self, object_id: str, owner: Owner, kind: type[_T], noun: str) -> _T:
         """Raises InvalidArgument, which calls the object a `noun`."""
         entry = self._entries.get(object_id)
-        reachable = (owner, (None, owner.identity))
-        if not entry or entry.owner not in reachable or not isinstance(entry.value, kind):
+        if (
+            not entry
+            or entry.owner not in (owner, (None, owner.identity))
+            or not isinstance(entry.value, kind)
+        ):
             # The same words for another's object as for none, so that they give nothing away.
             cause = self._restarted(object_id) or (
                 "it was released, expired, ended with its session, or belongs to another client"

@@ -112,8 +112,8 @@ class Tensor:
     @property
     def real(self) -> Array:
         """The values as float32: dequantized or widened, and as read-only as `data`."""
-        if self.operand.type is _FLOAT32:
-            return self.data
+        if self.operand.type is _FLOAT32 and self._data is not None:
+            return self._data
         values = self.data.astype(np.float32, copy=False)
         if self.channel_quant:
             trailing = (1,) * (values.ndim - 1 - self.channel_quant.channel_dim)

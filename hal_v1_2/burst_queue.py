@@ -4,6 +4,7 @@ import os
 import select
 import socket
 import struct
+import time
 import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -13,6 +14,8 @@ from nnhal.common.shared_memory import map_sealed
 # What one SCM_RIGHTS message can carry.
 MOST_DESCRIPTORS = 253
 _PACKET_BYTES = 1 << 16
+_POLL_SECONDS = 150e-6
+_LONGEST_REST = 256
 _HEADER = struct.Struct("<QQ")
 _START = _HEADER.size
 
@@ -60,6 +63,7 @@ class Queue:
         self._own_bell, self._other_bell = eventfds[::order]
         self.capacity = half - _START
         self._posted = self._taken = 0
+        self._rest, self._next_rest = 0, 1
         self._poll = select.epoll()
         self._poll.register(connection, select.EPOLLIN)
         # By edges, the eventfd is never read: that saves a call, and one that a peer could block.
@@ -75,7 +79,7 @@ class Queue:
     def wait(self, seconds: float = -1) -> tuple[bytes | None, bool]:
         """A copy of any new message, and whether the socket has a packet or was hung up."""
         message, has_packet = None, False
-        for descriptor, _ in self._poll.poll(seconds, 2):
+        for descriptor, _ in self._events(seconds):
             if descriptor != self._own_bell:
                 has_packet = True
                 continue
@@ -85,6 +89,24 @@ class Queue:
                 fits = length <= self.capacity
                 message = self._inbox[_START : _START + length].tobytes() if fits else b""
         return message, has_packet
+
+    def _events(self, seconds: float) -> list[tuple[int, int]]:
+        """A core that sleeps wakes with cold caches, which adds half to a small execution's time.
+
+        So this polls for a moment first. Each time that is in vain, it does so less often.
+        """
+        poll = self._poll.poll
+        if self._rest:
+            self._rest -= 1
+            return poll(seconds, 2)
+        end = time.perf_counter() + _POLL_SECONDS
+        while not (events := poll(0, 2)):
+            if time.perf_counter() > end:
+                self._rest = self._next_rest
+                self._next_rest = min(2 * self._next_rest, _LONGEST_REST)
+                return poll(seconds, 2)
+        self._next_rest = 1
+        return events
 
     def hang_up(self) -> None:
         """Wakes both sides for good. Any thread may call it."""

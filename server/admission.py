@@ -121,7 +121,7 @@ class _Call:
     _held: Quota | None = None
     _budget: Token[Budget] | None = None
     _message_bytes = 0
-    _is_working = False
+    _is_working = _is_over = False
 
     def __init__(self, gate: Gate, method: _Method, context: grpc.ServicerContext) -> None:
         self._gate, self._method, self._context = gate, method, context
@@ -140,12 +140,11 @@ class _Call:
             raise _Refusal(_Code.UNAVAILABLE, _DRAINING)
         (lane := gate.lanes[method.lane]).take(1, "another call")
         self._held = lane
-        self._budget = budgets.set(Budget(is_wanted=context.is_active, client=context.peer))
+        self._budget = budgets.set(Budget(is_wanted=self._is_wanted, client=context.peer))
         if method.lane == "calls":
             gate.activity.begin()
-            # Not at the end of the block: the reply is still to be sent then.
-            if not context.add_callback(gate.activity.end):
-                gate.activity.end()
+        if not context.add_callback(self._ended):
+            self._ended()
         if method.lane == "bursts":
             return self._as_work(messages)
         if method.takes_stream:
@@ -177,6 +176,15 @@ class _Call:
                 peer = self._context.peer()
                 _log.warning("refused %s from %s: %s", self._method.name, peer, details)
             self._context.abort(code, details)
+
+    def _ended(self) -> None:
+        """Later than the end of the block, when the reply is still to be sent; or on a cancel."""
+        self._is_over = True
+        if self._method.lane == "calls":
+            self._gate.activity.end()
+
+    def _is_wanted(self) -> bool:
+        return not self._is_over
 
     def _outcome(self, error: BaseException) -> tuple[grpc.StatusCode, str]:
         # gRPC keeps the error, whose frames would keep the call's pools.

@@ -119,14 +119,14 @@ def _small_sum(options):
     return [
         *(Row(name, ours[mode], work.echo(mode), Target(1.25, faster=False)) for mode in _ECHOES),
         Row(name, ours["local_burst"], work.echo("sync"), Target(5)),
-        Row(name, ours[NO_COPIES], work.echo("sync")),
+        Row(name, ours[NO_COPIES], work.echo("sync"), Target(5)),
         *(Row(f"{name} beside MLServer", ours[mode], peer) for mode in ("sync", "local_burst")),
     ]
 
 
 def _large_sum():
     work = _Sum(2**22)
-    times = dict.fromkeys(_ECHOES, 2.5) | {"local_burst": 10, NO_COPIES: None}
+    times = dict.fromkeys(_ECHOES, 2.5) | {"local_burst": 10, NO_COPIES: 10}
     return [
         Row("16 MB in and out", _ours(mode, work), work.echo("sync"), Target(times[mode]))
         for mode in _PATHS

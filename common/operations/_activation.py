@@ -20,7 +20,7 @@ _BOUNDS: dict[int, tuple[float, float]] = {
 
 def activate(values: Array, activation: int) -> Array:
     """Real `values` after the activation."""
-    if activation == FusedActivationFunc.NONE:
+    if not activation:
         return values
     return values.clip(*_BOUNDS[activation])
 
