@@ -116,7 +116,11 @@ class BurstRunner:
     def _share(self, layout: Layout) -> _Shared:
         shared = self._shared
         if not (shared and shared.layout is layout and shared.burst is self._burst):
-            shared = self._shared = _Shared(self._burst, layout, shared.pools if shared else ())
+            earlier = shared.pools if shared else []
+            if shared and shared.burst is not self._burst:
+                # An execution that timed out may yet write its outputs.
+                earlier = earlier[: shared.layout.first_output_pool]
+            shared = self._shared = _Shared(self._burst, layout, earlier)
         return shared
 
     def _give_up_sharing(self, reason: NoLocalBurst) -> None:

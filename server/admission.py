@@ -161,12 +161,12 @@ class _Call:
         if self._is_working:
             self._is_working = False
             gate.activity.end()
-        if self._budget:
-            budgets.reset(self._budget)
         if self._message_bytes:
             gate.memory.give(self._message_bytes)
         if self._held:
             self._held.give(1)
+        if self._budget:
+            budgets.reset(self._budget)
         code, details = (_Code.OK, "") if error is None else self._outcome(error)
         for observer in gate.observers:
             seconds = time.perf_counter() - self._started

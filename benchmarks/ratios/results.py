@@ -57,7 +57,7 @@ def compare(ours, baseline, target):
         "ours_ms": 1e3 * statistics.median(ours),
         "baseline_ms": 1e3 * statistics.median(baseline),
         "ratio": whole,
-        "ratio_is": "times faster" if target.faster else "times",
+        "ratio_is": "times as fast" if target.faster else "times as long",
         "spread": [by_round[quarter], by_round[-1 - quarter]],
         "runs": [len(ours), len(baseline)],
     }
@@ -66,9 +66,9 @@ def compare(ours, baseline, target):
 def _wanted(target):
     if target.times is None:
         return None
-    return ("at least {:g} times faster" if target.faster else "at most {:g} times").format(
-        target.times
-    )
+    return (
+        "at least {:g} times as fast" if target.faster else "at most {:g} times as long"
+    ).format(target.times)
 
 
 def idle_memory():

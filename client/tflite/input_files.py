@@ -17,8 +17,8 @@ from nnhal.client.tflite.carrier import recast
 from nnhal.client.tflite.graph import Tensor, TfliteModel
 from nnhal.client.tflite.inputs import describe_tensor, fit_input, require_count
 from nnhal.common.errors import BadFile, BadInput
+from nnhal.common.extras import need
 from nnhal.common.files import read_bytes, read_text
-from nnhal.common.flatbuffer.extra import need
 from nnhal.common.model import Array
 from nnhal.common.quantization import quantize
 

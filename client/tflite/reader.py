@@ -10,7 +10,7 @@ import numpy as np
 
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.common.errors import BadFile
-from nnhal.common.flatbuffer.extra import schema
+from nnhal.common.flatbuffer import schema
 from nnhal.common.flatbuffer.names import IDENTIFIER, enum_names, operation_name, options_table
 from nnhal.common.inference import MAX_OPERAND_BYTES
 from nnhal.common.model import decode

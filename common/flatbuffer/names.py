@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.common.flatbuffer.extra import schema
+from nnhal.common.flatbuffer import schema
 
 IDENTIFIER = b"TFL3"
 _NUMERIC = "FLOAT16 FLOAT32 FLOAT64 INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BOOL"

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from nnhal.common.flatbuffer.extra import need, schema
+from nnhal.common.extras import need
+from nnhal.common.flatbuffer import schema
 from nnhal.common.flatbuffer.names import IDENTIFIER, options_table
 
 # The field that older readers know holds one byte.

@@ -61,7 +61,7 @@ def _reduce(combine: np.ufunc, start: np.generic, image: Array, window: Window) 
     return image
 
 
-def _counts(window: Window) -> Array:
+def cell_counts(window: Window) -> Array:
     """How many cells of each window are on the image, as [y, x, 1]."""
 
     def along(axis: Axis) -> Array:
@@ -74,8 +74,8 @@ def _counts(window: Window) -> Array:
 def _mean(image: Array, window: Window) -> Array:
     if image.dtype.kind == "f":
         # float32 would lose more than the tolerance over a large window.
-        return np.asarray(_reduce(np.add, np.float64(0), image, window) / _counts(window))
-    sums, counts = _reduce(np.add, np.int64(0), image, window), _counts(window)
+        return np.asarray(_reduce(np.add, np.float64(0), image, window) / cell_counts(window))
+    sums, counts = _reduce(np.add, np.int64(0), image, window), cell_counts(window)
     # Halves go up whatever the sign, so that a signed result is the unsigned one less 128.
     return np.asarray((sums + counts // 2) // counts)
 

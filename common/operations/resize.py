@@ -57,7 +57,9 @@ def _extent(size: int, axis: str, params: Mapping[str, Any]) -> int:
     return math.floor(scaled)
 
 
-def _coordinates(size: int, extent: int, align_corners: bool, half_pixel_centers: bool) -> Array:
+def source_coordinates(
+    size: int, extent: int, align_corners: bool, half_pixel_centers: bool
+) -> Array:
     """Where each output cell lies on the input. float32 decides the cell at a boundary."""
     if align_corners and extent > 1:
         step = np.float32(size - 1) / np.float32(extent - 1)
@@ -87,7 +89,7 @@ def _resample(
     axes = (2, 3) if params["nchw"] else (1, 2)
     # With the axis that shrinks most first, what lies between is no larger than input or output.
     for axis in sorted(axes, key=lambda axis: shape[axis] / image.shape[axis]):
-        at = _coordinates(
+        at = source_coordinates(
             image.shape[axis], shape[axis], params["align_corners"], params["half_pixel_centers"]
         )
         image = along(image, axis, at, params)

@@ -43,7 +43,7 @@ class Slice(Movement, code=OperationType.SLICE):
         return x.data[tuple(slice(start, start + count) for start, count in spans)]
 
 
-def _slices(rank: int, params: dict[str, Any]) -> tuple[slice, ...]:
+def strided_slices(rank: int, params: dict[str, Any]) -> tuple[slice, ...]:
     """STRIDED_SLICE's range on each axis. Android wraps and clamps bounds just as Python does."""
 
     def bounds(name: str) -> list[int | None]:
@@ -73,7 +73,7 @@ class StridedSlice(Movement, code=OperationType.STRIDED_SLICE):
     @staticmethod
     def shape(x: Tensor, shrink_axis_mask: int, **params: Any) -> Shape:
         result = []
-        for axis, span in enumerate(_slices(x.rank, params)):
+        for axis, span in enumerate(strided_slices(x.rank, params)):
             count = len(range(x.shape[axis])[span])
             if shrink_axis_mask >> axis & 1:
                 require(
@@ -88,7 +88,7 @@ class StridedSlice(Movement, code=OperationType.STRIDED_SLICE):
 
     @staticmethod
     def kernel(x: Tensor, output: Tensor, **params: Any) -> Array:
-        return x.data[_slices(x.rank, params)].reshape(output.shape)
+        return x.data[strided_slices(x.rank, params)].reshape(output.shape)
 
 
 class Split(Op, code=OperationType.SPLIT):

@@ -48,11 +48,6 @@ def not_constant(node: Node, names: Collection[str]) -> str | None:
     return first_fault(node, lambda t: None if t.has_data else "is not a constant", names)
 
 
-def variable_scalar(node: Node) -> str | None:
-    """A scalar parameter whose value is not in the model."""
-    return not_constant(node, [param.name for param in node.input_params if not param.is_tensor])
-
-
 def dynamic_shape(node: Node, names: Collection[str] | None = None) -> str | None:
     """A tensor whose shape the model neither states nor implies."""
 
@@ -60,27 +55,5 @@ def dynamic_shape(node: Node, names: Collection[str] | None = None) -> str | Non
         if tensor.has_shape:
             return None
         return f"has a shape {describe_shape(tensor.known_shape)}, which is not static"
-
-    return first_fault(node, fault, names)
-
-
-def rank_over(node: Node, limit: int, names: Collection[str] | None = None) -> str | None:
-    """A tensor of a rank over `limit`, or of an unknown one, which a request could put over it."""
-
-    def fault(tensor: Tensor) -> str | None:
-        if tensor.known_shape is None:
-            return f"has no known rank before execution, and the limit is {limit}"
-        return f"has rank {tensor.rank}, over the limit of {limit}" if tensor.rank > limit else None
-
-    return first_fault(node, fault, names)
-
-
-def zero_sized(node: Node, names: Collection[str] | None = None) -> str | None:
-    """A tensor that is known to have no elements."""
-
-    def fault(tensor: Tensor) -> str | None:
-        if 0 not in (tensor.known_shape or ()):
-            return None
-        return f"has the zero-sized shape {describe_shape(tensor.known_shape)}"
 
     return first_fault(node, fault, names)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from nnhal.client import ModelBuilder, Spec, connect
-from nnhal.common import BadInput, InvalidRequest, NoLocalBurst, Unreachable
+from nnhal.common import BadInput, CallTimeout, InvalidRequest, NoLocalBurst, Unreachable
 from nnhal.hal_v1_0 import pools
 from nnhal.hal_v1_2 import local_burst_client, local_burst_server
 from nnhal.server import Limits, ReferenceDriver, Server
@@ -196,6 +196,30 @@ def test_closing_a_device_leaves_no_socket_or_thread(monkeypatch, mode):
             use()
         eventually(lambda: open_descriptors() < descriptors + 4)
         eventually(lambda: threading.active_count() < threads + 4)
+
+
+@pytest.mark.parametrize("mode", BURSTS)
+def test_an_execution_that_timed_out_cannot_write_into_a_later_ones_outputs(mode):
+    late = threading.Event()
+
+    class Slow(ReferenceDriver):
+        def prepare(self, model):
+            def run(inputs):
+                first = inputs[0].copy()
+                assert first[0] or late.wait(60)
+                return [first]
+
+            return Runs(run)
+
+    with Server(Slow(), threads=2) as server, connect(server.address, timeout=2) as device:
+        burst = device.prepare(adder()).open_burst(mode=mode)
+        with pytest.raises(CallTimeout):
+            burst.run()
+        burst.inputs[0][...] = 7
+        (output,) = burst.run()
+        late.set()
+        eventually(lambda: server.usage()["bursts"] == 1)
+        assert output.tolist() == [7] * 4
 
 
 def test_a_device_that_dies_is_unreachable():

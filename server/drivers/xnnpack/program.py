@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.common.errors import GeneralFailure
-from nnhal.common.flatbuffer.extra import need
+from nnhal.common.extras import need
 from nnhal.common.flatbuffer.writer import TfliteWriter
 from nnhal.common.footprint import current_claim
 from nnhal.common.model import Array

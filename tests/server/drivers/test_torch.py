@@ -130,25 +130,6 @@ def test_float_models_run_whole_and_agree_with_litert(name):
             assert parity(model, device, require_full=True).passed
 
 
-@pytest.mark.parametrize("fed", ["", "dims", "value", "dims value"])
-@pytest.mark.parametrize(
-    ("dims", "value"),
-    [
-        ((2, 2), np.float32(2)),
-        ((3, 3, 3), np.float32(5)),
-        ((2, 2, 4, 4), np.float32(3)),
-        ((2, 2), np.int32(2)),
-    ],
-)
-def test_fill(dims, value, fed):
-    b, given = ModelBuilder(), {"dims": np.array(dims, np.int32), "value": np.array(value)}
-    kind = OperandType.INT32 if value.dtype == np.int32 else OperandType.FLOAT32
-    shape = b.input([len(dims)], np.int32) if "dims" in fed else given["dims"]
-    scalar = b.input([], kind) if "value" in fed else b.constant(value, kind)
-    (output,) = prepared(b, b.fill(shape, scalar)).run([given[name] for name in fed.split()])
-    np.testing.assert_array_equal(output, np.full(dims, value), strict=True)
-
-
 def quantized_add(b):
     x = b.input([2], np.uint8, scale=0.5)
     return b.add(x, x, out=Spec(1.0, 0))

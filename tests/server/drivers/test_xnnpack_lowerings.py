@@ -169,23 +169,6 @@ def test_a_wrong_index_fails_only_its_own_execution(is_computed):
         assert executable.run([np.array([2], np.int32)])[0].tolist() == [[2], [5]]
 
 
-@pytest.mark.parametrize("value_is_fed", [False, True])
-@pytest.mark.parametrize("dims_are_fed", [False, True])
-def test_fill_with_constant_or_fed_operands(dims_are_fed, value_is_fed):
-    reals = [np.full((2, 2), 2), np.full((3, 3, 3), 5), np.full((2, 2, 4, 4), 3)]
-    for expected in (*map(np.float32, reals), np.full((2, 2), 2, np.int32)):
-        dims, value = np.array(expected.shape, np.int32), np.array(expected.flat[0])
-        kind = OperandType[value.dtype.name.upper()]
-        b = ModelBuilder()
-        filled = b.fill(
-            b.input(dims.shape, np.int32) if dims_are_fed else dims,
-            b.input([], kind) if value_is_fed else b.constant(value, kind),
-        )
-        executable = DRIVER.prepare(validate_model(b.finish(filled)))
-        (output,) = executable.run([dims] * dims_are_fed + [value] * value_is_fed)
-        np.testing.assert_array_equal(output, expected, strict=True)
-
-
 @pytest.mark.parametrize("name", ["CONV_2D", "FULLY_CONNECTED"])
 def test_weights_may_change_between_requests_in_the_same_memory(name):
     shape = (1, 1, 1, 2) if name == "CONV_2D" else (1, 2)

@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from nnhal.common.model import Array, Shape
 from nnhal.common.operations._layout import nhwc_shape
-from nnhal.common.operations.pooling import _counts
-from nnhal.common.operations.resize import _coordinates
+from nnhal.common.operations.pooling import cell_counts
+from nnhal.common.operations.resize import source_coordinates
 from nnhal.common.quantization import round_half_away
 from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, Source, Transform
 from nnhal.server.drivers.torch.lowerings.geometry import (
@@ -34,7 +34,7 @@ def _pool(op: Binding) -> Kernel:
 
     if name == "MAX_POOL_2D":
         return on_nchw(op, peak, op.number("x"))
-    counts = op.upload(_counts(window)[..., 0].astype(np.float64))
+    counts = op.upload(cell_counts(window)[..., 0].astype(np.float64))
 
     def mean(x: torch.Tensor) -> torch.Tensor:
         return functional.avg_pool2d(padded(x, amounts), taps, strides, divisor_override=1) / counts
@@ -68,7 +68,7 @@ def _resize(op: Binding, along: Callable[[Binding, int, Array], Transform], x: S
     old, new = op["x"].shape, op.shape
     sampling = op["align_corners"], op["half_pixel_centers"]
     axes = sorted((2, 3) if op["nchw"] else (1, 2), key=lambda axis: new[axis] / old[axis])
-    first, second = (along(op, a, _coordinates(old[a], new[a], *sampling)) for a in axes)
+    first, second = (along(op, a, source_coordinates(old[a], new[a], *sampling)) for a in axes)
     return Kernel(lambda image: second(first(image)), x)
 
 

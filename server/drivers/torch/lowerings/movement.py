@@ -8,7 +8,7 @@ import torch
 
 from nnhal.common.model import Shape
 from nnhal.common.op import require
-from nnhal.common.operations.slicing import _slices
+from nnhal.common.operations.slicing import strided_slices
 from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, torch_dtype
 
 
@@ -81,7 +81,10 @@ def _slice(op: Binding) -> Kernel:
 def _strided_slice(op: Binding) -> Kernel:
     params = {name: op[name] for name in ("begin", "end", "strides", "begin_mask", "end_mask")}
     extents, shape = op["x"].shape, op.shape
-    cells = [range(n)[span] for n, span in zip(extents, _slices(len(extents), params), strict=True)]
+    cells = [
+        range(n)[span]
+        for n, span in zip(extents, strided_slices(len(extents), params), strict=True)
+    ]
     # PyTorch has no negative strides, so those axes are taken in rising order and flipped.
     flipped = [axis for axis, taken in enumerate(cells) if taken.step < 0]
     rising = [taken if taken.step > 0 else taken[::-1] for taken in cells]

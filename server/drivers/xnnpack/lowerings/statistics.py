@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnhal.common.enums import PaddingCode
-from nnhal.common.flatbuffer.extra import schema
+from nnhal.common.flatbuffer import schema
 from nnhal.server.drivers.xnnpack.graph import BOOL, INT32, Graph, Value, around, floats, integers
 from nnhal.server.drivers.xnnpack.lowerings.layers import convolve
 from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers

@@ -1,4 +1,4 @@
-"""The libraries of the `tflite` and `xnnpack` extras, imported only when they are used."""
+"""The libraries of the extras, imported only when they are used."""
 
 import importlib
 from typing import Any
@@ -18,8 +18,3 @@ def need(module: str, extra: str = "tflite") -> Any:
             f"{_PACKAGES.get(package, package)} cannot be imported ({error}); "
             f"install the extra nnhal[{extra}]: in a clone, pip install '.[{extra}]'"
         ) from None
-
-
-def schema() -> Any:
-    """The generated classes of the .tflite format."""
-    return need("ai_edge_litert.schema_py_generated")
