@@ -31,8 +31,28 @@ def bidirectional(channel):
     return exchange
 
 
+def chunks(channel):
+    """The shape of a registered pool: a stream of chunks there, and then one back."""
+    write = channel.stream_unary("/Echo/Write", _registered_method=True)
+    read = channel.unary_stream("/Echo/Read", _registered_method=True)
+
+    def exchange(parts):
+        write(iter(parts))
+        return list(read(b""))
+
+    return exchange
+
+
 def serve():
+    kept = []
+
+    def write(messages, _):
+        kept[:] = messages
+        return b""
+
     methods = {
+        "Write": grpc.stream_unary_rpc_method_handler(write),
+        "Read": grpc.unary_stream_rpc_method_handler(lambda *_: iter(kept)),
         "Unary": grpc.unary_unary_rpc_method_handler(lambda message, _: message),
         "TwoMessages": grpc.unary_stream_rpc_method_handler(
             lambda message, _: iter([b"\0", message])

@@ -17,6 +17,7 @@ from nnhal.client import ModelBuilder, connect
 from nnhal.client.tflite import load_model
 from nnhal.client.tflite.convert import convert
 from nnhal.common import Version
+from nnhal.hal_v1_0.stubs.device_pb2 import GetStatusReply
 
 FLOAT_MOBILENET, QUANTIZED_MOBILENET = "mobilenet_v1_0.25_224_float", "mobilenet_v2_1.0_224_uint8"
 NO_COPIES = "open_burst"
@@ -109,6 +110,13 @@ class _Sum:
         return Contender(name, start)
 
 
+def _status(servers):
+    """Raw bytes through hal-server's gate, to a method that does nothing."""
+    channel = servers.channel(servers.hal().address)
+    call = channel.unary_unary("/nnhal.v1_0.IDevice/getStatus", _registered_method=True)
+    return Timer(call, [(b"", GetStatusReply(device_status="AVAILABLE").SerializeToString())])
+
+
 def _small_sum(options):
     work, name = _Sum(4), "Four-float ADD"
     ours = {mode: _ours(mode, work) for mode in _PATHS}
@@ -118,6 +126,7 @@ def _small_sum(options):
     )
     return [
         *(Row(name, ours[mode], work.echo(mode), Target(1.25, faster=False)) for mode in _ECHOES),
+        Row("No work", Contender("getStatus", _status), work.echo("sync"), Target(faster=False)),
         Row(name, ours["local_burst"], work.echo("sync"), Target(5)),
         Row(name, ours[NO_COPIES], work.echo("sync"), Target(5)),
         *(Row(f"{name} beside MLServer", ours[mode], peer) for mode in ("sync", "local_burst")),
@@ -127,9 +136,16 @@ def _small_sum(options):
 def _large_sum():
     work = _Sum(2**22)
     times = dict.fromkeys(_ECHOES, 2.5) | {"local_burst": 10, NO_COPIES: 10}
+    name, whole = "16 MB in and out", work.echo("sync")
+
+    def start(servers):
+        parts = [[part.tobytes() for part in np.split(x, 16)] for x, _ in work.examples]
+        call = echo.chunks(servers.channel(servers.echo().address))
+        return Timer(call, [(each, each) for each in parts])
+
     return [
-        Row("16 MB in and out", _ours(mode, work), work.echo("sync"), Target(times[mode]))
-        for mode in _PATHS
+        *(Row(name, _ours(mode, work), whole, Target(times[mode])) for mode in _PATHS),
+        Row(name, Contender("bare echo in 1 MiB chunks", start), whole),
     ]
 
 

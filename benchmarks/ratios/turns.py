@@ -57,7 +57,7 @@ class Timer:
         return times
 
     def _is_right(self, result, expected):
-        if isinstance(expected, bytes):
+        if isinstance(expected, bytes | list):
             return result == expected
         if result.shape != expected.shape:
             return False

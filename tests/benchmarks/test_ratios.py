@@ -26,7 +26,7 @@ def ratios(folder, *flags):
 
 def test_without_models_their_rows_are_skipped_and_the_rest_are_measured(tmp_path):
     rows = ratios(tmp_path, "--models", tmp_path, "--torch-device", "cpu")
-    assert len(rows) == 19
+    assert len(rows) == 21
     for row in rows[:-1]:
         if "mobilenet" in row["work"] or "MLServer" in row["work"]:
             assert row["outcome"] == "skipped"
