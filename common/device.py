@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from nnhal.common.driver import Driver, Executable
 from nnhal.common.enums import ErrorStatus, Version
 from nnhal.common.errors import GeneralFailure, InvalidArgument
-from nnhal.common.footprint import ExecutionClaim, peak_bytes
+from nnhal.common.executor import Executor
+from nnhal.common.footprint import ExecutionClaim, peak_bytes, stored_bytes
 from nnhal.common.limits import Claim
 from nnhal.common.model import Array, Model
 from nnhal.common.node import Node
@@ -19,6 +21,8 @@ from nnhal.common.resources import Resources
 from nnhal.common.subgraphs import declined_operations
 from nnhal.common.tensor import PartialShape, describe_shape, merge_shapes
 from nnhal.common.validation import ValidModel, validate_model
+
+_LARGE_BYTES = 64 << 10
 
 
 class Device:
@@ -74,6 +78,12 @@ class PreparedModel:
         self._executable = executable
         self._resources = resources
         self._peak = peak
+        # The reference executor may compute these in place. A subclass's `run` cannot be asked to.
+        self._large = [
+            (position, output)
+            for position, output in enumerate(model.outputs if type(executable) is Executor else ())
+            if output.dtype == np.float32 and stored_bytes([output]) >= _LARGE_BYTES
+        ]
 
     def validate(self, request: Request, version: Version) -> ValidRequest:
         """Raises InvalidRequest."""
@@ -91,15 +101,26 @@ class PreparedModel:
 
     def _execute(self, request: ValidRequest, claim: Claim, entered: int | None) -> Execution:
         claim.grow_to(self._peak, "the execution")
+        run = self._executable.run
+        if self._large:
+            run = partial(run, _rooms=self._rooms(request))  # type: ignore[call-arg]
         if entered is None:
-            return self._deliver(self._executable.run(request.inputs), request)
+            return self._deliver(run(request.inputs), request)
         started = time.perf_counter_ns()
-        results = self._executable.run(request.inputs)
+        results = run(request.inputs)
         on_device = time.perf_counter_ns() - started
         result = self._deliver(results, request)
         if not result.status:
             result.timing = Timing(on_device // 1000, (time.perf_counter_ns() - entered) // 1000)
         return result
+
+    def _rooms(self, request: ValidRequest) -> dict[int, Array]:
+        return {
+            output.index: np.ndarray(output.shape, output.dtype, memory)
+            for position, output in self._large
+            if (memory := request.outputs[position].memory)
+            and len(memory) >= stored_bytes([output])
+        }
 
     def _deliver(self, results: Sequence[Array], request: ValidRequest) -> Execution:
         if len(results) != len(self._dtypes):
@@ -121,7 +142,7 @@ class PreparedModel:
         if short:
             status = ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
             return Execution(status=status, message="; ".join(short), shapes=shapes)
-        for result, memory in wanted:
+        for result, memory in wanted:  # numpy copies nothing onto the same memory.
             np.ndarray(result.shape, result.dtype, memory)[...] = result
         return Execution(shapes=shapes, values=results)
 

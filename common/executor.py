@@ -1,6 +1,6 @@
 """Runs a valid model with the kernels of its definitions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +20,7 @@ from nnhal.common.inference import MAX_OPERAND_BYTES, infer_outputs, with_shape
 from nnhal.common.limits import Claim
 from nnhal.common.model import Array
 from nnhal.common.node import Node
-from nnhal.common.op import RuleViolation, require
+from nnhal.common.op import RuleViolation, parameters_of, require
 from nnhal.common.subgraphs import PlannedSubgraph
 from nnhal.common.tensor import NotKnownYet, Tensor
 from nnhal.common.validation import ValidModel
@@ -62,7 +62,9 @@ class Executor:
         self._is_foreseen = model.index is None and all(step.is_foreseen for step in self._steps)
 
     @np.errstate(all="ignore")  # Infinities and NaNs are results like any other.
-    def run(self, inputs: Sequence[Array | None]) -> list[Array]:
+    def run(
+        self, inputs: Sequence[Array | None], *, _rooms: Mapping[int, Array] | None = None
+    ) -> list[Array]:
         """The outputs for `inputs`, which must fit the model as a valid request's do.
 
         Raises GeneralFailure for a value that breaks a rule of its operation.
@@ -77,7 +79,7 @@ class Executor:
         for step in self._steps:
             check_budget()
             try:
-                live += step.run(tensors, claim, live)
+                live += step.run(tensors, claim, live, _rooms)
             except RuleViolation as violation:
                 raise GeneralFailure(step.node.explain(violation)) from None
             except MemoryError:
@@ -113,6 +115,7 @@ class _Step:
             if node.op.pack:
                 with suppress(NotKnownYet, *unchecked):
                     self._pack(node.op.pack)
+        self._takes_room = "room" in parameters_of(node.op.kernel)[0]
         self._is_empty = _all_empty(self._outputs or ())
         # Most operations have one output, which the model fixes. `run` has a short way for those.
         self._only: tuple[Tensor, np.dtype[Any]] | None = None
@@ -143,12 +146,18 @@ class _Step:
         is_planned = bool(self._outputs) and not self.node.subgraphs
         return is_planned and all(output.has_shape for output in self.node.outputs)
 
-    def run(self, tensors: list[Any], claim: Claim | None, live: int) -> int:
-        """With a claim, which already covers `live` bytes, returns the change in those."""
+    def run(
+        self, tensors: list[Any], claim: Claim | None, live: int, rooms: Mapping[int, Array] | None
+    ) -> int:
+        """With a claim, which already covers `live` bytes, returns the change in those.
+
+        `rooms` has the arrays in which some outputs are wanted, by operand index.
+        """
         if self._only and not claim:
             output, dtype = self._only
             tensors[output.index] = output
-            (result,) = self._compute(tensors)
+            room = rooms.get(output.index) if rooms and self._takes_room else None
+            (result,) = self._compute(tensors, room)
             if result.dtype is not dtype or result.shape != output.known_shape:
                 result = self._fitted(0, output, result)
             tensors[output.index] = output.holding(result)
@@ -201,13 +210,15 @@ class _Step:
             )
         return outputs
 
-    def _compute(self, tensors: Sequence[Tensor | None]) -> list[Array]:
+    def _compute(self, tensors: Sequence[Tensor | None], room: Array | None = None) -> list[Array]:
         node = self.node
         arguments = self._arguments.copy()
         for name, index in self._plain:
             arguments[name] = tensors[index]
         for name in self._late:
             arguments[name] = node.argument(name, tensors)
+        if room is not None:
+            arguments["room"] = room
         if node.op.pack and "packed" not in arguments:
             arguments["packed"] = node.call(node.op.pack, tensors)
         results = node.op.kernel(**arguments)

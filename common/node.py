@@ -113,7 +113,7 @@ class Node:
         if takes_rest:
             form = self.variant.inputs
             names |= dict.fromkeys([*(param.name for param in form.params), *form.absent])
-        return [name for name in names if name != "packed"]
+        return [name for name in names if name not in ("packed", "room")]
 
     def call(self, function: Callable[..., Any], tensors: Tensors) -> Any:
         """Calls one of the definition's functions with the arguments that it names."""

@@ -26,6 +26,8 @@ class Op:
             the result as `packed`. It runs at preparation if all that it reads is known by then.
     kernel  Returns the output's values, or a list with one array for each output. A float result
             is rounded to the output's float type; any other must have the output's dtype.
+            One with a parameter `room=None` may get the array in which a large float32 output is
+            wanted, and can save a copy by computing into that.
     """
 
     code: ClassVar[AnyOperationType]

@@ -18,11 +18,11 @@ _BOUNDS: dict[int, tuple[float, float]] = {
 }
 
 
-def activate(values: Array, activation: int) -> Array:
-    """Real `values` after the activation."""
+def activate(values: Array, activation: int, room: Array | None = None) -> Array:
+    """Real `values` after the activation. Any that changes them may put them in `room`."""
     if not activation:
         return values
-    return values.clip(*_BOUNDS[activation])
+    return values.clip(*_BOUNDS[activation], out=room)
 
 
 def stored_bounds(activation: int, output: Tensor) -> tuple[int, int]:

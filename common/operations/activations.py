@@ -44,10 +44,10 @@ class _Clamp(SameShape):
     activation: ClassVar[FusedActivationFunc]
 
     @classmethod
-    def kernel(cls, x: Tensor) -> Array:
+    def kernel(cls, x: Tensor, room: Array | None = None) -> Array:
         if x.is_quantized:
             return x.data.clip(*stored_bounds(cls.activation, x))
-        return activate(x.real, cls.activation)
+        return activate(x.real, cls.activation, room)
 
 
 class Relu(_Clamp, code=OperationType.RELU):

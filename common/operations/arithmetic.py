@@ -49,11 +49,13 @@ class _Arithmetic(Op):
         return activate_steps(cls.in_steps(*every_pair(x, y), output), activation, output)
 
     @classmethod
-    def kernel(cls, x: Tensor, y: Tensor, activation: int, packed: Array | None) -> Array:
+    def kernel(
+        cls, x: Tensor, y: Tensor, activation: int, packed: Array | None, room: Array | None = None
+    ) -> Array:
         if x.type is I32:
             return np.asarray(cls.on_integers(x.data, y.data))
         if packed is None:
-            return activate(cls.on_reals(x.real, y.real), activation)
+            return activate(cls.on_reals(x.real, y.real, room), activation, room)
         return look_up_pair(packed, x, y)
 
 
@@ -66,12 +68,12 @@ def _on_common_scale(combine: np.ufunc) -> Callable[[Tensor, Tensor, Tensor], Ar
     return in_steps
 
 
-def _kept_finite(combine: np.ufunc) -> Callable[[Array, Array], Array]:
+def _kept_finite(combine: np.ufunc) -> Callable[..., Array]:
     """Even activation NONE clamps to the largest float32 in SUB, MUL and DIV."""
     largest = np.finfo(np.float32).max
 
-    def on_reals(x: Array, y: Array) -> Array:
-        values: Array = combine(x, y)
+    def on_reals(x: Array, y: Array, room: Array | None) -> Array:
+        values: Array = combine(x, y, room)
         return values.clip(-largest, largest, out=values)
 
     return on_reals

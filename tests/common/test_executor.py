@@ -5,6 +5,7 @@ import pytest
 
 from nnhal.client import ModelBuilder
 from nnhal.common import (
+    ErrorStatus,
     Executor,
     Extension,
     ExtensionOperationType,
@@ -14,8 +15,11 @@ from nnhal.common import (
     Version,
     validate_model,
 )
+from nnhal.common.device import Device
 from nnhal.common.quantization import Multiplier, round_half_away
+from nnhal.common.request import DataLocation, Request, RequestArgument
 from nnhal.common.signature import Types, forms, tensor
+from nnhal.server import ReferenceDriver
 
 
 def spy():
@@ -88,3 +92,27 @@ def test_the_multiplier_rounds_twice():
     # A quarter of 5 is 1.25; halved to 2.5 it rounds to 3, and halved again to 2.
     assert Multiplier.of(0.25)(np.int32([5, -5, 6, -6])).tolist() == [2, -1, 2, -2]
     assert Multiplier.of([3.0, 2.0**-40])(np.int32([7, 2**31 - 1])).tolist() == [21, 0]
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "div"])
+def test_large_outputs_are_computed_where_the_request_wants_them(name, offset):
+    size, builder = 1 << 15, ModelBuilder()
+    x, scales = builder.input((size,)), np.float32([[2], [-4]])
+    first = getattr(builder, name)(x, scales, activation="relu6")
+    model = validate_model(builder.finish(first, builder.relu1(first), builder.neg(first)))
+    values = np.linspace(-30, 30, size, dtype=np.float32)
+    pools = [values.tobytes(), *(bytearray(offset + 8 * size) for _ in range(3))]
+    outputs = [RequestArgument(False, DataLocation(at, offset, 8 * size)) for at in (1, 2, 3)]
+    prepared = Device(ReferenceDriver()).prepare(model)
+    valid = prepared.validate(Request([RequestArgument()], outputs, pools), Version.V1_2)
+    results = prepared.execute(valid, False).check().values
+    written = [np.frombuffer(pool, np.float32, offset=offset) for pool in pools[1:]]
+    assert list(map(np.shares_memory, results, written)) == [True, True, False]
+    for actual, expected in zip(written, Executor(model).run([values]), strict=True):
+        np.testing.assert_array_equal(actual, expected.ravel())
+
+    pools[1], outputs[0] = bytearray(8 * size - 1), RequestArgument(False, DataLocation(1))
+    valid = prepared.validate(Request([RequestArgument()], outputs, pools), Version.V1_2)
+    assert prepared.execute(valid, False).status is ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
+    assert not any(pools[1])
