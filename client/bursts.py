@@ -11,10 +11,8 @@ from nnhal.client.staging import Outputs, Stagings, own_copy
 from nnhal.common.errors import BadInput, NoLocalBurst
 from nnhal.common.model import Array
 from nnhal.common.replies import Mode
-from nnhal.common.shared_memory import SharedPool, require_spare_descriptors
+from nnhal.common.shared_memory import SHARE_FOR_POOLS, SharedPool, require_spare_descriptors
 from nnhal.hal_v1_0.proxy import Proxy
-
-_SHARE_OF_DESCRIPTORS = 0.75
 
 
 class _Shared:
@@ -45,7 +43,7 @@ class _Shared:
 
 def _pool(size: int) -> SharedPool:
     try:
-        require_spare_descriptors(_SHARE_OF_DESCRIPTORS)
+        require_spare_descriptors(SHARE_FOR_POOLS)
         return SharedPool(size)
     except OSError as error:
         raise NoLocalBurst(f"a pool of {size} bytes cannot be shared: {error}") from None

@@ -11,6 +11,8 @@ from pathlib import Path
 
 # Each mapping holds a descriptor, and Linux allows about 65,000 mappings.
 _MOST_DESCRIPTORS = 32768
+# New bursts stop first, so that those which are open can still have their pools.
+SHARE_FOR_BURSTS, SHARE_FOR_POOLS = 0.5, 0.75
 
 
 @functools.cache

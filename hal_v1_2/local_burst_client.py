@@ -12,7 +12,12 @@ from google.protobuf.message import DecodeError
 from nnhal.common.errors import NoLocalBurst, ProtocolError, Unreachable
 from nnhal.common.replies import Execution
 from nnhal.common.request import RequestArgument
-from nnhal.common.shared_memory import SharedPool, boot_id, require_spare_descriptors
+from nnhal.common.shared_memory import (
+    SHARE_FOR_BURSTS,
+    SharedPool,
+    boot_id,
+    require_spare_descriptors,
+)
 from nnhal.hal_v1_0.convert import Wire, write_arguments
 from nnhal.hal_v1_0.link import Link
 from nnhal.hal_v1_2.burst_client import Burst, BurstCall, execute_message, require_configured
@@ -20,7 +25,6 @@ from nnhal.hal_v1_2.burst_queue import Queue, close_all, new_socket, receive_pac
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage, BurstDeviceMessage
 
 _OTHER_HOST = "a same-host burst needs a device on this host, and in this network namespace"
-_SHARE_OF_DESCRIPTORS = 0.5
 _LONGEST_POLL_SECONDS = 3600
 
 
@@ -217,7 +221,7 @@ def connect_to(offer: Wire, key: bytes) -> socket.socket:
         raise NoLocalBurst(_OTHER_HOST)
     try:
         with ExitStack() as undo:
-            require_spare_descriptors(_SHARE_OF_DESCRIPTORS)
+            require_spare_descriptors(SHARE_FOR_BURSTS)
             connection = undo.enter_context(new_socket())
             connection.connect(socket_address(offer.name))
             connection.send(key)

@@ -20,7 +20,14 @@ from nnhal.common.errors import GeneralFailure, InvalidArgument
 from nnhal.common.footprint import BOOKKEEPING_BYTES
 from nnhal.common.host import Caller, Host
 from nnhal.common.limits import OverLimit
-from nnhal.common.shared_memory import SharedPool, boot_id, map_sealed, require_spare_descriptors
+from nnhal.common.shared_memory import (
+    SHARE_FOR_BURSTS,
+    SHARE_FOR_POOLS,
+    SharedPool,
+    boot_id,
+    map_sealed,
+    require_spare_descriptors,
+)
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.serving import failure
 from nnhal.hal_v1_2.burst_queue import Queue, close_all, new_socket, receive_packet, socket_address
@@ -30,8 +37,6 @@ from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage, BurstDeviceMessag
 _QUEUE_BYTES = 512 << 10
 _BACKLOG = 16
 _LONGEST_TEXT = 4096
-# New bursts stop first, so that those which are open can still map their pools.
-_SHARE_FOR_BURSTS, _SHARE_FOR_POOLS = 0.5, 0.75
 
 Serve = Callable[[Iterator[bytes], grpc.ServicerContext], Generator[Wire, None, None]]
 
@@ -72,7 +77,7 @@ def _negotiate(
                 raise OSError("it needs Linux")
             claims.enter_context(host.local_bursts.claim(1, "a same-host burst"))
             claims.enter_context(host.memory.claim(_QUEUE_BYTES, "a burst's queue"))
-            require_spare_descriptors(_SHARE_FOR_BURSTS)
+            require_spare_descriptors(SHARE_FOR_BURSTS)
             listener = meeting.enter_context(new_socket())
             listener.bind(socket_address(name))
             listener.listen(_BACKLOG)
@@ -189,7 +194,7 @@ class _Messages:
             return pool
         with host.memory.claim(size + BOOKKEEPING_BYTES, "a pool") as claim:
             try:
-                require_spare_descriptors(_SHARE_FOR_POOLS)
+                require_spare_descriptors(SHARE_FOR_POOLS)
                 mapping = map_sealed(descriptor, size)
             except OSError as error:
                 raise OverLimit(f"no room to map a pool: {error}", is_transient=True) from None
