@@ -22,7 +22,7 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from nnhal.client import ModelBuilder, connect
-from nnhal.client.local_server import server_environment
+from nnhal.client.library.local_server import server_environment
 
 WARM_UP, MOST_GROWTH = 0.2, 0.1
 WAYS = [

@@ -9,17 +9,17 @@ from nnhal.client.builder import (
     Spec,
     Value,
 )
-from nnhal.client.bursts import Burst
 from nnhal.client.cases import Case, Expected, Tolerance, load_cases, save_cases
-from nnhal.client.device import Device, connect
-from nnhal.client.device_buffer import DeviceBuffer
-from nnhal.client.fences import Fence, FencedExecution
-from nnhal.client.prepared import PreparedModel
-from nnhal.client.staging import Outputs
-from nnhal.common.credentials import Credentials
-from nnhal.common.fence import FenceState
-from nnhal.common.info import DeviceInfo, ExtensionInfo
-from nnhal.common.replies import CompilationCache, Mode, Timing
+from nnhal.client.library.bursts import Burst
+from nnhal.client.library.device import Device, connect
+from nnhal.client.library.device_buffer import DeviceBuffer
+from nnhal.client.library.fences import Fence, FencedExecution
+from nnhal.client.library.prepared import PreparedModel
+from nnhal.client.library.staging import Outputs
+from nnhal.common.model.enums import FenceState
+from nnhal.common.model.info import DeviceInfo, ExtensionInfo
+from nnhal.common.model.replies import CompilationCache, Mode, Timing
+from nnhal.common.support.credentials import Credentials
 
 __all__ = [
     "BuilderError",

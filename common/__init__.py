@@ -3,9 +3,9 @@
 It knows no protobuf and no version package. The names here are what drivers and extensions use.
 """
 
-from nnhal.common.budget import current_budget
-from nnhal.common.driver import Capabilities, Driver, Executable, PerformanceInfo
-from nnhal.common.enums import (
+from nnhal.common.model.budget import current_budget
+from nnhal.common.model.capabilities import Capabilities, PerformanceInfo
+from nnhal.common.model.enums import (
     DeviceStatus,
     DeviceType,
     ErrorStatus,
@@ -18,10 +18,7 @@ from nnhal.common.enums import (
     RecurrentActivation,
     Version,
 )
-from nnhal.common.errors import (
-    BadFile,
-    BadInput,
-    CallTimeout,
+from nnhal.common.model.errors import (
     DeviceUnavailable,
     GeneralFailure,
     HalError,
@@ -31,19 +28,12 @@ from nnhal.common.errors import (
     MissedDeadline,
     MissedDeadlinePersistent,
     MissedDeadlineTransient,
-    NnhalError,
-    NoLocalBurst,
     OutputInsufficientSize,
-    ProtocolError,
     ResourceExhausted,
     ResourceExhaustedPersistent,
     ResourceExhaustedTransient,
-    TransportError,
-    Unreachable,
 )
-from nnhal.common.executor import Executor
-from nnhal.common.extension import Extension
-from nnhal.common.model import (
+from nnhal.common.model.graph import (
     ChannelQuant,
     ExtensionOperandType,
     ExtensionOperationType,
@@ -51,11 +41,24 @@ from nnhal.common.model import (
     Operand,
     Operation,
 )
-from nnhal.common.node import Node
-from nnhal.common.op import Op, require
-from nnhal.common.operation_type import OperationType
-from nnhal.common.tensor import NotKnownYet, Tensor
-from nnhal.common.validation import ValidModel, validate_model
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import NotKnownYet, Tensor
+from nnhal.common.operations.extension import Extension
+from nnhal.common.operations.op import Op, require
+from nnhal.common.runtime.driver import Driver, Executable
+from nnhal.common.runtime.executor import Executor
+from nnhal.common.support.errors import (
+    BadFile,
+    BadInput,
+    CallTimeout,
+    NnhalError,
+    NoLocalBurst,
+    ProtocolError,
+    TransportError,
+    Unreachable,
+)
+from nnhal.common.validation.models import validate_model
+from nnhal.common.validation.valid_model import Node, ValidModel
 
 __all__ = [
     "BadFile",

@@ -5,12 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
-from nnhal.common.driver import Capabilities, PerformanceInfo
-from nnhal.common.enums import OperandLifeTime, OperandType, Version
-from nnhal.common.errors import InvalidArgument, InvalidModel
-from nnhal.common.model import AnyOperandType, AnyOperationType, Buffer, Model, Operand, Operation
-from nnhal.common.operation_type import OperationType
-from nnhal.common.request import DataLocation, RequestArgument
+from nnhal.common.model.capabilities import Capabilities, PerformanceInfo
+from nnhal.common.model.enums import OperandLifeTime, OperandType, Version
+from nnhal.common.model.errors import InvalidArgument, InvalidModel
+from nnhal.common.model.graph import (
+    AnyOperandType,
+    AnyOperationType,
+    Buffer,
+    Model,
+    Operand,
+    Operation,
+)
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.request import DataLocation, RequestArgument
 from nnhal.hal_v1_0.stubs import types_pb2
 
 # A protobuf message. Versions have distinct classes with the same fields, so one type cannot do.

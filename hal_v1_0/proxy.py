@@ -8,18 +8,18 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar, Protocol
 
-from nnhal.common.driver import Capabilities
-from nnhal.common.enums import DeviceStatus, ErrorStatus, ExecutionPreference
-from nnhal.common.errors import BadInput, ProtocolError
-from nnhal.common.info import DeviceInfo
-from nnhal.common.model import Model
-from nnhal.common.replies import CompilationCache, Execution, Mode, Preparation, Supported
-from nnhal.common.request import RequestArgument
+from nnhal.common.model.capabilities import Capabilities
+from nnhal.common.model.enums import DeviceStatus, ErrorStatus, ExecutionPreference
+from nnhal.common.model.graph import Model
+from nnhal.common.model.info import DeviceInfo
+from nnhal.common.model.replies import CompilationCache, Execution, Mode, Preparation, Supported
+from nnhal.common.model.request import RequestArgument
+from nnhal.common.support.errors import BadInput, ProtocolError
 from nnhal.hal_v1_0.convert import Codec, Wire, write_arguments
-from nnhal.hal_v1_0.link import NO_ARGUMENTS, Link, checked, read_reply
-from nnhal.hal_v1_0.pools import SentPools
 from nnhal.hal_v1_0.repeater import Repeater
 from nnhal.hal_v1_0.stubs import device_pb2, device_pb2_grpc, types_pb2
+from nnhal.hal_v1_0.transport.link import NO_ARGUMENTS, Link, checked, read_reply
+from nnhal.hal_v1_0.transport.pools import SentPools
 
 
 class Runner(Protocol):

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from nnhal.common.model import Buffer
-from nnhal.common.replies import NO_TIMING, Execution
+from nnhal.common.model.graph import Buffer
+from nnhal.common.model.replies import NO_TIMING, Execution
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.stencil import Stencil
+from nnhal.hal_v1_0.transport.message_template import Stencil
 
 
 class Repeater:

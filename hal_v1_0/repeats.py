@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
-from nnhal.common.device import PreparedModel
-from nnhal.common.enums import Version
-from nnhal.common.host import Caller
-from nnhal.common.replies import NO_TIMING, Execution
+from nnhal.common.hosting.device import PreparedModel
+from nnhal.common.hosting.host import Caller
+from nnhal.common.model.enums import Version
+from nnhal.common.model.replies import NO_TIMING, Execution
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.serving import Binding, read_pools
-from nnhal.hal_v1_0.stencil import STENCIL_BYTES, Stencil
+from nnhal.hal_v1_0.transport.message_template import STENCIL_BYTES, Stencil
 
 Write: TypeAlias = Callable[[Execution], Wire]
 

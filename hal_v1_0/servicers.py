@@ -6,12 +6,11 @@ from typing import Any
 
 import grpc
 
-from nnhal.common.enums import DeviceStatus, Version
-from nnhal.common.errors import InvalidArgument
-from nnhal.common.host import Host
-from nnhal.common.replies import Execution
+from nnhal.common.hosting.host import Host
+from nnhal.common.model.enums import DeviceStatus, Version
+from nnhal.common.model.errors import InvalidArgument
+from nnhal.common.model.replies import Execution
 from nnhal.hal_v1_0.convert import Codec, Wire
-from nnhal.hal_v1_0.link import CHUNK_BYTES
 from nnhal.hal_v1_0.repeats import Repeats
 from nnhal.hal_v1_0.serving import (
     DeviceServicerBase,
@@ -24,6 +23,7 @@ from nnhal.hal_v1_0.serving import (
     result_fields,
 )
 from nnhal.hal_v1_0.stubs import device_pb2, device_pb2_grpc, host_pb2, host_pb2_grpc, types_pb2
+from nnhal.hal_v1_0.transport.link import CHUNK_BYTES
 
 
 def add_services(server: grpc.Server, host: Host) -> None:

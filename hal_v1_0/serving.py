@@ -8,19 +8,19 @@ from typing import Any, TypeAlias
 
 import grpc
 
-from nnhal.common.device import PreparedModel
-from nnhal.common.enums import ErrorStatus, ExecutionPreference, OperandLifeTime, Version
-from nnhal.common.errors import HalError, InvalidArgument
-from nnhal.common.footprint import BOOKKEEPING_BYTES
-from nnhal.common.host import Caller, Host
-from nnhal.common.limits import OverLimit
-from nnhal.common.model import Buffer
-from nnhal.common.replies import Execution
-from nnhal.common.request import Request
-from nnhal.common.validation import ValidModel
+from nnhal.common.hosting.device import PreparedModel
+from nnhal.common.hosting.host import Caller, Host
+from nnhal.common.model.enums import ErrorStatus, ExecutionPreference, OperandLifeTime, Version
+from nnhal.common.model.errors import HalError, InvalidArgument
+from nnhal.common.model.graph import Buffer
+from nnhal.common.model.replies import Execution
+from nnhal.common.model.request import Request
+from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
+from nnhal.common.runtime.quota import OverLimit
+from nnhal.common.validation.valid_model import ValidModel
 from nnhal.hal_v1_0.convert import Codec, Wire, read_arguments, read_enum
-from nnhal.hal_v1_0.link import SESSION_KEY
 from nnhal.hal_v1_0.stubs import device_pb2
+from nnhal.hal_v1_0.transport.link import SESSION_KEY
 
 _log = logging.getLogger("nnhal.server")
 # A driver that calls sys.exit would otherwise leave its call open for ever.

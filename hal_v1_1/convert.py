@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from nnhal.common.driver import WORST_PERFORMANCE, Capabilities
-from nnhal.common.enums import Version
-from nnhal.common.model import Buffer, Model
+from nnhal.common.model.capabilities import WORST_PERFORMANCE, Capabilities
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Buffer, Model
 from nnhal.hal_v1_0 import convert as v1_0
 from nnhal.hal_v1_0.convert import Wire, read_performance, write_performance
 from nnhal.hal_v1_1.stubs import types_pb2

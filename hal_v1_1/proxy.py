@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from nnhal.common.enums import ExecutionPreference
-from nnhal.common.replies import Preparation
+from nnhal.common.model.enums import ExecutionPreference
+from nnhal.common.model.replies import Preparation
 from nnhal.hal_v1_0 import proxy as v1_0
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.link import Link
+from nnhal.hal_v1_0.transport.link import Link
 from nnhal.hal_v1_1.convert import Codec
 from nnhal.hal_v1_1.stubs import device_pb2, device_pb2_grpc
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import grpc
 
-from nnhal.common.host import Host
+from nnhal.common.hosting.host import Host
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.serving import DeviceServicerBase, answer
 from nnhal.hal_v1_1.convert import Codec

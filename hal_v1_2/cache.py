@@ -8,12 +8,12 @@ is parsed. What is cached is the model, so a driver needs no code of its own for
 from collections.abc import Sequence
 from typing import Any
 
-from nnhal.common.cache_key import TOKEN_BYTES
-from nnhal.common.enums import ExecutionPreference, Priority
-from nnhal.common.errors import GeneralFailure, InvalidArgument
-from nnhal.common.host import Host
-from nnhal.common.model import Buffer
-from nnhal.common.validation import ValidModel
+from nnhal.common.hosting.cache_key import TOKEN_BYTES
+from nnhal.common.hosting.host import Host
+from nnhal.common.model.enums import ExecutionPreference, Priority
+from nnhal.common.model.errors import GeneralFailure, InvalidArgument
+from nnhal.common.model.graph import Buffer
+from nnhal.common.validation.valid_model import ValidModel
 from nnhal.hal_v1_0.convert import Codec, Wire
 
 NUM_MODEL_CACHE = NUM_DATA_CACHE = 1

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from nnhal.common.driver import WORST_PERFORMANCE, Capabilities
-from nnhal.common.enums import OperandType, Version
-from nnhal.common.errors import InvalidModel, ProtocolError
-from nnhal.common.extension import MAX_CODE, NAME_RULE, is_extension_name
-from nnhal.common.model import (
+from nnhal.common.model.capabilities import WORST_PERFORMANCE, Capabilities
+from nnhal.common.model.enums import OperandType, Version
+from nnhal.common.model.errors import InvalidModel
+from nnhal.common.model.graph import (
     AnyOperandType,
     AnyOperationType,
     ChannelQuant,
@@ -17,6 +16,8 @@ from nnhal.common.model import (
     Model,
     Operand,
 )
+from nnhal.common.operations.extension import MAX_CODE, NAME_RULE, is_extension_name
+from nnhal.common.support.errors import ProtocolError
 from nnhal.hal_v1_0.convert import Wire, read_performance, write_performance
 from nnhal.hal_v1_1 import convert as v1_1
 from nnhal.hal_v1_2.stubs import types_pb2

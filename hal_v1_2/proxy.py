@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from nnhal.common.enums import DeviceType, ExecutionPreference
-from nnhal.common.errors import ProtocolError
-from nnhal.common.info import DeviceInfo, ExtensionInfo
-from nnhal.common.model import ExtensionOperandType
-from nnhal.common.replies import CompilationCache, Execution, Mode, Preparation
+from nnhal.common.model.enums import DeviceType, ExecutionPreference
+from nnhal.common.model.graph import ExtensionOperandType
+from nnhal.common.model.info import DeviceInfo, ExtensionInfo
+from nnhal.common.model.replies import CompilationCache, Execution, Mode, Preparation
+from nnhal.common.support.errors import ProtocolError
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.link import NO_ARGUMENTS, Link, checked
-from nnhal.hal_v1_0.pools import SentPools, discard, read_pool
 from nnhal.hal_v1_0.proxy import Runner, read_preparation
+from nnhal.hal_v1_0.transport.link import NO_ARGUMENTS, Link, checked
+from nnhal.hal_v1_0.transport.pools import SentPools, discard, read_pool
 from nnhal.hal_v1_1 import proxy as v1_1
-from nnhal.hal_v1_2.burst_client import Burst, open_burst
+from nnhal.hal_v1_2.burst.client import Burst, open_burst
+from nnhal.hal_v1_2.burst.local_client import open_local_burst
 from nnhal.hal_v1_2.convert import Codec
-from nnhal.hal_v1_2.local_burst_client import open_local_burst
 from nnhal.hal_v1_2.results import read_result
 from nnhal.hal_v1_2.stubs import device_pb2, device_pb2_grpc
 

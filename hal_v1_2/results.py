@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from nnhal.common.errors import InvalidRequest
-from nnhal.common.replies import NO_TIMING, Execution, OutputShape, Timing
+from nnhal.common.model.errors import InvalidRequest
+from nnhal.common.model.replies import NO_TIMING, Execution, OutputShape, Timing
 from nnhal.hal_v1_0 import serving
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.proxy import read_written_pools

@@ -7,13 +7,12 @@ from typing import Any
 
 import grpc
 
-from nnhal.common.enums import Version
-from nnhal.common.errors import HalError
-from nnhal.common.host import Caller, Host
-from nnhal.common.model import Buffer
-from nnhal.common.validation import ValidModel
+from nnhal.common.hosting.host import Caller, Host
+from nnhal.common.model.enums import Version
+from nnhal.common.model.errors import HalError
+from nnhal.common.model.graph import Buffer
+from nnhal.common.validation.valid_model import ValidModel
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.link import CHUNK_BYTES
 from nnhal.hal_v1_0.repeats import Repeats
 from nnhal.hal_v1_0.serving import (
     DeviceServicerBase,
@@ -24,10 +23,11 @@ from nnhal.hal_v1_0.serving import (
     launch_request,
     read_pools,
 )
+from nnhal.hal_v1_0.transport.link import CHUNK_BYTES
 from nnhal.hal_v1_2 import cache
-from nnhal.hal_v1_2.burst_server import serve_burst
+from nnhal.hal_v1_2.burst.local_server import carry_burst
+from nnhal.hal_v1_2.burst.server import serve_burst
 from nnhal.hal_v1_2.convert import Codec
-from nnhal.hal_v1_2.local_burst_server import carry_burst
 from nnhal.hal_v1_2.results import read_measure, result_fields, write_result
 from nnhal.hal_v1_2.stubs import device_pb2, device_pb2_grpc, types_pb2
 

@@ -5,11 +5,11 @@ import threading
 from contextlib import ExitStack
 from typing import Any
 
-from nnhal.common.device_buffer import Contents, DeviceBuffer, Role
-from nnhal.common.errors import InvalidArgument
-from nnhal.common.footprint import BOOKKEEPING_BYTES
-from nnhal.common.host import Caller
-from nnhal.common.tensor import Tensor
+from nnhal.common.hosting.device_buffer import Contents, DeviceBuffer, Role
+from nnhal.common.hosting.host import Caller
+from nnhal.common.model.errors import InvalidArgument
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.serving import read_pools
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from nnhal.common.driver import WORST_PERFORMANCE, Capabilities
-from nnhal.common.enums import OperandLifeTime, OperandType, Version
-from nnhal.common.errors import InvalidModel
-from nnhal.common.model import Buffer, Model, Operand
+from nnhal.common.model.capabilities import WORST_PERFORMANCE, Capabilities
+from nnhal.common.model.enums import OperandLifeTime, OperandType, Version
+from nnhal.common.model.errors import InvalidModel
+from nnhal.common.model.graph import Buffer, Model, Operand
 from nnhal.hal_v1_0.convert import Stores, Wire, read_performance, write_performance
 from nnhal.hal_v1_2 import convert as v1_2
 from nnhal.hal_v1_3.stubs import types_pb2

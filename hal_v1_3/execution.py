@@ -7,20 +7,20 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nnhal.common.budget import (
+from nnhal.common.hosting.device_buffer import Contents, DeviceBuffer, Role
+from nnhal.common.hosting.host import Caller
+from nnhal.common.model.budget import (
     DEFAULT_LOOP_SECONDS,
     MAX_LOOP_SECONDS,
     Budget,
     current_budget,
     within,
 )
-from nnhal.common.device_buffer import Contents, DeviceBuffer, Role
-from nnhal.common.enums import ErrorStatus, Version
-from nnhal.common.errors import GeneralFailure, InvalidRequest, MissedDeadlinePersistent
-from nnhal.common.host import Caller
-from nnhal.common.model import Buffer
-from nnhal.common.replies import Execution
-from nnhal.common.tensor import (
+from nnhal.common.model.enums import ErrorStatus, Version
+from nnhal.common.model.errors import GeneralFailure, InvalidRequest, MissedDeadlinePersistent
+from nnhal.common.model.graph import Buffer
+from nnhal.common.model.replies import Execution
+from nnhal.common.model.tensor import (
     PartialShape,
     declared_shape,
     describe_shape,

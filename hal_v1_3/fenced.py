@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from nnhal.common.enums import ErrorStatus, Version
-from nnhal.common.errors import GeneralFailure, HalError, MissedDeadlineTransient
-from nnhal.common.fence import Fence, FenceState
-from nnhal.common.replies import Execution
+from nnhal.common.hosting.fence import Fence
+from nnhal.common.model.enums import ErrorStatus, FenceState, Version
+from nnhal.common.model.errors import GeneralFailure, HalError, MissedDeadlineTransient
+from nnhal.common.model.replies import Execution
 from nnhal.hal_v1_0.serving import answer, result_fields
 from nnhal.hal_v1_2.results import write_timing
 from nnhal.hal_v1_3.execution import Launch

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from nnhal.common.enums import ErrorStatus
-from nnhal.common.errors import ProtocolError
-from nnhal.common.fence import FenceState
-from nnhal.common.model import Shape
-from nnhal.common.replies import (
+from nnhal.common.model.enums import ErrorStatus, FenceState
+from nnhal.common.model.graph import Shape
+from nnhal.common.model.replies import (
     Allocation,
     CallOptions,
     Execution,
@@ -18,10 +16,11 @@ from nnhal.common.replies import (
     Reply,
     Timing,
 )
+from nnhal.common.support.errors import ProtocolError
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.link import NO_ARGUMENTS, Link, checked, read_reply
-from nnhal.hal_v1_0.pools import PoolContents, SentPools, discard
 from nnhal.hal_v1_0.proxy import Runner, read_written_pools
+from nnhal.hal_v1_0.transport.link import NO_ARGUMENTS, Link, checked, read_reply
+from nnhal.hal_v1_0.transport.pools import PoolContents, SentPools, discard
 from nnhal.hal_v1_2 import proxy as v1_2
 from nnhal.hal_v1_2.results import read_timing
 from nnhal.hal_v1_3.convert import Codec

@@ -9,12 +9,12 @@ from typing import Any
 
 import grpc
 
-from nnhal.common.enums import Priority, Version
-from nnhal.common.errors import InvalidArgument
-from nnhal.common.fence import Fence, FenceState
-from nnhal.common.footprint import BOOKKEEPING_BYTES
-from nnhal.common.host import Caller, Host
-from nnhal.common.replies import Execution
+from nnhal.common.hosting.fence import Fence
+from nnhal.common.hosting.host import Caller, Host
+from nnhal.common.model.enums import FenceState, Priority, Version
+from nnhal.common.model.errors import InvalidArgument
+from nnhal.common.model.replies import Execution
+from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.hal_v1_0 import serving
 from nnhal.hal_v1_0.convert import Wire, read_enum
 from nnhal.hal_v1_0.repeats import Repeats

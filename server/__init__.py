@@ -1,7 +1,7 @@
 """hal-server, and the same server for use in a program."""
 
-from nnhal.common.credentials import Credentials
-from nnhal.common.limits import Limits
+from nnhal.common.hosting.limits import Limits
+from nnhal.common.support.credentials import Credentials
 from nnhal.server.drivers.reference import ReferenceDriver
 from nnhal.server.hosting import Server
 

@@ -13,16 +13,16 @@ from typing import Any
 
 import click
 
-from nnhal.common.address import DEFAULT_ADDRESS
-from nnhal.common.console import CONTEXT, printable, run_command, software_version_option
-from nnhal.common.credentials import Credentials, read_token
-from nnhal.common.errors import BadInput
-from nnhal.common.limits import Limits, flag_of
+from nnhal.common.hosting.limits import Limits, flag_of
+from nnhal.common.support.address import DEFAULT_ADDRESS
+from nnhal.common.support.console import CONTEXT, printable, run_command, software_version_option
+from nnhal.common.support.credentials import Credentials, read_token
+from nnhal.common.support.errors import BadInput
 from nnhal.server.drivers import load_driver
 from nnhal.server.faults import all_faults
 from nnhal.server.hosting import DEFAULT_THREADS, Server
-from nnhal.server.logs import FORMATS, LEVELS, configure_logging
-from nnhal.server.tuning import tune_process
+from nnhal.server.process.logs import FORMATS, LEVELS, configure_logging
+from nnhal.server.process.tuning import tune_process
 from nnhal.server.versions import default_version, installed_versions
 
 VARIABLE_PREFIX = "HAL_"

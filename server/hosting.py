@@ -15,24 +15,24 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from nnhal.common.address import Address
-from nnhal.common.credentials import Credentials, FilePath
-from nnhal.common.device import Device
-from nnhal.common.driver import Driver
-from nnhal.common.enums import Version
-from nnhal.common.errors import BadInput
-from nnhal.common.host import Host
-from nnhal.common.limits import Limits
-from nnhal.common.resources import Resources
-from nnhal.server.admission import Gate, Observer
+from nnhal.common.hosting.device import Device
+from nnhal.common.hosting.host import Host
+from nnhal.common.hosting.limits import Limits
+from nnhal.common.hosting.resources import Resources
+from nnhal.common.model.enums import Version
+from nnhal.common.runtime.driver import Driver
+from nnhal.common.support.address import Address
+from nnhal.common.support.credentials import Credentials, FilePath
+from nnhal.common.support.errors import BadInput
 from nnhal.server.drivers import load_driver
 from nnhal.server.faults import find_fault
 from nnhal.server.faults.fault import Parts
-from nnhal.server.housekeeping import keep_house
+from nnhal.server.gate.admission import Gate, Observer
+from nnhal.server.gate.listening import listen_on
 from nnhal.server.interception import Behaviour, Handler, Layer, Layers, layer_of
-from nnhal.server.listening import listen_on
-from nnhal.server.logs import CallLog
-from nnhal.server.state import load_cache_key
+from nnhal.server.process.housekeeping import keep_house
+from nnhal.server.process.logs import CallLog
+from nnhal.server.process.state import load_cache_key
 from nnhal.server.versions import default_version, require_version, version_module, versions_up_to
 
 DEFAULT_THREADS = os.cpu_count() or 1
@@ -175,7 +175,7 @@ class Server:
 
     def _serve_metrics(self, address: Address) -> Observer:
         try:
-            from nnhal.server.metrics import Metrics
+            from nnhal.server.process.metrics import Metrics
         except ModuleNotFoundError:
             raise BadInput("metrics need an extra: install nnhal[metrics]") from None
         metrics = Metrics(self.usage)

@@ -5,8 +5,8 @@ import importlib
 import importlib.util
 from types import ModuleType
 
-from nnhal.common.enums import Version
-from nnhal.common.errors import BadInput
+from nnhal.common.model.enums import Version
+from nnhal.common.support.errors import BadInput
 
 _DEFAULT = Version.V1_2
 

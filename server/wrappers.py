@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from nnhal.common.device import Device, PreparedModel
-from nnhal.common.driver import Driver, Executable
-from nnhal.common.enums import Version
-from nnhal.common.model import Array, Model
-from nnhal.common.node import Node
-from nnhal.common.replies import Execution
-from nnhal.common.request import Request, ValidRequest
-from nnhal.common.validation import ValidModel
+from nnhal.common.hosting.device import Device, PreparedModel
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array, Model
+from nnhal.common.model.replies import Execution
+from nnhal.common.model.request import Request
+from nnhal.common.runtime.driver import Driver, Executable
+from nnhal.common.validation.requests import ValidRequest
+from nnhal.common.validation.valid_model import Node, ValidModel
 
 
 class DriverWrapper(Driver):

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from nnhal.common.errors import HalError
-from nnhal.common.validation import validate_model
+from nnhal.common.model.errors import HalError
+from nnhal.common.validation.models import validate_model
 from tests.support import run
 from tools.cases.graph import FLOAT32, Graph
 

@@ -7,9 +7,9 @@ import pytest
 
 from nnhal.client.cases import load_cases
 from nnhal.client.cases.compare import mismatch
-from nnhal.common.errors import HalError
-from nnhal.common.executor import Executor
-from nnhal.common.validation import validate_model
+from nnhal.common.model.errors import HalError
+from nnhal.common.runtime.executor import Executor
+from nnhal.common.validation.models import validate_model
 from nnhal.server.versions import installed_versions
 
 ROOT = Path(__file__).parents[1]

@@ -9,7 +9,7 @@ import pytest
 
 from examples.simple_driver import SimpleDriver, SimpleExecutable
 from nnhal.client import ModelBuilder, connect
-from nnhal.client.local_server import local_server
+from nnhal.client.library.local_server import local_server
 from nnhal.common import DeviceUnavailable, GeneralFailure
 from nnhal.server import Server
 from tests.pages import blocks

@@ -11,8 +11,8 @@ import pytest
 from examples.exp_extension import NAME, Exp, ExpDriver
 from nnhal.client import InvalidParameter, ModelBuilder, Spec, connect, load_cases
 from nnhal.client.cases.compare import mismatch
-from nnhal.client.connection import Connection
-from nnhal.client.local_server import local_server
+from nnhal.client.library.connection import Connection
+from nnhal.client.library.local_server import local_server
 from nnhal.common import (
     ErrorStatus,
     Extension,
@@ -26,7 +26,7 @@ from nnhal.common import (
     Version,
     require,
 )
-from nnhal.common.signature import Types, forms, tensor
+from nnhal.common.operations.signature import Types, forms, tensor
 from nnhal.server import ReferenceDriver, Server
 from tests.support import ROOT
 

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nnhal.client.connection import Connection, proxy_class
-from nnhal.client.vts.probes import probe_model
+from nnhal.client.library.connection import Connection, proxy_class
+from nnhal.client.vts.harness.probes import probe_model
 from nnhal.common import ErrorStatus, Version
-from nnhal.common.enums import OperandLifeTime, OperandType
-from nnhal.common.model import ChannelQuant, ExtensionOperandType, Model, Operand, Operation
-from nnhal.common.operation_type import OperationType
+from nnhal.common.model.enums import OperandLifeTime, OperandType
+from nnhal.common.model.graph import ChannelQuant, ExtensionOperandType, Model, Operand, Operation
+from nnhal.common.model.operation_type import OperationType
 from nnhal.server import Server
 from nnhal.server.versions import installed_versions
 from tests.support import built_in_cases

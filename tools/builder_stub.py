@@ -4,7 +4,7 @@ import inspect
 import textwrap
 
 from nnhal.client.builder.signatures import method_name, signature_of
-from nnhal.common.operations import DEFINITIONS
+from nnhal.common.operations.definitions import DEFINITIONS
 
 HEADER = """\
 # Generated from the operation definitions by `make generated`.
@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from nnhal.client.builder.builder import ModelBuilder
 from nnhal.client.builder.values import Spec, TensorLike, Value
-from nnhal.common.model import Model
+from nnhal.common.model.graph import Model
 
 class OperationMethods:
 """

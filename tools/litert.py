@@ -13,8 +13,8 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from nnhal.client.tflite import TfliteWriter
 from nnhal.client.tflite.carrier import recast
-from nnhal.common.enums import OperandType, PaddingCode
-from nnhal.common.model import Array, Model, Operand, Operation
+from nnhal.common.model.enums import OperandType, PaddingCode
+from nnhal.common.model.graph import Array, Model, Operand, Operation
 
 _STRIDED = ("padding", "strideW", "strideH")
 # LiteRT numbers the fused activations as the HAL does.

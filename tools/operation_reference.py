@@ -3,10 +3,10 @@
 import inspect
 from collections.abc import Iterable, Sequence
 
-from nnhal.common.binding import one_of
-from nnhal.common.op import Op
-from nnhal.common.operations import DEFINITIONS
-from nnhal.common.signature import NO_DEFAULT, Form, Param
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.operations.op import Op
+from nnhal.common.operations.signature import NO_DEFAULT, Form, Param
+from nnhal.common.validation.binding import one_of
 from nnhal.server.versions import installed_versions
 
 INTRODUCTION = """\

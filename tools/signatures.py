@@ -7,9 +7,9 @@ released version, and needs a reason from the specification.
 import sys
 from pathlib import Path
 
-from nnhal.common.enums import OperandType, Version
-from nnhal.common.operations import DEFINITIONS
-from nnhal.common.signature import ANY, Form, Variant
+from nnhal.common.model.enums import OperandType, Version
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.operations.signature import ANY, Form, Variant
 
 
 def snapshot_path(version: Version) -> Path:

@@ -12,11 +12,11 @@ import click
 
 from benchmarks.ratios.results import IDLE_MEMORY, idle_memory, markdown, measure
 from benchmarks.ratios.rows import groups
-from nnhal.client.options import json_option
-from nnhal.client.output import write_json
-from nnhal.common.console import CONTEXT, run_command
-from nnhal.common.errors import BadInput
-from nnhal.common.files import require_writable
+from nnhal.client.cli.options import json_option
+from nnhal.common.support.console import CONTEXT, run_command
+from nnhal.common.support.errors import BadInput
+from nnhal.common.support.files import require_writable
+from nnhal.common.support.output import write_json
 
 _MODELS = Path(__file__).resolve().parents[3] / "shared/models"
 

@@ -2,7 +2,7 @@
 
 from benchmarks.ratios.turns import Timer
 from nnhal.common import FusedActivationFunc, validate_model
-from nnhal.common.operations._window import Window
+from nnhal.common.operations.window import Window
 
 
 def litert(path, resolver, threads):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import grpc
 
-from nnhal.client.local_server import server_environment
+from nnhal.client.library.local_server import server_environment
 
 
 class Started(NamedTuple):

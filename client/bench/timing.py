@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.bench.workloads import NoResult, Workload, are_identical
-from nnhal.client.device import Device
-from nnhal.client.prepared import PreparedModel
-from nnhal.common.enums import Version
-from nnhal.common.errors import NoLocalBurst
-from nnhal.common.model import Array
+from nnhal.client.library.device import Device
+from nnhal.client.library.prepared import PreparedModel
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array
+from nnhal.common.support.errors import NoLocalBurst
 
 # Each path's name in the report, its mode in the library, and its first version.
 _PATHS = (

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from nnhal.client.cases import Case, Tolerance
 from nnhal.client.cases.compare import mismatch
-from nnhal.client.device import Device
-from nnhal.client.prepared import PreparedModel
+from nnhal.client.library.device import Device
+from nnhal.client.library.prepared import PreparedModel
 from nnhal.client.tflite.comparison import parity
 from nnhal.client.tflite.convert import Execute
 from nnhal.client.tflite.delegation import delegate, require_all_on_device
@@ -14,10 +14,11 @@ from nnhal.client.tflite.difference import difference
 from nnhal.client.tflite.graph import TfliteModel
 from nnhal.client.tflite.oracle import trace
 from nnhal.client.tflite.text_report import brief_plan
-from nnhal.common.enums import Version
-from nnhal.common.errors import BadFile, BadInput, InvalidModel, InvalidRequest, NnhalError
-from nnhal.common.model import Array, Shape
-from nnhal.common.simplify import for_version
+from nnhal.common.model.enums import Version
+from nnhal.common.model.errors import InvalidModel, InvalidRequest
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.support.errors import BadFile, BadInput, NnhalError
+from nnhal.common.validation.simplify import for_version
 
 
 class NoResult(NnhalError):

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.client.arrays import as_stored
 from nnhal.client.builder.values import Value
-from nnhal.common.binding import one_of
-from nnhal.common.enums import OperandType, Version
-from nnhal.common.model import AnyOperandType, Array
-from nnhal.common.op import Op, RuleViolation
-from nnhal.common.operations import DEFINITIONS
-from nnhal.common.signature import NO_DEFAULT, Form, Param, Variant, is_default
-from nnhal.common.spelling import suggestion
+from nnhal.client.library.arrays import as_stored
+from nnhal.common.model.enums import OperandType, Version
+from nnhal.common.model.graph import AnyOperandType, Array
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.operations.op import Op, RuleViolation
+from nnhal.common.operations.signature import NO_DEFAULT, Form, Param, Variant, is_default
+from nnhal.common.support.spelling import suggestion
+from nnhal.common.validation.binding import one_of
 
 # MEAN's keep_dims, for one, is an INT32 where other operations have a BOOL. True serves for both.
 _FLAGS = {

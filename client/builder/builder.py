@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from nnhal.client.arrays import as_stored
 from nnhal.client.builder import arguments
 from nnhal.client.builder.draft import Draft, draft
 from nnhal.client.builder.errors import InvalidParameter, OperationForbidden
@@ -28,18 +27,20 @@ from nnhal.client.builder.subgraphs import draft_control_flow, runs_subgraphs
 from nnhal.client.builder.values import BuiltOperation, Spec, Value
 from nnhal.client.cases import Case, save_cases
 from nnhal.client.cases.record import record_case
-from nnhal.common.enums import OperandLifeTime, Version
-from nnhal.common.errors import HalError, InvalidModel
-from nnhal.common.extension import extensions_of
-from nnhal.common.model import AnyOperandType, ExtensionOperandType, Model, Operand, Operation
-from nnhal.common.op import Op, RuleViolation, require
-from nnhal.common.operand_rules import operand_fault
-from nnhal.common.operation_type import OperationType
-from nnhal.common.operations import DEFINITIONS
-from nnhal.common.signature import Param
-from nnhal.common.spelling import suggestion
-from nnhal.common.tensor import Tensor
-from nnhal.common.validation import ValidModel, validate_model
+from nnhal.client.library.arrays import as_stored
+from nnhal.common.model.enums import OperandLifeTime, Version
+from nnhal.common.model.errors import HalError, InvalidModel
+from nnhal.common.model.graph import AnyOperandType, ExtensionOperandType, Model, Operand, Operation
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.operations.extension import extensions_of
+from nnhal.common.operations.op import Op, RuleViolation, require
+from nnhal.common.operations.signature import Param
+from nnhal.common.support.spelling import suggestion
+from nnhal.common.validation.models import validate_model
+from nnhal.common.validation.operand_rules import operand_fault
+from nnhal.common.validation.valid_model import ValidModel
 
 
 class ModelBuilder(OperationMethods):

@@ -12,16 +12,16 @@ from nnhal.client.builder.operands import (
 )
 from nnhal.client.builder.shapes import first_trials, infer
 from nnhal.client.builder.values import Spec, Value
-from nnhal.common.binding import bind, one_of
-from nnhal.common.enums import OperandLifeTime, OperandType
-from nnhal.common.errors import InvalidModel
-from nnhal.common.inference import check_late
-from nnhal.common.model import Operand, Operation
-from nnhal.common.node import Node
-from nnhal.common.op import Op, RuleViolation, require
-from nnhal.common.operand_rules import operand_fault
-from nnhal.common.signature import Param, Variant
-from nnhal.common.tensor import PartialShape, Tensor
+from nnhal.common.model.enums import OperandLifeTime, OperandType
+from nnhal.common.model.errors import InvalidModel
+from nnhal.common.model.graph import Operand, Operation
+from nnhal.common.model.tensor import PartialShape, Tensor
+from nnhal.common.operations.op import Op, RuleViolation, require
+from nnhal.common.operations.signature import Param, Variant
+from nnhal.common.validation.binding import bind, one_of
+from nnhal.common.validation.inference import check_late
+from nnhal.common.validation.operand_rules import operand_fault
+from nnhal.common.validation.valid_model import Node
 
 # An unknown rank would need HAL 1.2, so an omitted tensor is declared with this many extents.
 _OMITTED_RANK = 1

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from nnhal.common.errors import BadInput
+from nnhal.common.support.errors import BadInput
 
 
 class BuilderError(BadInput):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from nnhal.client.builder.signatures import method_name, signature_of
-from nnhal.common.op import Op
-from nnhal.common.operations import DEFINITIONS
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.operations.op import Op
 
 
 class OperationMethods:

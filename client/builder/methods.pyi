@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from nnhal.client.builder.builder import ModelBuilder
 from nnhal.client.builder.values import Spec, TensorLike, Value
-from nnhal.common.model import Model
+from nnhal.common.model.graph import Model
 
 class OperationMethods:
     def add(self, x: TensorLike, y: TensorLike, *, activation: Literal['none', 'relu', 'relu1', 'relu6'] | int | Value = 'none', out: Spec | Sequence[Spec] | None = None) -> Value:

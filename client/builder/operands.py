@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.common.enums import OperandLifeTime, OperandType
-from nnhal.common.model import AnyOperandType, Array, ChannelQuant, Operand, Shape
-from nnhal.common.quantization import as_float32
+from nnhal.common.model.enums import OperandLifeTime, OperandType
+from nnhal.common.model.graph import AnyOperandType, Array, ChannelQuant, Operand, Shape
+from nnhal.common.model.quantization import as_float32
 
 # Android's runtime copies constants up to this size, and puts larger ones in a pool.
 _COPY_BYTES = 128

@@ -7,11 +7,11 @@ An output's extent is taken as known if no trial changes it.
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from nnhal.common.inference import infer_outputs
-from nnhal.common.model import Shape
-from nnhal.common.node import Node
-from nnhal.common.op import RuleViolation
-from nnhal.common.tensor import NotKnownYet, PartialShape, Tensor, merge_shapes
+from nnhal.common.model.graph import Shape
+from nnhal.common.model.tensor import NotKnownYet, PartialShape, Tensor, merge_shapes
+from nnhal.common.operations.op import RuleViolation
+from nnhal.common.validation.inference import infer_outputs
+from nnhal.common.validation.valid_model import Node
 
 _TRIAL_EXTENTS = (1, 12, 240)
 _GROWTH = (4096, 16, 2)

@@ -4,8 +4,8 @@ import keyword
 from inspect import Parameter, Signature
 
 from nnhal.client.builder.arguments import all_params, positional_params
-from nnhal.common.op import Op
-from nnhal.common.signature import NO_DEFAULT, Param
+from nnhal.common.operations.op import Op
+from nnhal.common.operations.signature import NO_DEFAULT, Param
 
 
 class _Text(str):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.client.arrays import as_stored
 from nnhal.client.builder.draft import Draft
 from nnhal.client.builder.operands import (
     constant_operand,
@@ -17,18 +16,19 @@ from nnhal.client.builder.operands import (
 )
 from nnhal.client.builder.shapes import first_trials
 from nnhal.client.builder.values import Spec, Value
-from nnhal.common.binding import bind
-from nnhal.common.enums import OperandLifeTime, OperandType
-from nnhal.common.errors import InvalidModel
-from nnhal.common.inference import check_late
-from nnhal.common.model import Model, Operand, Operation
-from nnhal.common.op import Op, RuleViolation, require
-from nnhal.common.operand_rules import operand_fault
-from nnhal.common.operation_type import OperationType
-from nnhal.common.signature import Param
-from nnhal.common.subgraphs import MAX_NESTING, nesting, relinked, subgraph_operand
-from nnhal.common.tensor import Tensor
-from nnhal.common.validation import ValidModel
+from nnhal.client.library.arrays import as_stored
+from nnhal.common.model.enums import OperandLifeTime, OperandType
+from nnhal.common.model.errors import InvalidModel
+from nnhal.common.model.graph import Model, Operand, Operation
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.op import Op, RuleViolation, require
+from nnhal.common.operations.signature import Param
+from nnhal.common.validation.binding import bind
+from nnhal.common.validation.inference import check_late
+from nnhal.common.validation.operand_rules import operand_fault
+from nnhal.common.validation.subgraphs import MAX_NESTING, nesting, relinked, subgraph_operand
+from nnhal.common.validation.valid_model import ValidModel
 
 _TEMPORARY = OperandLifeTime.TEMPORARY_VARIABLE
 

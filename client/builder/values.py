@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy.typing as npt
 
-from nnhal.common.model import AnyOperandType, AnyOperationType
-from nnhal.common.tensor import PartialShape, Tensor, describe_shape
+from nnhal.common.model.graph import AnyOperandType, AnyOperationType
+from nnhal.common.model.tensor import PartialShape, Tensor, describe_shape
 
 
 @dataclass(frozen=True)

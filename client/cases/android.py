@@ -11,9 +11,10 @@ from nnhal.client.cases.case import Case
 from nnhal.client.cases.cpp import CppError, Struct, read_value, without_comments
 from nnhal.client.cases.fields import FieldError, brief
 from nnhal.client.cases.reader import read_case
-from nnhal.common.enums import Version
-from nnhal.common.errors import BadFile, InvalidModel
-from nnhal.common.validation import validate_signatures
+from nnhal.common.model.enums import Version
+from nnhal.common.model.errors import InvalidModel
+from nnhal.common.support.errors import BadFile
+from nnhal.common.validation.models import validate_signatures
 
 SUFFIX = ".example.cpp"
 _GENERATED = ("runtime", "test", "generated")

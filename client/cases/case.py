@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, field
 
-from nnhal.common.enums import OperandType, Version
-from nnhal.common.model import Array, Model
-from nnhal.common.tensor import PartialShape
+from nnhal.common.model.enums import OperandType, Version
+from nnhal.common.model.graph import Array, Model
+from nnhal.common.model.tensor import PartialShape
 
 _FIVE_HALF_ULPS = 5 * 2.0**-10
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 import numpy as np
 
 from nnhal.client.cases.case import Case, Tolerance
-from nnhal.common.errors import InvalidModel
-from nnhal.common.model import Array, decode
-from nnhal.common.operation_type import OperationType
-from nnhal.common.tensor import NotKnownYet, describe_shape, merge_shapes
-from nnhal.common.validation import validate_signatures
+from nnhal.common.model.errors import InvalidModel
+from nnhal.common.model.graph import Array, decode
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import NotKnownYet, describe_shape, merge_shapes
+from nnhal.common.validation.models import validate_signatures
 
 _AXES = {
     1: ("index",),

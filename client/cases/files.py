@@ -15,8 +15,8 @@ from nnhal.client.cases.case import Case
 from nnhal.client.cases.fields import FieldError
 from nnhal.client.cases.reader import read_case
 from nnhal.client.cases.writer import write_case
-from nnhal.common.errors import BadFile
-from nnhal.common.files import decode_text, read_bytes, write_atomically
+from nnhal.common.support.errors import BadFile
+from nnhal.common.support.files import decode_text, read_bytes, write_atomically
 
 _SUFFIXES = (".jsonl", ".jsonl.gz", ".json", ".json.gz", android.SUFFIX)
 # Joining files that each start with a byte-order mark leaves marks between cases.

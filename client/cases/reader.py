@@ -10,9 +10,9 @@ import numpy as np
 
 from nnhal.client.cases.case import Case, Expected, Tolerance
 from nnhal.client.cases.fields import Fields, brief
-from nnhal.common.enums import OperandLifeTime, OperandType, Version
-from nnhal.common.extension import MAX_CODE
-from nnhal.common.model import (
+from nnhal.common.model.enums import OperandLifeTime, OperandType, Version
+from nnhal.common.model.graph import (
+    MAX_RANK,
     AnyOperandType,
     Array,
     ChannelQuant,
@@ -22,11 +22,11 @@ from nnhal.common.model import (
     Operand,
     Operation,
 )
-from nnhal.common.operand_rules import MAX_RANK
-from nnhal.common.operation_type import OperationType
-from nnhal.common.quantization import as_float32
-from nnhal.common.spelling import suggestion
-from nnhal.common.tensor import PartialShape, declared_shape, full_shape, merge_shapes
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.quantization import as_float32
+from nnhal.common.model.tensor import PartialShape, declared_shape, full_shape, merge_shapes
+from nnhal.common.operations.extension import MAX_CODE
+from nnhal.common.support.spelling import suggestion
 
 _GRAPH = ("operands", "operations", "inputIndexes", "outputIndexes")
 _CASE = (*_GRAPH, "name", "version", "referenced", "relaxed", "expectFailure")

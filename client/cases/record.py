@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from nnhal.client.arrays import fit_arrays
 from nnhal.client.cases.case import Case, Expected
 from nnhal.client.cases.compare import logits_of
-from nnhal.common.errors import InvalidRequest
-from nnhal.common.executor import Executor
-from nnhal.common.operation_type import OperationType
-from nnhal.common.request import required_inputs
-from nnhal.common.validation import ValidModel
+from nnhal.client.library.arrays import fit_arrays
+from nnhal.common.model.errors import InvalidRequest
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.runtime.executor import Executor
+from nnhal.common.validation.requests import required_inputs
+from nnhal.common.validation.valid_model import ValidModel
 
 # Standard deviations of a class's share within which a correct sampler practically always stays.
 _SAMPLING_SIGMAS = 6

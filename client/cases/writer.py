@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases.case import Case
-from nnhal.common.model import Array, ExtensionOperandType, Model, Operand, decode
+from nnhal.common.model.graph import Array, ExtensionOperandType, Model, Operand, decode
 
 
 def write_case(case: Case) -> dict[str, Any]:

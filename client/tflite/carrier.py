@@ -7,8 +7,8 @@ import numpy as np
 from nnhal.client.builder import Spec
 from nnhal.client.builder.operands import operand_type
 from nnhal.client.tflite.graph import Tensor
-from nnhal.common.enums import Version
-from nnhal.common.model import Array
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array
 
 _SHIFT = 128
 CARRIED = ("FLOAT32", "FLOAT16", "INT32", "INT64", "BOOL", "UINT8", "INT8", "INT16")

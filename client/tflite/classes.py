@@ -6,7 +6,7 @@ import numpy as np
 
 from nnhal.client.tflite.graph import Tensor
 from nnhal.client.tflite.inputs import is_signal
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 
 
 def class_scores(tensor: Tensor, values: Array) -> Array | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Tolerance
-from nnhal.client.device import Device
+from nnhal.client.library.device import Device
 from nnhal.client.tflite.classes import class_scores
 from nnhal.client.tflite.convert import convert
 from nnhal.client.tflite.delegation import delegate
@@ -20,8 +20,9 @@ from nnhal.client.tflite.litert import LiteRtError
 from nnhal.client.tflite.oracle import Spread, Trace, trace, trace_part, traces_near
 from nnhal.client.tflite.plan import Step
 from nnhal.client.tflite.subgraphs import called_by, passed_by
-from nnhal.common.errors import HalError, ProtocolError
-from nnhal.common.model import Array
+from nnhal.common.model.errors import HalError
+from nnhal.common.model.graph import Array
+from nnhal.common.support.errors import ProtocolError
 
 _DEVICE_FAILURES = (HalError, ProtocolError)
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from nnhal.client.builder import InvalidParameter, Spec, Value
-from nnhal.client.prepared import PreparedModel
+from nnhal.client.library.prepared import PreparedModel
 from nnhal.client.tflite.carrier import recast
 from nnhal.client.tflite.fallback import Cause, Fallback, Unmappable, require
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.mappings import MAPPINGS, ONLY_AS_NAMESAKE, SCALE_FREE
 from nnhal.client.tflite.site import Site, Target
-from nnhal.common.enums import Version
-from nnhal.common.model import Array, Model
-from nnhal.common.operation_type import OperationType
-from nnhal.common.subgraphs import MAX_NESTING
-from nnhal.common.tensor import describe_shape
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array, Model
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import describe_shape
+from nnhal.common.validation.subgraphs import MAX_NESTING
 
 # Validation names an operation by its place in the HAL model, which the user never sees.
 _HAL_PLACE = re.compile(r"(?:^INVALID_PARAMETER: )?operation \d+ \((\w+)\)")

@@ -5,16 +5,16 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, Self
 
-from nnhal.client.device import Device
-from nnhal.client.prepared import PreparedModel
+from nnhal.client.library.device import Device
+from nnhal.client.library.prepared import PreparedModel
 from nnhal.client.tflite.convert import Converted, Execute, convert, unconvertible
 from nnhal.client.tflite.excerpt import Excerpt
 from nnhal.client.tflite.fallback import Cause, Fallback, NotFullyDelegated
 from nnhal.client.tflite.graph import Operator, TfliteModel
 from nnhal.client.tflite.inputs import fit_inputs
 from nnhal.client.tflite.plan import Plan, Step
-from nnhal.common.errors import HalError
-from nnhal.common.model import Array
+from nnhal.common.model.errors import HalError
+from nnhal.common.model.graph import Array
 
 
 def delegate(model: TfliteModel, device: Device, require_full: bool = False) -> "DelegatedModel":

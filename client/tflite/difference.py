@@ -9,7 +9,7 @@ import numpy as np
 from nnhal.client.cases import Tolerance
 from nnhal.client.cases.compare import describe_position
 from nnhal.client.tflite.graph import Tensor
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 
 
 @dataclass(frozen=True)

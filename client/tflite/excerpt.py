@@ -10,7 +10,7 @@ from nnhal.client.tflite.graph import Operator, TfliteModel
 from nnhal.client.tflite.litert import Kernels, Mode, run_litert
 from nnhal.client.tflite.reader import integers
 from nnhal.common.flatbuffer.writer import TfliteWriter
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 
 
 class Excerpt(TfliteWriter):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from nnhal.client.device import Device
+from nnhal.client.library.device import Device
 from nnhal.client.tflite.convert import unconvertible
 from nnhal.client.tflite.delegation import delegate
 from nnhal.client.tflite.fallback import Cause, Fallback

@@ -16,8 +16,8 @@ from nnhal.client.tflite.isolation import has_nan, isolate, rerun
 from nnhal.client.tflite.litert import LiteRtTimeout
 from nnhal.client.tflite.oracle import Trace, impatient, trace
 from nnhal.client.tflite.subgraphs import called_by
-from nnhal.common.enums import Version
-from nnhal.common.model import Array
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array
 from nnhal.server.versions import default_version, require_version
 
 # Where the bias is among an operation's inputs. An integer one need not have a scale.

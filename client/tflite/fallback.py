@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from nnhal.common.errors import NnhalError
+from nnhal.common.support.errors import NnhalError
 
 
 class Cause(StrEnum):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.common.flatbuffer.names import DTYPES, operation_name
-from nnhal.common.model import Array, Shape
+from nnhal.common.model.graph import Array, Shape
 
 DEFAULT_LITERT_TIMEOUT = 30.0
 _CALLERS = ("IF", "WHILE", "CALL", "CALL_ONCE", "REDUCE_WINDOW")

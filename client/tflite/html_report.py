@@ -13,7 +13,7 @@ from nnhal.client.tflite.text_report import (
     spans,
     verdict_line,
 )
-from nnhal.common.console import printable
+from nnhal.common.support.console import printable
 
 _WIDTH, _LEFT, _TOP, _BOTTOM, _HEIGHT = 960, 64, 12, 270, 310
 # The plot's range, in powers of ten of an operation's bound.

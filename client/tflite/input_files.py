@@ -16,11 +16,11 @@ import numpy as np
 from nnhal.client.tflite.carrier import recast
 from nnhal.client.tflite.graph import Tensor, TfliteModel
 from nnhal.client.tflite.inputs import describe_tensor, fit_input, require_count
-from nnhal.common.errors import BadFile, BadInput
-from nnhal.common.extras import need
-from nnhal.common.files import read_bytes, read_text
-from nnhal.common.model import Array
-from nnhal.common.quantization import quantize
+from nnhal.common.model.graph import Array
+from nnhal.common.model.quantization import quantize
+from nnhal.common.support.errors import BadFile, BadInput
+from nnhal.common.support.extras import need
+from nnhal.common.support.files import read_bytes, read_text
 
 HALF_RANGE = 127.5
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.tflite.graph import Tensor, TfliteModel
-from nnhal.common.errors import BadInput
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
+from nnhal.common.support.errors import BadInput
 
 # Plain integers may be indexes or divisors, so narrower ranges follow if LiteRT refuses one.
 INTEGER_RANGES = ((1, 9), (0, 1), (0, 0))

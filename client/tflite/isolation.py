@@ -14,8 +14,8 @@ from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.litert import Kernels, LiteRtFailure
 from nnhal.client.tflite.oracle import Spread, Trace
 from nnhal.client.tflite.subgraphs import CONTROL_FLOW
-from nnhal.common.enums import Version
-from nnhal.common.model import Array
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array
 
 # Float results that depend on the order in which terms are added.
 _SUMMING = [

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from nnhal.client.tflite.graph import TfliteModel
-from nnhal.common.errors import BadInput
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
+from nnhal.common.support.errors import BadInput
 
 Mode = Literal["run", "trace", "shapes"]
 _START_SECONDS = 120

@@ -12,10 +12,10 @@ from nnhal.client.tflite.excerpt import Excerpt
 from nnhal.client.tflite.graph import DEFAULT_LITERT_TIMEOUT, Operator, Tensor, TfliteModel
 from nnhal.client.tflite.litert import Kernels, LiteRtFailure
 from nnhal.client.tflite.reader import read_model
-from nnhal.common.errors import BadInput
-from nnhal.common.files import read_bytes
-from nnhal.common.inference import MAX_OPERAND_BYTES
-from nnhal.common.tensor import describe_shape
+from nnhal.common.model.graph import MAX_OPERAND_BYTES
+from nnhal.common.model.tensor import describe_shape
+from nnhal.common.support.errors import BadInput
+from nnhal.common.support.files import read_bytes
 
 _RANDOM = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
 _MEASURING = ("SHAPE", "RANK")

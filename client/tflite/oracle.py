@@ -18,7 +18,7 @@ from nnhal.client.tflite.litert import (
     LiteRtTimeout,
     run_litert,
 )
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 
 _OTHER_INPUTS = 4
 # What a loop gets on inputs that nobody chose. It is the HAL's own default.

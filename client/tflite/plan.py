@@ -6,7 +6,7 @@ from typing import Any
 
 from nnhal.client.tflite.fallback import Fallback
 from nnhal.client.tflite.graph import Operator, TfliteModel
-from nnhal.common.enums import Version
+from nnhal.common.model.enums import Version
 
 # The weights of each layer, and the axis of its output channels.
 _WEIGHTED = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": -1, "FULLY_CONNECTED": 0, "BATCH_MATMUL": -1}

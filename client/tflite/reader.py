@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
-from nnhal.common.errors import BadFile
 from nnhal.common.flatbuffer import schema
 from nnhal.common.flatbuffer.names import IDENTIFIER, enum_names, operation_name, options_table
-from nnhal.common.inference import MAX_OPERAND_BYTES
-from nnhal.common.model import decode
+from nnhal.common.model.graph import MAX_OPERAND_BYTES, decode
+from nnhal.common.support.errors import BadFile
 
 _SCHEMA_VERSION = 3
 

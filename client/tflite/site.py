@@ -12,9 +12,9 @@ from nnhal.client.tflite.fallback import Cause, Unmappable, require
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.reader import integers
 from nnhal.client.tflite.subgraphs import called_by
-from nnhal.common.enums import FusedActivationFunc, OperandType, Version
 from nnhal.common.flatbuffer.names import enum_names
-from nnhal.common.model import Array, Model, Shape
+from nnhal.common.model.enums import FusedActivationFunc, OperandType, Version
+from nnhal.common.model.graph import Array, Model, Shape
 
 # An output that the HAL form lacks is None, which is allowed if nothing reads it.
 Mapper = Callable[["Site"], Value | Sequence[Value | None]]

@@ -6,7 +6,7 @@ from nnhal.client.tflite.fallback import Cause, Unmappable, require
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.loading import resolved
 from nnhal.client.tflite.reader import read_subgraph
-from nnhal.common.errors import BadInput
+from nnhal.common.support.errors import BadInput
 
 _ROLES = {"IF": ("then", "else"), "WHILE": ("cond", "body")}
 CONTROL_FLOW = tuple(_ROLES)

@@ -9,14 +9,19 @@ from typing import Any
 
 import pytest
 
-from nnhal.client.options import CREDENTIAL_FILES, credentials_from
-from nnhal.client.vts.checks import SUITES, Test
-from nnhal.client.vts.outcomes import Outcome
-from nnhal.client.vts.plan import DEFAULT_FAILURES_FOLDER, Selection, parse_only, parse_shard
-from nnhal.client.vts.results import Evidence, evidence_of, nothing_passed
-from nnhal.client.vts.session import DEFAULT_TIMEOUT, Session
-from nnhal.common.console import printable
-from nnhal.common.errors import BadFile, NnhalError
+from nnhal.client.vts.harness.checks import SUITES, Test
+from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.plan import (
+    DEFAULT_FAILURES_FOLDER,
+    Selection,
+    parse_only,
+    parse_shard,
+)
+from nnhal.client.vts.harness.results import Evidence, evidence_of, nothing_passed
+from nnhal.client.vts.harness.session import DEFAULT_TIMEOUT, Session
+from nnhal.common.support.console import printable
+from nnhal.common.support.credentials import CREDENTIAL_FILES, credentials_from
+from nnhal.common.support.errors import BadFile, NnhalError
 from nnhal.server.versions import require_version
 
 __all__: list[str] = []

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nnhal.common.extras import need
+from nnhal.common.support.extras import need
 
 
 def schema() -> Any:

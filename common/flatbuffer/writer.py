@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from nnhal.common.extras import need
 from nnhal.common.flatbuffer import schema
 from nnhal.common.flatbuffer.names import IDENTIFIER, options_table
+from nnhal.common.support.extras import need
 
 # The field that older readers know holds one byte.
 _LAST_SHORT_CODE = 127

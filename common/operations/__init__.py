@@ -1,16 +1,1 @@
-"""The definitions of the base HAL's operations, a module to a family.
-
-Modules whose names start with an underscore hold what several families share.
-"""
-
-import importlib
-import pkgutil
-from collections.abc import Mapping
-
-from nnhal.common.op import BASE_OPERATIONS, Op
-from nnhal.common.operation_type import OperationType
-
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
-
-DEFINITIONS: Mapping[OperationType, type[Op]] = dict(sorted(BASE_OPERATIONS.items()))
+"""How an operation is defined, and under `definitions` each operation of the base HAL."""

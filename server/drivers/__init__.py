@@ -9,9 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
 from typing import Any
 
-from nnhal.common.driver import Capabilities, Driver
-from nnhal.common.enums import DeviceType
-from nnhal.common.errors import BadInput, NnhalError
+from nnhal.common.model.capabilities import Capabilities
+from nnhal.common.model.enums import DeviceType
+from nnhal.common.runtime.driver import Driver
+from nnhal.common.support.errors import BadInput, NnhalError
 
 ENTRY_POINT_GROUP = "nnhal.drivers"
 _BUILT_IN = {

@@ -6,10 +6,10 @@ operation; those that it lacks or omits are passed over.
 
 from collections.abc import Callable, Collection
 
-from nnhal.common.binding import one_of
-from nnhal.common.enums import OperandLifeTime, OperandType
-from nnhal.common.node import Node
-from nnhal.common.tensor import Tensor, describe_shape
+from nnhal.common.model.enums import OperandLifeTime, OperandType
+from nnhal.common.model.tensor import Tensor, describe_shape
+from nnhal.common.validation.binding import one_of
+from nnhal.common.validation.valid_model import Node
 
 
 def first_fault(

@@ -1,11 +1,10 @@
 """The reference device: the kernels of the operation definitions, in numpy."""
 
-from nnhal.common.about import software_version
-from nnhal.common.driver import Driver, Executable
-from nnhal.common.enums import DeviceType
-from nnhal.common.executor import Executor
-from nnhal.common.node import Node
-from nnhal.common.validation import ValidModel
+from nnhal.common.model.enums import DeviceType
+from nnhal.common.runtime.driver import Driver, Executable
+from nnhal.common.runtime.executor import Executor
+from nnhal.common.support.about import software_version
+from nnhal.common.validation.valid_model import Node, ValidModel
 
 
 class ReferenceDriver(Driver):

@@ -1,7 +1,7 @@
 """Faulty devices, for testing the conformance suite and other people's error handling."""
 
-from nnhal.common.enums import Version
-from nnhal.common.errors import BadInput
+from nnhal.common.model.enums import Version
+from nnhal.common.support.errors import BadInput
 from nnhal.server.faults import arithmetic, contract, newer_calls, results, wire  # noqa: F401 - they add faults
 from nnhal.server.faults.fault import FAULTS, Fault
 

@@ -9,13 +9,13 @@ from functools import partial
 
 import numpy as np
 
-from nnhal.common.driver import Executable
-from nnhal.common.enums import OperandLifeTime, Version
-from nnhal.common.model import Array
-from nnhal.common.node import Node
-from nnhal.common.operation_type import OperationType
-from nnhal.common.tensor import NotKnownYet, Tensor
-from nnhal.common.validation import ValidModel, validate_model
+from nnhal.common.model.enums import OperandLifeTime, Version
+from nnhal.common.model.graph import Array
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import NotKnownYet, Tensor
+from nnhal.common.runtime.driver import Executable
+from nnhal.common.validation.models import validate_model
+from nnhal.common.validation.valid_model import Node, ValidModel
 from nnhal.server.faults.fault import Parts, declares
 from nnhal.server.wrappers import DriverWrapper
 

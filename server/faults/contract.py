@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from nnhal.common.cache_key import TOKEN_BYTES, CacheKey
-from nnhal.common.device import PreparedModel
-from nnhal.common.enums import ErrorStatus, Version
-from nnhal.common.model import Buffer, Model
-from nnhal.common.node import Node
-from nnhal.common.replies import Execution, OutputShape, Timing
-from nnhal.common.request import Request, ValidRequest
-from nnhal.common.validation import ValidModel
+from nnhal.common.hosting.cache_key import TOKEN_BYTES, CacheKey
+from nnhal.common.hosting.device import PreparedModel
+from nnhal.common.model.enums import ErrorStatus, Version
+from nnhal.common.model.graph import Buffer, Model
+from nnhal.common.model.replies import Execution, OutputShape, Timing
+from nnhal.common.model.request import Request
+from nnhal.common.validation.requests import ValidRequest
+from nnhal.common.validation.valid_model import Node, ValidModel
 from nnhal.server.faults.fault import Parts, declares, on_parts
 from nnhal.server.wrappers import DeviceWrapper, DriverWrapper, PreparedWrapper
 

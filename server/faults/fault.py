@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from nnhal.common.enums import Version
-from nnhal.common.host import Host
+from nnhal.common.hosting.host import Host
+from nnhal.common.model.enums import Version
 from nnhal.server.interception import Layer
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from nnhal.common.enums import ErrorStatus, OperandType, Priority, Version
-from nnhal.common.node import Node
+from nnhal.common.model.enums import ErrorStatus, OperandType, Priority, Version
+from nnhal.common.validation.valid_model import Node
 from nnhal.server.faults.fault import Parts, on_parts
 from nnhal.server.faults.wire import incoming, outgoing
 from nnhal.server.wrappers import DriverWrapper

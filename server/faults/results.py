@@ -9,12 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from nnhal.common.driver import Executable
-from nnhal.common.enums import OperandType, Version
-from nnhal.common.errors import GeneralFailure
-from nnhal.common.model import Array
-from nnhal.common.operation_type import OperationType
-from nnhal.common.validation import ValidModel
+from nnhal.common.model.enums import OperandType, Version
+from nnhal.common.model.errors import GeneralFailure
+from nnhal.common.model.graph import Array
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.runtime.driver import Executable
+from nnhal.common.validation.valid_model import ValidModel
 from nnhal.server.faults.fault import Parts, declares
 from nnhal.server.wrappers import DriverWrapper, Runs
 

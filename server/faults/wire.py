@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from nnhal.common.enums import DeviceStatus, ErrorStatus, OperandType, Version
+from nnhal.common.model.enums import DeviceStatus, ErrorStatus, OperandType, Version
 from nnhal.hal_v1_0.stubs.types_pb2 import Status
 from nnhal.server.faults.fault import Parts, declares, on_parts
 from nnhal.server.interception import Behaviour, Handler, layer_of

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.common.budget import current_budget
-from nnhal.common.driver import Driver
-from nnhal.common.enums import OperandLifeTime, OperandType
-from nnhal.common.errors import GeneralFailure, HalError
-from nnhal.common.footprint import last_uses
-from nnhal.common.inference import infer_outputs
-from nnhal.common.model import Array, Model, Operand, Operation
-from nnhal.common.node import Node
-from nnhal.common.op import RuleViolation
-from nnhal.common.operation_type import OperationType
-from nnhal.common.subgraphs import PlannedSubgraph
-from nnhal.common.validation import ValidModel, validate_model
+from nnhal.common.model.budget import current_budget
+from nnhal.common.model.enums import OperandLifeTime, OperandType
+from nnhal.common.model.errors import GeneralFailure, HalError
+from nnhal.common.model.graph import Array, Model, Operand, Operation
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.operations.op import RuleViolation
+from nnhal.common.runtime.driver import Driver
+from nnhal.common.runtime.executor import PlannedSubgraph
+from nnhal.common.runtime.footprint import last_uses
+from nnhal.common.validation.inference import infer_outputs
+from nnhal.common.validation.models import validate_model
+from nnhal.common.validation.valid_model import Node, ValidModel
 
 _Run = Callable[[Sequence[Array | None]], Sequence[Array]]
 # These are hashed, not computed with: a nearby number would give an unrelated result.

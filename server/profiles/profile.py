@@ -4,18 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from time import sleep
 
-from nnhal.common.driver import (
-    WORST_PERFORMANCE,
-    Capabilities,
-    Driver,
-    Executable,
-    PerformanceInfo,
-)
-from nnhal.common.enums import DeviceType, OperandType
-from nnhal.common.errors import BadFile
-from nnhal.common.model import Array
-from nnhal.common.node import Node
-from nnhal.common.validation import ValidModel
+from nnhal.common.model.capabilities import WORST_PERFORMANCE, Capabilities, PerformanceInfo
+from nnhal.common.model.enums import DeviceType, OperandType
+from nnhal.common.model.graph import Array
+from nnhal.common.runtime.driver import Driver, Executable
+from nnhal.common.support.errors import BadFile
+from nnhal.common.validation.valid_model import Node, ValidModel
 from nnhal.server.profiles.float16 import Float16Executable
 from nnhal.server.profiles.rules import TensorRules, computes_with
 from nnhal.server.wrappers import DriverWrapper, Runs

@@ -10,12 +10,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from nnhal.common.driver import PerformanceInfo
-from nnhal.common.enums import DeviceType, OperandType
-from nnhal.common.errors import BadFile, BadInput
-from nnhal.common.extension import is_extension_name
-from nnhal.common.files import read_text
-from nnhal.common.operation_type import OperationType
+from nnhal.common.model.capabilities import PerformanceInfo
+from nnhal.common.model.enums import DeviceType, OperandType
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.operations.extension import is_extension_name
+from nnhal.common.support.errors import BadFile, BadInput
+from nnhal.common.support.files import read_text
 from nnhal.server.profiles.profile import Latency, Profile
 from nnhal.server.profiles.rules import Rule, TensorRules, computes_with
 from nnhal.server.profiles.table import BadKey, Table, hint, shown

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from nnhal.common.binding import one_of
-from nnhal.common.node import Node
-from nnhal.common.tensor import Tensor
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.validation.binding import one_of
+from nnhal.common.validation.valid_model import Node
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NoReturn
 
-from nnhal.common.spelling import suggestion
+from nnhal.common.support.spelling import suggestion
 
 
 class BadKey(ValueError):

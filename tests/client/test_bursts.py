@@ -12,8 +12,9 @@ import pytest
 
 from nnhal.client import ModelBuilder, Spec, connect
 from nnhal.common import BadInput, CallTimeout, InvalidRequest, NoLocalBurst, Unreachable
-from nnhal.hal_v1_0 import pools
-from nnhal.hal_v1_2 import local_burst_client, local_burst_server
+from nnhal.hal_v1_0.transport import pools
+from nnhal.hal_v1_2.burst import local_client as local_burst_client
+from nnhal.hal_v1_2.burst import local_server as local_burst_server
 from nnhal.server import Limits, ReferenceDriver, Server
 from nnhal.server.wrappers import Runs
 from tests.server.served import MIB, adder, check_adder, eventually, hal_server, held

@@ -10,7 +10,7 @@ import nnhal.client
 import nnhal.common
 import nnhal.server
 from nnhal.client import Mode, ModelBuilder, Spec, Timing, connect
-from nnhal.client.local_server import local_server
+from nnhal.client.library.local_server import local_server
 from nnhal.common import (
     BadInput,
     CallTimeout,

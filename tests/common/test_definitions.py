@@ -2,12 +2,12 @@
 
 import pytest
 
-from nnhal.common.binding import needs_of
-from nnhal.common.enums import Version
-from nnhal.common.operation_type import OperationType
-from nnhal.common.operations import DEFINITIONS
-from nnhal.common.simplify import without_default_inputs
-from nnhal.common.validation import validate_model, validate_signatures
+from nnhal.common.model.enums import Version
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.validation.binding import needs_of
+from nnhal.common.validation.models import validate_model, validate_signatures
+from nnhal.common.validation.simplify import without_default_inputs
 from nnhal.server.versions import installed_versions
 from tests.support import android_cases, built_in_cases, fault_of, needs_shared, up_to_installed
 from tools import signatures

@@ -15,10 +15,10 @@ from nnhal.common import (
     Version,
     validate_model,
 )
-from nnhal.common.device import Device
-from nnhal.common.quantization import Multiplier, round_half_away
-from nnhal.common.request import DataLocation, Request, RequestArgument
-from nnhal.common.signature import Types, forms, tensor
+from nnhal.common.hosting.device import Device
+from nnhal.common.model.quantization import Multiplier, round_half_away
+from nnhal.common.model.request import DataLocation, Request, RequestArgument
+from nnhal.common.operations.signature import Types, forms, tensor
 from nnhal.server import ReferenceDriver
 
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from nnhal.client.vts.graphs import random_case
 from nnhal.client.vts.graphs.catalog import drawable, subject_of
-from nnhal.common.enums import OperandLifeTime
-from nnhal.common.validation import validate_model
+from nnhal.common.model.enums import OperandLifeTime
+from nnhal.common.validation.models import validate_model
 from tests.client.vts.graphs.simulated import NAMES, kernel
 
 

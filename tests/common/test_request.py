@@ -3,7 +3,8 @@ import pytest
 
 from nnhal.client import ModelBuilder
 from nnhal.common import InvalidRequest, validate_model
-from nnhal.common.request import DataLocation, Request, RequestArgument, RequestValidator
+from nnhal.common.model.request import DataLocation, Request, RequestArgument
+from nnhal.common.validation.requests import RequestValidator
 
 
 def at(offset, length=8, dimensions=(), pool=0):

@@ -16,7 +16,7 @@ from nnhal.common import (
     Version,
     validate_model,
 )
-from nnhal.common.simplify import for_version
+from nnhal.common.validation.simplify import for_version
 from tests.support import named
 
 

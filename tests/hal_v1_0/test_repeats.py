@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from nnhal.client import Mode, ModelBuilder, Spec, connect
-from nnhal.client.connection import Connection
+from nnhal.client.library.connection import Connection
 from nnhal.common import ErrorStatus, GeneralFailure
-from nnhal.hal_v1_0 import pools
 from nnhal.hal_v1_0.repeats import Repeat
-from nnhal.hal_v1_0.stencil import Stencil
 from nnhal.hal_v1_0.stubs.types_pb2 import Request
+from nnhal.hal_v1_0.transport import pools
+from nnhal.hal_v1_0.transport.message_template import Stencil
 from nnhal.server import Server
 from nnhal.server.versions import installed_versions
 from tests.server.served import adder, eventually, held

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 from nnhal.client import Credentials, connect
-from nnhal.client.connection import Connection, open_link
+from nnhal.client.library.connection import Connection, open_link
 from nnhal.common import ErrorStatus, GeneralFailure, InvalidArgument, ProtocolError, Unreachable
-from nnhal.common.request import DataLocation, RequestArgument
-from nnhal.common.shared_memory import SharedPool, boot_id, map_sealed
-from nnhal.hal_v1_2.burst_client import BurstCall, require_configured
-from nnhal.hal_v1_2.local_burst_client import connect_to
+from nnhal.common.model.request import DataLocation, RequestArgument
+from nnhal.common.support.shared_memory import SharedPool, boot_id, map_sealed
+from nnhal.hal_v1_2.burst.client import BurstCall, require_configured
+from nnhal.hal_v1_2.burst.local_client import connect_to
 from nnhal.hal_v1_2.proxy import Proxy
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage, LocalBurstOffer
 from nnhal.server import Limits, Server

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from nnhal.client import FenceState, ModelBuilder, connect
-from nnhal.client.connection import Connection
+from nnhal.client.library.connection import Connection
 from nnhal.common import (
     BadInput,
     ErrorStatus,
@@ -21,7 +21,7 @@ from nnhal.common import (
     ResourceExhaustedPersistent,
     TransportError,
 )
-from nnhal.common.subgraphs import references, subgraph_operand
+from nnhal.common.validation.subgraphs import references, subgraph_operand
 from nnhal.server import Limits, ReferenceDriver, Server
 from nnhal.server.wrappers import Runs
 from tests.server.served import eventually

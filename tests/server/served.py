@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from nnhal.client import ModelBuilder
-from nnhal.client.local_server import server_environment
+from nnhal.client.library.local_server import server_environment
 from nnhal.server import ReferenceDriver
 from nnhal.server.wrappers import Runs
 

@@ -6,14 +6,14 @@ from contextlib import closing
 
 import pytest
 
-from nnhal.client.connection import Connection
-from nnhal.client.local_server import local_server
-from nnhal.client.vts.checks import Target
-from nnhal.client.vts.corpus import Corpus
-from nnhal.client.vts.outcomes import Outcome
-from nnhal.client.vts.plan import Selection, all_tests
-from nnhal.client.vts.runner import Runner
-from nnhal.common.enums import Version
+from nnhal.client.library.connection import Connection
+from nnhal.client.library.local_server import local_server
+from nnhal.client.vts.harness.checks import Target
+from nnhal.client.vts.harness.corpus import Corpus
+from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.plan import Selection, all_tests
+from nnhal.client.vts.harness.runner import Runner
+from nnhal.common.model.enums import Version
 from nnhal.server import Server
 from nnhal.server.faults import all_faults
 from nnhal.server.versions import installed_versions, versions_up_to

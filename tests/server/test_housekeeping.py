@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from nnhal.server import housekeeping
+from nnhal.server.process import housekeeping
 
 
 def test_what_a_client_takes_during_a_collection_is_collected_after_it_has_gone(monkeypatch):

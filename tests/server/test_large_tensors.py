@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from nnhal.client import ModelBuilder, connect
-from nnhal.client.connection import Connection
+from nnhal.client.library.connection import Connection
 from nnhal.common import OperandLifeTime
-from nnhal.hal_v1_0 import pools
 from nnhal.hal_v1_0.servicers import HostServicer
+from nnhal.hal_v1_0.transport import pools
 from nnhal.server import Limits, Server
 from tests.server.served import MIB, adder, check_adder, eventually, held
 

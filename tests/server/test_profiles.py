@@ -9,7 +9,7 @@ from examples.exp_extension import Exp, ExpDriver
 from examples.simple_driver import SimpleDriver
 from nnhal.client import ModelBuilder, Spec, connect
 from nnhal.client.cases.compare import mismatch
-from nnhal.client.local_server import local_server
+from nnhal.client.library.local_server import local_server
 from nnhal.common import (
     BadInput,
     DeviceType,
@@ -20,7 +20,7 @@ from nnhal.common import (
     PerformanceInfo,
     validate_model,
 )
-from nnhal.common.driver import WORST_PERFORMANCE
+from nnhal.common.model.capabilities import WORST_PERFORMANCE
 from nnhal.server import ReferenceDriver, Server
 from nnhal.server.profiles import built_in_profiles, load_profile, profile
 from tests.pages import blocks

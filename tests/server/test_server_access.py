@@ -12,12 +12,12 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from nnhal.client import connect
-from nnhal.client.connection import Connection, open_link
+from nnhal.client.library.connection import Connection, open_link
 from nnhal.common import BadInput, InvalidArgument, Unreachable
-from nnhal.common.credentials import read_token
-from nnhal.hal_v1_0.link import SESSION_KEY, Unauthenticated
-from nnhal.hal_v1_0.pools import read_pool, register_pool, release, write_pool
+from nnhal.common.support.credentials import read_token
 from nnhal.hal_v1_0.stubs import host_pb2
+from nnhal.hal_v1_0.transport.link import SESSION_KEY, Unauthenticated
+from nnhal.hal_v1_0.transport.pools import read_pool, register_pool, release, write_pool
 from nnhal.server import Credentials, Server
 from tests.server.served import adder, check_adder, check_serves, hal_server, run_cli
 
@@ -192,7 +192,7 @@ def test_only_an_open_server_beyond_loopback_warns(pki, caplog, monkeypatch):
         (False, pki["server"], False),
     ):
         # The server stays on loopback, so that the test opens nothing to the network.
-        monkeypatch.setattr("nnhal.common.address.Address.is_local", is_local)
+        monkeypatch.setattr("nnhal.common.support.address.Address.is_local", is_local)
         caplog.clear()
         Server(credentials=credentials).stop()
         assert ("beyond loopback" in caplog.text) == warns

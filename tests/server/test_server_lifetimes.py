@@ -8,10 +8,10 @@ from contextlib import closing
 import pytest
 
 from nnhal.client import connect
-from nnhal.client.connection import open_link
+from nnhal.client.library.connection import open_link
 from nnhal.common import CallTimeout, InvalidArgument, Unreachable
-from nnhal.common.objects import Objects, Owner
-from nnhal.hal_v1_0.pools import read_pool, register_pool
+from nnhal.common.hosting.objects import Objects, Owner
+from nnhal.hal_v1_0.transport.pools import read_pool, register_pool
 from nnhal.server import Limits, Server
 from tests.server.served import HeldDriver, adder, check_adder, eventually, held
 from tests.support import ROOT

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nnhal.client import ModelBuilder, connect
-from nnhal.client.connection import Connection
+from nnhal.client.library.connection import Connection
 from nnhal.common import (
     BadInput,
     DeviceUnavailable,
@@ -17,10 +17,10 @@ from nnhal.common import (
     Unreachable,
     validate_model,
 )
-from nnhal.common.footprint import peak_bytes
-from nnhal.hal_v1_0.link import Overloaded
-from nnhal.hal_v1_0.pools import register_pool, release
+from nnhal.common.runtime.footprint import peak_bytes
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory, Request
+from nnhal.hal_v1_0.transport.link import Overloaded
+from nnhal.hal_v1_0.transport.pools import register_pool, release
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage
 from nnhal.server import Limits, Server
 from tests.server.served import (

@@ -17,8 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from nnhal.client import connect
 from nnhal.common import BadInput, GeneralFailure, InvalidArgument, Unreachable
-from nnhal.common.address import Address
-from nnhal.common.limits import flag_of
+from nnhal.common.hosting.limits import flag_of
+from nnhal.common.support.address import Address
 from nnhal.server import Limits, ReferenceDriver, Server
 from nnhal.server.cli import command
 from tests.pages import blocks

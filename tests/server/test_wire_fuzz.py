@@ -15,11 +15,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nnhal.client import connect
-from nnhal.client.connection import Connection
-from nnhal.client.vts.trial import Layout, Trial
+from nnhal.client.library.connection import Connection
+from nnhal.client.vts.harness.trial import Layout, Trial
 from nnhal.common import ErrorStatus
-from nnhal.hal_v1_0.pools import SentPools, discard, register_pool
 from nnhal.hal_v1_0.proxy import write_request
+from nnhal.hal_v1_0.transport.pools import SentPools, discard, register_pool
 from nnhal.server import Limits, Server
 from tests.server.served import MIB, adder, check_serves, eventually, held
 from tests.support import built_in_cases

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case, Expected, Tolerance
-from nnhal.common.enums import OperandLifeTime, OperandType
-from nnhal.common.model import Array, ChannelQuant, Model, Operand, Operation, Shape
-from nnhal.common.operation_type import OperationType
-from nnhal.common.validation import validate_signatures
+from nnhal.common.model.enums import OperandLifeTime, OperandType
+from nnhal.common.model.graph import Array, ChannelQuant, Model, Operand, Operation, Shape
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.validation.models import validate_signatures
 
 _TENSOR_TYPES = {
     "float32": OperandType.TENSOR_FLOAT32,

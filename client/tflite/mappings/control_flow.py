@@ -6,7 +6,7 @@ from nnhal.client.builder import Value
 from nnhal.client.tflite.fallback import Cause, require
 from nnhal.client.tflite.graph import Tensor
 from nnhal.client.tflite.site import Mapper, Site
-from nnhal.common.tensor import describe_shape
+from nnhal.common.model.tensor import describe_shape
 
 
 def _require_shapes(given: Sequence[Tensor], wanted: Sequence[Tensor], who: str) -> None:

@@ -9,8 +9,8 @@ from nnhal.client.builder import Value
 from nnhal.client.tflite.fallback import Cause, require
 from nnhal.client.tflite.mappings.integers import arithmetic, is_int32
 from nnhal.client.tflite.site import Mapper, Site
-from nnhal.common.operation_type import OperationType
-from nnhal.common.quantization import as_float32
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.quantization import as_float32
 
 # LiteRT rounds quantized values to multiples of this before it compares them.
 _COMPARISON_GRID = 1 / 256

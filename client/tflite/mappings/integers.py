@@ -3,7 +3,7 @@
 from nnhal.client.builder import Value
 from nnhal.client.tflite.fallback import Cause, require
 from nnhal.client.tflite.site import Mapper, Site
-from nnhal.common.enums import FusedActivationFunc
+from nnhal.common.model.enums import FusedActivationFunc
 
 _LIMITS: dict[int, tuple[int, ...]] = {
     FusedActivationFunc.NONE: (),

@@ -7,7 +7,7 @@ import numpy as np
 from nnhal.client.builder import Value
 from nnhal.client.tflite.fallback import Cause, require
 from nnhal.client.tflite.site import Mapper, Site
-from nnhal.common.model import Array, Shape
+from nnhal.common.model.graph import Array, Shape
 
 _PADDINGS = {0: "same", 1: "valid"}
 

@@ -8,7 +8,7 @@ from nnhal.client.builder import Value
 from nnhal.client.tflite.fallback import Cause, require
 from nnhal.client.tflite.mappings.elementwise import direct, require_same_quantization
 from nnhal.client.tflite.site import Mapper, Site
-from nnhal.common.model import Shape
+from nnhal.common.model.graph import Shape
 
 _LSH_TYPES = {1: "sparse", 2: "dense"}
 

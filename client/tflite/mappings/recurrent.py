@@ -9,9 +9,9 @@ from nnhal.client.builder import Value
 from nnhal.client.builder.arguments import all_params
 from nnhal.client.tflite.fallback import Cause, require
 from nnhal.client.tflite.site import Mapper, Site
-from nnhal.common.enums import OperandType
-from nnhal.common.operation_type import OperationType
-from nnhal.common.operations import DEFINITIONS
+from nnhal.common.model.enums import OperandType
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.operations.definitions import DEFINITIONS
 
 _TANH = 4
 _BASIC_KERNEL = 1

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from nnhal.client.vts.graphs.graph import LARGE_GRAPH, SMALL_GRAPH
 from nnhal.client.vts.graphs.recipes import LEFT_OUT, RECIPES
-from nnhal.common.enums import Version
-from nnhal.common.errors import BadInput
-from nnhal.common.model import AnyOperandType
-from nnhal.common.op import Op
-from nnhal.common.operation_type import OperationType
-from nnhal.common.operations import DEFINITIONS
-from nnhal.common.signature import F32, Variant
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import AnyOperandType
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.operations.op import Op
+from nnhal.common.operations.signature import F32, Variant
+from nnhal.common.support.errors import BadInput
 
 _SEVERAL = 3
 _EXHAUSTIVE = 10

@@ -24,11 +24,11 @@ from nnhal.client.vts.graphs.steps import (
     tensors_in,
 )
 from nnhal.client.vts.graphs.tiers import EXACT, Tier
-from nnhal.common.enums import Version
-from nnhal.common.model import AnyOperandType
-from nnhal.common.op import Op
-from nnhal.common.signature import Variant
-from nnhal.common.tensor import Tensor
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import AnyOperandType
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.op import Op
+from nnhal.common.operations.signature import Variant
 
 _ATTEMPTS = 2000
 _MARGIN = 0.4

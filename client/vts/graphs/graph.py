@@ -11,9 +11,9 @@ from nnhal.client.vts.graphs.draw import Dice
 from nnhal.client.vts.graphs.recipes import RECIPES
 from nnhal.client.vts.graphs.steps import Assembly, Step, demand, specs_of, tensors_in
 from nnhal.client.vts.graphs.tiers import EXACT, Tier, is_half
-from nnhal.common.model import Array
-from nnhal.common.quantization import saturate
-from nnhal.common.tensor import Tensor
+from nnhal.common.model.graph import Array
+from nnhal.common.model.quantization import saturate
+from nnhal.common.model.tensor import Tensor
 
 SMALL_GRAPH, LARGE_GRAPH = 5, 40
 # Android's tests do not judge larger expectations.

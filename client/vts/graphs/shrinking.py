@@ -20,9 +20,9 @@ from nnhal.client.vts.graphs.steps import (
     tensor_of,
     tensors_in,
 )
-from nnhal.common.errors import InvalidModel
-from nnhal.common.tensor import NotKnownYet, Tensor
-from nnhal.common.validation import validate_model
+from nnhal.common.model.errors import InvalidModel
+from nnhal.common.model.tensor import NotKnownYet, Tensor
+from nnhal.common.validation.models import validate_model
 
 # More than generation allows, so that the luck of the shadow does not bar part of a sound graph.
 _MARGIN = 0.6

@@ -9,13 +9,13 @@ import numpy as np
 
 from nnhal.client.builder import InvalidParameter, ModelBuilder, Spec, Value
 from nnhal.client.vts.graphs.tiers import is_half
-from nnhal.common.enums import OperandLifeTime, Version
-from nnhal.common.errors import HalError
-from nnhal.common.executor import Executor
-from nnhal.common.model import Array, Operand
-from nnhal.common.op import Op
-from nnhal.common.tensor import Tensor
-from nnhal.common.validation import validate_model
+from nnhal.common.model.enums import OperandLifeTime, Version
+from nnhal.common.model.errors import HalError
+from nnhal.common.model.graph import Array, Operand
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.op import Op
+from nnhal.common.runtime.executor import Executor
+from nnhal.common.validation.models import validate_model
 
 MAX_ELEMENTS = 64 * 64 * 32
 

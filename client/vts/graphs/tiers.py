@@ -3,7 +3,7 @@
 from enum import Enum
 
 from nnhal.client.cases import Tolerance
-from nnhal.common.model import AnyOperandType
+from nnhal.common.model.graph import AnyOperandType
 
 EXACT = Tolerance()
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.outcomes import Outcome
-from nnhal.client.vts.results import Result
-from nnhal.common.enums import OperandType, Version
-from nnhal.common.model import Operation
+from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.results import Result
+from nnhal.common.model.enums import OperandType, Version
+from nnhal.common.model.graph import Operation
 
 TYPE_LABELS = {
     OperandType.TENSOR_FLOAT32: "float32",

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from nnhal.client.vts.outcomes import Outcome
+from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.results import Result, Run, count
 from nnhal.client.vts.reports.coverage import COLUMN_ORDER, Cell, coverage, worst
-from nnhal.client.vts.results import Result, Run, count
-from nnhal.common.about import software_version
-from nnhal.common.console import printable
+from nnhal.common.support.about import software_version
+from nnhal.common.support.console import printable
 
 _ASSETS = Path(__file__).parent
 _MARKS = {

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nnhal.client.output import REPORT_FORMAT
-from nnhal.client.vts.outcomes import Outcome
-from nnhal.client.vts.results import Changes, Result, Run, count
-from nnhal.common.about import software_version
-from nnhal.common.errors import BadFile
-from nnhal.common.files import read_text
+from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.results import Changes, Result, Run, count
+from nnhal.common.support.about import software_version
+from nnhal.common.support.errors import BadFile
+from nnhal.common.support.files import read_text
+from nnhal.common.support.output import REPORT_FORMAT
 
 
 def report_of(run: Run) -> dict[str, Any]:

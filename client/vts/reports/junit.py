@@ -3,9 +3,9 @@
 import itertools
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from nnhal.client.vts.outcomes import Outcome
-from nnhal.client.vts.results import Result, Run
-from nnhal.common.console import printable
+from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.results import Result, Run
+from nnhal.common.support.console import printable
 
 
 def junit_of(run: Run) -> bytes:

@@ -8,10 +8,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
-from nnhal.client.output import plain_console
-from nnhal.client.vts.outcomes import Outcome
-from nnhal.client.vts.results import Result, Run, count
-from nnhal.common.console import printable
+from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.results import Result, Run, count
+from nnhal.common.support.console import printable
+from nnhal.common.support.output import plain_console
 
 _COLOURS = {"passed": "green", "failed": "bold red", "unsupported": "yellow", "skipped": ""}
 _REASONS_SHOWN = 5

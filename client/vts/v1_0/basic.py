@@ -2,13 +2,13 @@
 
 import math
 
-from nnhal.client.vts.checks import Checks
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.client.vts.outcomes import expect, expect_status
-from nnhal.client.vts.probes import probe_model
+from nnhal.client.vts.harness.checks import Checks
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.outcomes import expect, expect_status
+from nnhal.client.vts.harness.probes import probe_model
 from nnhal.client.vts.v1_0.edits import recount
-from nnhal.common.driver import PerformanceInfo
-from nnhal.common.enums import DeviceStatus, ErrorStatus
+from nnhal.common.model.capabilities import PerformanceInfo
+from nnhal.common.model.enums import DeviceStatus, ErrorStatus
 
 checks = Checks("basic")
 

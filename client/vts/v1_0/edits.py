@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from nnhal.common.enums import OperandLifeTime, OperandType
+from nnhal.common.model.enums import OperandLifeTime, OperandType
 from nnhal.hal_v1_0.convert import Wire
 
 Edit = Callable[[Wire], object]

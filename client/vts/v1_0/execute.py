@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest, why_declined
-from nnhal.client.vts.judge import expect_bare_error, expect_correct
-from nnhal.client.vts.outcomes import Unsupported, expect_status
-from nnhal.common.enums import ErrorStatus
-from nnhal.common.replies import Mode
+from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest, why_declined
+from nnhal.client.vts.harness.judge import expect_bare_error, expect_correct
+from nnhal.client.vts.harness.outcomes import Unsupported, expect_status
+from nnhal.common.model.enums import ErrorStatus
+from nnhal.common.model.replies import Mode
 
 checks = Checks("execute")
 _REFUSALS = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)

@@ -2,14 +2,14 @@
 
 import time
 
-from nnhal.client.vts.checks import Checks, each_mode
-from nnhal.client.vts.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.outcomes import expect, expect_refusal, expecting_invalid
-from nnhal.client.vts.probes import Probe, probe
-from nnhal.common.enums import ErrorStatus
-from nnhal.common.errors import InvalidArgument
-from nnhal.common.replies import Mode
-from nnhal.hal_v1_0.pools import read_pool, register_pool, release, write_pool
+from nnhal.client.vts.harness.checks import Checks, each_mode
+from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
+from nnhal.client.vts.harness.outcomes import expect, expect_refusal, expecting_invalid
+from nnhal.client.vts.harness.probes import Probe, probe
+from nnhal.common.model.enums import ErrorStatus
+from nnhal.common.model.errors import InvalidArgument
+from nnhal.common.model.replies import Mode
+from nnhal.hal_v1_0.transport.pools import read_pool, register_pool, release, write_pool
 
 checks = Checks("robustness")
 _SESSION_END_SECONDS = 5

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.client.vts.mutation import expect_model_refused, is_valid
-from nnhal.client.vts.outcomes import expect_status
-from nnhal.client.vts.probes import probe_model
-from nnhal.common.enums import ErrorStatus
-from nnhal.common.errors import InvalidModel
+from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.mutation import expect_model_refused, is_valid
+from nnhal.client.vts.harness.outcomes import expect_status
+from nnhal.client.vts.harness.probes import probe_model
+from nnhal.common.model.enums import ErrorStatus
+from nnhal.common.model.errors import InvalidModel
 from nnhal.hal_v1_0.stubs import types_pb2
 
 checks = Checks("validation")

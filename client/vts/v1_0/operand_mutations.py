@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from nnhal.client.vts.checks import Checks
-from nnhal.client.vts.mutation import Mutant, model_mutation
+from nnhal.client.vts.harness.checks import Checks
+from nnhal.client.vts.harness.mutation import Mutant, model_mutation
 from nnhal.client.vts.v1_0 import edits
 from nnhal.client.vts.v1_0.edits import set_operand
-from nnhal.common.enums import OperandLifeTime as LifeTime
-from nnhal.common.enums import OperandType, Version
-from nnhal.common.model import Model, Operand
-from nnhal.common.tensor import declared_shape, full_shape
+from nnhal.common.model.enums import OperandLifeTime as LifeTime
+from nnhal.common.model.enums import OperandType, Version
+from nnhal.common.model.graph import Model, Operand
+from nnhal.common.model.tensor import declared_shape, full_shape
 from nnhal.hal_v1_0.convert import Wire
 
 checks = Checks("validation")

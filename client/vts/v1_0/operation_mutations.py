@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
-from nnhal.client.vts.checks import Checks
-from nnhal.client.vts.mutation import Mutant, model_mutation
+from nnhal.client.vts.harness.checks import Checks
+from nnhal.client.vts.harness.mutation import Mutant, model_mutation
 from nnhal.client.vts.v1_0 import edits
 from nnhal.client.vts.v1_0.operand_mutations import base_operands
-from nnhal.common.enums import OperandLifeTime, OperandType, Version
-from nnhal.common.model import Model, Operation
-from nnhal.common.operation_type import OperationType
+from nnhal.common.model.enums import OperandLifeTime, OperandType, Version
+from nnhal.common.model.graph import Model, Operation
+from nnhal.common.model.operation_type import OperationType
 from nnhal.hal_v1_0.convert import Wire
 
 checks = Checks("validation")

@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import partial
 
 from nnhal.client.cases import Case, save_cases
-from nnhal.client.vts.checks import Checks, Scope, Test
-from nnhal.client.vts.device import DeviceUnderTest
 from nnhal.client.vts.graphs import random_case, random_names, shrink
-from nnhal.client.vts.outcomes import Failed, Verdict
-from nnhal.common.errors import BadFile
-from nnhal.common.replies import Mode
+from nnhal.client.vts.harness.checks import Checks, Scope, Test
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.outcomes import Failed, Verdict
+from nnhal.common.model.replies import Mode
+from nnhal.common.support.errors import BadFile
 
 checks = Checks("random")
 _SHRINK_BUDGET = 80

@@ -5,15 +5,15 @@ from functools import partial
 from typing import Any
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.judge import expect_bare_error
-from nnhal.client.vts.mutation import Mutant
-from nnhal.client.vts.outcomes import expect_refusal, expect_status
+from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
+from nnhal.client.vts.harness.judge import expect_bare_error
+from nnhal.client.vts.harness.mutation import Mutant
+from nnhal.client.vts.harness.outcomes import expect_refusal, expect_status
 from nnhal.client.vts.v1_0.edits import set_fields
-from nnhal.common.enums import ErrorStatus
-from nnhal.common.model import Shape
-from nnhal.common.replies import Mode
+from nnhal.common.model.enums import ErrorStatus
+from nnhal.common.model.graph import Shape
+from nnhal.common.model.replies import Mode
 from nnhal.hal_v1_0.convert import Wire
 
 checks = Checks("validation")

@@ -7,16 +7,16 @@ from typing import Any
 
 from nnhal.client.cases import Case, Tolerance
 from nnhal.client.cases.compare import values_mismatch
-from nnhal.client.vts.checks import Checks, Scope, each_mode
-from nnhal.client.vts.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.judge import expect_correct, expect_insufficient
-from nnhal.client.vts.outcomes import Failed, expect, expect_refusal, expect_status
-from nnhal.client.vts.probes import probe
-from nnhal.client.vts.trial import Layout
-from nnhal.common.enums import ErrorStatus, OperandLifeTime
-from nnhal.common.model import Array
-from nnhal.common.replies import Mode
-from nnhal.hal_v1_0.pools import read_pool
+from nnhal.client.vts.harness.checks import Checks, Scope, each_mode
+from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
+from nnhal.client.vts.harness.judge import expect_correct, expect_insufficient
+from nnhal.client.vts.harness.outcomes import Failed, expect, expect_refusal, expect_status
+from nnhal.client.vts.harness.probes import probe
+from nnhal.client.vts.harness.trial import Layout
+from nnhal.common.model.enums import ErrorStatus, OperandLifeTime
+from nnhal.common.model.graph import Array
+from nnhal.common.model.replies import Mode
+from nnhal.hal_v1_0.transport.pools import read_pool
 
 checks = Checks("robustness")
 _THREADS, _ROUNDS = 6, 8

@@ -10,10 +10,10 @@ import numpy as np
 
 from nnhal.client.builder import ModelBuilder, Spec, Value
 from nnhal.client.cases import Case, Expected, Tolerance
-from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.common.enums import Version
-from nnhal.common.model import Array
+from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array
 
 checks = Checks("robustness")
 _UNBIASED = Tolerance(atol=1, bias=0.25)

@@ -1,10 +1,10 @@
 """The execution preference of a preparation."""
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.checks import Checks
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.client.vts.outcomes import expect_refusal
-from nnhal.common.enums import ExecutionPreference
+from nnhal.client.vts.harness.checks import Checks
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.outcomes import expect_refusal
+from nnhal.common.model.enums import ExecutionPreference
 
 checks = Checks("validation")
 

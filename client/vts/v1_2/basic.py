@@ -2,13 +2,13 @@
 
 import re
 
-from nnhal.client.vts.checks import Checks
-from nnhal.client.vts.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.outcomes import expect
-from nnhal.client.vts.probes import probe
+from nnhal.client.vts.harness.checks import Checks
+from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
+from nnhal.client.vts.harness.outcomes import expect
+from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.v1_2.proxy import proxy_of
-from nnhal.common.cache_key import MAX_CACHE_FILES
-from nnhal.common.extension import MAX_CODE, NAME_RULE, is_extension_name
+from nnhal.common.hosting.cache_key import MAX_CACHE_FILES
+from nnhal.common.operations.extension import MAX_CODE, NAME_RULE, is_extension_name
 from nnhal.hal_v1_0.proxy import Proxy as OldestProxy
 
 checks = Checks("basic")

@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from nnhal.client.vts.checks import Checks, Scope, Ways, one_way
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.client.vts.judge import Observation, expect_bare_error, expect_correct
-from nnhal.client.vts.outcomes import expect, expect_status, expecting_invalid
-from nnhal.client.vts.probes import Probe, probe
-from nnhal.client.vts.trial import Layout, Trial
+from nnhal.client.vts.harness.checks import Checks, Scope, Ways, one_way
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.judge import Observation, expect_bare_error, expect_correct
+from nnhal.client.vts.harness.outcomes import expect, expect_status, expecting_invalid
+from nnhal.client.vts.harness.probes import Probe, probe
+from nnhal.client.vts.harness.trial import Layout, Trial
 from nnhal.client.vts.v1_2.proxy import proxy_of
-from nnhal.common.enums import ErrorStatus
-from nnhal.common.replies import Execution
-from nnhal.common.shared_memory import SharedPool
+from nnhal.common.model.enums import ErrorStatus
+from nnhal.common.model.replies import Execution
+from nnhal.common.support.shared_memory import SharedPool
 from nnhal.hal_v1_0.convert import Wire, write_arguments
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory
-from nnhal.hal_v1_2.burst_client import Burst, execute_message
+from nnhal.hal_v1_2.burst.client import Burst, execute_message
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage
 
 checks = Checks("burst")

@@ -13,15 +13,15 @@ import numpy as np
 
 from nnhal.client.builder import ModelBuilder, Spec
 from nnhal.client.cases import Case, Expected
-from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.outcomes import Unsupported, expect, expect_status
+from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
+from nnhal.client.vts.harness.outcomes import Unsupported, expect, expect_status
 from nnhal.client.vts.v1_0.robustness import expect_same
 from nnhal.client.vts.v1_2.proxy import proxy_of
-from nnhal.common.enums import ErrorStatus, ExecutionPreference, Version
-from nnhal.common.replies import CompilationCache, Mode, Preparation
-from nnhal.hal_v1_0.pools import SentPools, write_pool
+from nnhal.common.model.enums import ErrorStatus, ExecutionPreference, Version
+from nnhal.common.model.replies import CompilationCache, Mode, Preparation
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory
+from nnhal.hal_v1_0.transport.pools import SentPools, write_pool
 
 checks = Checks("cache")
 _SEEDS, _RACE_ROUNDS, _CHAIN = 10, 100, 10

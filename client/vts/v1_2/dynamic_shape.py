@@ -1,19 +1,19 @@
 """Every case again, with its outputs' extents left for the device to report."""
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.checks import Checks
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.client.vts.judge import (
+from nnhal.client.vts.harness.checks import Checks
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.judge import (
     Observation,
     expect_bare_error,
     expect_correct,
     expect_insufficient,
 )
-from nnhal.client.vts.outcomes import Skipped, Unsupported
-from nnhal.client.vts.trial import Layout
+from nnhal.client.vts.harness.outcomes import Skipped, Unsupported
+from nnhal.client.vts.harness.trial import Layout
 from nnhal.client.vts.v1_0.execute import each_run
-from nnhal.common.enums import ErrorStatus
-from nnhal.common.replies import Mode
+from nnhal.common.model.enums import ErrorStatus
+from nnhal.common.model.replies import Mode
 
 checks = Checks("dynamic-shape")
 

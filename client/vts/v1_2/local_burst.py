@@ -8,24 +8,24 @@ from types import SimpleNamespace
 from typing import Any
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.client.vts.judge import expect_correct, expect_insufficient
-from nnhal.client.vts.outcomes import Failed, expect, expecting_invalid
-from nnhal.client.vts.probes import probe
-from nnhal.client.vts.trial import Layout
+from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.judge import expect_correct, expect_insufficient
+from nnhal.client.vts.harness.outcomes import Failed, expect, expecting_invalid
+from nnhal.client.vts.harness.probes import probe
+from nnhal.client.vts.harness.trial import Layout
 from nnhal.client.vts.v1_0 import request_mutations, robustness
 from nnhal.client.vts.v1_2 import dynamic_shape
 from nnhal.client.vts.v1_2.burst import INPUTS, BurstSession, each_of, expect_error
 from nnhal.client.vts.v1_2.proxy import proxy_of
-from nnhal.common.errors import CallTimeout, NoLocalBurst, TransportError
-from nnhal.common.replies import Mode
-from nnhal.common.shared_memory import SharedPool
+from nnhal.common.model.replies import Mode
+from nnhal.common.support.errors import CallTimeout, NoLocalBurst, TransportError
+from nnhal.common.support.shared_memory import SharedPool
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory
-from nnhal.hal_v1_2.burst_client import Burst, BurstCall, require_configured
-from nnhal.hal_v1_2.burst_queue import close_all, receive_packet
-from nnhal.hal_v1_2.local_burst_client import LocalBurst, connect_to, take_up
+from nnhal.hal_v1_2.burst.client import Burst, BurstCall, require_configured
+from nnhal.hal_v1_2.burst.local_client import LocalBurst, connect_to, take_up
+from nnhal.hal_v1_2.burst.queue import close_all, receive_packet
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage
 
 checks = Checks("burst")

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from nnhal.client.vts.device import DeviceUnderTest
+from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.hal_v1_2.proxy import Proxy
 
 

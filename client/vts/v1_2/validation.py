@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from functools import partial
 
-from nnhal.client.vts.checks import Checks, each_mode
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.client.vts.judge import expect_bare_error
-from nnhal.client.vts.mutation import Mutant, expect_model_refused, model_mutation
-from nnhal.client.vts.outcomes import expect, expect_refusal, expect_status
-from nnhal.client.vts.probes import probe, probe_model
+from nnhal.client.vts.harness.checks import Checks, each_mode
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.judge import expect_bare_error
+from nnhal.client.vts.harness.mutation import Mutant, expect_model_refused, model_mutation
+from nnhal.client.vts.harness.outcomes import expect, expect_refusal, expect_status
+from nnhal.client.vts.harness.probes import probe, probe_model
 from nnhal.client.vts.v1_0.edits import set_operand
 from nnhal.client.vts.v1_0.operand_mutations import base_operands
-from nnhal.common.enums import ErrorStatus, Version
-from nnhal.common.model import Model
-from nnhal.common.replies import Mode
+from nnhal.common.model.enums import ErrorStatus, Version
+from nnhal.common.model.graph import Model
+from nnhal.common.model.replies import Mode
 from nnhal.hal_v1_0.convert import Wire
 
 checks = Checks("validation")

@@ -7,14 +7,14 @@ import numpy as np
 
 from nnhal.client.builder import ModelBuilder, Spec
 from nnhal.client.cases import Case, Expected
-from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.outcomes import expect_status
+from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
+from nnhal.client.vts.harness.outcomes import expect_status
 from nnhal.client.vts.v1_3.buffers import allocate, fill, read, run_with
 from nnhal.client.vts.v1_3.proxy import each_call, proxy_of
-from nnhal.common.enums import ErrorStatus, OperandType, Version
-from nnhal.common.replies import Mode, Reply
-from nnhal.hal_v1_0.pools import discard, release
+from nnhal.common.model.enums import ErrorStatus, OperandType, Version
+from nnhal.common.model.replies import Mode, Reply
+from nnhal.hal_v1_0.transport.pools import discard, release
 
 checks = Checks("memory-domain")
 _SHAPE = (1, 4, 4, 8)

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from nnhal.client.cases import Case
 from nnhal.client.cases.compare import mismatch
-from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.outcomes import Failed, Unsupported, expect, expect_status
-from nnhal.client.vts.probes import probe
+from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
+from nnhal.client.vts.harness.outcomes import Failed, Unsupported, expect, expect_status
+from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.v1_3.proxy import each_call, proxy_of, with_options
-from nnhal.common.enums import ErrorStatus
-from nnhal.common.model import Array, Shape, decode
-from nnhal.common.replies import Allocation, Execution, Mode
+from nnhal.common.model.enums import ErrorStatus
+from nnhal.common.model.graph import Array, Shape, decode
+from nnhal.common.model.replies import Allocation, Execution, Mode
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.pools import discard
+from nnhal.hal_v1_0.transport.pools import discard
 
 checks = Checks("memory-domain")
 # A side ("inputs" or "outputs") and a position on it.

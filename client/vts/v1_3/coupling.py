@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.client.vts.outcomes import Failed, Unsupported
-from nnhal.common.enums import OperandType, Version
-from nnhal.common.model import Array, Operand
+from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.outcomes import Failed, Unsupported
+from nnhal.common.model.enums import OperandType, Version
+from nnhal.common.model.graph import Array, Operand
 
 checks = Checks("quantization-coupling")
 _UNSIGNED, _SIGNED = OperandType.TENSOR_QUANT8_ASYMM, OperandType.TENSOR_QUANT8_ASYMM_SIGNED

@@ -7,17 +7,16 @@ import numpy as np
 
 from nnhal.client.builder import ModelBuilder
 from nnhal.client.cases import Case, Expected
-from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.client.vts.judge import expect_bare_error, expect_correct
-from nnhal.client.vts.outcomes import Unsupported, expect, expect_refusal, expect_status
-from nnhal.client.vts.probes import probe
+from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.judge import expect_bare_error, expect_correct
+from nnhal.client.vts.harness.outcomes import Unsupported, expect, expect_refusal, expect_status
+from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.v1_3.fenced import hold
 from nnhal.client.vts.v1_3.proxy import each_call, proxy_of, with_options
-from nnhal.common.budget import DEFAULT_LOOP_SECONDS, MAX_LOOP_SECONDS
-from nnhal.common.enums import ErrorStatus, Priority, Version
-from nnhal.common.fence import FenceState
-from nnhal.common.replies import Mode, Reply
+from nnhal.common.model.budget import DEFAULT_LOOP_SECONDS, MAX_LOOP_SECONDS
+from nnhal.common.model.enums import ErrorStatus, FenceState, Priority, Version
+from nnhal.common.model.replies import Mode, Reply
 
 checks = Checks("deadline")
 _MISSED = (ErrorStatus.MISSED_DEADLINE_TRANSIENT, ErrorStatus.MISSED_DEADLINE_PERSISTENT)

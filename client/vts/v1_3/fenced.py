@@ -5,24 +5,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.checks import Checks, Scope
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.client.vts.judge import (
+from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.judge import (
     Observation,
     expect_correct,
     expect_no_stray_write,
     expect_no_timing,
 )
-from nnhal.client.vts.outcomes import Failed, expect, expect_refusal, expect_status
-from nnhal.client.vts.probes import probe
-from nnhal.client.vts.trial import Layout, Trial
+from nnhal.client.vts.harness.outcomes import Failed, expect, expect_refusal, expect_status
+from nnhal.client.vts.harness.probes import probe
+from nnhal.client.vts.harness.trial import Layout, Trial
 from nnhal.client.vts.v1_3.proxy import proxy_of, with_options
-from nnhal.common.enums import ErrorStatus
-from nnhal.common.fence import FenceState
-from nnhal.common.replies import Execution, Mode, Timing
-from nnhal.common.tensor import declared_shape, full_shape
-from nnhal.hal_v1_0.pools import SentPools, discard, read_pool, write_pool
+from nnhal.common.model.enums import ErrorStatus, FenceState
+from nnhal.common.model.replies import Execution, Mode, Timing
+from nnhal.common.model.tensor import declared_shape, full_shape
 from nnhal.hal_v1_0.proxy import write_request
+from nnhal.hal_v1_0.transport.pools import SentPools, discard, read_pool, write_pool
 
 checks = Checks("fenced")
 # Long enough for a device that ignores a fence to finish a small ADD many times over.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.checks import Scope
-from nnhal.client.vts.device import DeviceUnderTest, Prepared
-from nnhal.common.replies import Mode
+from nnhal.client.vts.harness.checks import Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
+from nnhal.common.model.replies import Mode
 from nnhal.hal_v1_3.proxy import Proxy
 
 

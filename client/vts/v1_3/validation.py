@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from functools import partial
 
-from nnhal.client.vts.checks import Checks
-from nnhal.client.vts.device import DeviceUnderTest
-from nnhal.client.vts.mutation import Mutant, model_mutation
-from nnhal.client.vts.outcomes import expect, expect_refusal
-from nnhal.client.vts.probes import probe
+from nnhal.client.vts.harness.checks import Checks
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.mutation import Mutant, model_mutation
+from nnhal.client.vts.harness.outcomes import expect, expect_refusal
+from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.v1_0.edits import set_operand
 from nnhal.client.vts.v1_3.proxy import proxy_of
-from nnhal.common.enums import OperandLifeTime, OperandType, Priority, Version
-from nnhal.common.model import Model
-from nnhal.common.subgraphs import references
+from nnhal.common.model.enums import OperandLifeTime, OperandType, Priority, Version
+from nnhal.common.model.graph import Model
+from nnhal.common.validation.subgraphs import references
 from nnhal.hal_v1_0.convert import Wire
 
 basic_checks = Checks("basic")

@@ -3,7 +3,7 @@
 Without the `torch` extra, importing this raises BadInput.
 """
 
-from nnhal.common.extras import need
+from nnhal.common.support.extras import need
 
 need("torch", extra="torch")
 

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from nnhal.common.model import Array, Shape
-from nnhal.common.node import Node, Tensors
-from nnhal.common.tensor import Tensor
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.validation.valid_model import Node, Tensors
 
 # The tensors of one execution, by operand index.
 Values: TypeAlias = Mapping[int, torch.Tensor]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from nnhal.common.driver import Executable
-from nnhal.common.model import Array
-from nnhal.common.validation import ValidModel
+from nnhal.common.model.graph import Array
+from nnhal.common.runtime.driver import Executable
+from nnhal.common.validation.valid_model import ValidModel
 from nnhal.server.drivers.torch.binding import torch_dtype
 from nnhal.server.drivers.torch.memory import is_out_of_memory
 from nnhal.server.drivers.torch.program import Program

@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-from nnhal.common.errors import BadInput
+from nnhal.common.support.errors import BadInput
 
 
 def find_device(name: str) -> torch.device:

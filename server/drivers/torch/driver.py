@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import torch
 
-from nnhal.common.about import software_version
-from nnhal.common.driver import WORST_PERFORMANCE, Capabilities, Driver, Executable, PerformanceInfo
-from nnhal.common.enums import DeviceType, OperandType
-from nnhal.common.model import Array
-from nnhal.common.node import Node
-from nnhal.common.validation import ValidModel
+from nnhal.common.model.capabilities import WORST_PERFORMANCE, Capabilities, PerformanceInfo
+from nnhal.common.model.enums import DeviceType, OperandType
+from nnhal.common.model.graph import Array
+from nnhal.common.runtime.driver import Driver, Executable
+from nnhal.common.support.about import software_version
+from nnhal.common.validation.valid_model import Node, ValidModel
 from nnhal.server.drivers.torch.cuda import Gpu
 from nnhal.server.drivers.torch.devices import find_device
 from nnhal.server.drivers.torch.memory import exhaustion_reported

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from nnhal.common.errors import ResourceExhaustedTransient
+from nnhal.common.model.errors import ResourceExhaustedTransient
 
 # Pinned memory, cuBLAS, cuDNN and the CPU's allocator report it as a plain RuntimeError.
 _SIGNS = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "allocate memory")

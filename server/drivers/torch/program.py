@@ -9,16 +9,16 @@ from typing import cast
 import numpy as np
 import torch
 
-from nnhal.common.budget import current_budget
-from nnhal.common.enums import OperandLifeTime
-from nnhal.common.errors import GeneralFailure
-from nnhal.common.footprint import current_claim, last_uses, stored_bytes, working_bytes
-from nnhal.common.inference import infer_outputs
-from nnhal.common.model import Array
-from nnhal.common.node import Node, Tensors
-from nnhal.common.op import RuleViolation
-from nnhal.common.tensor import NotKnownYet, Tensor
-from nnhal.common.validation import ValidModel
+from nnhal.common.model.budget import current_budget
+from nnhal.common.model.enums import OperandLifeTime
+from nnhal.common.model.errors import GeneralFailure
+from nnhal.common.model.graph import Array
+from nnhal.common.model.tensor import NotKnownYet, Tensor
+from nnhal.common.operations.op import RuleViolation
+from nnhal.common.runtime.footprint import last_uses, stored_bytes, working_bytes
+from nnhal.common.runtime.quota import current_claim
+from nnhal.common.validation.inference import infer_outputs
+from nnhal.common.validation.valid_model import Node, Tensors, ValidModel
 from nnhal.server.drivers.torch.binding import (
     Binding,
     Kernel,

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from nnhal.common.enums import OperandType
-from nnhal.common.node import Node
-from nnhal.common.op import RuleViolation
-from nnhal.common.tensor import NotKnownYet
+from nnhal.common.model.enums import OperandType
+from nnhal.common.model.tensor import NotKnownYet
+from nnhal.common.operations.op import RuleViolation
+from nnhal.common.validation.valid_model import Node
 from nnhal.server.drivers._rules import wrong_type
 from nnhal.server.drivers.torch.lowerings import LOWERINGS, conversion
 from nnhal.server.drivers.torch.lowerings.geometry import WINDOWED, window_of

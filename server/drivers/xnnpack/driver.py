@@ -3,14 +3,14 @@
 from contextlib import suppress
 from importlib import metadata
 
-from nnhal.common.about import software_version
-from nnhal.common.driver import WORST_PERFORMANCE, Capabilities, Driver
-from nnhal.common.enums import DeviceType, OperandType
-from nnhal.common.errors import BadInput
-from nnhal.common.node import Node
-from nnhal.common.op import RuleViolation
-from nnhal.common.tensor import NotKnownYet, Tensor
-from nnhal.common.validation import ValidModel
+from nnhal.common.model.capabilities import WORST_PERFORMANCE, Capabilities
+from nnhal.common.model.enums import DeviceType, OperandType
+from nnhal.common.model.tensor import NotKnownYet, Tensor
+from nnhal.common.operations.op import RuleViolation
+from nnhal.common.runtime.driver import Driver
+from nnhal.common.support.about import software_version
+from nnhal.common.support.errors import BadInput
+from nnhal.common.validation.valid_model import Node, ValidModel
 from nnhal.server.drivers._rules import first_fault
 from nnhal.server.drivers.xnnpack.executable import XnnpackExecutable
 from nnhal.server.drivers.xnnpack.graph import Graph, TooLarge

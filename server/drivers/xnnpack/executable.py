@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.common.budget import current_budget
-from nnhal.common.enums import OperandLifeTime
-from nnhal.common.errors import GeneralFailure
-from nnhal.common.model import Array
-from nnhal.common.node import Node
-from nnhal.common.op import RuleViolation
-from nnhal.common.tensor import NotKnownYet, Tensor
-from nnhal.common.validation import ValidModel
+from nnhal.common.model.budget import current_budget
+from nnhal.common.model.enums import OperandLifeTime
+from nnhal.common.model.errors import GeneralFailure
+from nnhal.common.model.graph import Array
+from nnhal.common.model.tensor import NotKnownYet, Tensor
+from nnhal.common.operations.op import RuleViolation
+from nnhal.common.validation.valid_model import Node, ValidModel
 from nnhal.server.drivers.xnnpack.graph import Graph, TooLarge, Value
 from nnhal.server.drivers.xnnpack.lowerings import LOWERINGS
 from nnhal.server.drivers.xnnpack.program import Program

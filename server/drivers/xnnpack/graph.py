@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from nnhal.common.model import Array, Shape
-from nnhal.common.tensor import Tensor
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.tensor import Tensor
 
 FLOAT32, INT32, BOOL = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.bool_)
 UINT8, INT8 = np.dtype(np.uint8), np.dtype(np.int8)

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.common.errors import GeneralFailure
-from nnhal.common.extras import need
 from nnhal.common.flatbuffer.writer import TfliteWriter
-from nnhal.common.footprint import current_claim
-from nnhal.common.model import Array
+from nnhal.common.model.errors import GeneralFailure
+from nnhal.common.model.graph import Array
+from nnhal.common.runtime.quota import current_claim
+from nnhal.common.support.extras import need
 from nnhal.server.drivers.xnnpack.graph import MAX_BYTES, Graph, Operator, Value
 
 # XNNPACK's kernels may read this far past the end of a constant.

@@ -11,8 +11,8 @@ import pytest
 
 from nnhal.client import ModelBuilder, save_cases
 from nnhal.client.cases import Expected
-from nnhal.client.prepared import PreparedModel
-from nnhal.common.errors import NoLocalBurst
+from nnhal.client.library.prepared import PreparedModel
+from nnhal.common.support.errors import NoLocalBurst
 from nnhal.server import ReferenceDriver, Server
 from tests.client.tflite.conftest import hal_client, reference  # noqa: F401
 from tests.client.tflite.small_models import F32, noise, one, small_cnn

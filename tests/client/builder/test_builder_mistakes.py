@@ -9,7 +9,7 @@ import pytest
 from nnhal.client import InvalidParameter, ModelBuilder, Spec
 from nnhal.client.builder.arguments import all_params
 from nnhal.common import ExtensionOperandType, OperandType, OperationType, PaddingCode
-from nnhal.common.operations import DEFINITIONS
+from nnhal.common.operations.definitions import DEFINITIONS
 
 FILTER, BIAS = np.ones((4, 3, 3, 2)), np.zeros(4)
 

@@ -11,7 +11,7 @@ import nnhal.client
 from nnhal.client import InvalidParameter, ModelBuilder, Spec, load_cases
 from nnhal.client.builder.arguments import all_params, choose_form, choose_types
 from nnhal.common import OperandLifeTime, OperandType, Version
-from nnhal.common.operations import DEFINITIONS
+from nnhal.common.operations.definitions import DEFINITIONS
 from tests.support import ROOT, fault_of
 from tools import generate
 

@@ -6,7 +6,7 @@ import pytest
 
 from nnhal.client import InvalidParameter, ModelBuilder, Spec, load_cases
 from nnhal.common import Executor, OperandType, Version, validate_model
-from nnhal.common.subgraphs import MAX_NESTING
+from nnhal.common.validation.subgraphs import MAX_NESTING
 from tests.support import fault_of
 
 

@@ -8,10 +8,10 @@ import pytest
 from nnhal.client import ModelBuilder, Spec
 from nnhal.client.builder.signatures import method_name
 from nnhal.common import OperandLifeTime, validate_model
-from nnhal.common.operations import DEFINITIONS
-from nnhal.common.simplify import without_default_inputs
-from nnhal.common.subgraphs import relinked
-from nnhal.common.tensor import merge_shapes
+from nnhal.common.model.tensor import merge_shapes
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.validation.simplify import without_default_inputs
+from nnhal.common.validation.subgraphs import relinked
 from nnhal.server.versions import installed_versions
 from tests.support import built_in_cases, fault_of, run
 

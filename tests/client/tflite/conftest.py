@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from nnhal.client import cli, connect
+from nnhal.client import connect
+from nnhal.client.cli import hal_client as cli
 from nnhal.server import Server
 from nnhal.server.versions import installed_versions
 

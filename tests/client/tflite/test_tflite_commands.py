@@ -14,7 +14,7 @@ from nnhal.client.cases import load_cases
 from nnhal.client.tflite import explain, load_model, read_inputs
 from nnhal.client.tflite.classes import top_classes
 from nnhal.client.tflite.input_files import read_labels
-from nnhal.common.errors import BadInput
+from nnhal.common.support.errors import BadInput
 from tests.client.tflite.small_models import (
     F32,
     I8,

@@ -11,7 +11,7 @@ from nnhal.client.cases import Case
 from nnhal.client.tflite import Cause, delegate, export_cases, load_model, oracle, parity
 from nnhal.client.tflite.convert import unconvertible
 from nnhal.client.tflite.text_report import parity_lines
-from nnhal.common.enums import Version
+from nnhal.common.model.enums import Version
 from tests.client.tflite.small_models import (
     BOOL,
     F32,

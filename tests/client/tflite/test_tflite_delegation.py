@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from nnhal.client.tflite import Cause, NotFullyDelegated, delegate, explain, load_model, parity
 from nnhal.client.tflite.plan import schedule
 from nnhal.client.tflite.reader import read_model
-from nnhal.common.errors import BadInput
+from nnhal.common.support.errors import BadInput
 from tests.client.tflite.small_models import (
     BOOL,
     F16,

@@ -7,7 +7,7 @@ from ai_edge_litert import schema_py_generated as schema
 from nnhal.client.tflite import Cause, delegate, explain, litert, load_model, parity
 from nnhal.client.tflite.inputs import made_up
 from nnhal.client.tflite.text_report import oracle_line
-from nnhal.common.errors import BadInput
+from nnhal.common.support.errors import BadInput
 from tests.client.tflite.small_models import (
     BOOL,
     F32,

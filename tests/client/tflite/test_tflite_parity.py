@@ -12,7 +12,7 @@ from nnhal.client.tflite import export_cases, load_model, parity
 from nnhal.client.tflite.excerpt import Excerpt
 from nnhal.client.tflite.html_report import parity_html
 from nnhal.client.tflite.litert import Kernels
-from nnhal.common.errors import GeneralFailure
+from nnhal.common.model.errors import GeneralFailure
 from nnhal.server.drivers.reference import ReferenceDriver
 from tests.client.tflite.small_models import (
     F32,

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from nnhal.client.cases import save_cases
-from nnhal.client.device import connect
-from nnhal.client.local_server import local_server
+from nnhal.client.library.device import connect
+from nnhal.client.library.local_server import local_server
 from nnhal.client.tflite import delegate, export_cases, load_model, parity, read_inputs
 from nnhal.client.tflite.convert import convert
-from nnhal.common.enums import Version
+from nnhal.common.model.enums import Version
 from tests.client.tflite.small_models import in_litert
 from tests.support import SHARED, needs_shared
 

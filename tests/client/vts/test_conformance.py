@@ -2,8 +2,8 @@
 
 import pytest
 
-from nnhal.client.local_server import local_server
-from nnhal.common.enums import Version
+from nnhal.client.library.local_server import local_server
+from nnhal.common.model.enums import Version
 from nnhal.server.versions import installed_versions
 from tests.programs import hal_vts
 from tests.support import SHARED, android_cases, needs_shared

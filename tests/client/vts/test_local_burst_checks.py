@@ -8,14 +8,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from nnhal.client.connection import Connection
-from nnhal.client.vts.checks import Target
-from nnhal.client.vts.corpus import Corpus
-from nnhal.client.vts.plan import Selection, all_tests
-from nnhal.client.vts.runner import Runner
+from nnhal.client.library.connection import Connection
+from nnhal.client.vts.harness.checks import Target
+from nnhal.client.vts.harness.corpus import Corpus
+from nnhal.client.vts.harness.plan import Selection, all_tests
+from nnhal.client.vts.harness.runner import Runner
 from nnhal.common import Version
-from nnhal.hal_v1_2 import burst_queue
-from nnhal.hal_v1_2 import local_burst_server as device
+from nnhal.hal_v1_2.burst import local_server as device
+from nnhal.hal_v1_2.burst import queue as burst_queue
 from nnhal.server import Limits, Server
 
 

@@ -8,12 +8,12 @@ import inspect
 
 import pytest
 
-from nnhal.client.connection import proxy_class
-from nnhal.client.vts.corpus import Corpus
-from nnhal.client.vts.mutation import is_valid
+from nnhal.client.library.connection import proxy_class
+from nnhal.client.vts.harness.corpus import Corpus
+from nnhal.client.vts.harness.mutation import is_valid
 from nnhal.client.vts.v1_0 import operand_mutations, operation_mutations
 from nnhal.client.vts.v1_2.validation import wrong_extra_params
-from nnhal.common.enums import Version
+from nnhal.common.model.enums import Version
 
 TAKE_AN_AXIS = {"SOFTMAX", "L2_NORMALIZATION", "LOCAL_RESPONSE_NORMALIZATION"}
 TAKE_A_LAYOUT = {

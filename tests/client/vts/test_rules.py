@@ -1,8 +1,8 @@
 import pytest
 
-from nnhal.client.vts.rules import Rules, sdk_level
-from nnhal.common.enums import Version
-from nnhal.common.errors import BadFile
+from nnhal.client.vts.harness.rules import Rules, sdk_level
+from nnhal.common.model.enums import Version
+from nnhal.common.support.errors import BadFile
 from tests.support import SHARED, needs_shared
 
 

@@ -14,16 +14,16 @@ from nnhal.common import (
     OperandType,
     OperationType,
     Version,
-    executor,
     validate_model,
-    validation,
 )
-from nnhal.common.budget import Budget, within
-from nnhal.common.device import Device
-from nnhal.common.errors import MissedDeadlineTransient
-from nnhal.common.operations import control_flow
-from nnhal.common.subgraphs import MAX_NESTING, subgraph_operand
-from nnhal.common.validation import validate_signatures
+from nnhal.common.hosting.device import Device
+from nnhal.common.model.budget import Budget, within
+from nnhal.common.model.errors import MissedDeadlineTransient
+from nnhal.common.operations.definitions import control_flow
+from nnhal.common.runtime import executor
+from nnhal.common.validation import models as validation
+from nnhal.common.validation.models import validate_signatures
+from nnhal.common.validation.subgraphs import MAX_NESTING, subgraph_operand
 from nnhal.server.drivers.reference import ReferenceDriver
 from tests.support import android_cases, built_in_cases, fault_of, named, needs_shared, run
 from tools.cases.families.control_flow import Flow

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nnhal.common.errors import InvalidModel
+from nnhal.common.model.errors import InvalidModel
 from tests.one_operation import Given, case_of, result_of, version_of
 from tools.cases.graph import FLOAT16, FLOAT32, INT32, Kind, quant8
 

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nnhal.common.enums import Version
-from nnhal.common.errors import HalError, InvalidModel
-from nnhal.common.model import ChannelQuant
-from nnhal.common.operations import _correlate
-from nnhal.common.quantization import Multiplier
+from nnhal.common.model.enums import Version
+from nnhal.common.model.errors import HalError, InvalidModel
+from nnhal.common.model.graph import ChannelQuant
+from nnhal.common.model.quantization import Multiplier
+from nnhal.common.operations.definitions import _correlate
 from tests.support import built_in_cases, fault_of, run
 from tools.cases.families._images import SAME, VALID
 from tools.cases.families._layers import bias_of

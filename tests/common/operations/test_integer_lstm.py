@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nnhal.common.enums import OperandLifeTime
-from nnhal.common.errors import HalError
-from nnhal.common.operation_type import OperationType
-from nnhal.common.operations._fixed_point import inverse_sqrt, tanh
+from nnhal.common.model.enums import OperandLifeTime
+from nnhal.common.model.errors import HalError
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.operations.definitions._fixed_point import inverse_sqrt, tanh
 from tests.support import android_cases, fault_of, needs_shared, run
 from tools.cases.families.integer_lstm import build
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nnhal.common.model import ChannelQuant
+from nnhal.common.model.graph import ChannelQuant
 from tests.support import built_in_cases, fault_of, run
 from tools import litert
 from tools.cases.families._images import SAME, VALID, Slide, stored

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from nnhal.common.enums import Version
-from nnhal.common.errors import GeneralFailure, InvalidModel
+from nnhal.common.model.enums import Version
+from nnhal.common.model.errors import GeneralFailure, InvalidModel
 from tests.support import run
 from tools.cases.graph import FLOAT16, FLOAT32, INT32, Graph, quant8
 

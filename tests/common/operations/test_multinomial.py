@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nnhal.client.cases.compare import mismatch
-from nnhal.common.errors import HalError
-from nnhal.common.operations import multinomial
+from nnhal.common.model.errors import HalError
+from nnhal.common.operations.definitions import multinomial
 from tests.support import built_in_cases, run
 from tools.cases.graph import FLOAT32, INT32, Graph
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nnhal.common.errors import HalError
+from nnhal.common.model.errors import HalError
 from tests.support import run
 from tools.cases.families._images import SAME, VALID
 from tools.cases.graph import FLOAT32, Graph, quant8

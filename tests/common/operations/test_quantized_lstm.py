@@ -4,8 +4,8 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from nnhal.common.errors import HalError
-from nnhal.common.operations import _fixed_point
+from nnhal.common.model.errors import HalError
+from nnhal.common.operations.definitions import _fixed_point
 from tests.support import run
 from tools.cases.families.quantized_lstm import build, random_arrays
 from tools.cases.graph import Graph, Kind, quant8

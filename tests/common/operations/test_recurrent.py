@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from nnhal.client.cases.compare import mismatch
-from nnhal.common.errors import HalError
-from nnhal.common.operations import _sequence
+from nnhal.common.model.errors import HalError
+from nnhal.common.operations.definitions import _sequence
 from tests.support import fault_of, run
 from tools.cases.families import lstm, rnn
 from tools.cases.families._layer import Omitted, one_way, over_time

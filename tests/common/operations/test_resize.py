@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from nnhal.common.enums import Version
-from nnhal.common.errors import HalError
+from nnhal.common.model.enums import Version
+from nnhal.common.model.errors import HalError
 from tests.support import run
 from tools.cases.graph import FLOAT16, FLOAT32, Graph, quant8
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nnhal.client import ModelBuilder
-from nnhal.common.executor import Executor
-from nnhal.common.validation import validate_model
+from nnhal.common.runtime.executor import Executor
+from nnhal.common.validation.models import validate_model
 from tests.one_operation import Given, error_of, result_of
 from tools.cases.graph import INT32
 

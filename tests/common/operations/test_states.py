@@ -7,7 +7,7 @@ import pytest
 
 from nnhal.client import ModelBuilder, Spec, Value
 from nnhal.client.cases.compare import mismatch
-from nnhal.common.errors import HalError
+from nnhal.common.model.errors import HalError
 from tests.support import run
 from tools.cases.families import lstm, rnn, states
 

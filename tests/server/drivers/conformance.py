@@ -4,10 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from nnhal.client.cases.compare import mismatch
-from nnhal.common.device import Device
-from nnhal.common.enums import OperandType, Version
-from nnhal.common.errors import HalError, InvalidModel
-from nnhal.common.validation import validate_model
+from nnhal.common.hosting.device import Device
+from nnhal.common.model.enums import OperandType, Version
+from nnhal.common.model.errors import HalError, InvalidModel
+from nnhal.common.validation.models import validate_model
 from nnhal.server import Server
 from tests.programs import hal_vts
 

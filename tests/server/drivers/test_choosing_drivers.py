@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nnhal.client import ModelBuilder, connect
-from nnhal.client.local_server import local_server
+from nnhal.client.library.local_server import local_server
 from nnhal.common import BadInput, OperandType
 from nnhal.server import ReferenceDriver
 from nnhal.server.drivers import load_driver

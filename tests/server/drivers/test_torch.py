@@ -14,11 +14,11 @@ from nnhal.client import ModelBuilder, connect
 from nnhal.client.builder import Spec
 from nnhal.client.vts.graphs import random_case, random_names
 from nnhal.common import BadInput, DeviceType, GeneralFailure, HalError, OperandType, Version
-from nnhal.common.driver import WORST_PERFORMANCE, PerformanceInfo
-from nnhal.common.enums import OperandLifeTime
-from nnhal.common.errors import ResourceExhausted
-from nnhal.common.limits import Limits
-from nnhal.common.validation import validate_model
+from nnhal.common.hosting.limits import Limits
+from nnhal.common.model.capabilities import WORST_PERFORMANCE, PerformanceInfo
+from nnhal.common.model.enums import OperandLifeTime
+from nnhal.common.model.errors import ResourceExhausted
+from nnhal.common.validation.models import validate_model
 from nnhal.server import Server
 from nnhal.server.drivers import load_driver
 from tests.server.drivers.conformance import covered_types, outcome_of, tally, vts_against

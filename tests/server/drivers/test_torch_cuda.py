@@ -12,8 +12,8 @@ import pytest
 from nnhal.client import ModelBuilder
 from nnhal.client.builder import Spec
 from nnhal.common import DeviceType, GeneralFailure, InvalidModel
-from nnhal.common.errors import ResourceExhausted
-from nnhal.common.validation import validate_model
+from nnhal.common.model.errors import ResourceExhausted
+from nnhal.common.validation.models import validate_model
 from tests.server.drivers.conformance import tally
 from tests.support import android_cases, built_in_cases, needs_shared
 

@@ -10,7 +10,7 @@ import pytest
 from nnhal.client import ModelBuilder
 from nnhal.client.builder import InvalidParameter, Spec
 from nnhal.common import Executor, OperandType
-from nnhal.common.validation import validate_model
+from nnhal.common.validation.models import validate_model
 
 torch = pytest.importorskip("torch")
 torch.set_num_threads(1)  # Idle threads spin, which is slow beside other tests.

@@ -16,9 +16,9 @@ from nnhal.client import connect
 from nnhal.client.tflite import delegate, load_model
 from nnhal.client.vts.graphs import random_case, random_names
 from nnhal.common import BadInput, DeviceType, OperandType, Version
-from nnhal.common.driver import WORST_PERFORMANCE, PerformanceInfo
-from nnhal.common.enums import OperandLifeTime
-from nnhal.common.validation import validate_model
+from nnhal.common.model.capabilities import WORST_PERFORMANCE, PerformanceInfo
+from nnhal.common.model.enums import OperandLifeTime
+from nnhal.common.validation.models import validate_model
 from nnhal.server import Server
 from nnhal.server.drivers import load_driver
 from nnhal.server.drivers.xnnpack import XnnpackDriver

@@ -10,9 +10,9 @@ import pytest
 from nnhal.client import ModelBuilder, connect
 from nnhal.client.builder import Spec
 from nnhal.common import Executor, GeneralFailure, HalError, OperandType
-from nnhal.common.footprint import current_claim
-from nnhal.common.limits import Claim, Limits, Quota
-from nnhal.common.validation import validate_model
+from nnhal.common.hosting.limits import Limits
+from nnhal.common.runtime.quota import Claim, Quota, current_claim
+from nnhal.common.validation.models import validate_model
 from nnhal.server import Server
 from nnhal.server.drivers.xnnpack import XnnpackDriver
 from tests.server.drivers.conformance import read_only

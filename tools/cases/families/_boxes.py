@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 from tools.cases.graph import FLOAT16, FLOAT32, Graph, Kind
 
 LABELS = ("float32", "relaxed", "float16", "quant8")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 
 NONE, RELU, RELU1, RELU6 = range(4)
 

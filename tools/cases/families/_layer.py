@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.enums import Version
-from nnhal.common.model import Array
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array
 from tools.cases.graph import FLOAT16, FLOAT32, Graph
 
 KINDS = {"float32": FLOAT32, "relaxed": FLOAT32, "float16": FLOAT16}

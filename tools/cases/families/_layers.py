@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnhal.common.model import Array, ChannelQuant
+from nnhal.common.model.graph import Array, ChannelQuant
 from tools.cases.families._formulas import NONE, RELU1, RELU6
 from tools.cases.families._images import draw
 from tools.cases.graph import FLOAT16, FLOAT32, INT32, Graph, Kind, Value, quant8

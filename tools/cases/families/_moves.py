@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 from tools.cases.graph import Graph, Kind
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.enums import Version
-from nnhal.common.model import Shape
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Shape
 from tools.cases.graph import FLOAT16, FLOAT32, Graph, Kind
 
 # By the label that goes in a case's name.

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.enums import OperandType, Version
-from nnhal.common.model import Array, Operand
-from nnhal.common.operation_type import OperationType
+from nnhal.common.model.enums import OperandType, Version
+from nnhal.common.model.graph import Array, Operand
+from nnhal.common.model.operation_type import OperationType
 
 UNSIGNED = OperandType.TENSOR_QUANT8_ASYMM
 SIGNED = OperandType.TENSOR_QUANT8_ASYMM_SIGNED

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.enums import OperandLifeTime, OperandType, Version
-from nnhal.common.model import Model, Operand
+from nnhal.common.model.enums import OperandLifeTime, OperandType, Version
+from nnhal.common.model.graph import Model, Operand
 from tools.cases.graph import (
     BOOL8,
     FLOAT16,

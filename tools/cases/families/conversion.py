@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from nnhal.client.cases import Case
-from nnhal.common.model import ChannelQuant
+from nnhal.common.model.graph import ChannelQuant
 from tools.cases.families._one_operation import FLOATS, finish, refused, start
 from tools.cases.graph import FLOAT32, INT32, Kind, quant8
 

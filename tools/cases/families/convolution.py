@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.enums import Version
-from nnhal.common.model import Array
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array
 from tools.cases.families._formulas import NONE, RELU, RELU1, RELU6, activation
 from tools.cases.families._images import SAME, VALID, Slide, stored
 from tools.cases.families._layers import layer

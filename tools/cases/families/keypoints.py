@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.enums import Version
-from nnhal.common.model import Array
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array
 from tools.cases.families._boxes import EIGHTHS, LABELS, kind_for
 from tools.cases.graph import FLOAT32, Graph, quant8
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model import Shape
+from nnhal.common.model.graph import Shape
 from tools.cases.families._one_operation import FLOATS, finish, refused, start
 from tools.cases.graph import BOOL8, FLOAT32, INT32, Graph, Kind, Value, quant8
 

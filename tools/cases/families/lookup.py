@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.enums import Version
+from nnhal.common.model.enums import Version
 from tools.cases.families._moves import sample
 from tools.cases.graph import FLOAT32, INT32, Graph, Kind, quant8
 

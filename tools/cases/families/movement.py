@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.enums import Version
+from nnhal.common.model.enums import Version
 from tools.cases.families import _moves as moves
 from tools.cases.graph import FLOAT16, FLOAT32, INT32, Graph, quant8
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnhal.client.cases import Case, Expected, Tolerance
-from nnhal.common.model import Array, ChannelQuant, Shape
+from nnhal.common.model.graph import Array, ChannelQuant, Shape
 from tools import litert
 from tools.cases.families._formulas import NONE, RELU6, activation
 from tools.cases.families._images import SAME, VALID

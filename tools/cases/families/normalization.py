@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 from tools.cases.families._one_operation import FLOATS, finish, refused, start
 from tools.cases.graph import FLOAT32, quant8
 

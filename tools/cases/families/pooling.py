@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 from tools.cases.families._formulas import NONE, RELU, RELU1, RELU6, activation
 from tools.cases.families._images import SAME, VALID, Slide, draw, stored
 from tools.cases.graph import FLOAT16, FLOAT32, Graph, quant8

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 from tools.cases.graph import Graph, Kind, quant8
 
 UNIT_RANGE, CELL = quant8(1 / 128, 128), Kind("quant16_symm", 2**-11)

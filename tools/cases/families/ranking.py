@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model import Array, Shape
+from nnhal.common.model.graph import Array, Shape
 from tools.cases.families._one_operation import FLOATS, finish, is_relaxed, refused, start
 from tools.cases.graph import FLOAT32, INT32, Graph, Value, quant8
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model import Array, Shape
+from nnhal.common.model.graph import Array, Shape
 from tools.cases.families._one_operation import FLOATS, finish, refused, start
 from tools.cases.graph import BOOL8, INT32, Graph, quant8
 

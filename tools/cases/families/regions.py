@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.enums import Version
-from nnhal.common.model import Array
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array
 from tools.cases.families._boxes import EIGHTHS, LABELS, kind_for
 from tools.cases.graph import INT32, Graph, quant8
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 from tools.cases.families._formulas import NONE, RELU, RELU1, RELU6, activation
 from tools.cases.families._layer import (
     Given,

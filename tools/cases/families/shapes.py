@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model import Array, Shape
+from nnhal.common.model.graph import Array, Shape
 from tools.cases.families import _moves as moves
 from tools.cases.families._formulas import NONE, RELU, RELU1, activation
 from tools.cases.graph import FLOAT16, FLOAT32, INT32, Graph, Kind, Value, quant8

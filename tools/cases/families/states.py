@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model import Array
+from nnhal.common.model.graph import Array
 from tools.cases.families import lstm, rnn
 from tools.cases.families._layer import Given, Layer, begin, one_way, present, run_over_time
 

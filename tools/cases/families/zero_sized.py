@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model import Shape
+from nnhal.common.model.graph import Shape
 from tools.cases.families._boxes import EIGHTHS, kind_for
 from tools.cases.families._formulas import NONE, RELU
 from tools.cases.graph import FLOAT32, INT32, Graph, Kind, Value, quant8

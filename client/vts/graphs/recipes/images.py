@@ -9,11 +9,11 @@ from nnhal.client.vts.graphs.draw import Draw, setting
 from nnhal.client.vts.graphs.recipes.recipe import Arguments, recipe
 from nnhal.client.vts.graphs.steps import Step, demand
 from nnhal.client.vts.graphs.tiers import Tier
-from nnhal.common.enums import PaddingCode
-from nnhal.common.model import Array, Shape
-from nnhal.common.operations._layout import nhwc_shape, stored_shape
-from nnhal.common.operations._window import AXES
-from nnhal.common.tensor import Tensor
+from nnhal.common.model.enums import PaddingCode
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.layout import nhwc_shape, stored_shape
+from nnhal.common.operations.window import AXES
 
 _COORDINATE_SCALE = 0.125
 

@@ -8,9 +8,9 @@ from nnhal.client.vts.graphs.draw import Draw, setting
 from nnhal.client.vts.graphs.recipes.recipe import Arguments, recipe
 from nnhal.client.vts.graphs.steps import demand
 from nnhal.client.vts.graphs.tiers import Tier
-from nnhal.common.enums import Version
-from nnhal.common.operations.lsh_projection import LshProjectionType
-from nnhal.common.tensor import Tensor
+from nnhal.common.model.enums import Version
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions.lsh_projection import LshProjectionType
 
 
 @recipe(Tier.STRICT, "RESHAPE")

@@ -6,8 +6,8 @@ from nnhal.client.vts.graphs.draw import Draw, calibrate
 from nnhal.client.vts.graphs.recipes.recipe import Arguments, recipe
 from nnhal.client.vts.graphs.steps import Step, demand
 from nnhal.client.vts.graphs.tiers import Tier
-from nnhal.common.model import Shape
-from nnhal.common.tensor import Tensor
+from nnhal.common.model.graph import Shape
+from nnhal.common.model.tensor import Tensor
 
 # Nearer to zero than this, logarithms, roots and quotients magnify an earlier rounding.
 _CLEARANCE = 0.1

@@ -6,11 +6,11 @@ from nnhal.client.vts.graphs.draw import Draw
 from nnhal.client.vts.graphs.recipes.recipe import Arguments, recipe
 from nnhal.client.vts.graphs.steps import Step
 from nnhal.client.vts.graphs.tiers import Tier
-from nnhal.common.enums import RecurrentActivation
-from nnhal.common.model import Shape
-from nnhal.common.operations._recurrent import GATES
-from nnhal.common.operations._sequence import DIRECTIONS
-from nnhal.common.signature import BOOL
+from nnhal.common.model.enums import RecurrentActivation
+from nnhal.common.model.graph import Shape
+from nnhal.common.operations.definitions._recurrent import GATES
+from nnhal.common.operations.definitions._sequence import DIRECTIONS
+from nnhal.common.operations.signature import BOOL
 
 # The codes that mean the same in the specification of RNN and SVDF and in Android's executor.
 _PLAIN = (RecurrentActivation.NONE, RecurrentActivation.RELU, RecurrentActivation.RELU6)

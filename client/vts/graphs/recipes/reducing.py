@@ -8,9 +8,9 @@ from nnhal.client.vts.graphs.draw import Draw, setting
 from nnhal.client.vts.graphs.recipes.recipe import Arguments, recipe
 from nnhal.client.vts.graphs.steps import Step, demand
 from nnhal.client.vts.graphs.tiers import Tier
-from nnhal.common.model import Shape
-from nnhal.common.signature import BOOL
-from nnhal.common.tensor import Tensor
+from nnhal.common.model.graph import Shape
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.signature import BOOL
 
 # Dividing by a smaller norm or deviation magnifies an earlier rounding.
 _SMALLEST_NORM = 0.2

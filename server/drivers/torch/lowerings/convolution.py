@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch.nn import functional
 
-from nnhal.common.operations._window import Window
+from nnhal.common.operations.window import Window
 from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, Transform
 from nnhal.server.drivers.torch.lowerings.geometry import (
     channels_first,

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import torch
 
-from nnhal.common.enums import PaddingCode
-from nnhal.common.node import Node, Tensors
-from nnhal.common.op import require
-from nnhal.common.operations._layout import nhwc_shape
-from nnhal.common.operations._window import AXES, Axis, Window
+from nnhal.common.model.enums import PaddingCode
+from nnhal.common.operations.layout import nhwc_shape
+from nnhal.common.operations.op import require
+from nnhal.common.operations.window import AXES, Axis, Window
+from nnhal.common.validation.valid_model import Node, Tensors
 from nnhal.server.drivers.torch.binding import Binding, Kernel, Source
 
 POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from nnhal.common.model import Array, Shape
-from nnhal.common.operations._layout import nhwc_shape
-from nnhal.common.operations.pooling import cell_counts
-from nnhal.common.operations.resize import source_coordinates
-from nnhal.common.quantization import round_half_away
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.quantization import round_half_away
+from nnhal.common.operations.definitions.pooling import cell_counts
+from nnhal.common.operations.definitions.resize import source_coordinates
+from nnhal.common.operations.layout import nhwc_shape
 from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, Source, Transform
 from nnhal.server.drivers.torch.lowerings.geometry import (
     channels_first,

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
-from nnhal.common.model import Shape
-from nnhal.common.op import require
-from nnhal.common.operations.slicing import strided_slices
+from nnhal.common.model.graph import Shape
+from nnhal.common.operations.definitions.slicing import strided_slices
+from nnhal.common.operations.op import require
 from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, torch_dtype
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import torch
 
-from nnhal.common.enums import FusedActivationFunc
-from nnhal.common.operations._activation import activate
+from nnhal.common.model.enums import FusedActivationFunc
+from nnhal.common.operations.activation import activate
 from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, Transform
 
 _Formula = Callable[..., torch.Tensor]

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.common.enums import FusedActivationFunc, RecurrentActivation
-from nnhal.common.node import Node
-from nnhal.common.quantization import quantize
+from nnhal.common.model.enums import FusedActivationFunc, RecurrentActivation
+from nnhal.common.model.quantization import quantize
+from nnhal.common.validation.valid_model import Node
 from nnhal.server.drivers.xnnpack.graph import BOOL, FLOAT32, INT32, Graph, Value, floats
 from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.common.enums import PaddingCode
-from nnhal.common.node import Node
-from nnhal.common.operations._window import AXES, Axis, Window, same_padding
+from nnhal.common.model.enums import PaddingCode
+from nnhal.common.operations.window import AXES, Axis, Window, same_padding
+from nnhal.common.validation.valid_model import Node
 from nnhal.server.drivers.xnnpack.graph import INT8, UINT8, Graph, TooLarge, Value, integers
 from nnhal.server.drivers.xnnpack.lowerings.elementwise import activate, fused
 from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from nnhal.common.enums import OperandLifeTime
-from nnhal.common.inference import infer_outputs
-from nnhal.common.model import Array
-from nnhal.common.node import Node
-from nnhal.common.op import Op, require
-from nnhal.common.operation_type import OperationType
-from nnhal.common.operations import DEFINITIONS
-from nnhal.common.operations._layout import nhwc_shape
-from nnhal.common.tensor import Tensor
+from nnhal.common.model.enums import OperandLifeTime
+from nnhal.common.model.graph import Array
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.operations.layout import nhwc_shape
+from nnhal.common.operations.op import Op, require
+from nnhal.common.validation.inference import infer_outputs
+from nnhal.common.validation.valid_model import Node
 from nnhal.server.drivers.xnnpack.graph import Graph, Value
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
-from nnhal.common.node import Node
-from nnhal.common.operations._lstm_cell import STATES, gates_of
-from nnhal.common.operations._sequence import DIRECTIONS
+from nnhal.common.operations.definitions._lstm_cell import STATES, gates_of
+from nnhal.common.operations.definitions._sequence import DIRECTIONS
+from nnhal.common.validation.valid_model import Node
 from nnhal.server.drivers._rules import dynamic_shape, not_constant
 from nnhal.server.drivers.xnnpack.graph import Graph, Value, floats
 from nnhal.server.drivers.xnnpack.lowerings.elementwise import activate

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnhal.common.enums import PaddingCode
 from nnhal.common.flatbuffer import schema
+from nnhal.common.model.enums import PaddingCode
 from nnhal.server.drivers.xnnpack.graph import BOOL, INT32, Graph, Value, around, floats, integers
 from nnhal.server.drivers.xnnpack.lowerings.layers import convolve
 from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers

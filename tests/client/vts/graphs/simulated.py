@@ -7,11 +7,11 @@ import numpy as np
 
 from nnhal.client.cases.compare import mismatch
 from nnhal.client.vts.graphs import random_case, random_names
-from nnhal.common.enums import Version
-from nnhal.common.inference import infer_outputs
-from nnhal.common.signature import F32
-from nnhal.common.tensor import Tensor
-from nnhal.common.validation import validate_model
+from nnhal.common.model.enums import Version
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.signature import F32
+from nnhal.common.validation.inference import infer_outputs
+from nnhal.common.validation.models import validate_model
 
 NAMES = [name for version in Version for name in random_names(version, exhaustive=False)]
 # These are defined on stored values, so there is no other way to compute them.

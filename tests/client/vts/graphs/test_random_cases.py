@@ -10,10 +10,10 @@ from nnhal.client.cases import Tolerance
 from nnhal.client.cases.compare import mismatch
 from nnhal.client.vts.graphs import random_case, random_names
 from nnhal.client.vts.graphs.recipes import LEFT_OUT, RECIPES
-from nnhal.common.enums import Version
-from nnhal.common.errors import BadInput
-from nnhal.common.operations import DEFINITIONS
-from nnhal.common.validation import validate_model
+from nnhal.common.model.enums import Version
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.support.errors import BadInput
+from nnhal.common.validation.models import validate_model
 from tests.client.vts.graphs.simulated import NAMES, case_of
 from tests.support import ROOT, fault_of
 

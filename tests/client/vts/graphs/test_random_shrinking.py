@@ -6,7 +6,7 @@ import pytest
 
 from nnhal.client.cases import Tolerance, load_cases, save_cases
 from nnhal.client.vts.graphs import shrink
-from nnhal.common.validation import validate_model
+from nnhal.common.validation.models import validate_model
 from tests.client.vts.graphs.simulated import (
     NAMES,
     case_of,

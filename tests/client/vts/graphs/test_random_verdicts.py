@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from nnhal.client.vts.graphs import random_names
-from nnhal.common.enums import Version
-from nnhal.common.tensor import Tensor
+from nnhal.common.model.enums import Version
+from nnhal.common.model.tensor import Tensor
 from tests.client.vts.graphs.simulated import (
     NAMES,
     case_of,

@@ -1,0 +1,1 @@
+"""The command lines of hal-client and hal-vts."""

@@ -1,0 +1,1 @@
+"""The client library: connecting to a device, preparing models and executing them."""

@@ -1,0 +1,116 @@
+"""Opening a link to a device, and finding which HAL versions it serves."""
+
+import re
+from contextlib import suppress
+
+import grpc
+
+from nnhal.common.model.enums import Version
+from nnhal.common.model.errors import HalError
+from nnhal.common.support.address import Address
+from nnhal.common.support.credentials import Credentials
+from nnhal.common.support.errors import BadInput, CallTimeout, ProtocolError, Unreachable
+from nnhal.hal_v1_0.proxy import Proxy
+from nnhal.hal_v1_0.transport.link import Link, Overloaded, Unauthenticated, Unimplemented
+from nnhal.server.versions import installed_versions, require_version, version_module
+
+DEFAULT_TIMEOUT = 60.0
+CONNECT_TIMEOUT = 5.0
+_HUNG_UP = re.compile("socket closed|reset by peer|broken pipe|end of tcp|alert", re.IGNORECASE)
+
+
+def proxy_class(version: Version) -> type[Proxy]:
+    kind: type[Proxy] = version_module(version, "proxy").Proxy
+    return kind
+
+
+def open_link(target: str, timeout: float, credentials: Credentials | None = None) -> Link:
+    """A link that has made no call yet. Raises BadInput."""
+    if not 0 < timeout < 1e9:
+        raise BadInput(f"the timeout is {timeout}, must be a positive number of seconds")
+    address, credentials = Address.parse(target), credentials or Credentials()
+    options = [
+        ("grpc.max_receive_message_length", -1),
+        ("grpc.enable_http_proxy", int(not address.is_local)),
+        # Shared connections would also share their back-off after a failure.
+        ("grpc.use_local_subchannel_pool", 1),
+        ("grpc.max_reconnect_backoff_ms", 1000),
+        # Reads a callback's stream on the calling thread, which saves a quarter of its time.
+        ("SingleThreadedUnaryStream", 1),
+    ]
+    # A socket has no name of its own for a certificate to match.
+    named = [("grpc.default_authority", address.host)] if address.path else []
+    if credentials.uses_tls:
+        tls = grpc.ssl_channel_credentials(*credentials.read_pem())
+        channel = grpc.secure_channel(address.uri, tls, [*options, *named])
+    else:
+        channel = grpc.insecure_channel(address.uri, [*options, *named])
+    return Link(channel, str(address), timeout, credentials.token)
+
+
+class Connection:
+    """A link in a session, and a proxy for each version that the device serves, oldest first."""
+
+    def __init__(
+        self, target: str, timeout: float = DEFAULT_TIMEOUT, credentials: Credentials | None = None
+    ) -> None:
+        self.link = open_link(target, timeout, credentials)
+        try:
+            self.proxies = self._discover()
+            self.renew_session()
+        except BaseException as error:
+            self.link.close()
+            if isinstance(error, Overloaded):
+                raise Unreachable(str(error)) from None
+            if isinstance(error, Unreachable) and not isinstance(error, Unauthenticated):
+                raise Unreachable(f"{error}{_tls_hint(str(error), credentials)}") from None
+            raise
+
+    def proxy(self, version: Version | str | None = None) -> Proxy:
+        """The interface of `version`, or the newest. Raises BadInput if the device lacks it."""
+        newest = max(self.proxies)
+        wanted = require_version(version or newest)
+        if wanted not in self.proxies:
+            raise BadInput(
+                f"the device at {self.link.target} serves HAL {newest}, not {wanted}; "
+                f"ask for {newest}, or start the device as {wanted}"
+            )
+        return self.proxies[wanted]
+
+    def renew_session(self) -> None:
+        # Without sessions a device is still usable, and the conformance suite says what it lacks.
+        with suppress(Unimplemented):
+            self.link.open_session()
+
+    def close(self) -> None:
+        self.link.close()
+
+    def _discover(self) -> dict[Version, Proxy]:
+        oldest, *newer = (proxy_class(version)(self.link) for version in installed_versions())
+        try:
+            oldest.status(min(self.link.timeout, CONNECT_TIMEOUT))
+        except CallTimeout as error:
+            raise Unreachable(str(error)) from None
+        except Unimplemented:
+            raise Unreachable(f"{self.link.target} speaks gRPC, but is not a HAL device") from None
+        proxies = {oldest.version: oldest}
+        for proxy in newer:
+            try:
+                proxy.capabilities()
+            except Unimplemented:
+                break
+            except (HalError, ProtocolError):  # A bad answer still shows that the service is there.
+                pass
+            proxies[proxy.version] = proxy
+        return proxies
+
+
+def _tls_hint(failure: str, credentials: Credentials | None) -> str:
+    """A server that dislikes the handshake just hangs up, and gRPC can say no more than that."""
+    if "CERTIFICATE_VERIFY_FAILED" in failure:
+        return "; give the authority that signed the device's certificate with --tls-ca"
+    if not _HUNG_UP.search(failure):
+        return ""
+    if not (credentials and credentials.uses_tls):
+        return "; if the device uses TLS, give --tls-ca or --tls"
+    return "; the device may want a client certificate that it trusts (--tls-cert, --tls-key)"

@@ -1,0 +1,62 @@
+"""Fences, and executions that wait for them."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from nnhal.client.library.remote_object import RemoteObject
+from nnhal.client.library.staging import Outputs
+from nnhal.common.model.enums import FenceState
+from nnhal.common.model.replies import Execution, FencedLaunch
+
+
+class _Waitable(RemoteObject):
+    def wait(self, timeout: float | None = None) -> FenceState:
+        """The state once it is not ACTIVE, or after `timeout` seconds.
+
+        Without a timeout, raises CallTimeout after the connection's.
+        """
+        state: FenceState = self._proxy.wait_fence(self._id, timeout)
+        return state
+
+
+class Fence(_Waitable):
+    """From `Device.fence`. Closing one that is not signalled fails it."""
+
+    def signal(self) -> None:
+        self._proxy.signal_fence(self._id)
+
+    def fail(self) -> None:
+        """Fails the fence, and with it every execution that waits for it."""
+        self._proxy.signal_fence(self._id, error=True)
+
+
+class FencedExecution(_Waitable):
+    """From `PreparedModel.execute_fenced`. Until it is closed, others can wait for it."""
+
+    def __init__(
+        self,
+        proxy: Any,
+        launch: FencedLaunch,
+        outputs_of: Callable[[Execution], Outputs],
+        resources: ExitStack,
+    ) -> None:
+        super().__init__(proxy, launch.fence)
+        self._launch = launch
+        self._outputs_of = outputs_of
+        self._resources = resources
+        resources.callback(proxy.discard_fenced, launch)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def wait(self, timeout: float | None = None) -> FenceState:
+        if self._id:
+            return super().wait(timeout)
+        # The device gave no fence, because the execution was already over.
+        failed = self._proxy.finish_fenced(self._launch).status
+        return FenceState.ERROR if failed else FenceState.SIGNALED
+
+    def result(self) -> Outputs:
+        """Waits, and gives the outputs or raises the execution's error."""
+        return self._outputs_of(self._proxy.finish_fenced(self._launch))

@@ -1,0 +1,134 @@
+"""How a version's suite declares its checks, and how they become tests."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from nnhal.client.cases import Case
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.common.model.enums import Version
+from nnhal.hal_v1_0.proxy import Proxy
+
+SUITES = (
+    "basic",
+    "execute",
+    "dynamic-shape",
+    "validation",
+    "burst",
+    "cache",
+    "robustness",
+    "fenced",
+    "memory-domain",
+    "deadline",
+    "quantization-coupling",
+    "random",
+)
+
+
+class Target(NamedTuple):
+    """The cases of one version, run through one interface."""
+
+    interface: Version
+    cases: Version
+
+    def __str__(self) -> str:
+        compat = "" if self.cases == self.interface else f" compat {self.cases}"
+        return f"{self.interface}{compat}"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a target's tests are made from.
+
+    `samples` has a case for each distinct signature, and `spots` one for each operation.
+    `newer` has samples of later versions, and `pool` every case that the interface can carry.
+    Checks of the device as a whole belong to the target that `is_first` for its interface.
+    """
+
+    target: Target
+    proxy: type[Proxy]
+    cases: Sequence[Case]
+    samples: Sequence[Case]
+    spots: Sequence[Case]
+    newer: Sequence[Case]
+    pool: Sequence[Case]
+    is_first: bool
+    exhaustive: bool
+    seed: int
+    failures_folder: Path
+
+
+@dataclass(frozen=True)
+class Test:
+    """One check on one case in one way. Its id is INTERFACE/SUITE/CASE/..."""
+
+    __test__ = False  # Not a class of tests for pytest to collect.
+
+    target: Target
+    suite: str
+    case_name: str | None
+    name: str
+    run: Callable[[DeviceUnderTest], None]
+    case: Case | None = None
+
+    @property
+    def id(self) -> str:
+        parts = (str(self.target.interface), self.suite, self.case_name, self.name)
+        return "/".join(part for part in parts if part)
+
+
+# The ways to run a check: for each, the last part of its id and its further arguments.
+Ways: TypeAlias = Callable[[Scope, Any], Iterable[tuple[str, tuple[Any, ...]]]]
+Family: TypeAlias = Callable[[Scope], Iterable[Test]]
+_Check = TypeVar("_Check", bound=Callable[..., None])
+
+
+def one_way(scope: Scope, case: Case | None) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    yield "", ()
+
+
+def each_mode(scope: Scope, case: Case | None) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    for mode in scope.proxy.modes:
+        yield mode, (mode,)
+
+
+class Checks:
+    """The checks of one module. A version's suite lists its modules'; later ones inherit them."""
+
+    def __init__(self, suite: str) -> None:
+        self.suite = suite
+        self.families: list[Family] = []
+
+    def family(self, make: Family) -> Family:
+        """Declares a function that makes its tests itself."""
+        self.families.append(make)
+        return make
+
+    def once(self, name: str, ways: Ways = one_way) -> Callable[[_Check], _Check]:
+        """Declares `check(device, ...)`, run once for each interface."""
+        return self.per_case(name, lambda scope: [None] if scope.is_first else [], ways)
+
+    def per_case(
+        self, name: str, cases: Callable[[Scope], Iterable[Case | None]], ways: Ways = one_way
+    ) -> Callable[[_Check], _Check]:
+        """Declares `check(device, case, ...)`. A case that has no ways gets no test."""
+
+        def declare(check: _Check) -> _Check:
+            def make(scope: Scope) -> Iterator[Test]:
+                for case in cases(scope):
+                    for way, arguments in ways(scope, case):
+                        run = partial(_call, check, (case, *arguments) if case else arguments)
+                        full_name = "/".join(part for part in (name, way) if part)
+                        case_name = case.name if case else None
+                        yield Test(scope.target, self.suite, case_name, full_name, run, case)
+
+            self.families.append(make)
+            return check
+
+        return declare
+
+
+def _call(check: Callable[..., None], arguments: tuple[Any, ...], device: DeviceUnderTest) -> None:
+    check(device, *arguments)

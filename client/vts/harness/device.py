@@ -1,0 +1,203 @@
+"""The device under test, as the checks use it: nothing but calls over the wire."""
+
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+
+from nnhal.client.cases import Case
+from nnhal.client.vts.harness.judge import Observation, expect_correct
+from nnhal.client.vts.harness.outcomes import Skipped, Unsupported, Verdict, expect, expect_status
+from nnhal.client.vts.harness.trial import Layout, Trial
+from nnhal.common.model.enums import ErrorStatus, ExecutionPreference
+from nnhal.common.model.errors import InvalidModel
+from nnhal.common.model.graph import Array, Model
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.replies import Mode, Preparation, Supported
+from nnhal.common.validation.models import validate_signatures
+from nnhal.common.validation.simplify import without_default_inputs
+from nnhal.hal_v1_0.convert import Wire
+from nnhal.hal_v1_0.proxy import Proxy, Runner, write_request
+from nnhal.hal_v1_0.transport.pools import INLINE_BYTES, SentPools, discard
+
+_PLAIN = Layout()
+
+
+class Prepared:
+    """A prepared model. It keeps one runner for each mode, as a real client would."""
+
+    def __init__(self, proxy: Proxy, model: Model, model_id: str) -> None:
+        self.proxy = proxy
+        self.model = model
+        self.id = model_id
+        self._runners: dict[Mode, Runner] = {}
+
+    def close(self) -> None:
+        self.close_runners()
+        discard(self.proxy.link, self.id)
+
+    def close_runners(self) -> None:
+        while self._runners:
+            self._runners.popitem()[1].close()
+
+    def runner(self, mode: Mode) -> Runner:
+        if mode not in self._runners:
+            self._runners[mode] = self.proxy.runner(self.id, mode)
+        return self._runners[mode]
+
+    def run(
+        self,
+        case: Case,
+        mode: Mode,
+        measure: int = 0,
+        layout: Layout = _PLAIN,
+        register: bool = False,
+        tamper: Callable[[Wire], object] | None = None,
+    ) -> Observation:
+        """Executes `case`, after `tamper` has had the request. Only `register` shows every pool."""
+        trial = Trial(case, layout, self.proxy.reports_shapes)
+        # A same-host burst shares what would be inline, whatever its size.
+        room = math.inf if mode is Mode.LOCAL_BURST else INLINE_BYTES
+        with SentPools(self.proxy.link, trial.pools, register, room) as sent:
+            request = write_request(trial.inputs, trial.outputs, sent)
+            if tamper:
+                tamper(request)
+            result = self.runner(mode).execute(request, measure)
+            visible = {index for index, memory in enumerate(sent.memories) if memory.pool_id}
+            if not tamper:
+                visible |= {index for index in result.pools if index < len(trial.pools)}
+                visible |= set() if result.status else {trial.output_pool}
+            pools = {index: sent.fetch(index, result) for index in visible}
+        measured, reports_shapes = bool(measure), self.proxy.reports_shapes
+        return Observation(self.model, trial, result, pools, measured, reports_shapes)
+
+    def verify(self, case: Case, mode: Mode | None = None) -> list[Array]:
+        """Requires `case` to give its outputs, and returns them."""
+        return expect_correct(self.run(case, mode or self.proxy.modes[0]))
+
+
+class DeviceUnderTest:
+    """One interface of a device.
+
+    `declined` is set once a test has used a model that the device said it does not support but
+    prepared anyway. Wrong results then still fail, and right ones do not count as passed.
+    """
+
+    def __init__(self, proxy: Proxy) -> None:
+        self.proxy = proxy
+        self.version = proxy.version
+        self.declined: str | None = None
+        self.cleanup = ExitStack()
+        self._kept: tuple[object, Prepared | Verdict, str | None] | None = None
+        self._carried: tuple[Case, Model] | None = None
+
+    def end_test(self, keep: bool) -> None:
+        """Frees what the test made. `keep` is whether the next one may reuse `prepared`'s model."""
+        self.declined = None
+        self.cleanup.close()
+        if not keep:
+            self._drop_kept()
+
+    def model_of(self, case: Case) -> Model:
+        """The case's model as this interface carries it."""
+        if not (self._carried and self._carried[0] is case):
+            self._carried = (case, self._carry(case))
+        return self._carried[1]
+
+    def prepared(self, case: Case, unspecified: bool = False) -> Prepared:
+        """The case's model, with `unspecified` output extents if asked. Later tests share it."""
+        if not (self._kept and self._kept[0] == (case, unspecified)):
+            self._drop_kept()
+            model = self.model_of(case)
+            try:
+                made = self._prepare(_without_output_extents(model) if unspecified else model)
+                self._kept = ((case, unspecified), *made)
+            except Verdict as verdict:
+                self._kept = ((case, unspecified), verdict, None)
+        _, prepared, declined = self._kept
+        if isinstance(prepared, Verdict):
+            raise type(prepared)(*prepared.args)
+        self.declined = self.declined or declined
+        return prepared
+
+    def prepare(
+        self, model: Model, preference: int = ExecutionPreference.FAST_SINGLE_ANSWER
+    ) -> Prepared:
+        """A model of this test's own."""
+        prepared, declined = self._prepare(model, preference)
+        self.cleanup.callback(prepared.close)
+        self.declined = self.declined or declined
+        return prepared
+
+    def adopt(self, model: Model, preparation: Preparation) -> Prepared:
+        """Takes a preparation that a check made itself, and frees it after the test."""
+        prepared = Prepared(self.proxy, model, preparation.model_id)
+        if preparation.model_id:
+            self.cleanup.callback(prepared.close)
+        return prepared
+
+    def _prepare(
+        self, model: Model, preference: int = ExecutionPreference.FAST_SINGLE_ANSWER
+    ) -> tuple[Prepared, str | None]:
+        with self.proxy.sent_model(model) as wire:
+            supported = self.proxy.supported_operations(wire)
+            if supported.status is ErrorStatus.INVALID_ARGUMENT and _has_open_control_flow(model):
+                raise Unsupported(f"with unspecified outputs of IF or WHILE, it gave {supported}")
+            expect_status("getSupportedOperations", supported, ErrorStatus.NONE)
+            declined = why_declined(model, supported)
+            preparation = self.proxy.prepare(wire, preference)
+        if preparation.status is not ErrorStatus.NONE:
+            expect(
+                preparation.launch is ErrorStatus.NONE,
+                f"prepareModel refused a valid model at launch, with {preparation}",
+            )
+            expect(declined, f"every operation is supported, but prepareModel gave {preparation}")
+            raise Unsupported(declined)
+        return Prepared(self.proxy, model, preparation.model_id), declined
+
+    def _carry(self, case: Case) -> Model:
+        try:
+            valid = validate_signatures(case.model)
+        except InvalidModel:  # Only an expectFailure case gets this far; it goes as it is.
+            return case.model
+        if valid.version <= self.version:
+            return case.model
+        model = without_default_inputs(valid)
+        need = validate_signatures(model).need
+        if need.version > self.version and not case.expect_failure:
+            raise Skipped(f"labelled {case.version}, but {need.feature} needs HAL {need.version}")
+        return model
+
+    def _drop_kept(self) -> None:
+        kept, self._kept = self._kept, None
+        if kept and isinstance(kept[1], Prepared):
+            kept[1].close()
+
+
+def why_declined(model: Model, supported: Supported) -> str | None:
+    """The first operation that a successful getSupportedOperations declines, or None."""
+    count, wanted = len(supported.operations), len(model.operations)
+    expect(count == wanted, f"getSupportedOperations gave {count} answers for {wanted} operations")
+    for index, is_supported in enumerate(supported.operations):
+        if not is_supported:
+            reason = f": {supported.reasons[index]}" if supported.reasons.get(index) else ""
+            return f"operation {index} ({model.operations[index].type.name}) is declined{reason}"
+    return None
+
+
+def _has_open_control_flow(model: Model) -> bool:
+    """Android's drivers take IF and WHILE for invalid unless every size is known."""
+    return any(
+        0 in model.operands[index].dimensions
+        for operation in model.operations
+        if operation.type in (OperationType.IF, OperationType.WHILE)
+        for index in operation.outputs
+    )
+
+
+def _without_output_extents(model: Model) -> Model:
+    operands = list(model.operands)
+    for index in model.output_indexes:
+        rank = len(operands[index].dimensions)
+        operands[index] = replace(operands[index], dimensions=(0,) * rank)
+    return replace(model, operands=tuple(operands))

@@ -1,0 +1,41 @@
+"""What --require and --known-failures make of a result."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from nnhal.client.vts.harness.checks import Test
+from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.results import Result
+from nnhal.client.vts.harness.rules import Rules, sdk_level
+from nnhal.common.support.errors import BadFile
+
+
+class Expectations:
+    """A rule's SDK level is compared with that of the interface which the test goes through."""
+
+    def __init__(self, require: Path | None, known_failures: Path | None) -> None:
+        self._required = Rules(require) if require else None
+        self._known = Rules(known_failures) if known_failures else None
+
+    def check_against(self, tests: Sequence[Test], is_complete: bool) -> None:
+        """Raises BadFile for rules that do nothing. Stale ones show only in a complete run."""
+        ids = [test.id for test in tests]
+        if self._required and not any(map(self._required.first_match, ids)):
+            raise BadFile(f"{self._required.path}: no rule matches any test, such as {ids[-1]}")
+        for rule in self._known.rules if self._known and is_complete else ():
+            if not rule.exempts and not any(map(rule.matches, ids)):
+                raise BadFile(f"{rule.source}: {rule.text!r} matches no test; remove it")
+
+    def apply(self, result: Result) -> Result:
+        test_id, level = result.test.id, sdk_level(result.test.target.interface)
+        declined = result.outcome is Outcome.UNSUPPORTED
+        if declined and self._required and (rule := self._required.listing(test_id, level)):
+            message = f"required by {rule.source}, but {result.message}"
+            result = replace(result, outcome=Outcome.FAILED, message=message)
+        if self._known and (rule := self._known.listing(test_id, level)):
+            if result.outcome is Outcome.PASSED:
+                message = f"passed, but {rule.source} lists it as a known failure; remove it there"
+                return replace(result, outcome=Outcome.FAILED, message=message)
+            return replace(result, known=result.outcome is Outcome.FAILED)
+        return result

@@ -1,0 +1,153 @@
+"""Which tests a run has."""
+
+import importlib
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from nnhal.client.library.connection import Connection, proxy_class
+from nnhal.client.vts.harness.checks import SUITES, Checks, Scope, Target, Test
+from nnhal.client.vts.harness.corpus import Corpus, of_version
+from nnhal.common.model.enums import Version
+from nnhal.common.support.errors import BadInput
+from nnhal.server.versions import versions_up_to
+
+DEFAULT_FAILURES_FOLDER = Path("hal-vts-failures")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The choices that decide a run's tests. `shard` is (K, N), with K from 1."""
+
+    version: Version | None = None
+    compat: Version | None = None
+    cases: Sequence[Path] = ()
+    suites: Sequence[str] = ()
+    only: re.Pattern[str] | None = None
+    shard: tuple[int, int] | None = None
+    exhaustive: bool = False
+    seed: int = 0
+    failures_folder: Path = DEFAULT_FAILURES_FOLDER
+
+    def __post_init__(self) -> None:
+        if self.version and self.compat and self.compat > self.version:
+            raise BadInput(
+                f"--compat {self.compat} is newer than --version {self.version}, "
+                "and an interface cannot carry a later version's cases"
+            )
+
+
+def parse_only(text: str | None) -> re.Pattern[str] | None:
+    try:
+        return None if text is None else re.compile(text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise BadInput(f"--only {text!r} is not a regular expression: {error}") from None
+
+
+def parse_shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise BadInput(f"--shard is {text!r}, must be K/N with K from 1 to N, such as 1/4")
+    return int(match[1]), int(match[2])
+
+
+def targets_of(selection: Selection, connection: Connection) -> list[Target]:
+    """Raises BadInput if the device lacks a version that is asked for."""
+    if wanted := selection.version or selection.compat:
+        connection.proxy(wanted)
+    if selection.version:
+        return [Target(selection.version, selection.compat or selection.version)]
+    return [
+        Target(interface, cases)
+        for interface in connection.proxies
+        for cases in [interface, *versions_up_to(interface)[:-1]]
+        if selection.compat in (None, cases)
+    ]
+
+
+def left_out(selection: Selection, targets: Sequence[Target], corpus: Corpus) -> list[str]:
+    """A line for each version whose given cases no target runs, lest they be taken as passed."""
+    wanted = {target.cases for target in targets}
+    counts = Counter(case.version for case in corpus.cases if case.version not in wanted)
+    return [
+        f"{count} of the given cases are of HAL {version}, and are not run; "
+        f"--version {version} runs them on a device that has it"
+        for version, count in sorted(counts.items())
+        if selection.cases
+    ]
+
+
+def all_tests(selection: Selection, targets: Sequence[Target], corpus: Corpus) -> list[Test]:
+    """The tests of every suite that is chosen, before --only and --shard."""
+    # Random graphs are cases of the suite's own, which --cases replaces.
+    suites = selection.suites or [s for s in SUITES if s != "random" or not selection.cases]
+    wanted = {target.cases for target in targets}
+    if selection.cases and not any(case.version in wanted for case in corpus.cases):
+        versions = " or ".join(map(str, sorted(wanted)))
+        raise BadInput(
+            "; ".join([f"no case has version {versions}", *left_out(selection, targets, corpus)])
+        )
+    tests = []
+    for _, group in itertools.groupby(targets, key=lambda target: target.interface):
+        for number, target in enumerate(group):
+            scope = _scope(selection, target, corpus, is_first=number == 0)
+            for suite in (suite for suite in SUITES if suite in suites):
+                tests += _by_case(list(_suite_tests(scope, suite)))
+    return tests
+
+
+def chosen_tests(selection: Selection, tests: Sequence[Test]) -> list[Test]:
+    """`tests` after --only and --shard. Raises BadInput if there are none."""
+    only = selection.only
+    chosen = [test for test in tests if only is None or only.search(test.id)]
+    if not chosen:
+        pattern = f"--only {only.pattern}" if only else "the selection"
+        example = f"; ids look like {tests[-1].id}" if tests else " on this device"
+        raise BadInput(f"{pattern} matches no test{example}")
+    if selection.shard:
+        number, count = selection.shard
+        # A case's tests stay together, since they share a prepared model.
+        groups = [list(group) for _, group in itertools.groupby(chosen, key=group_of)]
+        if number > len(groups):
+            raise BadInput(f"shard {number}/{count} has no test; there are {len(groups)} groups")
+        chosen = [test for group in groups[number - 1 :: count] for test in group]
+    return chosen
+
+
+def group_of(test: Test) -> tuple[Target, str, str]:
+    return test.target, test.suite, test.case_name or test.name
+
+
+def _scope(selection: Selection, target: Target, corpus: Corpus, is_first: bool) -> Scope:
+    return Scope(
+        target,
+        proxy_class(target.interface),
+        of_version(corpus.cases, target.cases),
+        of_version(corpus.samples, target.cases),
+        of_version(corpus.spots, target.cases),
+        [case for case in corpus.samples if case.version > target.interface],
+        [case for case in corpus.cases if case.version <= target.interface],
+        is_first,
+        selection.exhaustive,
+        selection.seed,
+        selection.failures_folder,
+    )
+
+
+def _suite_tests(scope: Scope, suite: str) -> Iterator[Test]:
+    for version in versions_up_to(scope.target.interface):
+        module = importlib.import_module(f"nnhal.client.vts.{version.name.lower()}")
+        declared: Sequence[Checks] = module.CHECKS
+        for checks in declared:
+            for family in checks.families if checks.suite == suite else ():
+                yield from family(scope)
+
+
+def _by_case(tests: list[Test]) -> list[Test]:
+    order = {name: at for at, name in enumerate(dict.fromkeys(t.case_name for t in tests))}
+    return sorted(tests, key=lambda test: order[test.case_name])

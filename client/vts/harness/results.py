@@ -1,0 +1,104 @@
+"""The results of a run, and whether it passed."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from nnhal.client.vts.harness.checks import Target, Test
+from nnhal.client.vts.harness.outcomes import Outcome
+
+_EXECUTING_SUITES = ("execute", "dynamic-shape", "fenced", "random")
+
+
+@dataclass(frozen=True)
+class Result:
+    """How one test ended. `known` marks a failure that --known-failures lists."""
+
+    test: Test
+    outcome: Outcome
+    message: str = ""
+    seconds: float = 0.0
+    known: bool = False
+
+    @property
+    def fails_run(self) -> bool:
+        return self.outcome is Outcome.FAILED and not self.known
+
+
+def count(results: Iterable[Result]) -> dict[str, int]:
+    counts = Counter(result.outcome for result in results)
+    return {outcome.value: counts[outcome] for outcome in Outcome}
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The ids that are worse than in an earlier report."""
+
+    newly_failed: Sequence[str]
+    newly_declined: Sequence[str]
+
+
+@dataclass
+class Run:
+    """A run so far. `problems` are reasons to fail it that belong to no one test.
+
+    `notes` say what the run does not cover.
+    """
+
+    device: str
+    address: str
+    targets: Sequence[Target]
+    rerun_command: str
+    results: list[Result] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    changes: Changes | None = None
+    seconds: float = 0.0
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems and not any(result.fails_run for result in self.results)
+
+    def by_target(self) -> dict[Target, dict[str, int]]:
+        return {t: count(r for r in self.results if r.test.target == t) for t in self.targets}
+
+    def rerun(self, result: Result) -> str:
+        """The command that runs this test alone."""
+        pattern = re.sub(r"[^\w/-]", _escape, result.test.id)
+        return f"{self.rerun_command} --only {shlex.quote(f'^{pattern}$')}"
+
+
+def _escape(match: re.Match[str]) -> str:
+    character = match[0]
+    if character.isprintable():
+        return re.escape(character)
+    return f"\\U{ord(character):08x}"
+
+
+class Evidence(IntEnum):
+    """How much a pass says about a device's ability to run models."""
+
+    DEVICE_CHECK = 0
+    CASE_CHECK = 1
+    REFUSAL = 2  # Refusing an invalid model takes no ability to run a valid one.
+    EXECUTION = 3
+
+
+def evidence_of(test: Test) -> Evidence:
+    if test.suite not in _EXECUTING_SUITES:
+        is_valid_here = test.case and test.case.version <= test.target.interface
+        return Evidence.CASE_CHECK if is_valid_here else Evidence.DEVICE_CHECK
+    return Evidence.REFUSAL if test.case and test.case.expect_failure else Evidence.EXECUTION
+
+
+def nothing_passed(results: Sequence[tuple[Evidence, Outcome]]) -> str | None:
+    """Why a run with no failure still shows nothing: a device can decline its way through."""
+    best = max(evidence for evidence, _ in results)
+    outcomes = [outcome for evidence, outcome in results if evidence is best]
+    if Outcome.PASSED in outcomes:
+        return None
+    kind = "executions" if best >= Evidence.REFUSAL else "tests of models"
+    return f"none of the {len(outcomes)} {kind if best else 'tests'} passed"

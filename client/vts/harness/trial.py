@@ -1,0 +1,124 @@
+"""A case laid out in pools, so that what a device writes wrongly, or leaves unwritten, shows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnhal.client.cases import Case
+from nnhal.common.model.graph import Array, Buffer, Shape, decode
+from nnhal.common.model.request import DataLocation, RequestArgument
+
+_GUARD_BYTES = 16
+# No run of it is a plausible result, and it is not what a careless device would write.
+_GUARD_PATTERN = bytes(range(0xA1, 0xA1 + 23))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a request places its arguments.
+
+    `short` gives output 0 one byte too few. `spare` bytes are added to each output. `mixed` puts
+    inputs and outputs in one pool, last first, and aligned to 4 bytes only. `stated` puts the
+    dimensions in the request even where the model has them.
+    """
+
+    short: bool = False
+    spare: int = 0
+    mixed: bool = False
+    stated: bool = False
+
+
+class Trial:
+    """The arguments and pools of a request. Guard bytes surround each argument."""
+
+    def __init__(self, case: Case, layout: Layout, reports_shapes: bool) -> None:
+        self.case = case
+        self.layout = layout
+        self.pools = [bytearray() for _ in range(1 if layout.mixed else 2)]
+        model = case.model
+        pending: list[tuple[int, bytes, Shape] | None] = []
+        for index, values in zip(model.input_indexes, case.inputs, strict=True):
+            if values is None:
+                pending.append(None)
+                continue
+            stated = layout.stated or values.shape != model.operands[index].dimensions
+            pending.append((0, values.tobytes(), values.shape if stated else ()))
+        for position, expected in enumerate(case.outputs):
+            # A zero-sized output gets a byte, since length 0 would mean the whole pool.
+            filling = (_unlike(expected.values) or b"\xff") + b"\xff" * layout.spare
+            if layout.short and position == 0:
+                filling = filling[:-1]
+            declared = model.operands[model.output_indexes[position]].dimensions
+            stated = layout.stated or not (reports_shapes or expected.shape == declared)
+            known = stated and expected.values.shape == expected.shape
+            pending.append((len(self.pools) - 1, filling, expected.values.shape if known else ()))
+        order = -1 if layout.mixed else 1
+        arguments = [self._place(each) for each in pending[::order]][::order]
+        self.inputs, self.outputs = arguments[: len(case.inputs)], arguments[len(case.inputs) :]
+        for pool in self.pools:
+            self._guard(pool)
+
+    @property
+    def output_pool(self) -> int:
+        return len(self.pools) - 1
+
+    def output(self, position: int, pools: Mapping[int, Buffer], shape: Shape) -> Array:
+        """The values of an output, which must fit its location, in the pools as they came back."""
+        location, dtype = self.outputs[position].location, self.case.outputs[position].values.dtype
+        start, size = location.offset, math.prod(shape) * dtype.itemsize
+        return decode(memoryview(pools[location.pool_index])[start : start + size], dtype, shape)
+
+    def stray_write(self, pools: Mapping[int, Buffer]) -> str | None:
+        """Where `pools` differ from what was sent outside the outputs, or None."""
+        for index, pool in pools.items():
+            changed = np.frombuffer(pool, np.uint8) != np.frombuffer(self.pools[index], np.uint8)
+            for location in (argument.location for argument in self.outputs):
+                if location.pool_index == index:
+                    changed[location.offset : location.offset + location.length] = False
+            if changed.any():
+                where = self._describe(index, int(changed.argmax()))
+                return f"the device wrote {where} ({np.count_nonzero(changed)} bytes changed)"
+        return None
+
+    def _describe(self, pool_index: int, offset: int) -> str:
+        places = []
+        for side, arguments in (("input", self.inputs), ("output", self.outputs)):
+            for position, (omitted, (pool, start, length), _) in enumerate(arguments):
+                if omitted or pool != pool_index:
+                    continue
+                name, past = f"{side} {position}", offset - (start + length) + 1
+                if offset < start:
+                    places.append((start - offset, f"{start - offset} bytes before {name}"))
+                elif past > 0:
+                    places.append((past, f"{past} bytes past the end of {name}"))
+                else:
+                    places.append((0, f"to byte {offset - start} of {name}"))
+        return min(places, default=(0, f"to byte {offset} of pool {pool_index}"))[1]
+
+    def _place(self, pending: tuple[int, bytes, Shape] | None) -> RequestArgument:
+        if pending is None:
+            return RequestArgument(has_no_value=True)
+        pool_index, contents, dimensions = pending
+        pool = self.pools[pool_index]
+        self._guard(pool)
+        location = DataLocation(pool_index, len(pool), len(contents))
+        pool += contents
+        return RequestArgument(False, location, dimensions)
+
+    def _guard(self, pool: bytearray) -> None:
+        end = len(pool) + _GUARD_BYTES
+        end += (4 - end) % 8 if self.layout.mixed else -end % 16
+        pool += bytes(_GUARD_PATTERN[at % len(_GUARD_PATTERN)] for at in range(len(pool), end))
+
+
+def _unlike(expected: Array) -> bytes:
+    """Bytes in which every element is far from the expected one, so that none passes unwritten."""
+    if expected.dtype.kind == "f":
+        return b"\xff" * expected.nbytes  # NaNs.
+    if expected.dtype.kind == "b":
+        return (~expected).tobytes()
+    raw = np.frombuffer(expected.tobytes(), np.uint8).reshape(-1, expected.dtype.itemsize).copy()
+    raw[:, -1] ^= 0x80
+    return raw.tobytes()

@@ -1,0 +1,1 @@
+"""A device around a driver: prepared models, executions, buffers, fences and limits."""

@@ -1,0 +1,160 @@
+"""The HAL's rules around a driver, the same for every version."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from nnhal.common.hosting.limits import ExecutionClaim
+from nnhal.common.hosting.resources import Resources
+from nnhal.common.model.enums import ErrorStatus, Version
+from nnhal.common.model.errors import GeneralFailure, InvalidArgument
+from nnhal.common.model.graph import MAX_RANK, Array, Model
+from nnhal.common.model.replies import Execution, OutputShape, Timing
+from nnhal.common.model.request import Request
+from nnhal.common.model.tensor import PartialShape, describe_shape, merge_shapes
+from nnhal.common.runtime.driver import Driver, Executable
+from nnhal.common.runtime.executor import Executor
+from nnhal.common.runtime.footprint import peak_bytes, stored_bytes
+from nnhal.common.runtime.quota import Claim
+from nnhal.common.validation.models import validate_model
+from nnhal.common.validation.requests import RequestValidator, ValidRequest
+from nnhal.common.validation.subgraphs import declined_operations
+from nnhal.common.validation.valid_model import Node, ValidModel
+
+_LARGE_BYTES = 64 << 10
+
+
+class Device:
+    """A driver behind validation, and within the threads and limits of `resources`."""
+
+    def __init__(self, driver: Driver, resources: Resources | None = None) -> None:
+        self.driver = driver
+        self._resources = resources or Resources()
+
+    def validate(self, model: Model, version: Version) -> ValidModel:
+        """Raises InvalidModel."""
+        return validate_model(model, version, self.driver.extensions)
+
+    def declined(self, model: ValidModel) -> dict[int, str]:
+        """Why the device cannot run each operation that it cannot, by index."""
+        return declined_operations(model, self._why_unsupported)
+
+    def prepare(self, model: ValidModel) -> "PreparedModel":
+        """Raises InvalidArgument for a model that the device declines, as Android's drivers do."""
+        if declined := self.declined(model):
+            index = min(declined)
+            name = model.model.operations[index].type.name
+            raise InvalidArgument(f"operation {index} ({name}) is declined: {declined[index]}")
+        resources, peak = self._resources, peak_bytes(model)
+        for limit in ("execution_bytes", "memory_bytes"):
+            resources.limits.require(limit, peak, "an execution of the model needs {} bytes")
+        claim = Claim(resources.memory)
+
+        def work() -> PreparedModel:
+            prepared = PreparedModel(model, self.driver.prepare(model), resources, peak)
+            claim.pass_to(prepared)
+            return prepared
+
+        return resources.run(claim, model.priority, work)
+
+    def _why_unsupported(self, node: Node) -> str | None:
+        limits = self._resources.limits
+        for tensor in node.tensors if limits.rank < MAX_RANK else ():
+            if (rank := len(tensor.known_shape or ())) > limits.rank:
+                return f"operand {tensor.index} has rank {rank}, over {limits.describe('rank')}"
+        return self.driver.why_unsupported(node)
+
+
+class PreparedModel:
+    """A driver's executable behind request validation."""
+
+    def __init__(
+        self, model: ValidModel, executable: Executable, resources: Resources, peak: int
+    ) -> None:
+        self.model = model  # Its constants are counted for as long as it exists.
+        self._dtypes = [output.dtype for output in model.outputs]
+        self._validate = RequestValidator(model)
+        self._executable = executable
+        self._resources = resources
+        self._peak = peak
+        # The reference executor may compute these in place. A subclass's `run` cannot be asked to.
+        self._large = [
+            (position, output)
+            for position, output in enumerate(model.outputs if type(executable) is Executor else ())
+            if output.dtype == np.float32 and stored_bytes([output]) >= _LARGE_BYTES
+        ]
+
+    def validate(self, request: Request, version: Version) -> ValidRequest:
+        """Raises InvalidRequest."""
+        valid = self._validate(request, version >= Version.V1_2)
+        if (limits := self._resources.limits).rank < MAX_RANK:
+            rank = max((array.ndim for array in valid.inputs if array is not None), default=0)
+            limits.require("rank", rank, "an input has rank {}")
+        return valid
+
+    def execute(self, request: ValidRequest, measure: bool) -> Execution:
+        """Runs the model and writes its outputs, unless one is short. Raises other failures."""
+        resources, entered = self._resources, time.perf_counter_ns() if measure else None
+        claim = ExecutionClaim(resources.memory, resources.limits)
+        return resources.run(claim, self.model.priority, self._execute, request, claim, entered)
+
+    def _execute(self, request: ValidRequest, claim: Claim, entered: int | None) -> Execution:
+        claim.grow_to(self._peak, "the execution")
+        run = self._executable.run
+        if self._large:
+            run = partial(run, _rooms=self._rooms(request))  # type: ignore[call-arg]
+        if entered is None:
+            return self._deliver(run(request.inputs), request)
+        started = time.perf_counter_ns()
+        results = run(request.inputs)
+        on_device = time.perf_counter_ns() - started
+        result = self._deliver(results, request)
+        if not result.status:
+            result.timing = Timing(on_device // 1000, (time.perf_counter_ns() - entered) // 1000)
+        return result
+
+    def _rooms(self, request: ValidRequest) -> dict[int, Array]:
+        return {
+            output.index: np.ndarray(output.shape, output.dtype, memory)
+            for position, output in self._large
+            if (memory := request.outputs[position].memory)
+            and len(memory) >= stored_bytes([output])
+        }
+
+    def _deliver(self, results: Sequence[Array], request: ValidRequest) -> Execution:
+        if len(results) != len(self._dtypes):
+            raise GeneralFailure(
+                f"the driver gave {len(results)} outputs, but the model has {len(self._dtypes)}"
+            )
+        shapes, short, wanted = [], [], []
+        for position, (memory, shape) in enumerate(request.outputs):
+            result = results[position]
+            if result.shape != shape or result.dtype != self._dtypes[position]:
+                self._check(position, result, shape)
+            size = result.nbytes
+            room = size if memory is None else len(memory)
+            shapes.append(OutputShape(result.shape, size <= room))
+            if size > room:
+                short.append(f"output {position} needs {size} bytes, but has {room}")
+            elif size and memory is not None:
+                wanted.append((result, memory))
+        if short:
+            status = ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
+            return Execution(status=status, message="; ".join(short), shapes=shapes)
+        for result, memory in wanted:  # numpy copies nothing onto the same memory.
+            np.ndarray(result.shape, result.dtype, memory)[...] = result
+        return Execution(shapes=shapes, values=results)
+
+    def _check(self, position: int, result: Array, wanted: PartialShape) -> None:
+        if result.dtype != self._dtypes[position]:
+            name = self.model.outputs[position].type.name
+            raise GeneralFailure(f"output {position}: the driver gave {result.dtype} for {name}")
+        try:
+            merge_shapes(result.shape, wanted)
+        except ValueError:
+            raise GeneralFailure(
+                f"output {position} comes out as {list(result.shape)}, "
+                f"but is declared as {describe_shape(wanted)}"
+            ) from None

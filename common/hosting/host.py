@@ -1,0 +1,87 @@
+"""Everything that the services of one server share."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from nnhal.common.hosting.cache_key import CacheKey
+from nnhal.common.hosting.device import Device, PreparedModel
+from nnhal.common.hosting.objects import Closable, Objects, Owner
+from nnhal.common.hosting.resources import Resources
+from nnhal.common.model.graph import Buffer
+from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
+from nnhal.common.validation.valid_model import ValidModel
+
+_T = TypeVar("_T")
+
+
+@dataclass
+class Host:
+    """A device, the objects that it holds for clients, and its limits.
+
+    `resources` are those that the device runs on. With `mutual_tls`, every call has an identity.
+    """
+
+    device: Device
+    resources: Resources
+    cache_key: CacheKey = field(default_factory=CacheKey)
+    mutual_tls: bool = False
+
+    def __post_init__(self) -> None:
+        self.limits = self.resources.limits
+        self.memory = self.resources.memory
+        self.objects = Objects(self.limits.idle_seconds)
+        self.prepared_models = self.limits.quota("prepared_models")
+        self.local_bursts = self.limits.quota("local_bursts")
+
+
+class Caller(NamedTuple):
+    """The host as one call sees it: with only the objects that its client may reach."""
+
+    host: Host
+    session: str | None
+    identity: str | None = None
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.session, self.identity)
+
+    def add(self, value: object, kind: str = "pool", claim: Closable | None = None) -> str:
+        """Gives any object an id. `kind` names it in messages and metrics."""
+        return self.host.objects.add(value, self.owner, kind, claim)
+
+    def get(self, object_id: str, expected: type[_T], kind: str) -> _T:
+        return self.host.objects.get(object_id, self.owner, expected, kind)
+
+    def release(self, object_id: str) -> None:
+        self.host.objects.release(object_id, self.owner)
+
+    def prepare(self, model: ValidModel) -> str:
+        """The id of a new prepared model."""
+        claim = self.host.prepared_models.claim(1, "a prepared model")
+        try:
+            return self.add(self.host.device.prepare(model), "prepared model", claim)
+        except BaseException:
+            claim.close()
+            raise
+
+    def prepared_model(self, object_id: str) -> PreparedModel:
+        return self.get(object_id, PreparedModel, "prepared model")
+
+    def pool(self, object_id: str) -> memoryview:
+        return self.get(object_id, memoryview, "pool")
+
+    def new_pool(self, size: int) -> memoryview:
+        """Zero bytes, which count against the memory limit for as long as anything uses them."""
+        self.host.limits.require("pool_bytes", size, "a pool has {} bytes")
+        with self.host.memory.claim(size + BOOKKEEPING_BYTES, "a pool") as claim:
+            contents = np.zeros(size, np.uint8)
+            claim.pass_to(contents)
+        return contents.data
+
+    def pool_of(self, contents: Buffer) -> memoryview:
+        """A new pool with a copy of `contents`."""
+        pool = self.new_pool(len(contents))
+        pool[:] = contents
+        return pool

@@ -1,0 +1,93 @@
+"""The limits that a server enforces."""
+
+import os
+import resource
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from nnhal.common.model.graph import MAX_RANK
+from nnhal.common.runtime.quota import Claim, MemoryQuota, OverLimit, Quota
+from nnhal.common.support.errors import BadInput
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def _limit(default: float | None, text: str, least: float = 1, most: float = 2**62) -> Any:
+    return field(default=default, metadata={"help": text, "range": (least, most)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """A server's limits. Each is a flag of hal-server: `pool_bytes` is `--max-pool-bytes`."""
+
+    # Clients count on gRPC's usual 4 MiB, and protobuf stops at 2 GiB.
+    message_bytes: int = _limit(256 << 20, "The size of one gRPC message.", 4 << 20, 2**31 - 1)
+    pool_bytes: int = _limit(4 << 30, "The size of one pool.")
+    operands: int = _limit(1_000_000, "Operands, and operations, in one model.")
+    rank: int = _limit(MAX_RANK, "The rank of a tensor.", most=MAX_RANK)
+    execution_bytes: int = _limit(None, "Memory for one execution; by default half the total.")
+    memory_bytes: int = _limit(None, "Memory in total; by default 80% of what there is.")
+    prepared_models: int = _limit(4096, "Prepared models held.")
+    sessions: int = _limit(512, "Open sessions: one for each connected client.")
+    bursts: int = _limit(256, "Open bursts.")
+    local_bursts: int = _limit(256, "Of those, bursts in shared memory; 0 offers none.", 0)
+    calls: int = _limit(512, "Calls in progress, other than sessions and bursts.")
+    queued_calls: int = _limit(256, "Preparations and executions that wait for a thread.", 0)
+    idle_seconds: float = _limit(600, "How long an unused object with no session lives.", 0.01, 1e9)
+    keepalive_seconds: float = _limit(
+        30, "How often a client is pinged, and how long it has to answer.", 0.1, 1e6
+    )
+
+    def __post_init__(self) -> None:
+        if self.memory_bytes is None:
+            object.__setattr__(self, "memory_bytes", _available_memory() * 4 // 5)
+        if self.execution_bytes is None:
+            object.__setattr__(self, "execution_bytes", max(1, self.memory_bytes // 2))
+        for each in fields(self):
+            least, most = each.metadata["range"]
+            if not least <= (value := getattr(self, each.name)) <= most:
+                rule = f"at most {most}" if value > most else f"at least {least}"
+                raise BadInput(f"{flag_of(each.name)} is {value}, must be {rule}")
+
+    def describe(self, name: str) -> str:
+        """The words with which every refusal names its limit."""
+        return f"the limit of {getattr(self, name)} ({flag_of(name)})"
+
+    def quota(self, name: str) -> Quota:
+        """Returns a new count of what is in use of one limit."""
+        kind = MemoryQuota if name == "memory_bytes" else Quota
+        return kind(getattr(self, name), self.describe(name))
+
+    def require(self, name: str, amount: int, fact: str) -> None:
+        """Raises OverLimit if `amount` passes a limit. `fact` has {} for the amount."""
+        if amount > getattr(self, name):
+            raise OverLimit(f"{fact.replace('{}', str(amount))}, over {self.describe(name)}")
+
+
+def flag_of(name: str) -> str:
+    return ("--" if name.endswith("_seconds") else "--max-") + name.replace("_", "-")
+
+
+def _available_memory() -> int:
+    """The least of the machine's memory, the container's and the process's address space."""
+    amounts = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    amounts += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # Absent, or "max".
+            amounts.append(int(Path(path).read_text()))
+    return min(amount for amount in amounts if amount > 0)
+
+
+class ExecutionClaim(Claim):
+    """A claim that also stops at the limit for one execution."""
+
+    def __init__(self, memory: Quota, limits: Limits) -> None:
+        super().__init__(memory)
+        self._limits = limits
+
+    def grow_to(self, amount: int, what: str) -> None:
+        if amount > self._limits.execution_bytes:
+            self._limits.require("execution_bytes", amount, f"{what} needs {{}} bytes")
+        super().grow_to(amount, what)

@@ -1,0 +1,124 @@
+"""The objects that a device holds for its clients, and how long they live."""
+
+import secrets
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeVar
+
+from nnhal.common.model.errors import InvalidArgument
+
+_T = TypeVar("_T")
+_SECRET_DIGITS = 32
+
+
+class Closable(Protocol):
+    def close(self) -> object: ...
+
+
+class Owner(NamedTuple):
+    """A call's session, and what its client certificate says, where it has them."""
+
+    session: str | None = None
+    identity: str | None = None
+
+
+@dataclass
+class _Entry:
+    value: object
+    kind: str
+    owner: Owner
+    used: float
+    claim: Closable | None
+
+
+class Objects:
+    """Objects by unguessable id. One dies with its session or, without one, when left idle."""
+
+    def __init__(self, idle_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._idle_seconds = idle_seconds
+        self._clock = clock
+        self._lock = threading.Lock()
+        # Every id starts with this, which is how one from before a restart is told apart.
+        self._run = secrets.token_hex(4)
+        self._entries: dict[str, _Entry] = {}
+        self._sessions: dict[Owner, set[str]] = {}
+        self._loose: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def counts(self) -> Counter[str]:
+        """How many there are of each kind."""
+        with self._lock:
+            return Counter(entry.kind for entry in self._entries.values())
+
+    def open_session(self, identity: str | None = None) -> Owner:
+        owner = Owner(self._new_id(), identity)
+        with self._lock:
+            self._sessions[owner] = set()
+        return owner
+
+    def close_session(self, owner: Owner) -> None:
+        with self._lock:
+            for object_id in list(self._sessions.get(owner, ())):
+                self._remove(object_id)
+            self._sessions.pop(owner, None)
+
+    def add(self, value: object, owner: Owner, kind: str, claim: Closable | None = None) -> str:
+        """`claim` is closed when the object dies."""
+        object_id = self._new_id()
+        with self._lock:
+            if owner.session and owner not in self._sessions:
+                cause = self._restarted(owner.session) or "it has ended"
+                raise InvalidArgument(f"the call's session is unknown: {cause}; connect again")
+            self._ids_of(owner).add(object_id)
+            self._entries[object_id] = _Entry(value, kind, owner, self._clock(), claim)
+        return object_id
+
+    def get(self, object_id: str, owner: Owner, kind: type[_T], noun: str) -> _T:
+        """Raises InvalidArgument, which calls the object a `noun`."""
+        entry = self._entries.get(object_id)
+        if (
+            not entry
+            or entry.owner not in (owner, (None, owner.identity))
+            or not isinstance(entry.value, kind)
+        ):
+            # The same words for another's object as for none, so that they give nothing away.
+            cause = self._restarted(object_id) or (
+                "it was released, expired, ended with its session, or belongs to another client"
+            )
+            raise InvalidArgument(f"no {noun} has this id: {cause}")
+        entry.used = self._clock()
+        return entry.value
+
+    def release(self, object_id: str, owner: Owner) -> None:
+        with self._lock:
+            self.get(object_id, owner, object, "object")
+            self._remove(object_id)
+
+    def expire(self) -> None:
+        """Frees the idle objects that belong to no session."""
+        oldest = self._clock() - self._idle_seconds
+        with self._lock:
+            for object_id in [i for i in self._loose if self._entries[i].used < oldest]:
+                self._remove(object_id)
+
+    def _new_id(self) -> str:
+        return self._run + secrets.token_hex(_SECRET_DIGITS // 2)
+
+    def _restarted(self, some_id: str) -> str | None:
+        if len(some_id) == len(self._run) + _SECRET_DIGITS and not some_id.startswith(self._run):
+            return "it is from before the device restarted, or from another device"
+        return None
+
+    def _ids_of(self, owner: Owner) -> set[str]:
+        return self._sessions[owner] if owner.session else self._loose
+
+    def _remove(self, object_id: str) -> None:
+        entry = self._entries.pop(object_id)
+        self._ids_of(entry.owner).remove(object_id)
+        if entry.claim:
+            entry.claim.close()

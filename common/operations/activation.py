@@ -1,0 +1,37 @@
+"""The fused activation that many operations apply to their result."""
+
+import numpy as np
+
+from nnhal.common.model.enums import FusedActivationFunc
+from nnhal.common.model.graph import Array
+from nnhal.common.model.quantization import quantize
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.signature import scalar
+
+ACTIVATION = scalar("activation", default=FusedActivationFunc.NONE, choices=FusedActivationFunc)
+
+_BOUNDS: dict[int, tuple[float, float]] = {
+    FusedActivationFunc.NONE: (-np.inf, np.inf),
+    FusedActivationFunc.RELU: (0.0, np.inf),
+    FusedActivationFunc.RELU1: (-1.0, 1.0),
+    FusedActivationFunc.RELU6: (0.0, 6.0),
+}
+
+
+def activate(values: Array, activation: int, room: Array | None = None) -> Array:
+    """Real `values` after the activation. Any that changes them may put them in `room`."""
+    if not activation:
+        return values
+    return values.clip(*_BOUNDS[activation], out=room)
+
+
+def stored_bounds(activation: int, output: Tensor) -> tuple[int, int]:
+    """The lowest and highest stored value that a quantized output has after the activation."""
+    bounds = np.array(_BOUNDS[activation], np.float32)
+    low, high = quantize(bounds, output.scale, output.zero_point, output.dtype).tolist()
+    return low, high
+
+
+def activate_steps(steps: Array, activation: int, output: Tensor) -> Array:
+    """A quantized output's stored values, from whole `steps` of its scale away from zero."""
+    return (steps + output.zero_point).clip(*stored_bounds(activation, output)).astype(output.dtype)

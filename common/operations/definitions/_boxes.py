@@ -1,0 +1,75 @@
+"""Axis-aligned boxes, held as [x1, y1, x2, y2] along the last axis."""
+
+import numpy as np
+
+from nnhal.common.model.graph import Array
+from nnhal.common.operations.definitions._signed import Q8_SIGNED
+from nnhal.common.operations.op import RuleViolation
+from nnhal.common.operations.signature import (
+    F16,
+    F32,
+    FLOAT16,
+    FLOAT32,
+    I32,
+    Q8,
+    Q16,
+    V1_2,
+    V1_3,
+    Param,
+    Types,
+    fixed,
+    scalar,
+    tensor,
+)
+
+# T is for scores and feature maps, R for coordinates and S for scalars.
+BOX_TYPES = (
+    Types(V1_2, T=F32, R=F32, S=FLOAT32),
+    Types(V1_2, T=F16, R=F16, S=FLOAT16),
+    Types(V1_2, T=Q8, R=Q16, S=FLOAT32),
+    Types(V1_3, T=Q8_SIGNED, R=Q16, S=FLOAT32),
+)
+BATCH_INDEXES = tensor("batch_indexes", I32, rank=1)
+# The size of the original image over that of the feature map.
+RATIOS = tuple(scalar(f"{axis}_ratio", "S", default=1.0) for axis in ("height", "width"))
+
+
+def coordinates(name: str, type: str = "R", rank: int = 2) -> Param:
+    """A tensor of positions in an image. Quantized ones count eighths of a pixel."""
+    return tensor(name, type, rank=rank, quant=fixed(0.125, 0))
+
+
+def require_positive(**scalars: float) -> None:
+    for name, value in scalars.items():
+        if not value > 0:
+            raise RuleViolation(name, f"is {value}, must be positive")
+
+
+def require_rows(legal: Array, param: str, values: Array, rule: str) -> None:
+    """Requires every row of `values` to be `legal`, and names the first that is not."""
+    if not legal.all():
+        row = int(legal.argmin())
+        raise RuleViolation(param, f"has {values[row].tolist()} at index {row}, must {rule}")
+
+
+def require_ordered(param: str, boxes: Array) -> None:
+    ordered = (boxes[:, 0] <= boxes[:, 2]) & (boxes[:, 1] <= boxes[:, 3])
+    require_rows(ordered, param, boxes, "have x1 <= x2 and y1 <= y2")
+
+
+def require_batches(indexes: Array, count: int) -> None:
+    legal = (indexes >= 0) & (indexes < count)
+    require_rows(legal, BATCH_INDEXES.name, indexes, f"be in [0, {count})")
+
+
+def around(centres: Array, sizes: Array) -> Array:
+    """The boxes with these centres and sizes."""
+    return np.concatenate([centres - sizes / 2, centres + sizes / 2], -1)
+
+
+def refine(boxes: Array, deltas: Array, image_sizes: Array) -> Array:
+    """Moves and resizes boxes by [dx, dy, dw, dh], and clips them to [height, width]."""
+    low, high = boxes[..., :2], boxes[..., 2:]
+    sizes = high - low
+    moved = around((low + high) / 2 + deltas[..., :2] * sizes, np.exp(deltas[..., 2:]) * sizes)
+    return np.asarray(np.minimum(np.maximum(moved, 0), image_sizes[..., [1, 0, 1, 0]]))

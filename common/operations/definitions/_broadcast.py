@@ -1,0 +1,18 @@
+"""The shape rule of element-wise operations on two tensors."""
+
+import itertools
+
+from nnhal.common.model.graph import Shape
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.op import require
+
+
+def broadcast_shape(x: Tensor, y: Tensor, param: str = "y") -> Shape:
+    """Aligns the last axes; extents must be equal, or one of them 1. `param` names `y`."""
+    pairs = list(itertools.zip_longest(x.shape[::-1], y.shape[::-1], fillvalue=1))
+    require(
+        all(a == b or 1 in (a, b) for a, b in pairs),
+        param,
+        f"has shape {list(y.shape)}, which does not broadcast with {list(x.shape)}",
+    )
+    return tuple(b if a == 1 else a for a, b in reversed(pairs))

@@ -1,0 +1,75 @@
+"""What the operations that only move values share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import MAX_RANK, Array, Shape
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.op import Op, require, require_shape
+from nnhal.common.operations.signature import (
+    F16,
+    F32,
+    I32,
+    Q8,
+    V1_2,
+    Gate,
+    Types,
+    forms,
+    same_as,
+    tensor,
+)
+
+NUMERIC_TYPES = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
+NONZERO_PAD = Gate(V1_2, "padding with a zeroPoint other than 0", lambda x: x.zero_point != 0)
+
+
+class Movement(Op):
+    """An operation whose output holds stored values of `x`, and so shares its quantization."""
+
+    outputs = forms(tensor("output", quant=same_as("x")))
+
+
+def real_types(since: Version) -> tuple[Types, ...]:
+    """float32 and quant8 from `since` on, float16 from HAL 1.2, and signed quant8 from 1.3."""
+    return Types(since, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED
+
+
+def integers(param: str, values: Tensor, count: int, minimum: int | None = None) -> list[int]:
+    """A vector of `count` parameters as Python ints, whose arithmetic cannot wrap around."""
+    require_shape(param, values, (count,))
+    result: list[int] = values.data.tolist()
+    if minimum is not None:
+        require(min(result) >= minimum, param, f"is {result}, each must be at least {minimum}")
+    return result
+
+
+def require_rank_limit(param: str, rank: int) -> None:
+    """Requires a rank that `param` decides to be one that an operand may have."""
+    require(rank <= MAX_RANK, param, f"gives a result of rank {rank}; the limit is {MAX_RANK}")
+
+
+def with_extent(shape: Shape, axis: int, extent: int) -> Shape:
+    return (*shape[:axis], extent, *shape[axis + 1 :])
+
+
+def pad_amounts(paddings: Tensor, axes: int) -> list[list[int]]:
+    """The cells to add before and after each of `axes` axes."""
+    require_shape("paddings", paddings, (axes, 2))
+    amounts: list[list[int]] = paddings.data.tolist()
+    require(min(map(min, amounts)) >= 0, "paddings", f"is {amounts}, each must be at least 0")
+    return amounts
+
+
+def padded_shape(shape: Shape, amounts: Sequence[Sequence[int]]) -> Shape:
+    return tuple(extent + sum(pair) for extent, pair in zip(shape, amounts, strict=True))
+
+
+def pad(values: Array, amounts: Sequence[Sequence[int]], fill: float) -> Array:
+    """`values` inside a border of `fill`. On small tensors np.pad takes many times as long."""
+    result = np.full(padded_shape(values.shape, amounts), fill, values.dtype)
+    inside = zip(values.shape, amounts, strict=True)
+    result[tuple(slice(before, before + extent) for extent, (before, _) in inside)] = values
+    return result

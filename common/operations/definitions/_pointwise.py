@@ -1,0 +1,69 @@
+"""What operations share that compute each element from the elements in the same place."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.quantization import round_half_away, saturate
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions._broadcast import broadcast_shape
+from nnhal.common.operations.definitions._byte_tables import every_byte, look_up
+from nnhal.common.operations.definitions._signed import as_unsigned, from_unsigned
+from nnhal.common.operations.op import Op
+from nnhal.common.operations.signature import forms, tensor
+
+
+def numbers(x: Tensor) -> Array:
+    """What `x` stands for: float32, except for int32 and bool, which stay exact."""
+    return x.real if x.is_quantized or x.dtype.kind == "f" else x.data
+
+
+def steps(x: Tensor) -> Array:
+    """A quantized tensor's signed distances from its zeroPoint."""
+    return x.data.astype(np.int32) - x.zero_point
+
+
+def stored_like(x: Tensor, output: Tensor) -> Array:
+    """The values of `x` as `output`, which has the same type, would store them."""
+    if not x.is_quantized or (x.scale, x.zero_point) == (output.scale, output.zero_point):
+        return x.data
+    # Unlike QUANTIZE, Android rounds here after it has added the zeroPoint.
+    twin = as_unsigned(output)
+    exact = every_byte(x).real.astype(np.float64) / twin.scale + twin.zero_point
+    return look_up(from_unsigned(saturate(round_half_away(exact), twin.dtype), output), x)
+
+
+class SameShape(Op):
+    """An operation whose output has the shape of its input."""
+
+    inputs = forms(tensor("x"))
+
+    @staticmethod
+    def shape(x: Tensor) -> Shape:
+        return x.shape
+
+
+class Unary(SameShape):
+    """An operation that applies `formula` to what each element stands for."""
+
+    formula: ClassVar[Callable[..., Array]]
+
+    @classmethod
+    def pack(cls, x: Tensor, output: Tensor) -> Array | None:
+        return output.from_real(cls.formula(every_byte(x).real)) if x.is_quantized else None
+
+    @classmethod
+    def kernel(cls, x: Tensor, packed: Array | None) -> Array:
+        return cls.formula(numbers(x)) if packed is None else look_up(packed, x)
+
+
+class Binary(Op):
+    """An operation on two tensors that broadcast."""
+
+    inputs = forms(tensor("x"), tensor("y"))
+
+    @staticmethod
+    def shape(x: Tensor, y: Tensor) -> Shape:
+        return broadcast_shape(x, y)

@@ -1,0 +1,144 @@
+"""Running recurrent cells along a sequence, in one direction or both."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.op import require, require_shape
+from nnhal.common.operations.signature import (
+    BOOL,
+    V1_0,
+    V1_2,
+    V1_3,
+    Form,
+    Param,
+    either,
+    forms,
+    optional,
+    scalar,
+    tensor,
+)
+
+DIRECTIONS = ("fw_", "bw_")
+TIME_MAJOR = scalar("time_major", BOOL, default=False)
+MERGE_OUTPUTS = scalar("merge_outputs", BOOL, default=False)
+AUX_INPUT = tensor("aux_input", rank=3, omittable=True)
+
+# One product serves many time steps, but no more than make this many sums.
+_BLOCK_VALUES = 2**20
+
+
+class Cell(Protocol):
+    """Weights, and the rule for one time step."""
+
+    @property
+    def from_input(self) -> Array:
+        """[input size, sums]. Auxiliary weights, if any, follow as further rows."""
+
+    def step(self, driven: Array, state: Sequence[Array]) -> Sequence[Array]:
+        """The next state, output first. `driven` is this step's input times `from_input`."""
+
+
+def _final_states(names: Iterable[str]) -> list[Param]:
+    return [tensor(f"{name}_out") for name in names]
+
+
+def unidirectional_outputs(states: Sequence[str]) -> tuple[Form, ...]:
+    """The output, which the state after the last step may follow."""
+    return forms(tensor("output"), optional(V1_3, *_final_states(states)))
+
+
+def bidirectional_outputs(states: Sequence[str]) -> tuple[Form, ...]:
+    """One output or two, which each direction's state after its last step may follow."""
+    return forms(
+        tensor("fw_output"),
+        either((V1_0, ()), (V1_2, (tensor("bw_output"),))),
+        optional(V1_3, *_final_states(way + name for way in DIRECTIONS for name in states)),
+    )
+
+
+def state_shapes(given: Mapping[str, Any], states: Sequence[str]) -> list[Shape]:
+    """The shapes of a bidirectional operation's final states, which are those of the first."""
+    return [given[way + name].shape for way in DIRECTIONS for name in states]
+
+
+def aux_size(given: Mapping[str, Any]) -> int:
+    """The size of the auxiliary input, or 0 if there is none."""
+    return int(aux.shape[2]) if (aux := given.get("aux_input")) else 0
+
+
+def batch_size(x: Tensor, time_major: int) -> int:
+    return x.shape[1 if time_major else 0]
+
+
+def unroll(
+    cell: Cell, x: Array, initial: Sequence[Tensor], time_major: int, backward: bool = False
+) -> list[Array]:
+    """The cell's output at every time step, laid out as `x` is, and then its final state."""
+    state: Sequence[Array] = [part.real for part in initial]
+    result = np.empty((*x.shape[:2], state[0].shape[1]), np.float32)
+    inputs, outputs = (
+        (values if time_major else values.swapaxes(0, 1))[:: -1 if backward else 1]
+        for values in (x, result)
+    )
+    times, batch, size = inputs.shape
+    width = cell.from_input.shape[1]
+    block = max(1, _BLOCK_VALUES // (batch * width))
+    for start in range(0, times, block):
+        sums = inputs[start : start + block].reshape(-1, size) @ cell.from_input
+        for time, driven in enumerate(sums.reshape(-1, batch, width), start):
+            state = cell.step(driven, state)
+            outputs[time] = state[0]
+    return [result, *state]
+
+
+def check_linking(given: Mapping[str, Any], aux_weights: str) -> tuple[int, int]:
+    """Checks the auxiliary input, and returns the input size of each direction.
+
+    `aux_weights` names, without its direction, a weight that cross-linking cannot do without.
+    """
+    x, aux = given["x"], given["aux_input"]
+    fw, bw = (direction + aux_weights for direction in DIRECTIONS)
+    if given[fw]:
+        require(given[bw], bw, f"is omitted, but {fw} is not")
+        require(aux, "aux_input", f"is omitted, but {fw} is not")
+        # Only 1.3 specifies an auxiliary size of its own, but Android asks no version for it.
+        require_shape("aux_input", aux, (*x.shape[:2], aux_size(given)))
+        return x.shape[2], x.shape[2]
+    require(given[bw] is None, bw, f"must be omitted, as {fw} is")
+    # Parallel linking is specified from 1.3 on, but Android's cases ask it of 1.2 devices.
+    bw_size = (aux or x).shape[2]
+    require_shape("aux_input", aux, (*x.shape[:2], bw_size))
+    return x.shape[2], bw_size
+
+
+def bidirectional_shapes(
+    given: Mapping[str, Any], sizes: Sequence[int], bw_output: Tensor | None
+) -> list[Shape]:
+    """The merged output's shape, or both outputs', from each direction's output size."""
+    if given["merge_outputs"]:
+        return [(*given["x"].shape[:2], sum(sizes))]
+    require(bw_output, "merge_outputs", "is false, but the operation has no bw_output")
+    return [(*given["x"].shape[:2], size) for size in sizes]
+
+
+def unroll_both(
+    cells: Sequence[Cell], given: Mapping[str, Any], state_names: Sequence[str]
+) -> tuple[list[Array], list[Array]]:
+    """The merged output or both outputs of a forward and a backward cell, and their states."""
+    fw_x = bw_x = given["x"].real
+    if aux := given["aux_input"]:
+        cross_linked = len(cells[0].from_input) > fw_x.shape[2]
+        if cross_linked:
+            fw_x = bw_x = np.concatenate([fw_x, aux.real], axis=2)
+        else:
+            bw_x = aux.real
+    (fw, *fw_state), (bw, *bw_state) = [
+        unroll(cell, x, [given[way + n] for n in state_names], given["time_major"], way == "bw_")
+        for way, cell, x in zip(DIRECTIONS, cells, (fw_x, bw_x), strict=True)
+    ]
+    outputs = [np.concatenate([fw, bw], axis=2)] if given["merge_outputs"] else [fw, bw]
+    return outputs, fw_state + bw_state

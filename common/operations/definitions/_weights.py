@@ -1,0 +1,162 @@
+"""Sums of products of inputs and weights, done in floats so that BLAS does them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nnhal.common.model.graph import Array
+from nnhal.common.model.quantization import Multiplier, as_float32
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.activation import activate, stored_bounds
+from nnhal.common.operations.op import require
+
+_INT32 = np.iinfo(np.int32)
+_FINITE = np.array([np.finfo(np.float32).min, np.finfo(np.float32).max], np.float32)
+# numpy is slow over a short last axis, so per-channel values are repeated to about this many.
+_ROW = 1024
+# Sums are requantized this many at a time, so that every pass after the first is in cache.
+_BLOCK = 1 << 15
+
+
+def has_small_output_scale(x: Tensor, weights: Tensor, output: Tensor) -> bool:
+    """Whether requantization multiplies by 1 or more, which needs HAL 1.2."""
+    return x.is_quantized and output.scale <= as_float32(x.scale * weights.scale)
+
+
+def require_channel_dim(filter: Tensor, wanted: int) -> None:
+    if quant := filter.channel_quant:
+        actual = quant.channel_dim
+        require(actual == wanted, "filter", f"has channelDim {actual}, must be {wanted}")
+
+
+def _as_row(values: Array, channels: int) -> Array:
+    """One value, or one a channel, for a power-of-two number of pixels side by side."""
+    pixels = 1 << (_ROW // channels).bit_length()
+    return np.full((pixels, channels), values).ravel()
+
+
+def _in_rows(sums: Array, row: Array) -> Array:
+    """`sums` as a matrix, each row of which lines up with the start of `row`."""
+    channels = sums.shape[-1]
+    return sums.reshape(-1, channels * math.gcd(sums.size // channels, len(row) // channels))
+
+
+@dataclass(frozen=True)
+class _FloatFinish:
+    bias: Array
+    bounds: Array
+
+    def __call__(self, sums: Array) -> Array:
+        rows = _in_rows(sums, self.bias)
+        rows += self.bias[: rows.shape[1]]
+        return np.asarray(rows.clip(*self.bounds, out=rows)).reshape(sums.shape)
+
+
+class _Requantize:
+    """Whole sums to stored values, with exactly the results of `Multiplier` in far fewer passes.
+
+    The bias, both roundings and the zero point make one addend: a stored value is
+    floor(sum * factor + addend), counted from the type's lowest value. The second rounding is
+    away from zero, so a negative result loses `tie` more.
+    """
+
+    def __init__(self, bias: Array, factor: Any, activation: int, output: Tensor) -> None:
+        channels = len(bias)
+        self._dtype, self._lowest = output.dtype, np.iinfo(output.dtype).min
+        self._zero = output.zero_point - self._lowest
+        low, high = stored_bounds(activation, output)
+        self._bounds = (float(low - self._lowest), float(high - self._lowest))
+        rescale = Multiplier.of(factor)
+        factor = np.ldexp(rescale.mantissa.astype(np.float64), rescale.exponent - 31)
+        unit = np.ldexp(1.0, np.minimum(rescale.exponent, 0))  # What the first rounding keeps.
+        tie = np.where(unit < 1, unit, 0)
+        self._addend = _as_row(bias * factor + (0.5 + tie / 2 + self._zero), channels)
+        # One value for all channels stays one, which numpy applies faster.
+        self._factor, self._tie = (
+            _as_row(term, channels) if np.ndim(term) else np.array([term]) for term in (factor, tie)
+        )
+        # Terms are multiples of unit / 2^31, and unsaturated ones must fit in 53 bits. Channels
+        # where they might not, as with a tiny factor, are redone in integers.
+        reach = np.abs(bias * factor) + 256**output.dtype.itemsize + 2
+        redone = self._redone = np.flatnonzero(reach > unit * 2.0**22)
+        self._redone_bias = bias[redone].astype(np.int64)
+        self._redone_rescale = Multiplier.of(np.broadcast_to(factor, channels)[redone])
+
+    def __call__(self, sums: Array) -> Array:
+        rows = _in_rows(sums, self._addend)
+        stored = np.empty(rows.shape, f"u{self._dtype.itemsize}")
+        width = rows.shape[1]
+        count = _BLOCK // width + 1
+        for start in range(0, len(rows), count):
+            values = rows[start : start + count].astype(np.float64)
+            values *= self._factor[:width]
+            values += self._addend[:width]
+            if self._bounds[0] < self._zero:
+                values -= (values < self._zero + 0.5) * self._tie[:width]
+            stored[start : start + count] = values.clip(*self._bounds, out=values)
+        stored = stored.reshape(sums.shape)
+        if self._redone.size:
+            totals = sums[..., self._redone].astype(np.int64) + self._redone_bias
+            steps = self._redone_rescale(totals.clip(_INT32.min, _INT32.max))
+            stored[..., self._redone] = (steps + self._zero).clip(*self._bounds)
+        return stored.view(self._dtype) + self._lowest if self._lowest else stored
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A filter with the output channel last, and what makes an output of its sums of products.
+
+    Quantized values become whole floats of a type wide enough that every sum is exact.
+    `finish` adds the bias, applies the activation and requantizes; it may overwrite the sums.
+    """
+
+    filter: Array
+    finish: Callable[[Array], Array]
+
+    @classmethod
+    def pack(
+        cls,
+        x: Tensor,
+        filter: Tensor,
+        bias: Tensor,
+        activation: int,
+        output: Tensor,
+        channel_dim: int = 0,
+    ) -> "Weights":
+        values = np.moveaxis(filter.data, channel_dim, -1)
+        channels = values.shape[-1]
+        if not x.is_quantized:
+            # Even activation NONE clamps to the largest float32.
+            finish = _FloatFinish(_as_row(bias.real, channels), activate(_FINITE, activation))
+            return cls(values.astype(np.float32, copy=False), finish)
+        steps = np.subtract(values, filter.zero_point, dtype=np.int16)
+        largest_sum = _largest_sum(x, steps.reshape(-1, channels))
+        if filter.channel_quant:
+            product: Any = x.scale * np.array(filter.channel_quant.scales)
+        else:
+            product = as_float32(x.scale * filter.scale)
+        return cls(
+            steps.astype(np.float32 if largest_sum <= 2**24 else np.float64),
+            _Requantize(bias.data, product / output.scale, activation, output),
+        )
+
+    def centred(self, x: Tensor) -> Array:
+        """The input in the filter's float type, such that padding it with 0 adds nothing."""
+        if not x.is_quantized:
+            return x.real
+        values = x.data.astype(self.filter.dtype)
+        if x.zero_point:
+            values -= x.zero_point
+        return values
+
+
+def _largest_sum(x: Tensor, steps: Array) -> int:
+    """The greatest magnitude that any part of a column's sum of products with `x` can have."""
+    limits = np.iinfo(x.dtype)
+    above, below = limits.max - x.zero_point, x.zero_point - limits.min
+    positive = np.maximum(steps, 0).sum(0, np.int64)
+    negative = positive - steps.sum(0, np.int64)
+    return int(np.max([above * positive + below * negative, below * positive + above * negative]))

@@ -1,0 +1,117 @@
+"""Mathematical functions of each element, or of each pair of elements."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from nnhal.common.model.graph import Array
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions._pointwise import Binary, Unary, stored_like
+from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.signature import (
+    F16,
+    F32,
+    I32,
+    Q8,
+    V1_0,
+    V1_2,
+    V1_3,
+    Types,
+    forms,
+    tensor,
+)
+
+_FLOATS = (Types(V1_2, T=(F32, F16)),)
+
+
+class Floor(Unary, code=OperationType.FLOOR):
+    """The largest whole number that is not above x."""
+
+    inputs = forms(tensor("x", max_rank=4))
+    types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
+    formula = np.floor
+
+
+class Abs(Unary, code=OperationType.ABS):
+    """The absolute value of x."""
+
+    types = (*_FLOATS, Types(V1_3, T=I32))
+    formula = np.abs
+
+
+class Neg(Unary, code=OperationType.NEG):
+    """-x."""
+
+    types = (Types(V1_2, T=(F32, F16, I32)),)
+    formula = np.negative
+
+
+class Exp(Unary, code=OperationType.EXP):
+    """e to the power of x."""
+
+    types = _FLOATS
+    formula = np.exp
+
+
+class Log(Unary, code=OperationType.LOG):
+    """The natural logarithm of x."""
+
+    types = _FLOATS
+    formula = np.log
+
+
+class Sqrt(Unary, code=OperationType.SQRT):
+    """The square root of x."""
+
+    types = _FLOATS
+    formula = np.sqrt
+
+
+class Rsqrt(Unary, code=OperationType.RSQRT):
+    """1 / sqrt(x)."""
+
+    types = _FLOATS
+
+    @staticmethod
+    def formula(values: Array) -> Array:
+        return np.asarray(1 / np.sqrt(values))
+
+
+class Sin(Unary, code=OperationType.SIN):
+    """The sine of x, which is in radians."""
+
+    types = _FLOATS
+    formula = np.sin
+
+
+class Pow(Binary, code=OperationType.POW):
+    """x to the power of y, broadcast."""
+
+    types = _FLOATS
+
+    @staticmethod
+    def kernel(x: Tensor, y: Tensor) -> Array:
+        return np.asarray(np.power(x.real, y.real))
+
+
+class _Extreme(Binary):
+    types = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
+
+    choose: ClassVar[np.ufunc]
+
+    @classmethod
+    def kernel(cls, x: Tensor, y: Tensor, output: Tensor) -> Array:
+        return np.asarray(cls.choose(stored_like(x, output), stored_like(y, output)))
+
+
+class Maximum(_Extreme, code=OperationType.MAXIMUM):
+    """The larger of x and y, broadcast. Each operand may have its own quantization."""
+
+    choose = np.maximum
+
+
+class Minimum(_Extreme, code=OperationType.MINIMUM):
+    """The smaller of x and y, broadcast. Each operand may have its own quantization."""
+
+    choose = np.minimum

@@ -1,0 +1,64 @@
+"""The dense layer."""
+
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.activation import ACTIVATION
+from nnhal.common.operations.definitions._signed import Q8_SIGNED
+from nnhal.common.operations.definitions._weights import Weights, has_small_output_scale
+from nnhal.common.operations.op import Op, require, require_shape
+from nnhal.common.operations.signature import (
+    F16,
+    F32,
+    I32,
+    Q8,
+    V1_0,
+    V1_2,
+    V1_3,
+    Gate,
+    Types,
+    forms,
+    product_of,
+    tensor,
+)
+
+
+class FullyConnected(Op, code=OperationType.FULLY_CONNECTED):
+    """x @ weights.T + bias for weights [units, input_size], with x read as rows of input_size."""
+
+    inputs = forms(
+        tensor("x", rank=(2, 3, 4)),
+        tensor("weights", rank=2),
+        tensor("bias", "B", rank=1, quant=product_of("x", "weights")),
+        ACTIVATION,
+    )
+    types = (
+        Types(V1_0, T=F32, B=F32),
+        Types(V1_0, T=Q8, B=I32),
+        Types(V1_2, T=F16, B=F16),
+        Types(V1_3, T=Q8_SIGNED, B=I32),
+    )
+    gates = (
+        Gate(V1_2, "an output scale not above input scale * weights scale", has_small_output_scale),
+    )
+    zero_sized = True
+
+    @staticmethod
+    def shape(x: Tensor, weights: Tensor, bias: Tensor) -> Shape:
+        units, input_size = weights.shape
+        require(weights.size, "weights", "is zero-sized")
+        require_shape("bias", bias, (units,))
+        require(
+            x.size % input_size == 0,
+            "x",
+            f"has {x.size} values, must have a multiple of the weights' input size {input_size}",
+        )
+        return x.size // input_size, units
+
+    @staticmethod
+    def pack(x: Tensor, weights: Tensor, bias: Tensor, activation: int, output: Tensor) -> Weights:
+        return Weights.pack(x, weights, bias, activation, output)
+
+    @staticmethod
+    def kernel(x: Tensor, packed: Weights) -> Array:
+        return packed.finish(packed.centred(x).reshape(-1, len(packed.filter)) @ packed.filter)

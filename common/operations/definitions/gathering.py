@@ -1,0 +1,107 @@
+"""Operations that pick slices of a tensor by index or by key."""
+
+import numpy as np
+
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions._movement import (
+    NUMERIC_TYPES,
+    Movement,
+    require_rank_limit,
+)
+from nnhal.common.operations.definitions._signed import Q8_SIGNED
+from nnhal.common.operations.op import Op, RuleViolation, require, require_axis, require_shape
+from nnhal.common.operations.signature import (
+    F16,
+    F32,
+    I32,
+    Q8,
+    V1_0,
+    V1_2,
+    V1_3,
+    Types,
+    fixed,
+    forms,
+    same_as,
+    scalar,
+    tensor,
+)
+
+_LOOKUPS = tensor("lookups", I32, rank=1)
+
+
+def _take(x: Tensor, axis: int, indices: Tensor, param: str) -> Array:
+    """The slices of `x` at `indices`. Unlike in numpy, a negative index is out of range."""
+    extent = x.shape[axis]
+    for index in (int(indices.data.min()), int(indices.data.max())):
+        require(0 <= index < extent, param, f"holds {index}, must be in [0, {extent})")
+    return np.asarray(x.data.take(indices.data, axis))
+
+
+class Gather(Movement, code=OperationType.GATHER):
+    """Picks the slices of x at `indices` along `axis`, which the axes of `indices` replace."""
+
+    inputs = forms(tensor("x"), scalar("axis", default=0), tensor("indices", I32))
+    types = NUMERIC_TYPES
+
+    @staticmethod
+    def shape(x: Tensor, axis: int, indices: Tensor) -> Shape:
+        axis = require_axis(axis, x.rank)
+        require_rank_limit("indices", x.rank - 1 + indices.rank)
+        return (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+
+    @staticmethod
+    def kernel(x: Tensor, axis: int, indices: Tensor) -> Array:
+        return _take(x, axis, indices, "indices")
+
+
+class EmbeddingLookup(Movement, code=OperationType.EMBEDDING_LOOKUP):
+    """output[i] = x[lookups[i]], for a table x of rank 2 or more. An index out of range fails."""
+
+    inputs = forms(_LOOKUPS, tensor("x"))
+    types = (Types(V1_0, T=F32), Types(V1_2, T=(I32, Q8)), Types(V1_3, T=(F16, Q8_SIGNED)))
+
+    @staticmethod
+    def shape(lookups: Tensor, x: Tensor) -> Shape:
+        require(x.rank >= 2, "x", f"has rank {x.rank}, must be at least 2")
+        return (lookups.size, *x.shape[1:])
+
+    @staticmethod
+    def kernel(lookups: Tensor, x: Tensor) -> Array:
+        return _take(x, 0, lookups, "lookups")
+
+
+class HashtableLookup(Op, code=OperationType.HASHTABLE_LOOKUP):
+    """output[i] = x[k] and hits[i] = 1, where keys[k] is lookups[i]. The keys must ascend.
+
+    With no such key, hits[i] is 0 and output[i] is zero bytes, whatever the zeroPoint.
+    """
+
+    inputs = forms(_LOOKUPS, tensor("keys", I32, rank=1), tensor("x"))
+    outputs = forms(
+        tensor("output", quant=same_as("x")),
+        tensor("hits", Q8, rank=1, quant=fixed(1.0, 0, when="hits")),
+    )
+    types = (Types(V1_0, T=(F32, I32, Q8)),)
+
+    @staticmethod
+    def shape(lookups: Tensor, keys: Tensor, x: Tensor) -> list[Shape]:
+        require_shape("keys", keys, x.shape[:1])
+        return [(lookups.size, *x.shape[1:]), lookups.shape]
+
+    @staticmethod
+    def pack(keys: Tensor) -> Array:
+        values = keys.data
+        if (drops := np.flatnonzero(values[1:] < values[:-1])).size:
+            before, after = values[drops[0] : drops[0] + 2]
+            raise RuleViolation("keys", f"has {before} before {after}, must be in ascending order")
+        return values
+
+    @staticmethod
+    def kernel(lookups: Tensor, x: Tensor, packed: Array) -> list[Array]:
+        rows = np.minimum(np.searchsorted(packed, lookups.data), len(packed) - 1)
+        found = packed[rows] == lookups.data
+        result = x.data[rows]
+        result[~found] = 0
+        return [result, found.astype(np.uint8)]

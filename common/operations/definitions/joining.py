@@ -1,0 +1,92 @@
+"""Operations that set tensors side by side."""
+
+import numpy as np
+
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.quantization import round_half_away, saturate
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions._byte_tables import every_byte
+from nnhal.common.operations.definitions._movement import (
+    NUMERIC_TYPES,
+    Movement,
+    integers,
+    real_types,
+    with_extent,
+)
+from nnhal.common.operations.definitions._signed import as_unsigned
+from nnhal.common.operations.op import Op, require
+from nnhal.common.operations.signature import I32, V1_0, V1_2, Gate, forms, scalar, tensor
+
+
+def _is_rescaled(part: Tensor, output: Tensor) -> bool:
+    return (part.scale, part.zero_point) != (output.scale, output.zero_point)
+
+
+def _any_rescaled(x: list[Tensor], output: Tensor) -> bool:
+    return any(_is_rescaled(part, output) for part in x)
+
+
+def _rescaling_table(part: Tensor, output: Tensor) -> Array:
+    """What each of the 256 bytes of `part` becomes in `output`."""
+    part = as_unsigned(every_byte(part))
+    stored = part.data.astype(np.float32)
+    # float32, in this order, so that near-ties fall as they do on Android.
+    ratio = np.float32(part.scale) * (np.float32(1) / np.float32(output.scale))
+    # From 256 on every non-zero value saturates; an infinite ratio would make zero a NaN.
+    ratio = np.minimum(ratio, np.float32(256))
+    steps = round_half_away(stored * ratio - np.float32(part.zero_point) * ratio)
+    return saturate(steps + output.zero_point, output.dtype)
+
+
+class Concatenation(Op, code=OperationType.CONCATENATION):
+    """Joins tensors along `axis`, the only one on which their shapes may differ.
+
+    A quantized input is converted to the output's scale and zeroPoint.
+    """
+
+    inputs = forms(tensor("x", max_rank=4, many=True), scalar("axis", minimum=0))
+    types = real_types(V1_0)
+    gates = (Gate(V1_2, "an input whose scale or zeroPoint is not the output's", _any_rescaled),)
+    zero_sized = True
+
+    @staticmethod
+    def shape(x: list[Tensor], axis: int) -> Shape:
+        first = x[0].shape
+        require(axis < len(first), "axis", f"is {axis}, must be in [0, {len(first)})")
+        for part in x:
+            require(
+                part.rank == len(first) and with_extent(part.shape, axis, first[axis]) == first,
+                "x",
+                f"have shapes {list(first)} and {list(part.shape)}, "
+                f"which may differ only on axis {axis}",
+            )
+        return with_extent(first, axis, sum(part.shape[axis] for part in x))
+
+    @staticmethod
+    def pack(x: list[Tensor], output: Tensor) -> list[Array | None]:
+        return [_rescaling_table(p, output) if _is_rescaled(p, output) else None for p in x]
+
+    @staticmethod
+    def kernel(x: list[Tensor], axis: int, packed: list[Array | None]) -> Array:
+        parts = [
+            part.data if table is None else table[part.data.view(np.uint8)]
+            for part, table in zip(x, packed, strict=True)
+        ]
+        return np.concatenate(parts, axis)
+
+
+class Tile(Movement, code=OperationType.TILE):
+    """Repeats the whole of x multiples[i] times along each axis i."""
+
+    inputs = forms(tensor("x"), tensor("multiples", I32, rank=1))
+    types = NUMERIC_TYPES
+
+    @staticmethod
+    def shape(x: Tensor, multiples: Tensor) -> Shape:
+        counts = integers("multiples", multiples, x.rank, minimum=1)
+        return tuple(extent * count for extent, count in zip(x.shape, counts, strict=True))
+
+    @staticmethod
+    def kernel(x: Tensor, multiples: Tensor) -> Array:
+        return np.tile(x.data, multiples.data.tolist())

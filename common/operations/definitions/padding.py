@@ -1,0 +1,84 @@
+"""Operations that put a constant border around a tensor."""
+
+import numpy as np
+
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions._movement import (
+    NONZERO_PAD,
+    Movement,
+    pad,
+    pad_amounts,
+    padded_shape,
+    real_types,
+)
+from nnhal.common.operations.definitions._signed import Q8_SIGNED
+from nnhal.common.operations.op import require
+from nnhal.common.operations.signature import (
+    F16,
+    F32,
+    FLOAT16,
+    FLOAT32,
+    I32,
+    INT32,
+    Q8,
+    V1_1,
+    V1_2,
+    V1_3,
+    Types,
+    forms,
+    scalar,
+    tensor,
+)
+
+_TENSORS = (tensor("x", max_rank=4), tensor("paddings", I32, rank=2))
+
+
+class Pad(Movement, code=OperationType.PAD):
+    """Adds paddings[i, 0] zeros before and paddings[i, 1] after each axis i.
+
+    A quantized tensor is padded with its zeroPoint.
+    """
+
+    inputs = forms(*_TENSORS)
+    types = real_types(V1_1)
+    gates = (NONZERO_PAD,)
+
+    @staticmethod
+    def shape(x: Tensor, paddings: Tensor) -> Shape:
+        return padded_shape(x.shape, pad_amounts(paddings, x.rank))
+
+    @staticmethod
+    def kernel(x: Tensor, paddings: Tensor) -> Array:
+        return pad(x.data, paddings.data.tolist(), x.zero_point)
+
+
+class PadV2(Movement, code=OperationType.PAD_V2):
+    """Adds paddings[i, 0] copies of `pad_value` before and paddings[i, 1] after each axis i.
+
+    For a quantized tensor `pad_value` is a stored value, not a real one.
+    """
+
+    inputs = forms(*_TENSORS, scalar("pad_value", "S"))
+    types = (
+        Types(V1_2, T=F32, S=FLOAT32),
+        Types(V1_2, T=F16, S=FLOAT16),
+        Types(V1_2, T=Q8, S=INT32),
+        Types(V1_3, T=Q8_SIGNED, S=INT32),
+    )
+
+    @staticmethod
+    def shape(x: Tensor, paddings: Tensor, pad_value: float) -> Shape:
+        if x.is_quantized:
+            limits = np.iinfo(x.dtype)
+            require(
+                limits.min <= pad_value <= limits.max,
+                "pad_value",
+                f"is {pad_value}, must be in [{limits.min}, {limits.max}]",
+            )
+        return padded_shape(x.shape, pad_amounts(paddings, x.rank))
+
+    @staticmethod
+    def kernel(x: Tensor, paddings: Tensor, pad_value: float) -> Array:
+        return pad(x.data, paddings.data.tolist(), pad_value)

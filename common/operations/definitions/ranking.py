@@ -1,0 +1,78 @@
+"""Operations that find where the largest or smallest elements are."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.op import Op, require, require_axis
+from nnhal.common.operations.signature import (
+    F16,
+    F32,
+    I32,
+    Q8,
+    V1_2,
+    Types,
+    forms,
+    same_as,
+    scalar,
+    tensor,
+)
+
+# Scales are positive, so stored values have the order of the real ones.
+_TYPES = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
+
+
+class _Position(Op):
+    inputs = forms(tensor("x"), scalar("axis", default=-1))
+    outputs = forms(tensor("output", I32))
+    types = _TYPES
+
+    find: ClassVar[Callable[[Array, int], Any]]
+
+    @staticmethod
+    def shape(x: Tensor, axis: int) -> Shape:
+        axis = require_axis(axis, x.rank)
+        return x.shape[:axis] + x.shape[axis + 1 :] or (1,)
+
+    @classmethod
+    def kernel(cls, x: Tensor, axis: int, output: Tensor) -> Array:
+        return np.asarray(cls.find(x.data, axis), np.int32).reshape(output.shape)
+
+
+class Argmax(_Position, code=OperationType.ARGMAX):
+    """The lowest index of the largest value along `axis`, which goes. Rank 1 gives shape [1]."""
+
+    find = np.argmax
+
+
+class Argmin(_Position, code=OperationType.ARGMIN):
+    """The lowest index of the smallest value along `axis`, which goes. Rank 1 gives shape [1]."""
+
+    find = np.argmin
+
+
+class TopKV2(Op, code=OperationType.TOPK_V2):
+    """The `k` largest values along the last axis, largest first, and their indices.
+
+    Of equal values, the one with the higher index comes first.
+    """
+
+    inputs = forms(tensor("x"), scalar("k", minimum=1))
+    outputs = forms(tensor("values", quant=same_as("x")), tensor("indices", I32))
+    types = _TYPES
+
+    @staticmethod
+    def shape(x: Tensor, k: int) -> list[Shape]:
+        *outer, size = x.shape
+        require(k <= size, "k", f"is {k}, must be at most the last extent of x, {size}")
+        return [(*outer, k)] * 2
+
+    @staticmethod
+    def kernel(x: Tensor, k: int) -> list[Array]:
+        indices = np.argsort(x.data, kind="stable")[..., ::-1][..., :k]
+        return [np.take_along_axis(x.data, indices, -1), indices.astype(np.int32)]

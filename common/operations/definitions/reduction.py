@@ -1,0 +1,147 @@
+"""Operations that combine all the elements along some axes into one."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.op import Op, require
+from nnhal.common.operations.signature import (
+    B8,
+    BOOL,
+    F16,
+    F32,
+    I32,
+    Q8,
+    V1_1,
+    V1_2,
+    Types,
+    forms,
+    same_as,
+    scalar,
+    tensor,
+)
+
+_TENSORS = (tensor("x", max_rank=4), tensor("axes", I32, rank=1))
+_SAME_QUANTIZATION = forms(tensor("output", quant=same_as("x")))
+_FLOATS = (Types(V1_2, T=(F32, F16)),)
+
+
+def _distinct(axes: Tensor, rank: int) -> tuple[int, ...]:
+    """The axes counted from the front, each once."""
+    for axis in (int(axes.data.min()), int(axes.data.max())):
+        require(-rank <= axis < rank, "axes", f"holds {axis}, must be in [{-rank}, {rank})")
+    return tuple(np.unique(axes.data % rank).tolist())
+
+
+class _Reduction(Op):
+    inputs = forms(*_TENSORS, scalar("keep_dims", BOOL, default=False))
+
+    combine: ClassVar[np.ufunc]
+
+    @staticmethod
+    def shape(x: Tensor, axes: Tensor, keep_dims: int) -> Shape:
+        reduced = _distinct(axes, x.rank)
+        if keep_dims > 0:
+            return tuple(1 if axis in reduced else extent for axis, extent in enumerate(x.shape))
+        return tuple(extent for axis, extent in enumerate(x.shape) if axis not in reduced) or (1,)
+
+    @classmethod
+    def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
+        return np.asarray(cls.combine.reduce(x.data, axes))
+
+    @classmethod
+    def kernel(cls, x: Tensor, axes: Tensor, output: Tensor) -> Array:
+        return cls.reduce(x, _distinct(axes, x.rank)).reshape(output.shape)
+
+
+class Mean(_Reduction, code=OperationType.MEAN):
+    """The mean along `axes`, which may repeat.
+
+    They stay with extent 1 if `keep_dims` is positive. If no axis is left, the shape is [1].
+    """
+
+    inputs = forms(*_TENSORS, scalar("keep_dims", default=0))
+    outputs = _SAME_QUANTIZATION
+    types = (Types(V1_1, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
+
+    @classmethod
+    def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
+        if not x.is_quantized:
+            return np.asarray(x.data.mean(axes, np.float64))
+        count = math.prod(x.shape[axis] for axis in axes)
+        # The nearest value. Android truncates: at most 1 lower, but a bias for the next layer.
+        return np.asarray((x.data.sum(axes, np.int64) + count // 2) // count, x.dtype)
+
+
+class ReduceSum(_Reduction, code=OperationType.REDUCE_SUM):
+    """The sum along `axes`, which may repeat.
+
+    They stay with extent 1 if `keep_dims` is true. If no axis is left, the shape is [1].
+    """
+
+    types = _FLOATS
+
+    @classmethod
+    def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
+        # Android sums float16 in float16, where adding ones stops having an effect at 2048.
+        return np.asarray(x.data.sum(axes, np.float64))
+
+
+class ReduceProd(_Reduction, code=OperationType.REDUCE_PROD):
+    """The product along `axes`, which may repeat. A factor of 0 gives 0, even beside an infinity.
+
+    The axes stay with extent 1 if `keep_dims` is true. If no axis is left, the shape is [1].
+    """
+
+    types = _FLOATS
+
+    @classmethod
+    def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
+        return np.where(x.data.all(axes), x.data.prod(axes, np.float64), 0.0)
+
+
+class ReduceMax(_Reduction, code=OperationType.REDUCE_MAX):
+    """The largest value along `axes`, which may repeat.
+
+    They stay with extent 1 if `keep_dims` is true. If no axis is left, the shape is [1].
+    """
+
+    outputs = _SAME_QUANTIZATION
+    types = (Types(V1_2, T=(F32, F16, Q8)), SIGNED)
+    combine = np.maximum
+
+
+class ReduceMin(_Reduction, code=OperationType.REDUCE_MIN):
+    """The smallest value along `axes`, which may repeat.
+
+    They stay with extent 1 if `keep_dims` is true. If no axis is left, the shape is [1].
+    """
+
+    outputs = _SAME_QUANTIZATION
+    types = (Types(V1_2, T=(F32, F16, Q8)), SIGNED)
+    combine = np.minimum
+
+
+class ReduceAll(_Reduction, code=OperationType.REDUCE_ALL):
+    """Whether every value is true along `axes`, which may repeat.
+
+    They stay with extent 1 if `keep_dims` is true. If no axis is left, the shape is [1].
+    """
+
+    types = (Types(V1_2, T=B8),)
+    combine = np.logical_and
+
+
+class ReduceAny(_Reduction, code=OperationType.REDUCE_ANY):
+    """Whether some value is true along `axes`, which may repeat.
+
+    They stay with extent 1 if `keep_dims` is true. If no axis is left, the shape is [1].
+    """
+
+    types = (Types(V1_2, T=B8),)
+    combine = np.logical_or

@@ -1,0 +1,209 @@
+"""Resampling regions of interest of a feature map to one size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.quantization import round_half_away
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions._boxes import (
+    BATCH_INDEXES,
+    BOX_TYPES,
+    RATIOS,
+    coordinates,
+    require_batches,
+    require_ordered,
+    require_positive,
+    require_rows,
+)
+from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
+from nnhal.common.operations.op import Op, require, require_shape
+from nnhal.common.operations.signature import forms, same_as, scalar, tensor
+
+_INPUTS = (
+    tensor("x", rank=4),
+    coordinates("rois"),
+    BATCH_INDEXES,
+    scalar("output_height", minimum=1),
+    scalar("output_width", minimum=1),
+    *RATIOS,
+)
+
+
+@dataclass(frozen=True)
+class _Bins:
+    """A region's bins along one axis: the cells [bin, tap] of each, and how to combine them.
+
+    `combine` takes [bin, tap, rest] to [bin, rest].
+    """
+
+    cells: Array
+    combine: Callable[[Array], Array]
+
+    @property
+    def span(self) -> slice:
+        return slice(self.cells[0, 0], self.cells[-1, -1] + 1)
+
+    @property
+    def growth(self) -> float:
+        return len(self.cells) / int(self.span.stop - self.span.start)
+
+    def __call__(self, crop: Array) -> Array:
+        """Reduces the first axis of `crop`, which covers `span`, and swaps it with the second."""
+        taps = crop[self.cells - self.span.start].reshape(*self.cells.shape, -1)
+        return self.combine(taps).reshape(-1, *crop.shape[1:]).swapaxes(0, 1)
+
+
+def _resample(image: Array, rows: _Bins, columns: _Bins) -> Array:
+    crop = image[rows.span, columns.span]
+    # The axis that grows less goes first, so the halfway result is no larger than both ends.
+    if rows.growth <= columns.growth:
+        return columns(rows(crop))
+    return rows(columns(crop.swapaxes(0, 1))).swapaxes(0, 1)
+
+
+def _cells(first: Array, last: Array, size: int) -> Array:
+    """Each bin's cells from `first` to `last`, within the map. Short bins repeat their last."""
+    cells = first[:, None] + np.arange((last - first).max() + 1)
+    return np.asarray(np.minimum(cells, np.minimum(last, size - 1)[:, None]), np.intp)
+
+
+def _averaging_bins(start: Any, end: Any, count: int, samples: int, size: int) -> _Bins:
+    """Bins that average evenly spaced, linearly interpolated points."""
+    step = float(max(end - start, np.float32(1)) / np.float32(count))
+    samples = samples or int(np.ceil(step))
+    gap = step / samples
+    first = float(start) + step * np.arange(count) + gap / 2
+    last = first + gap * (samples - 1)
+    cells = _cells(np.floor(first), np.ceil(last), size)
+    # A cell's weight is the second difference of the points' mean distance beyond it. That mean
+    # is an arithmetic series, so the cost does not depend on the number of points.
+    beyond = (last - np.floor(first))[:, None] - np.arange(-1, cells.shape[1] + 1)
+    points = np.ceil(beyond / gap).clip(0, samples)
+    weights = np.diff(points / samples * (beyond - gap * (points - 1) / 2), 2)
+    row_vectors = weights.astype(np.float32)[:, None]
+    return _Bins(cells, lambda taps: (row_vectors @ taps)[:, 0])
+
+
+def _maximum_bins(start: Any, end: Any, count: int, size: int) -> tuple[_Bins, int]:
+    """Bins widened to whole cells, and how many of them start on the map."""
+    # Float32, as in Android: its rounding decides whether an edge reaches into one more cell.
+    edges = (end - start + np.float32(1)) / np.float32(count) * np.arange(count + 1, dtype="f4")
+    edges += start
+    first, last = np.floor(edges[:-1]), np.ceil(edges[1:]) - 1
+    cells = _cells(first, np.maximum(first, last), size)
+    return _Bins(cells, lambda taps: taps.max(1)), int((first < size).sum())
+
+
+def _on_map(
+    image: Array, rois: Tensor, batch_indexes: Tensor, height_ratio: float, width_ratio: float
+) -> Array:
+    """The regions in the coordinates of an NHWC feature map, on which they must lie."""
+    batch, height, width, _ = image.shape
+    require_batches(batch_indexes.data, batch)
+    boxes = rois.real
+    require_ordered("rois", boxes)
+    scaled = boxes * (1 / np.array([width_ratio, height_ratio] * 2, np.float32))
+    # A region that ends at the edge may pass it by the rounding of its corner and the ratio.
+    slack = 1 + float(np.finfo(np.float32 if rois.is_quantized else rois.dtype).eps)
+    inside = (boxes >= 0) & (scaled <= np.array([width, height] * 2) * slack)
+    image_size = f"width {width * width_ratio:g} and height {height * height_ratio:g}"
+    require_rows(inside.all(1), "rois", boxes, f"lie in an image of {image_size}")
+    return np.asarray(scaled)
+
+
+class _Regions(Op):
+    types = BOX_TYPES
+
+    @staticmethod
+    def shape(
+        x: Tensor,
+        rois: Tensor,
+        batch_indexes: Tensor,
+        output_height: int,
+        output_width: int,
+        height_ratio: float,
+        width_ratio: float,
+        nchw: bool,
+    ) -> Shape:
+        count = rois.shape[0]
+        require(x.size, "x", f"has shape {list(x.shape)}; only the number of regions may be 0")
+        require_shape("rois", rois, (count, 4))
+        require_shape("batch_indexes", batch_indexes, (count,))
+        require_positive(height_ratio=height_ratio, width_ratio=width_ratio)
+        depth = nhwc_shape(x.shape, nchw)[3]
+        return stored_shape((count, output_height, output_width, depth), nchw)
+
+
+class RoiAlign(_Regions, code=OperationType.ROI_ALIGN):
+    """Resamples regions [x1, y1, x2, y2] of the feature map `x` by averaging.
+
+    A region's corners are divided by the ratios and must lie on the map. It is made at least one
+    cell wide and high, and cut into output_height x output_width bins. Each bin is the mean of a
+    grid of bilinearly interpolated points; 0 samples means the bin's size, rounded up.
+    """
+
+    inputs = forms(
+        *_INPUTS,
+        scalar("height_samples", default=0, minimum=0),
+        scalar("width_samples", default=0, minimum=0),
+        NCHW,
+    )
+    outputs = forms(tensor("output", rank=4))
+    zero_sized = True
+
+    @staticmethod
+    def kernel(
+        x: Tensor,
+        rois: Tensor,
+        batch_indexes: Tensor,
+        height_ratio: float,
+        width_ratio: float,
+        height_samples: int,
+        width_samples: int,
+        nchw: bool,
+        output: Tensor,
+    ) -> Array:
+        image = to_nhwc(x.real, nchw)
+        boxes = _on_map(image, rois, batch_indexes, height_ratio, width_ratio)
+        result = np.empty(nhwc_shape(output.shape, nchw), output.dtype)
+        for region, batch, (x1, y1, x2, y2) in zip(result, batch_indexes.data, boxes, strict=True):
+            rows = _averaging_bins(y1, y2, region.shape[0], height_samples, image.shape[1])
+            columns = _averaging_bins(x1, x2, region.shape[1], width_samples, image.shape[2])
+            region[...] = output.from_real(_resample(image[batch], rows, columns))
+        return from_nhwc(result, nchw)
+
+
+class RoiPooling(_Regions, code=OperationType.ROI_POOLING):
+    """Resamples regions [x1, y1, x2, y2] of the feature map `x` by taking maxima.
+
+    A region's corners are divided by the ratios and must lie on the map. They are rounded to
+    cells, both included, and the region is cut into output_height x output_width bins. Each bin
+    is the maximum of the cells that it touches, or zero if it has none on the map.
+    """
+
+    inputs = forms(*_INPUTS, NCHW)
+    outputs = forms(tensor("output", rank=4, quant=same_as("x")))
+
+    @staticmethod
+    def kernel(
+        x: Tensor,
+        rois: Tensor,
+        batch_indexes: Tensor,
+        height_ratio: float,
+        width_ratio: float,
+        nchw: bool,
+        output: Tensor,
+    ) -> Array:
+        image = to_nhwc(x.data if x.is_quantized else x.real, nchw)
+        boxes = round_half_away(_on_map(image, rois, batch_indexes, height_ratio, width_ratio))
+        result = np.full(nhwc_shape(output.shape, nchw), x.zero_point, output.dtype)
+        for region, batch, (x1, y1, x2, y2) in zip(result, batch_indexes.data, boxes, strict=True):
+            rows, height = _maximum_bins(y1, y2, region.shape[0], image.shape[1])
+            columns, width = _maximum_bins(x1, x2, region.shape[1], image.shape[2])
+            region[:height, :width] = _resample(image[batch], rows, columns)[:height, :width]
+        return from_nhwc(result, nchw)

@@ -1,0 +1,154 @@
+"""Resizing images, to a given size or by a factor."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.quantization import as_float32, round_half_away, saturate
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.definitions._signed import Q8_SIGNED, as_unsigned, from_unsigned
+from nnhal.common.operations.layout import NCHW, nhwc_shape, stored_shape
+from nnhal.common.operations.op import Op, require
+from nnhal.common.operations.signature import (
+    BOOL,
+    F16,
+    F32,
+    FLOAT16,
+    FLOAT32,
+    Q8,
+    V1_0,
+    V1_2,
+    V1_3,
+    Types,
+    either,
+    forms,
+    optional,
+    same_as,
+    scalar,
+    tensor,
+)
+from nnhal.common.operations.window import require_image
+
+_TARGET = either(
+    (V1_0, (scalar("output_width", minimum=1), scalar("output_height", minimum=1))),
+    (V1_2, (scalar("width_scale", "S"), scalar("height_scale", "S"))),
+)
+_SIGNED = Types(V1_3, T=Q8_SIGNED, S=FLOAT32)
+_SAMPLING = tuple(
+    optional(V1_3, scalar(name, BOOL, default=False))
+    for name in ("align_corners", "half_pixel_centers")
+)
+
+
+def _extent(size: int, axis: str, params: Mapping[str, Any]) -> int:
+    if (scale := params[f"{axis}_scale"]) is None:
+        return int(params[f"output_{axis}"])
+    # In float32, 10 * 0.7 is 7; the exact product of those two floats is below 7.
+    scaled = as_float32(as_float32(size) * scale)
+    require(
+        1 <= scaled < 2**31,
+        f"{axis}_scale",
+        f"is {scale:.9g}, must take the {axis} {size} into [1, 2^31)",
+    )
+    return math.floor(scaled)
+
+
+def source_coordinates(
+    size: int, extent: int, align_corners: bool, half_pixel_centers: bool
+) -> Array:
+    """Where each output cell lies on the input. float32 decides the cell at a boundary."""
+    if align_corners and extent > 1:
+        step = np.float32(size - 1) / np.float32(extent - 1)
+    else:
+        step = np.float32(size) / np.float32(extent)
+    return np.asarray((np.arange(extent, dtype=np.float32) + 0.5 * half_pixel_centers) * step)
+
+
+def _interpolate(image: Array, axis: int, at: Array, params: Mapping[str, Any]) -> Array:
+    at = np.maximum(at - 0.5 * params["half_pixel_centers"], 0)
+    below = np.floor(at)
+    share = (at - below).reshape(-1, *(1,) * (3 - axis))
+    low = image.take(below.astype(np.intp), axis, mode="clip")
+    high = image.take(np.ceil(at).astype(np.intp), axis, mode="clip")
+    return np.asarray(low * (1 - share) + high * share)
+
+
+def _pick(image: Array, axis: int, at: Array, params: Mapping[str, Any]) -> Array:
+    cells = round_half_away(at) if params["align_corners"] else at
+    return image.take(cells.astype(np.intp), axis, mode="clip")
+
+
+def _resample(
+    image: Array, shape: Shape, along: Callable[..., Array], params: Mapping[str, Any]
+) -> Array:
+    """`image` brought to `shape` by applying `along` to each spatial axis."""
+    axes = (2, 3) if params["nchw"] else (1, 2)
+    # With the axis that shrinks most first, what lies between is no larger than input or output.
+    for axis in sorted(axes, key=lambda axis: shape[axis] / image.shape[axis]):
+        at = source_coordinates(
+            image.shape[axis], shape[axis], params["align_corners"], params["half_pixel_centers"]
+        )
+        image = along(image, axis, at, params)
+    return image
+
+
+class _Resize(Op):
+    outputs = forms(tensor("output", quant=same_as("x")))
+    zero_sized = True
+
+    @staticmethod
+    def shape(x: Tensor, nchw: bool, **params: Any) -> Shape:
+        batch, height, width, depth = image = nhwc_shape(x.shape, nchw)
+        require_image(image)
+        require(
+            not (params["align_corners"] and params["half_pixel_centers"]),
+            "half_pixel_centers",
+            "must be false, as align_corners is true",
+        )
+        resized = (batch, _extent(height, "height", params), _extent(width, "width", params), depth)
+        return stored_shape(resized, nchw)
+
+
+class ResizeBilinear(_Resize, code=OperationType.RESIZE_BILINEAR):
+    """Resizes an image by linear interpolation along both axes.
+
+    The new size is given, or is the old one times a scale, rounded down. Output cell i reads the
+    input at i * old / new. `align_corners` makes the first and last cells of both coincide;
+    `half_pixel_centers` measures from the cells' centres.
+    """
+
+    inputs = forms(tensor("x", rank=4), _TARGET, optional(V1_2, NCHW), *_SAMPLING)
+    types = (
+        Types(V1_0, T=F32, S=FLOAT32),
+        Types(V1_2, T=F16, S=FLOAT16),
+        Types(V1_2, T=Q8, S=FLOAT32),
+        _SIGNED,
+    )
+
+    @staticmethod
+    def kernel(x: Tensor, output: Tensor, **params: Any) -> Array:
+        x = as_unsigned(x)
+        resized = _resample(x.data, output.shape, _interpolate, params)
+        if not x.is_quantized:
+            return resized
+        return from_unsigned(saturate(np.floor(resized + 0.5), x.dtype), output)
+
+
+class ResizeNearestNeighbor(_Resize, code=OperationType.RESIZE_NEAREST_NEIGHBOR):
+    """Resizes an image by repeating and dropping cells.
+
+    The new size is given, or is the old one times a scale, rounded down. Output cell i copies
+    input cell floor(i * old / new). `align_corners` makes the first and last cells of both
+    coincide, and rounds to the nearest; `half_pixel_centers` measures from the cells' centres.
+    """
+
+    inputs = forms(tensor("x", rank=4), _TARGET, NCHW, *_SAMPLING)
+    types = (Types(V1_2, T=(F32, Q8), S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16), _SIGNED)
+
+    @staticmethod
+    def kernel(x: Tensor, output: Tensor, **params: Any) -> Array:
+        return _resample(x.data, output.shape, _pick, params)

@@ -1,0 +1,105 @@
+"""How an operation is defined: variants, a shape rule and a kernel, in one class."""
+
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from nnhal.common.model.graph import AnyOperationType, Shape
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.signature import Form, Gate, Types, Variant, forms, tensor
+
+
+class Op:
+    """The definition of an operation. Subclass it with `code=`; it is never instantiated.
+
+    `check`, `shape`, `pack` and `kernel` are static or class methods. Each names the inputs and
+    outputs that it wants as its parameters, and `**rest` collects the other inputs.
+
+    check   Optional. Rules on scales and other metadata that make a model invalid. Those that
+            another device need not apply at once go in `late_check` instead.
+    shape   Checks shapes and parameters, and returns the output's shape, or a list with one for
+            each output. An extent that depends on the data is None.
+    pack    Optional. Work that need not be repeated, such as reordering weights. The kernel gets
+            the result as `packed`. It runs at preparation if all that it reads is known by then.
+    kernel  Returns the output's values, or a list with one array for each output. A float result
+            is rounded to the output's float type; any other must have the output's dtype.
+            One with a parameter `room=None` may get the array in which a large float32 output is
+            wanted, and can save a copy by computing into that.
+    """
+
+    code: ClassVar[AnyOperationType]
+    name: ClassVar[str]
+
+    inputs: ClassVar[Sequence[Form]]
+    outputs: ClassVar[Sequence[Form]] = forms(tensor("output"))
+    types: ClassVar[Sequence[Types]]
+    gates: ClassVar[Sequence[Gate]] = ()
+    # Whether inputs may be zero-sized. The kernel is not called if every output is, too.
+    zero_sized: ClassVar[bool] = False
+
+    check: ClassVar[Callable[..., None] | None] = None
+    late_check: ClassVar[Callable[..., None] | None] = None
+    shape: ClassVar[Callable[..., Any]]
+    pack: ClassVar[Callable[..., Any] | None] = None
+    kernel: ClassVar[Callable[..., Any]]
+
+    def __init_subclass__(cls, code: AnyOperationType | None = None) -> None:
+        if code is None:  # A base that several operations share.
+            return
+        cls.code = code
+        if "name" not in vars(cls):
+            cls.name = code.name
+        if isinstance(code, OperationType):
+            if code in BASE_OPERATIONS:
+                raise TypeError(f"{code.name} is already defined by {BASE_OPERATIONS[code]}")
+            BASE_OPERATIONS[code] = cls
+
+    @classmethod
+    @functools.cache
+    def variants(cls) -> tuple[Variant, ...]:
+        """Every legal combination of operand lists and types, oldest first."""
+        combinations = itertools.product(cls.inputs, cls.outputs, cls.types)
+        found = [Variant(i, o, row.since, types) for i, o, row in combinations for types in row]
+        return tuple(sorted(found, key=lambda variant: variant.since))
+
+
+# Filled by importing nnhal.common.operations, which is where to get it from.
+BASE_OPERATIONS: dict[OperationType, type[Op]] = {}
+
+
+class RuleViolation(Exception):
+    """A parameter breaks a rule of its operation. The caller adds which operation."""
+
+    def __init__(self, param: str, fact: str) -> None:
+        super().__init__(f"{param} {fact}")
+        self.param = param
+        self.fact = fact
+
+
+def require(condition: object, param: str, fact: str) -> None:
+    """States a rule. `fact` follows the parameter's name: "is 0, must be positive"."""
+    if not condition:
+        raise RuleViolation(param, fact)
+
+
+def require_shape(param: str, actual: Tensor | None, expected: Shape) -> None:
+    """Requires a tensor, unless it is omitted, to have exactly this shape."""
+    if actual is not None and actual.shape != expected:
+        raise RuleViolation(param, f"has shape {list(actual.shape)}, must be {list(expected)}")
+
+
+def require_axis(axis: int, rank: int, param: str = "axis") -> int:
+    """Requires an axis to exist, and returns it counted from the front."""
+    require(-rank <= axis < rank, param, f"is {axis}, must be in [{-rank}, {rank})")
+    return axis % rank
+
+
+@functools.cache
+def parameters_of(function: Callable[..., Any]) -> tuple[tuple[str, ...], bool]:
+    """The names that a rule or kernel asks for, and whether it takes the other inputs too."""
+    parameters = inspect.signature(function).parameters.values()
+    named = tuple(p.name for p in parameters if p.kind is not p.VAR_KEYWORD)
+    return named, len(named) < len(parameters)

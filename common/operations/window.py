@@ -1,0 +1,163 @@
+"""A window that slides over an image: padding, strides and dilation."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nnhal.common.model.enums import PaddingCode
+from nnhal.common.model.graph import Array, Shape
+from nnhal.common.operations.op import require
+from nnhal.common.operations.signature import V1_0, either, scalar
+
+_SIDES = ("left", "right", "top", "bottom")
+SCHEME = scalar("padding", default=PaddingCode.VALID, choices=PaddingCode)
+PADDING = either(
+    (V1_0, (SCHEME,)),
+    (V1_0, tuple(scalar(f"padding_{side}", default=0, minimum=0) for side in _SIDES)),
+)
+STRIDES = tuple(scalar(f"stride_{axis}", default=1, minimum=1) for axis in ("width", "height"))
+DILATION = tuple(scalar(f"dilation_{axis}", default=1, minimum=1) for axis in ("width", "height"))
+_PARAMS = (
+    "padding",
+    *(f"padding_{side}" for side in _SIDES),
+    *(param.name for param in STRIDES + DILATION),
+)
+# Each spatial axis of an image, with the parameters that pad its start and its end.
+AXES = (("height", "padding_top", "padding_bottom"), ("width", "padding_left", "padding_right"))
+
+# An index into an NHWC array.
+Region: TypeAlias = tuple[slice, slice, slice]
+
+
+def require_image(shape: Shape) -> None:
+    """Requires the NHWC `shape` of the input x to be zero-sized in the batch at most."""
+    for axis, extent in zip(("height", "width", "depth"), shape[1:], strict=True):
+        require(extent, "x", f"has {axis} 0; only the batch may be empty")
+
+
+def same_padding(size: int, span: int, stride: int) -> int:
+    """The cells that SAME adds to an axis. Negative if the last window ends before the axis."""
+    return (size - 1) // stride * stride + span - size
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The window along one spatial axis of `size` cells."""
+
+    size: int
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+    @functools.cached_property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    @functools.cached_property
+    def padded(self) -> int:
+        return self.before + self.size + self.after
+
+    @functools.cached_property
+    def positions(self) -> int:
+        return (self.padded - self.span) // self.stride + 1
+
+    def positions_starting(self, low: int, high: int) -> slice:
+        """The positions whose first tap is on a cell from `low` to `high`, both included."""
+        first = max(0, -(-(low + self.before) // self.stride))
+        return slice(
+            first, max(first, min(self.positions, (high + self.before) // self.stride + 1))
+        )
+
+    def reaches(self) -> Iterator[tuple[int, slice, slice]]:
+        """Each tap that ever falls on the image, the positions where it does, and the cells."""
+        for tap in range(self.taps):
+            offset = tap * self.dilation
+            found = self.positions_starting(-offset, self.size - 1 - offset)
+            if count := found.stop - found.start:
+                cell = found.start * self.stride + offset - self.before
+                yield tap, found, slice(cell, cell + count * self.stride, self.stride)
+
+
+@dataclass(frozen=True)
+class Window:
+    """The window along both axes."""
+
+    rows: Axis
+    columns: Axis
+
+    @classmethod
+    def of(cls, image: Shape, taps: Shape, params: Mapping[str, Any]) -> "Window":
+        """From an NHWC shape, a height and width, and PADDING, STRIDES and any DILATION."""
+        return _window(image, taps, tuple(map(params.get, _PARAMS)))
+
+    @functools.cached_property
+    def positions(self) -> tuple[int, int]:
+        """The height and width of the result."""
+        return self.rows.positions, self.columns.positions
+
+    @functools.cached_property
+    def is_mostly_padding(self) -> bool:
+        """Whether `patches` would copy the image into something many times its size."""
+        rows, columns = self.rows, self.columns
+        return rows.padded * columns.padded > 16 * rows.size * columns.size
+
+    def patches(self, image: Array) -> Array:
+        """A view [batch, y, x, tap y, tap x, channel] of an NHWC image padded with zeros."""
+        rows, columns = self.rows, self.columns
+        if rows.taps == columns.taps == 1:
+            return image[:, :: rows.stride, :: columns.stride, None, None]
+        batch, height, width, depth = image.shape
+        if (rows.padded, columns.padded) != (height, width):
+            padded = np.zeros((batch, rows.padded, columns.padded, depth), image.dtype)
+            padded[:, rows.before :, columns.before :][:, :height, :width] = image
+            image = padded
+        image = np.ascontiguousarray(image)
+        to_image, down, right, to_channel = image.strides
+        # A step beyond the image is never taken, and its bytes might not fit in 64 bits.
+        strides = (
+            to_image,
+            down * min(rows.stride, rows.padded),
+            right * min(columns.stride, columns.padded),
+            down * min(rows.dilation, rows.padded),
+            right * min(columns.dilation, columns.padded),
+            to_channel,
+        )
+        shape = (batch, *self.positions, rows.taps, columns.taps, depth)
+        return np.ndarray(shape, image.dtype, image, strides=strides)
+
+    def reaches(self) -> Iterator[tuple[tuple[int, int], Region, Region]]:
+        """`Axis.reaches` in two dimensions, which needs no padded copy of the image."""
+        for row, column in itertools.product(self.rows.reaches(), self.columns.reaches()):
+            yield (row[0], column[0]), np.s_[:, row[1], column[1]], np.s_[:, row[2], column[2]]
+
+
+@functools.lru_cache(maxsize=1024)  # On a small image this costs as much as the arithmetic.
+def _window(image: Shape, taps: Shape, values: tuple[int | None, ...]) -> Window:
+    require_image(image)
+    params = dict(zip(_PARAMS, values, strict=True))
+    return Window(
+        _axis(image[1], taps[0], params, *AXES[0]), _axis(image[2], taps[1], params, *AXES[1])
+    )
+
+
+def _axis(size: int, taps: int, params: Mapping[str, Any], axis: str, head: str, tail: str) -> Axis:
+    stride, dilation = params[f"stride_{axis}"], params[f"dilation_{axis}"] or 1
+    span = (taps - 1) * dilation + 1
+    if params["padding"] is None:
+        before, after = params[head], params[tail]
+        for side, pad in ((head, before), (tail, after)):
+            require(pad < span, side, f"is {pad}, must be below the window's {span}")
+    elif params["padding"] == PaddingCode.SAME:
+        total = max(0, same_padding(size, span, stride))
+        before, after = total // 2, total - total // 2
+    else:
+        before = after = 0
+    padded = before + size + after
+    require(span <= padded, "x", f"has padded {axis} {padded}, less than the window's {span}")
+    return Axis(size, taps, stride, dilation, before, after)

@@ -1,0 +1,1 @@
+"""What a driver is written with. docs/drivers.md describes it."""

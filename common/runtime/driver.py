@@ -1,0 +1,42 @@
+"""The driver contract: what a device needs to know how to do. It has no gRPC and no versions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Protocol
+
+from nnhal.common.model.capabilities import (
+    Capabilities,
+)
+from nnhal.common.model.enums import DeviceType
+from nnhal.common.model.graph import Array
+from nnhal.common.operations.extension import Extension
+from nnhal.common.validation.valid_model import Node, ValidModel
+
+
+class Executable(Protocol):
+    """A prepared model."""
+
+    def run(self, inputs: Sequence[Array | None]) -> Sequence[Array]:
+        """The outputs, in the model's order and dtypes. May be called from many threads at once.
+
+        `inputs` are read-only and valid only during the call; None is an omitted one. Raise a
+        HalError to choose the status; anything else becomes GENERAL_FAILURE.
+        """
+
+
+class Driver(ABC):
+    """A device's own part. It sees only models and requests that are already validated."""
+
+    name: str = "nnhal-driver"
+    type: DeviceType = DeviceType.OTHER
+    version_string: str = "1"
+    capabilities: Capabilities = Capabilities()
+    extensions: Sequence[Extension] = ()
+
+    @abstractmethod
+    def why_unsupported(self, node: Node) -> str | None:
+        """Why the driver declines this operation, or None as a promise that it can run it."""
+
+    @abstractmethod
+    def prepare(self, model: ValidModel) -> Executable:
+        """Compiles a model of which the driver declined no operation."""

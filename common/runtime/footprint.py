@@ -1,0 +1,62 @@
+"""Estimates of the memory that a model needs, made before it is allocated."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.validation.valid_model import Node, ValidModel
+
+# What Python spends on keeping one operand, operation, pool or slot, apart from its contents.
+BOOKKEEPING_BYTES = 1024
+_WORKING_ITEM_BYTES = 4
+
+
+def stored_bytes(tensors: Iterable[Tensor | None]) -> int:
+    """The size of those whose shapes are known."""
+    return sum(t.size * t.dtype.itemsize for t in tensors if t and t.has_shape)
+
+
+def working_bytes(tensors: Iterable[Tensor | None]) -> int:
+    """An allowance for a kernel's temporaries: a float32 copy of its largest variable tensor."""
+    sizes = (t.size for t in tensors if t and t.has_shape and not t.operand.lifetime.is_constant)
+    return _WORKING_ITEM_BYTES * max(sizes, default=0)
+
+
+def packed_bytes(node: Node) -> int:
+    """An allowance for the weights that an operation rearranges: a float32 copy of each."""
+    names = node.wanted_by(node.op.pack) if node.op.pack else ()
+    read = [node.model_tensors[index] for param, index in node.bound() if param.name in names]
+    return _WORKING_ITEM_BYTES * sum(tensor.size for tensor in read if tensor.has_data)
+
+
+def array_bytes(value: object, depth: int = 4) -> int:
+    """The size of the arrays in `value`, without those that only view a constant's bytes."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes if value.base is None else array_bytes(value.base, depth)
+    if isinstance(value, dict):
+        value = list(value.values())
+    parts = value if isinstance(value, list | tuple) else getattr(value, "__dict__", {}).values()
+    return sum(array_bytes(part, depth - 1) for part in parts) if depth else 0
+
+
+def last_uses(model: ValidModel) -> dict[int, list[int]]:
+    """By operation, the temporaries that nothing needs after it."""
+    last = {index: node.index for node in model.nodes for _, index in node.bound()}
+    outputs = set(model.model.output_indexes)
+    freed = defaultdict(list)
+    for index, operation in last.items():
+        if model.tensors[index].operand.lifetime.is_computed and index not in outputs:
+            freed[operation].append(index)
+    return freed
+
+
+def peak_bytes(model: ValidModel) -> int:
+    """The most that an execution holds at once, as far as the model fixes shapes."""
+    freed, live, peak = last_uses(model), 0, 0
+    for node in model.nodes:
+        live += stored_bytes(node.outputs)
+        peak = max(peak, live + working_bytes(node.inputs + node.outputs))
+        live -= stored_bytes(model.tensors[index] for index in freed[node.index])
+    return peak

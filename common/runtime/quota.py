@@ -1,0 +1,114 @@
+"""Counting how much of a server's limit is in use."""
+
+import gc
+import threading
+import time
+import weakref
+from contextvars import ContextVar
+from typing import Self
+
+from nnhal.common.model.enums import ErrorStatus
+from nnhal.common.model.errors import GeneralFailure
+
+
+class OverLimit(GeneralFailure):
+    """A call would pass one of the Limits. If `is_transient`, it may succeed later."""
+
+    def __init__(self, message: str, is_transient: bool = False) -> None:
+        super().__init__(message)
+        self.is_transient = is_transient
+
+    @property
+    def status(self) -> ErrorStatus:  # type: ignore[override]  # Here it depends on the instance.
+        """Interfaces before 1.3 turn both of these into GENERAL_FAILURE."""
+        if self.is_transient:
+            return ErrorStatus.RESOURCE_EXHAUSTED_TRANSIENT
+        return ErrorStatus.RESOURCE_EXHAUSTED_PERSISTENT
+
+
+class Quota:
+    """How much of one limit is in use, by all clients together."""
+
+    def __init__(self, limit: int, described: str) -> None:
+        self.used = 0
+        self._limit = limit
+        self._described = described
+        self._lock = threading.RLock()  # A finalizer may give while this thread takes.
+
+    def take(self, amount: int, what: str) -> None:
+        """Raises OverLimit, which says that there is no room for `what`."""
+        if amount <= self._limit < self.used + amount:
+            self._make_room()
+        with self._lock:
+            if self.used + amount > self._limit:
+                raise OverLimit(
+                    f"no room for {what}: {amount} more, with {self.used} in use, "
+                    f"is over {self._described}",
+                    is_transient=amount <= self._limit,
+                )
+            self.used += amount
+
+    def give(self, amount: int) -> None:
+        with self._lock:
+            self.used -= amount
+
+    def claim(self, amount: int, what: str) -> "Claim":
+        claim = Claim(self)
+        claim.grow_to(amount, what)
+        return claim
+
+    def _make_room(self) -> None:
+        return
+
+
+class MemoryQuota(Quota):
+    """Bytes, most of which come back only when Python frees what they were claimed for."""
+
+    _next_collection = 0.0
+
+    def _make_room(self) -> None:
+        # A traceback's reference cycle may be all that still holds a released pool.
+        if time.monotonic() > self._next_collection:
+            started = time.monotonic()
+            gc.collect()
+            self._next_collection = started + 10 * (time.monotonic() - started)
+
+
+class Claim:
+    """A share of a quota, held until it is closed or its `with` block ends."""
+
+    def __init__(self, quota: Quota) -> None:
+        self.amount = 0
+        self.held = 0  # How much of it the graphs around the running one have filled.
+        self._quota = quota
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def grow_to(self, amount: int, what: str) -> None:
+        if amount > self.amount:
+            self._quota.take(amount - self.amount, what)
+            self.amount = amount
+
+    def shrink_to(self, amount: int) -> None:
+        if amount < self.amount:
+            self._quota.give(self.amount - amount)
+            self.amount = amount
+
+    def close(self) -> None:
+        if self.amount:
+            self._quota.give(self.amount)
+            self.amount = 0
+
+    def pass_to(self, holder: object) -> None:
+        """Keeps what is claimed so far for as long as `holder` exists."""
+        amount, self.amount = self.amount, 0
+        weakref.finalize(holder, self._quota.give, amount).atexit = False
+
+
+# The claim of the preparation or execution that this thread is running on a server. An executor
+# grows it as it learns shapes, so a driver need not pass limits along.
+current_claim: ContextVar[Claim | None] = ContextVar("current_claim", default=None)

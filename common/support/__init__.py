@@ -1,0 +1,1 @@
+"""Errors, files, addresses, credentials and the console: nothing about neural networks."""

@@ -1,0 +1,63 @@
+"""What the command-line programs share: exit statuses, and text that is safe to print."""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NoReturn
+
+import click
+
+from nnhal.common.support.about import software_version
+from nnhal.common.support.errors import BadInput, NnhalError, Unreachable
+
+# Control characters, marks that reorder text, and lone surrogates.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+class Exit(IntEnum):
+    SUCCESS = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    UNREACHABLE = 3
+    INTERRUPTED = 130
+
+
+CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+software_version_option = click.version_option(
+    software_version(), "-V", message="nnhal %(version)s", help="Print the software's version."
+)
+
+
+def printable(text: str) -> str:
+    """One line, in which what a terminal or a parser would act on is spelled out."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def run_command(command: Callable[..., object], name: str) -> NoReturn:
+    """Runs a click command, and turns each expected error into one line and its exit status."""
+    # gRPC's core would add lines of its own to an error that is already reported.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = command(prog_name=name, standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = Exit.BAD_INPUT
+    except (click.Abort, KeyboardInterrupt):
+        status = Exit.INTERRUPTED
+    except NnhalError as error:
+        click.echo(f"{name}: {printable(str(error))}", err=True)
+        status = Exit.FAILED
+        if isinstance(error, BadInput | Unreachable):
+            status = Exit.BAD_INPUT if isinstance(error, BadInput) else Exit.UNREACHABLE
+    except BrokenPipeError:  # As when piped to `head`. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = Exit.FAILED
+    sys.exit(int(status) if isinstance(status, int) else 0)

@@ -1,0 +1,77 @@
+"""Reading text as people save it, and writing files atomically."""
+
+import codecs
+import os
+import secrets
+import tempfile
+from pathlib import Path
+
+from nnhal.common.support.errors import BadFile
+
+# UTF-32's marks start with UTF-16's, so they go first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_bytes(path: Path) -> bytes:
+    """The contents of `path`. Raises BadFile."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BadFile(f"{path}: {error.strerror}") from None
+
+
+def decode_text(content: bytes, path: Path) -> str:
+    """UTF-8, or what a byte-order mark names, with every line ending as "\\n". Raises BadFile."""
+    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8-sig")
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise BadFile(f"{path}:{line}: not valid {error.encoding}; save it as UTF-8") from None
+    if "\0" in text[:4]:
+        raise BadFile(f"{path}:1: binary, or UTF-16 with no byte-order mark; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    """The text of `path`, as `decode_text` reads it."""
+    return decode_text(read_bytes(path), path)
+
+
+def require_writable(path: Path) -> None:
+    """Raises BadFile now if `write_atomically` plainly could not write `path` later."""
+    if path.exists() and not path.is_file():
+        return
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise BadFile(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def write_atomically(path: Path, content: bytes | str, mode: int = 0o666) -> None:
+    """Replaces `path` with all of `content`, or leaves it as it was. Raises BadFile."""
+    if isinstance(content, str):
+        content = content.encode("utf-8", "backslashreplace")
+    try:
+        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must stay itself.
+            path.write_bytes(content)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise BadFile(f"{path}: cannot be written: {error.strerror}") from None

@@ -1,0 +1,107 @@
+"""Running an operation's shape rule, at preparation or at execution."""
+
+import math
+from contextlib import suppress
+
+from nnhal.common.model.enums import OperandLifeTime
+from nnhal.common.model.graph import MAX_OPERAND_BYTES
+from nnhal.common.model.tensor import (
+    NotKnownYet,
+    PartialShape,
+    Tensor,
+    describe_shape,
+    merge_shapes,
+)
+from nnhal.common.operations.op import RuleViolation, require
+from nnhal.common.operations.signature import Param
+from nnhal.common.validation.binding import check_rank, one_of
+from nnhal.common.validation.valid_model import Node, Tensors
+
+
+def check_late(node: Node) -> None:
+    """The rules on declarations that a device may leave until execution. Raises RuleViolation."""
+    check_quantization(node)
+    if node.op.late_check:
+        with suppress(NotKnownYet):
+            node.call(node.op.late_check, node.model_tensors)
+
+
+def check_quantization(node: Node) -> None:
+    """Requires each scale and zeroPoint that the operation fixes. Raises RuleViolation."""
+    operands = {param.name: node.model_tensors[index].operand for param, index in node.bound()}
+    for param, index in node.bound():
+        operand = node.model_tensors[index].operand
+        if param.quant is None or operand.lifetime is OperandLifeTime.NO_VALUE:
+            continue
+        if (wanted := param.quant.of(operands)) is None:
+            continue
+        scale, zero_point = wanted
+        require(
+            math.isclose(operand.scale, scale, rel_tol=param.quant.rtol)
+            and operand.zero_point == zero_point,
+            param.name,
+            f"has scale {operand.scale:.9g} and zeroPoint {operand.zero_point}, "
+            f"must have {scale:.9g} and {zero_point}",
+        )
+
+
+def infer_outputs(node: Node, tensors: Tensors) -> list[Tensor]:
+    """The outputs of `node`, with the shapes that its rule gives and the model allows.
+
+    Raises RuleViolation, or NotKnownYet if the rule, or a check of an input, has to wait.
+    """
+    waiting = None
+    for param, index in zip(node.input_params, node.operation.inputs, strict=True):
+        try:
+            _check_input(node, param, tensors, index)
+        except NotKnownYet as unknown:
+            waiting = unknown
+    if waiting:
+        raise waiting
+    shapes = node.call(node.op.shape, tensors)
+    if not isinstance(shapes, list):
+        shapes = [shapes]
+    return [
+        with_shape(param, tensors[index] or node.model_tensors[index], shape)
+        for param, index, shape in zip(
+            node.output_params, node.operation.outputs, shapes, strict=True
+        )
+    ]
+
+
+def with_shape(param: Param, output: Tensor, shape: PartialShape) -> Tensor:
+    """`output` with a computed shape, which must agree with what is already known of it."""
+    try:
+        merged = merge_shapes(shape, output.known_shape)
+    except ValueError:
+        raise RuleViolation(
+            param.name,
+            f"comes out as {describe_shape(shape)}, "
+            f"but is declared as {describe_shape(output.known_shape)}",
+        ) from None
+    result = Tensor(output.index, output.operand, merged)
+    with suppress(NotKnownYet):
+        size = result.size * result.dtype.itemsize
+        require(
+            max((size, *result.shape)) <= MAX_OPERAND_BYTES,
+            param.name,
+            f"would have shape {describe_shape(merged)}, too large for the HAL's 32-bit sizes",
+        )
+    return result
+
+
+def _check_input(node: Node, param: Param, tensors: Tensors, index: int) -> None:
+    value = tensors[index] if param.many else node.argument(param.name, tensors)
+    if isinstance(value, Tensor):
+        check_rank(param, value)
+        require(
+            value.size or node.op.zero_sized,
+            param.name,
+            f"has shape {list(value.shape)}; this operation takes no zero-sized tensor",
+        )
+    elif value is not None:
+        if param.minimum is not None and not value >= param.minimum:
+            raise RuleViolation(param.name, f"is {value}, must be at least {param.minimum}")
+        if param.choices and value not in (members := param.members):
+            legal = one_of(f"{code} ({name})" for code, name in members.items())
+            raise RuleViolation(param.name, f"is {value}, must be {legal}")

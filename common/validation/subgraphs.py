@@ -1,0 +1,119 @@
+"""How a model's graphs refer to each other, and how one of them runs another."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from nnhal.common.model.enums import OperandLifeTime, OperandType
+from nnhal.common.model.errors import InvalidModel
+from nnhal.common.model.graph import Model, Operand
+from nnhal.common.validation.valid_model import Node, ValidModel
+
+# Planning and running a subgraph recurse, and Python's stack is short.
+MAX_NESTING = 32
+_CYCLE_SHOWN = 8
+
+
+def subgraph_operand(index: int) -> Operand:
+    """The operand that names graph number `index` of `Model.referenced`."""
+    value = index.to_bytes(4, "little")
+    return Operand(OperandType.SUBGRAPH, (), OperandLifeTime.SUBGRAPH, value=value)
+
+
+def references(graph: Model) -> dict[int, int]:
+    """The graph that each SUBGRAPH operand names, by the operand's index."""
+    return {
+        index: int.from_bytes(operand.value, "little")
+        for index, operand in enumerate(graph.operands)
+        if operand.type is OperandType.SUBGRAPH and operand.value is not None
+    }
+
+
+@contextmanager
+def inside(index: int | None) -> Iterator[None]:
+    """Makes an InvalidModel name the subgraph that it is about. None is the main graph."""
+    try:
+        yield
+    except InvalidModel as error:
+        if index is None:
+            raise
+        raise InvalidModel(f"subgraph {index}: {error}") from None
+
+
+def innermost_first(model: Model) -> list[int]:
+    """The indexes of `model.referenced`, each after those that it names. Refuses a cycle."""
+    named = {index: references(graph).values() for index, graph in enumerate(model.referenced)}
+    try:
+        return list(TopologicalSorter(named).static_order())
+    except CycleError as error:
+        cycle = [str(index) for index in reversed(error.args[1])]
+        if len(cycle) > _CYCLE_SHOWN:
+            cycle[_CYCLE_SHOWN - 2 : -1] = ["..."]
+        raise InvalidModel(f"subgraph {cycle[0]} refers to itself: {' -> '.join(cycle)}") from None
+
+
+def nesting(model: Model) -> int:
+    """How many subgraphs lie within each other at most, in a model that has no cycle."""
+    depths: dict[int, int] = {}
+
+    def depth(graph: Model) -> int:
+        return max((depths[index] + 1 for index in references(graph).values()), default=0)
+
+    for index in innermost_first(model):
+        depths[index] = depth(model.referenced[index])
+    return depth(model)
+
+
+def check_structure(model: Model) -> None:
+    """Requires every subgraph to be named by some graph, and none to lie too deep."""
+    named = {i for graph in (model, *model.referenced) for i in references(graph).values()}
+    if unnamed := set(range(len(model.referenced))) - named:
+        raise InvalidModel(f"subgraph {min(unnamed)} is not named by any SUBGRAPH operand")
+    if (depth := nesting(model)) > MAX_NESTING:
+        raise InvalidModel(f"subgraphs are nested {depth} deep; the limit is {MAX_NESTING}")
+
+
+def relinked(model: Model, target: dict[Model, int]) -> Model:
+    """The main graph of a valid `model`, naming its subgraphs by their indexes in `target`.
+
+    Those that it reaches are added there, unless an equal one is there already.
+    """
+    moved: dict[int, int] = {}
+
+    def relink(graph: Model) -> Model:
+        operands = list(graph.operands)
+        for position, index in references(graph).items():
+            if index not in moved:
+                moved[index] = target.setdefault(relink(model.referenced[index]), len(target))
+            operands[position] = subgraph_operand(moved[index])
+        return replace(graph, operands=tuple(operands), referenced=())
+
+    return relink(model)
+
+
+def declined_operations(
+    model: ValidModel, why_unsupported: Callable[[Node], str | None]
+) -> dict[int, str]:
+    """The reason for each operation that cannot run, itself or somewhere in its subgraphs."""
+    known: dict[ValidModel, dict[int, str]] = {}
+
+    def reasons_in(graph: ValidModel) -> dict[int, str]:
+        if graph not in known:
+            reasons = known[graph] = dict(graph.undefined)
+            for node in graph.nodes:
+                if (reason := why_declined(node)) is not None:
+                    reasons[node.index] = reason
+        return known[graph]
+
+    def why_declined(node: Node) -> str | None:
+        if (reason := why_unsupported(node)) is not None:
+            return reason
+        for name, graph in node.subgraphs.items():
+            if reasons := reasons_in(graph):
+                index = min(reasons)
+                operation = f"operation {index} ({graph.model.operations[index].type.name})"
+                return f"in {name} (subgraph {graph.index}), {operation}: {reasons[index]}"
+        return None
+
+    return reasons_in(model)

@@ -1,0 +1,186 @@
+"""A validated model and its operations, whose operands have the names of their definitions."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from nnhal.common.model.enums import ExecutionPreference, OperandLifeTime, Priority, Version
+from nnhal.common.model.graph import (
+    AnyOperationType,
+    Model,
+    Operation,
+)
+from nnhal.common.model.tensor import NotKnownYet, Tensor
+from nnhal.common.operations.op import Op, RuleViolation, parameters_of
+from nnhal.common.operations.signature import Param, Variant
+
+# Tensors by operand index. None is an input that the request omitted.
+Tensors: TypeAlias = Sequence[Tensor | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One validated operation.
+
+    `node["stride_width"]` is a scalar's value and `node["filter"]` a Tensor, a list of them, or
+    None if omitted. A scalar or omission that only the request settles raises NotKnownYet.
+    A subgraph, such as `node["then_model"]`, is a ValidModel.
+    """
+
+    index: int
+    operation: Operation
+    op: type[Op]
+    variant: Variant
+    input_params: tuple[Param, ...]
+    output_params: tuple[Param, ...]
+    model_tensors: Sequence[Tensor]
+    referenced: Mapping[int, "ValidModel"] = field(default_factory=dict, repr=False)
+
+    def __str__(self) -> str:
+        return f"operation {self.index} ({self.op.name})"
+
+    def __getitem__(self, name: str) -> Any:
+        return self.argument(name, self.model_tensors)
+
+    @property
+    def type(self) -> AnyOperationType:
+        return self.operation.type
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """Every input operand in the HAL's order, scalars and omitted ones too."""
+        return [self.model_tensors[index] for index in self.operation.inputs]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [self.model_tensors[index] for index in self.operation.outputs]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """The inputs and outputs that are tensors, without those of lifetime NO_VALUE."""
+        return [
+            tensor
+            for tensor in self.inputs + self.outputs
+            if tensor.type.is_tensor and tensor.operand.lifetime is not OperandLifeTime.NO_VALUE
+        ]
+
+    @property
+    def subgraphs(self) -> dict[str, "ValidModel"]:
+        """The graphs that the operation runs, by parameter. Other operations may share them."""
+        return {param.name: self[param.name] for param in self.input_params if param.is_subgraph}
+
+    def bound(self) -> Iterator[tuple[Param, int]]:
+        """Each input and then each output, as its parameter and its operand's index."""
+        yield from zip(self.input_params, self.operation.inputs, strict=True)
+        yield from zip(self.output_params, self.operation.outputs, strict=True)
+
+    @functools.cached_property
+    def _slots(self) -> dict[str, tuple[Param, list[int]]]:
+        slots: dict[str, tuple[Param, list[int]]] = {
+            param.name: (param, []) for param in self.variant.inputs.params if param.or_none
+        }
+        for param, index in self.bound():
+            slots.setdefault(param.name, (param, []))[1].append(index)
+        return slots
+
+    def argument(self, name: str, tensors: Tensors) -> Any:
+        """What a rule or kernel gets for the parameter `name`."""
+        if name not in self._slots:
+            absent = self.variant.inputs.absent
+            return absent[name] if name in absent else self.variant.outputs.absent[name]
+        param, indexes = self._slots[name]
+        if param.many:
+            return [tensors[index] for index in indexes]
+        tensor = tensors[indexes[0]]
+        if tensor is None or tensor.operand.lifetime is OperandLifeTime.NO_VALUE:
+            return None
+        if not param.is_tensor:
+            return self.referenced[tensor.data.item()] if param.is_subgraph else tensor.data.item()
+        is_input = tensor.operand.lifetime is OperandLifeTime.MODEL_INPUT
+        if param.omittable and is_input and not tensor.has_data:
+            raise NotKnownYet(f"whether the request omits operand {tensor.index}")
+        return tensor
+
+    def plain_operand(self, name: str) -> int | None:
+        """The index of the operand that is `name`, if that is one tensor and always has a value."""
+        param, indexes = self._slots[name]
+        return indexes[0] if param.is_tensor and not (param.many or param.omittable) else None
+
+    def wanted_by(self, function: Callable[..., Any]) -> list[str]:
+        """The inputs and outputs that one of the definition's functions takes."""
+        named, takes_rest = parameters_of(function)
+        names = dict.fromkeys(named)
+        if takes_rest:
+            form = self.variant.inputs
+            names |= dict.fromkeys([*(param.name for param in form.params), *form.absent])
+        return [name for name in names if name not in ("packed", "room")]
+
+    def call(self, function: Callable[..., Any], tensors: Tensors) -> Any:
+        """Calls one of the definition's functions with the arguments that it names."""
+        return function(**{name: self.argument(name, tensors) for name in self.wanted_by(function)})
+
+    def place(self, name: str) -> str:
+        """A parameter for a message, such as "input 2 (axis)"."""
+        sides: Mapping[str, Sequence[Param]] = {
+            "input": self.input_params,
+            "output": self.output_params,
+        }
+        for side, params in sides.items():
+            for position, param in enumerate(params):
+                if param.name == name:
+                    return f"{side}s ({name})" if param.many else f"{side} {position} ({name})"
+        return name
+
+    def explain(self, violation: RuleViolation) -> str:
+        """A broken rule, with the operation and the operand."""
+        return f"{self}: {self.place(violation.param)} {violation.fact}"
+
+
+@dataclass(frozen=True)
+class Need:
+    """A feature of a model, the first HAL version that has it, and whether a Gate says so."""
+
+    version: Version
+    feature: str
+    is_gate: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class ValidModel:
+    """A model that follows every rule that can be checked without a request.
+
+    `tensors` has each operand with its inferred shape and any constant value. `nodes` has the
+    operations in execution order, except those in `undefined`: OEM operations and those of
+    unknown extensions, by index, with the reason. A driver never prepares a model with any.
+    `preference` is what the client asked the preparation to optimise for.
+
+    The main graph has every subgraph in `referenced`, and each of those has its `index` there.
+    """
+
+    model: Model
+    tensors: Sequence[Tensor]
+    nodes: Sequence[Node]
+    undefined: Mapping[int, str]
+    need: Need
+    preference: ExecutionPreference = ExecutionPreference.FAST_SINGLE_ANSWER
+    priority: Priority = Priority.MEDIUM
+    referenced: Sequence["ValidModel"] = field(default=(), repr=False)
+    index: int | None = None
+
+    @property
+    def version(self) -> Version:
+        """The oldest HAL version that accepts the model. `need.feature` says why."""
+        return self.need.version
+
+    @property
+    def relaxed(self) -> bool:
+        return self.model.relaxed
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self.tensors[index] for index in self.model.input_indexes]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [self.tensors[index] for index in self.model.output_indexes]

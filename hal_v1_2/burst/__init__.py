@@ -1,0 +1,1 @@
+"""Bursts, on a gRPC stream and through shared memory on one host."""

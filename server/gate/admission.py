@@ -1,0 +1,236 @@
+"""The gate that every call passes: the token, a place in its lane, and the record of its end.
+
+It goes by a method's shape, so a new service needs nothing here. A call holds a worker thread for
+as long as it is open. Each lane has workers of its own, and so none can starve another.
+"""
+
+import hashlib
+import hmac
+import logging
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import Token
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from nnhal.common.hosting.resources import Resources
+from nnhal.common.model.budget import Budget, budgets
+from nnhal.common.runtime.quota import OverLimit, Quota
+from nnhal.server.gate.activity import Activity
+from nnhal.server.interception import Behaviour, Handler, behaviour_of
+
+_log = logging.getLogger("nnhal.server")
+_Code = grpc.StatusCode
+_HEALTH, _REFLECTION = "/grpc.health.", "/grpc.reflection."
+_SIDE_LANES = ("health_checks", "health_watches", "reflection")
+_SIDE_PLACES = 32
+_REFUSING_WORKERS = 32
+# A client needs these to collect the result of an execution that was running.
+_WHILE_DRAINING = ("/readPool", "/release", "/waitFence", "/getExecutionInfo", "/copyTo")
+_DRAINING = "the device is shutting down"
+_COUNTED_MESSAGE_BYTES = 4 << 20
+
+
+class Observer(Protocol):
+    """Is told of every call, on the thread that serves it."""
+
+    def replied(self, method: str, reply: Any) -> None: ...
+
+    def ended(self, method: str, code: str, seconds: float, peer: str) -> None: ...
+
+
+class _Refusal(Exception):
+    def __init__(self, code: grpc.StatusCode, details: str) -> None:
+        self.code, self.details = code, details
+
+
+@dataclass(frozen=True)
+class _Method:
+    name: str
+    lane: str
+    behaviour: Behaviour
+    parse: Callable[[bytes], Any]
+    takes_stream: bool
+    needs_token: bool
+    while_draining: bool
+
+
+class Gate:
+    """`guarded` is the layer. `workers` is how many threads its server needs."""
+
+    def __init__(
+        self, resources: Resources, token: str | None, observers: Sequence[Observer] = ()
+    ) -> None:
+        limits = resources.limits
+        self.activity = Activity()
+        self.lanes = {name: limits.quota(name) for name in ("calls", "sessions", "bursts")}
+        self.workers = sum(getattr(limits, name) for name in self.lanes)
+        for name in _SIDE_LANES:
+            self.lanes[name] = Quota(_SIDE_PLACES, f"the fixed limit of {_SIDE_PLACES}")
+        self.workers += _SIDE_PLACES * len(_SIDE_LANES) + _REFUSING_WORKERS
+        self.memory = resources.memory
+        self._token = _digest(token) if token else b""
+        self.observers = observers
+
+    def guarded(self, name: str, handler: Handler) -> Handler:
+        """Each method is served as if it took a stream, to be admitted before it is read."""
+        method = _Method(
+            name,
+            _lane_of(name, handler),
+            behaviour_of(handler),
+            handler.request_deserializer,
+            handler.request_streaming,
+            needs_token=bool(self._token) and not name.startswith(_HEALTH),
+            while_draining=name.startswith(_HEALTH) or name.endswith(_WHILE_DRAINING),
+        )
+
+        def one(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
+            with _Call(self, method, context) as call:
+                reply = method.behaviour(call.admit(messages), context)
+                for observer in self.observers:
+                    observer.replied(name, reply)
+                return reply
+
+        def many(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
+            with _Call(self, method, context) as call:
+                for reply in method.behaviour(call.admit(messages), context):
+                    for observer in self.observers:
+                        observer.replied(name, reply)
+                    yield reply
+
+        if handler.response_streaming:
+            return grpc.stream_stream_rpc_method_handler(many, None, handler.response_serializer)
+        return grpc.stream_unary_rpc_method_handler(one, None, handler.response_serializer)
+
+    def require_token(self, context: grpc.ServicerContext) -> None:
+        header = next((v for k, v in context.invocation_metadata() if k == "authorization"), "")
+        scheme, _, token = str(header).partition(" ")
+        if scheme.lower() != "bearer":
+            raise _Refusal(_Code.UNAUTHENTICATED, "a bearer token is required")
+        if not hmac.compare_digest(_digest(token.strip()), self._token):
+            raise _Refusal(_Code.UNAUTHENTICATED, "the bearer token is wrong")
+
+
+class _Call:
+    """One call's way through the gate. Leaving the block gives back what it holds."""
+
+    _held: Quota | None = None
+    _budget: Token[Budget] | None = None
+    _message_bytes = 0
+    _is_working = _is_over = False
+
+    def __init__(self, gate: Gate, method: _Method, context: grpc.ServicerContext) -> None:
+        self._gate, self._method, self._context = gate, method, context
+        if gate.observers:
+            self._started, self._peer = time.perf_counter(), context.peer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def admit(self, messages: Iterator[bytes]) -> Any:
+        """The call's request, or the stream of them."""
+        gate, method, context = self._gate, self._method, self._context
+        if method.needs_token:
+            gate.require_token(context)
+        if gate.activity.is_draining and not method.while_draining:
+            raise _Refusal(_Code.UNAVAILABLE, _DRAINING)
+        (lane := gate.lanes[method.lane]).take(1, "another call")
+        self._held = lane
+        self._budget = budgets.set(Budget(is_wanted=self._is_wanted, client=context.peer))
+        if method.lane == "calls":
+            gate.activity.begin()
+        if not context.add_callback(self._ended):
+            self._ended()
+        if method.lane == "bursts":
+            return self._as_work(messages)
+        if method.takes_stream:
+            return (_parsed(method, message) for message in messages)
+        if (message := next(messages, None)) is None:
+            raise _Refusal(_Code.INVALID_ARGUMENT, f"{method.name} needs a request message")
+        if len(message) > _COUNTED_MESSAGE_BYTES:  # Parsed, and its inline pools copied out.
+            gate.memory.take(2 * len(message), "a message")
+            self._message_bytes = 2 * len(message)
+        return _parsed(method, message)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: Any) -> None:
+        gate = self._gate
+        if self._is_working:
+            self._is_working = False
+            gate.activity.end()
+        if self._message_bytes:
+            gate.memory.give(self._message_bytes)
+        if self._held:
+            self._held.give(1)
+        if self._budget:
+            budgets.reset(self._budget)
+        code, details = (_Code.OK, "") if error is None else self._outcome(error)
+        for observer in gate.observers:
+            seconds = time.perf_counter() - self._started
+            observer.ended(self._method.name, code.name, seconds, self._peer)
+        if details:
+            if code in (_Code.UNAUTHENTICATED, _Code.RESOURCE_EXHAUSTED):
+                peer = self._context.peer()
+                _log.warning("refused %s from %s: %s", self._method.name, peer, details)
+            self._context.abort(code, details)
+
+    def _ended(self) -> None:
+        """Later than the end of the block, when the reply is still to be sent; or on a cancel."""
+        self._is_over = True
+        if self._method.lane == "calls":
+            self._gate.activity.end()
+
+    def _is_wanted(self) -> bool:
+        return not self._is_over
+
+    def _outcome(self, error: BaseException) -> tuple[grpc.StatusCode, str]:
+        # gRPC keeps the error, whose frames would keep the call's pools.
+        traceback.clear_frames(error.__traceback__)
+        if isinstance(error, _Refusal):
+            return error.code, error.details
+        if isinstance(error, OverLimit):
+            return _Code.RESOURCE_EXHAUSTED, str(error)
+        # The client has gone, or gRPC has refused a message.
+        if isinstance(error, grpc.RpcError) or not isinstance(error, Exception):
+            return _Code.CANCELLED, ""
+        _log.error("%s failed unexpectedly", self._method.name, exc_info=error)
+        return _Code.INTERNAL, f"the server failed with {type(error).__name__}"
+
+    def _as_work(self, messages: Iterator[bytes]) -> Iterator[Any]:
+        """A burst is at work from when it gets a message until it asks for the next."""
+        activity = self._gate.activity
+        for message in messages:
+            activity.begin()
+            self._is_working = True
+            if activity.is_draining:
+                raise _Refusal(_Code.UNAVAILABLE, _DRAINING)
+            yield _parsed(self._method, message)
+            self._is_working = False
+            activity.end()
+
+
+def _lane_of(name: str, handler: Handler) -> str:
+    if name.startswith(_HEALTH):
+        return "health_watches" if handler.response_streaming else "health_checks"
+    if name.startswith(_REFLECTION):
+        return "reflection"
+    if handler.request_streaming and handler.response_streaming:
+        return "bursts"
+    return "sessions" if name.endswith("/openSession") else "calls"
+
+
+def _digest(token: str) -> bytes:
+    """Digests have one length, so comparing them does not give the token's away."""
+    return hashlib.sha256(token.encode(errors="backslashreplace")).digest()
+
+
+def _parsed(method: _Method, message: bytes) -> Any:
+    try:
+        return method.parse(message)
+    except (DecodeError, UnicodeError):
+        raise _Refusal(
+            _Code.INVALID_ARGUMENT, f"the bytes sent are not a request of {method.name}"
+        ) from None
