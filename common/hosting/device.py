@@ -104,7 +104,7 @@ class PreparedModel:
         claim.grow_to(self._peak, "the execution")
         run = self._executable.run
         if self._large:
-            run = partial(run, _rooms=self._rooms(request))  # type: ignore[call-arg]
+            run = partial(run, output_buffers=self._buffers(request))  # type: ignore[call-arg]
         if entered is None:
             return self._deliver(run(request.inputs), request)
         started = time.perf_counter_ns()
@@ -115,13 +115,13 @@ class PreparedModel:
             result.timing = Timing(on_device // 1000, (time.perf_counter_ns() - entered) // 1000)
         return result
 
-    def _rooms(self, request: ValidRequest) -> dict[int, Array]:
-        return {
-            output.index: np.ndarray(output.shape, output.dtype, memory)
-            for position, output in self._large
-            if (memory := request.outputs[position].memory)
-            and len(memory) >= stored_bytes([output])
-        }
+    def _buffers(self, request: ValidRequest) -> list[Array | None]:
+        buffers: list[Array | None] = [None] * len(self._dtypes)
+        for position, output in self._large:
+            memory = request.outputs[position].memory
+            if memory and len(memory) >= stored_bytes([output]):
+                buffers[position] = np.ndarray(output.shape, output.dtype, memory)
+        return buffers
 
     def _deliver(self, results: Sequence[Array], request: ValidRequest) -> Execution:
         if len(results) != len(self._dtypes):

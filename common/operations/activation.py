@@ -18,11 +18,11 @@ _BOUNDS: dict[int, tuple[float, float]] = {
 }
 
 
-def activate(values: Array, activation: int, room: Array | None = None) -> Array:
-    """Real `values` after the activation. Any that changes them may put them in `room`."""
+def activate(values: Array, activation: int, out: Array | None = None) -> Array:
+    """Applies the activation to real values. One that changes them writes to `out`, if given."""
     if not activation:
         return values
-    return values.clip(*_BOUNDS[activation], out=room)
+    return values.clip(*_BOUNDS[activation], out=out)
 
 
 def stored_bounds(activation: int, output: Tensor) -> tuple[int, int]:

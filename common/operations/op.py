@@ -3,7 +3,7 @@
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from nnhal.common.model.graph import AnyOperationType, Shape
@@ -26,8 +26,8 @@ class Op:
             the result as `packed`. It runs at preparation if all that it reads is known by then.
     kernel  Returns the output's values, or a list with one array for each output. A float result
             is rounded to the output's float type; any other must have the output's dtype.
-            One with a parameter `room=None` may get the array in which a large float32 output is
-            wanted, and can save a copy by computing into that.
+            If it has a parameter `out=None`, and no operand has that name, it may be given the
+            array in which a large float32 output is wanted. Computing into that saves a copy.
     """
 
     code: ClassVar[AnyOperationType]
@@ -98,8 +98,8 @@ def require_axis(axis: int, rank: int, param: str = "axis") -> int:
 
 
 @functools.cache
-def parameters_of(function: Callable[..., Any]) -> tuple[tuple[str, ...], bool]:
-    """The names that a rule or kernel asks for, and whether it takes the other inputs too."""
+def parameters_of(function: Callable[..., Any]) -> tuple[Mapping[str, bool], bool]:
+    """Returns whether each parameter of a rule or kernel has a default, and if it has `**rest`."""
     parameters = inspect.signature(function).parameters.values()
-    named = tuple(p.name for p in parameters if p.kind is not p.VAR_KEYWORD)
+    named = {p.name: p.default is not p.empty for p in parameters if p.kind is not p.VAR_KEYWORD}
     return named, len(named) < len(parameters)

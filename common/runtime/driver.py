@@ -17,10 +17,15 @@ class Executable(Protocol):
     """A prepared model."""
 
     def run(self, inputs: Sequence[Array | None]) -> Sequence[Array]:
-        """The outputs, in the model's order and dtypes. May be called from many threads at once.
+        """Returns the outputs, in the model's order and dtypes. Many threads may call it at once.
 
         `inputs` are read-only and valid only during the call; None is an omitted one. Raise a
         HalError to choose the status; anything else becomes GENERAL_FAILURE.
+
+        A `run` that also has a parameter `output_buffers=None` may be given, for each output, None
+        or a writable C-contiguous array of its dtype and shape. It may compute into that array and
+        return it, which saves a copy; any other result is copied. The client can change these
+        arrays at any time, so never read a shape or an index back from one.
         """
 
 

@@ -24,6 +24,7 @@ from nnhal.common.validation.inference import infer_outputs, with_shape
 from nnhal.common.validation.valid_model import Node, ValidModel
 
 DEFAULT_MAX_TENSOR_BYTES = 2**31
+_LARGE_BYTES = 64 << 10
 
 
 class Executor:
@@ -57,11 +58,16 @@ class Executor:
                 if graph not in planned:
                     planned[graph] = Executor(graph, max_tensor_bytes, _planned=planned)
                 step.give(name, PlannedSubgraph(step.node, name, planned[graph].run))
+        self._large = [
+            (position, output.index)
+            for position, output in enumerate(model.outputs)
+            if output.dtype == np.float32 and stored_bytes([output]) >= _LARGE_BYTES
+        ]
         self._is_foreseen = model.index is None and all(step.is_foreseen for step in self._steps)
 
     @np.errstate(all="ignore")  # Infinities and NaNs are results like any other.
     def run(
-        self, inputs: Sequence[Array | None], *, _rooms: Mapping[int, Array] | None = None
+        self, inputs: Sequence[Array | None], output_buffers: Sequence[Array | None] | None = None
     ) -> list[Array]:
         """The outputs for `inputs`, which must fit the model as a valid request's do.
 
@@ -71,13 +77,16 @@ class Executor:
         for index, data in zip(self._model.model.input_indexes, inputs, strict=True):
             tensors[index] = None if data is None else tensors[index].holding(data)
         check_budget = current_budget().check
+        buffers = (
+            {index: output_buffers[at] for at, index in self._large} if output_buffers else None
+        )
         # What could be foreseen, a server has claimed before the execution starts.
         claim = None if self._is_foreseen else current_claim.get()
         live = claim.held if claim else 0
         for step in self._steps:
             check_budget()
             try:
-                live += step.run(tensors, claim, live, _rooms)
+                live += step.run(tensors, claim, live, buffers)
             except RuleViolation as violation:
                 raise GeneralFailure(step.node.explain(violation)) from None
             except MemoryError:
@@ -113,7 +122,9 @@ class _Step:
             if node.op.pack:
                 with suppress(NotKnownYet, *unchecked):
                     self._pack(node.op.pack)
-        self._takes_room = "room" in parameters_of(node.op.kernel)[0]
+        self._takes_room = "out" in parameters_of(node.op.kernel)[
+            0
+        ] and "out" not in node.wanted_by(node.op.kernel)
         self._is_empty = _all_empty(self._outputs or ())
         # Most operations have one output, which the model fixes. `run` has a short way for those.
         self._only: tuple[Tensor, np.dtype[Any]] | None = None
@@ -145,7 +156,11 @@ class _Step:
         return is_planned and all(output.has_shape for output in self.node.outputs)
 
     def run(
-        self, tensors: list[Any], claim: Claim | None, live: int, rooms: Mapping[int, Array] | None
+        self,
+        tensors: list[Any],
+        claim: Claim | None,
+        live: int,
+        rooms: Mapping[int, Array | None] | None,
     ) -> int:
         """With a claim, which already covers `live` bytes, returns the change in those.
 
@@ -216,7 +231,7 @@ class _Step:
         for name in self._late:
             arguments[name] = node.argument(name, tensors)
         if room is not None:
-            arguments["room"] = room
+            arguments["out"] = room
         if node.op.pack and "packed" not in arguments:
             arguments["packed"] = node.call(node.op.pack, tensors)
         results = node.op.kernel(**arguments)

@@ -110,11 +110,15 @@ class Node:
     def wanted_by(self, function: Callable[..., Any]) -> list[str]:
         """The inputs and outputs that one of the definition's functions takes."""
         named, takes_rest = parameters_of(function)
-        names = dict.fromkeys(named)
+        names = {name: None for name in named if not named[name] or self._has_operand(name)}
         if takes_rest:
             form = self.variant.inputs
             names |= dict.fromkeys([*(param.name for param in form.params), *form.absent])
-        return [name for name in names if name not in ("packed", "room")]
+        return [name for name in names if name != "packed"]
+
+    def _has_operand(self, name: str) -> bool:
+        inputs, outputs = self.variant.inputs, self.variant.outputs
+        return name in self._slots or name in inputs.absent or name in outputs.absent
 
     def call(self, function: Callable[..., Any], tensors: Tensors) -> Any:
         """Calls one of the definition's functions with the arguments that it names."""

@@ -44,10 +44,10 @@ class _Clamp(SameShape):
     activation: ClassVar[FusedActivationFunc]
 
     @classmethod
-    def kernel(cls, x: Tensor, room: Array | None = None) -> Array:
+    def kernel(cls, x: Tensor, out: Array | None = None) -> Array:
         if x.is_quantized:
             return x.data.clip(*stored_bounds(cls.activation, x))
-        return activate(x.real, cls.activation, room)
+        return activate(x.real, cls.activation, out)
 
 
 class Relu(_Clamp, code=OperationType.RELU):

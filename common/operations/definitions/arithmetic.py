@@ -62,12 +62,12 @@ class _Arithmetic(Op):
 
     @classmethod
     def kernel(
-        cls, x: Tensor, y: Tensor, activation: int, packed: Array | None, room: Array | None = None
+        cls, x: Tensor, y: Tensor, activation: int, packed: Array | None, out: Array | None = None
     ) -> Array:
         if x.type is I32:
             return np.asarray(cls.on_integers(x.data, y.data))
         if packed is None:
-            return activate(cls.on_reals(x.real, y.real, room), activation, room)
+            return activate(cls.on_reals(x.real, y.real, out), activation, out)
         return look_up_pair(packed, x, y)
 
 
@@ -84,8 +84,8 @@ def _kept_finite(combine: np.ufunc) -> Callable[..., Array]:
     """Even activation NONE clamps to the largest float32 in SUB, MUL and DIV."""
     largest = np.finfo(np.float32).max
 
-    def on_reals(x: Array, y: Array, room: Array | None) -> Array:
-        values: Array = combine(x, y, room)
+    def on_reals(x: Array, y: Array, out: Array | None) -> Array:
+        values: Array = combine(x, y, out)
         return values.clip(-largest, largest, out=values)
 
     return on_reals
