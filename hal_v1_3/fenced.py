@@ -11,7 +11,7 @@ from nnhal.common.hosting.fence import Fence
 from nnhal.common.model.enums import ErrorStatus, FenceState, Version
 from nnhal.common.model.errors import GeneralFailure, HalError, MissedDeadlineTransient
 from nnhal.common.model.replies import Execution
-from nnhal.hal_v1_0.serving import answer, result_fields
+from nnhal.hal_v1_0.serving import answer, failure, result_fields
 from nnhal.hal_v1_2.results import write_timing
 from nnhal.hal_v1_3.execution import Launch
 from nnhal.hal_v1_3.stubs.fence_pb2 import ExecutionInfo
@@ -101,8 +101,8 @@ class FencedExecution(Fence):
         self._dispatcher.unwatch(self)
 
         def work() -> dict[str, Any]:
-            if error:
-                raise error
+            if error:  # Raising it would tie it and the launch into a cycle with its traceback.
+                return failure(error, Version.V1_3)
             if self._duration is not None:
                 ends = (launch.budget.deadline, time.monotonic() + self._duration)
                 launch.budget = launch.budget._replace(deadline=min(filter(None, ends)))

@@ -96,7 +96,7 @@ class Server:
                 "the device; see --tls-cert and --token-file",
                 address,
             )
-        chores = (self._host, self._gate, self._stopped)
+        chores = (self._host, self._stopped)
         threading.Thread(target=keep_house, args=chores, name="nnhal-expiry", daemon=True).start()
 
     def __enter__(self) -> Self:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nnhal.common.model.graph import MAX_RANK
-from nnhal.common.runtime.quota import Claim, MemoryQuota, OverLimit, Quota
+from nnhal.common.runtime.quota import Claim, OverLimit, Quota
 from nnhal.common.support.errors import BadInput
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -57,8 +57,7 @@ class Limits:
 
     def quota(self, name: str) -> Quota:
         """Returns a new count of what is in use of one limit."""
-        kind = MemoryQuota if name == "memory_bytes" else Quota
-        return kind(getattr(self, name), self.describe(name))
+        return Quota(getattr(self, name), self.describe(name))
 
     def require(self, name: str, amount: int, fact: str) -> None:
         """Raises OverLimit if `amount` passes a limit. `fact` has {} for the amount."""

@@ -1,8 +1,6 @@
 """Counting how much of a server's limit is in use."""
 
-import gc
 import threading
-import time
 import weakref
 from contextvars import ContextVar
 from typing import Self
@@ -37,8 +35,6 @@ class Quota:
 
     def take(self, amount: int, what: str) -> None:
         """Raises OverLimit, which says that there is no room for `what`."""
-        if amount <= self._limit < self.used + amount:
-            self._make_room()
         with self._lock:
             if self.used + amount > self._limit:
                 raise OverLimit(
@@ -56,22 +52,6 @@ class Quota:
         claim = Claim(self)
         claim.grow_to(amount, what)
         return claim
-
-    def _make_room(self) -> None:
-        return
-
-
-class MemoryQuota(Quota):
-    """Bytes, most of which come back only when Python frees what they were claimed for."""
-
-    _next_collection = 0.0
-
-    def _make_room(self) -> None:
-        # A traceback's reference cycle may be all that still holds a released pool.
-        if time.monotonic() > self._next_collection:
-            started = time.monotonic()
-            gc.collect()
-            self._next_collection = started + 10 * (time.monotonic() - started)
 
 
 class Claim:

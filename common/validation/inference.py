@@ -55,9 +55,9 @@ def infer_outputs(node: Node, tensors: Tensors) -> list[Tensor]:
         try:
             _check_input(node, param, tensors, index)
         except NotKnownYet as unknown:
-            waiting = unknown
-    if waiting:
-        raise waiting
+            waiting = str(unknown)  # Not the error, whose traceback would hold this frame.
+    if waiting is not None:
+        raise NotKnownYet(waiting)
     shapes = node.call(node.op.shape, tensors)
     if not isinstance(shapes, list):
         shapes = [shapes]

@@ -76,6 +76,11 @@ def _listed(referenced: Mapping[int, ValidModel]) -> tuple[ValidModel, ...]:
     return tuple(referenced[index] for index in range(len(referenced)))
 
 
+def _named_by(graph: Model, referenced: Mapping[int, ValidModel]) -> dict[int, ValidModel]:
+    """Returns the subgraphs that `graph` names. With all of them, it would refer to itself."""
+    return {i: referenced[i] for i in references(graph).values()} if referenced else {}
+
+
 def _bind_graph(
     model: Model,
     tensors: Sequence[Tensor],
@@ -85,12 +90,12 @@ def _bind_graph(
     definitions: dict[AnyOperationType, type[Op]] = {
         op.code: op for extension in extensions for op in extension.operations
     }
-    nodes, undefined = [], {}
+    nodes, undefined, named = [], {}, _named_by(model, referenced)
     for index, operation in enumerate(model.operations):
         kind = operation.type
         op = DEFINITIONS.get(kind) if isinstance(kind, OperationType) else definitions.get(kind)
         if op:
-            nodes.append(bind(index, operation, op, tensors, referenced))
+            nodes.append(bind(index, operation, op, tensors, named))
         else:
             undefined[index] = _why_undefined(index, kind, extensions)
     need = max(_needs(model, nodes, undefined), key=lambda need: need.version)
@@ -98,8 +103,8 @@ def _bind_graph(
 
 
 def _infer_shapes(valid: ValidModel, referenced: Mapping[int, ValidModel]) -> ValidModel:
-    tensors = list(valid.tensors)
-    nodes = [replace(node, model_tensors=tensors, referenced=referenced) for node in valid.nodes]
+    tensors, named = list(valid.tensors), _named_by(valid.model, referenced)
+    nodes = [replace(node, model_tensors=tensors, referenced=named) for node in valid.nodes]
     for node in nodes:
         try:
             check_late(node)

@@ -1,6 +1,6 @@
 """How a model's graphs refer to each other, and how one of them runs another."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
@@ -79,41 +79,46 @@ def relinked(model: Model, target: dict[Model, int]) -> Model:
 
     Those that it reaches are added there, unless an equal one is there already.
     """
-    moved: dict[int, int] = {}
+    return _relinked(model, model.referenced, target, {})
 
-    def relink(graph: Model) -> Model:
-        operands = list(graph.operands)
-        for position, index in references(graph).items():
-            if index not in moved:
-                moved[index] = target.setdefault(relink(model.referenced[index]), len(target))
-            operands[position] = subgraph_operand(moved[index])
-        return replace(graph, operands=tuple(operands), referenced=())
 
-    return relink(model)
+def _relinked(
+    graph: Model, referenced: Sequence[Model], target: dict[Model, int], moved: dict[int, int]
+) -> Model:
+    operands = list(graph.operands)
+    for position, index in references(graph).items():
+        if index not in moved:
+            inner = _relinked(referenced[index], referenced, target, moved)
+            moved[index] = target.setdefault(inner, len(target))
+        operands[position] = subgraph_operand(moved[index])
+    return replace(graph, operands=tuple(operands), referenced=())
 
 
 def declined_operations(
     model: ValidModel, why_unsupported: Callable[[Node], str | None]
 ) -> dict[int, str]:
-    """The reason for each operation that cannot run, itself or somewhere in its subgraphs."""
-    known: dict[ValidModel, dict[int, str]] = {}
+    """Returns the reason for each operation that cannot run, itself or within its subgraphs."""
+    return _reasons_in(model, why_unsupported, {})
 
-    def reasons_in(graph: ValidModel) -> dict[int, str]:
-        if graph not in known:
-            reasons = known[graph] = dict(graph.undefined)
-            for node in graph.nodes:
-                if (reason := why_declined(node)) is not None:
-                    reasons[node.index] = reason
+
+def _reasons_in(
+    graph: ValidModel,
+    why_unsupported: Callable[[Node], str | None],
+    known: dict[ValidModel, dict[int, str]],
+) -> dict[int, str]:
+    # Not a closure: one that calls itself is a reference cycle, which would keep the model alive.
+    if graph in known:
         return known[graph]
-
-    def why_declined(node: Node) -> str | None:
+    reasons = known[graph] = dict(graph.undefined)
+    for node in graph.nodes:
         if (reason := why_unsupported(node)) is not None:
-            return reason
-        for name, graph in node.subgraphs.items():
-            if reasons := reasons_in(graph):
-                index = min(reasons)
-                operation = f"operation {index} ({graph.model.operations[index].type.name})"
-                return f"in {name} (subgraph {graph.index}), {operation}: {reasons[index]}"
-        return None
-
-    return reasons_in(model)
+            reasons[node.index] = reason
+            continue
+        for name, inner in node.subgraphs.items():
+            if declined := _reasons_in(inner, why_unsupported, known):
+                index = min(declined)
+                operation = f"operation {index} ({inner.model.operations[index].type.name})"
+                place = f"in {name} (subgraph {inner.index}), {operation}"
+                reasons[node.index] = f"{place}: {declined[index]}"
+                break
+    return reasons

@@ -60,6 +60,8 @@ def carry_burst(
             yield from replies
             return
         shared_pools.set(messages.map_pool)
+        # gRPC keeps a call's context in a reference cycle, which would keep the descriptors open.
+        resources.callback(shared_pools.set, None)
         with suppress(BlockingIOError):  # The client has filled its eventfd.
             for reply in replies:
                 data = reply.SerializeToString()

@@ -17,7 +17,7 @@ from nnhal.hal_v1_2.burst import local_client as local_burst_client
 from nnhal.hal_v1_2.burst import local_server as local_burst_server
 from nnhal.server import Limits, ReferenceDriver, Server
 from nnhal.server.wrappers import Runs
-from tests.server.served import MIB, adder, check_adder, eventually, hal_server, held
+from tests.server.served import MIB, adder, check_adder, eventually, hal_server, held, no_collector
 
 MODES = ["sync", "async", "stream_burst", "local_burst"]
 BURSTS = MODES[2:]
@@ -177,9 +177,10 @@ def test_bursts_leak_no_descriptors(server, device):
 
     use()
     before = open_descriptors()
-    for _ in range(20):
-        use()
-    eventually(lambda: open_descriptors() < before + 10)
+    with no_collector():
+        for _ in range(20):
+            use()
+        eventually(lambda: len(os.listdir("/proc/self/fd")) < before + 10)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -1,5 +1,6 @@
 """What the server's tests share: small models, a driver that can be held, and real processes."""
 
+import gc
 import subprocess
 import sys
 import threading
@@ -44,6 +45,16 @@ def held(server):
     return {name: amount for name, amount in server.usage().items() if amount}
 
 
+@contextmanager
+def no_collector():
+    """Turns off the collector of reference cycles, so that only what has none is freed."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 class HeldDriver(ReferenceDriver):
     """Its executions wait for `go`."""
 
@@ -61,8 +72,15 @@ class HeldDriver(ReferenceDriver):
         return Runs(run)
 
 
+_PROGRAMS = {
+    "server": "nnhal.server.cli",
+    "client": "nnhal.client.cli.hal_client",
+    "client.vts": "nnhal.client.cli.hal_vts",
+}
+
+
 def _command(module, words):
-    return [sys.executable, "-c", f"from nnhal.{module}.cli import main; main()", *map(str, words)]
+    return [sys.executable, "-c", f"from {_PROGRAMS[module]} import main; main()", *map(str, words)]
 
 
 def run_cli(module, *words, **variables):
