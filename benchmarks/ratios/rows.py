@@ -14,6 +14,8 @@ from benchmarks.ratios import echo, mlserver_peer
 from benchmarks.ratios.in_process import eager_timer, litert, litert_timer
 from benchmarks.ratios.turns import Skipped, Timer, in_own_process
 from nnhal.client import ModelBuilder, connect
+from nnhal.client.cases import Tolerance
+from nnhal.client.cases.compare import values_mismatch
 from nnhal.client.tflite import load_model
 from nnhal.client.tflite.convert import convert
 from nnhal.common import Version
@@ -174,7 +176,7 @@ class _Network:
         pixels = blocks.repeat(tensor.shape[1] // 4, 2).repeat(tensor.shape[2] // 4, 3)
         images = (pixels if tensor.is_quantized else pixels / 127.5 - 1).astype(tensor.dtype)
         first, second = map(litert(self._path, self._resolver, 1), images)
-        if np.allclose(first.astype(float), second, rtol=0, atol=2 * self.atol):
+        if not values_mismatch(first, second, Tolerance(2 * self.atol)):
             sys.exit(f"{self._path} gives two images the same scores, so nothing can be checked")
         return [(images[0], first), (images[1], second)]
 

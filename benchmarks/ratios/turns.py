@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
-
+from nnhal.client.cases import Tolerance
+from nnhal.client.cases.compare import values_mismatch
 from nnhal.common import NnhalError
 
 TURN_SECONDS = 0.1
@@ -59,11 +59,7 @@ class Timer:
     def _is_right(self, result, expected):
         if isinstance(expected, bytes | list):
             return result == expected
-        if result.shape != expected.shape:
-            return False
-        if not self.atol:
-            return np.array_equal(result, expected)
-        return np.allclose(result.astype(float), expected, rtol=0, atol=self.atol)
+        return not values_mismatch(result, expected, Tolerance(self.atol))
 
 
 def interleave(timers, rounds):

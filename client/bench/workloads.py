@@ -119,7 +119,11 @@ class TfliteWorkload:
         if not self._gap(outputs, self._in_litert):
             return None
         # Rounding builds up in a deep model, and only the slower judgement can tell that apart.
-        return parity(self._model, self._device, self._inputs, seed=self._seed).failure
+        if failure := parity(self._model, self._device, self._inputs, seed=self._seed).failure:
+            return failure
+        # Parity made runs of its own, so it vouches for this one only if the two are alike.
+        gap = self._gap(outputs, self._delegated.run(self._inputs))
+        return gap and f"{gap} from that of a run that passes parity"
 
     def describe(self) -> list[str]:
         plan = self._delegated.plan

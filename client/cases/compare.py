@@ -1,7 +1,8 @@
-"""Judging outputs against what a case expects, and saying exactly where they differ."""
+"""Compares outputs with expected values, and says where they differ. See docs/cases.md."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +24,38 @@ _NCHW_AXES = ("batch", "channel", "height", "width")
 _MIN_FOR_MEANS = 10
 
 
+class Comparison(NamedTuple):
+    """For each element: actual less expected, how large that may be, and whether it is wrong."""
+
+    errors: Array
+    bounds: Array
+    wrong: Array
+
+
+def compare(actual: Array, expected: Array, tolerance: Tolerance, floor: float = 0.0) -> Comparison:
+    """Judges each element of two arrays of one shape. Every check of values is made with this.
+
+    An element is right if it equals the expected one, or if both are finite and within
+    `tolerance`, or within `floor` where that is more. So an infinity matches only itself, and a
+    NaN matches nothing.
+    """
+    if actual.shape != expected.shape:
+        raise ValueError(f"shapes {actual.shape} and {expected.shape} cannot be compared")
+    differs = actual != expected
+    if actual.dtype.kind not in "fiub":
+        return Comparison(np.where(differs, np.inf, 0), np.zeros(actual.shape), differs)
+    with np.errstate(all="ignore"):
+        wanted = expected.astype(np.float64)
+        errors = np.where(differs, actual - wanted, 0)
+        bounds = np.maximum(tolerance.atol + tolerance.rtol * np.abs(wanted), floor)
+    bounds = np.where(np.isfinite(wanted), bounds, 0)
+    # Without the first term, 64-bit integers that round to one float64 would pass as exact.
+    close = (bounds > 0) & np.isfinite(errors) & (np.abs(errors) <= bounds)
+    return Comparison(errors, bounds, differs & ~close)
+
+
 def mismatch(case: Case, outputs: Sequence[Array]) -> str | None:
-    """The first way in which `outputs` are not what `case` expects, or None."""
+    """Describes the first of `outputs` that is not what `case` expects, or returns None."""
     if len(outputs) != len(case.outputs):
         return f"there are {len(outputs)} outputs, expected {len(case.outputs)}"
     for position, (actual, expected) in enumerate(zip(outputs, case.outputs, strict=True)):
@@ -43,7 +74,7 @@ def mismatch(case: Case, outputs: Sequence[Array]) -> str | None:
 
 
 def shape_mismatch(case: Case, position: int, shape: Sequence[int]) -> str | None:
-    """How `shape` is not that of the expected output number `position`, or None."""
+    """Describes how `shape` differs from that of expected output `position`, or returns None."""
     expected = case.outputs[position]
     with suppress(ValueError):
         merge_shapes(tuple(shape), expected.shape)
@@ -58,26 +89,19 @@ def shape_mismatch(case: Case, position: int, shape: Sequence[int]) -> str | Non
 def values_mismatch(
     actual: Array, expected: Array, tolerance: Tolerance, nchw: bool = False
 ) -> str | None:
-    """How two arrays differ, worded to follow the output's name; or None."""
+    """Describes how two arrays differ, in words that follow an output's name, or returns None."""
     if actual.shape != expected.shape:
         return f" has shape {list(actual.shape)}, expected {list(expected.shape)}"
-    if actual.dtype.kind == "V":
-        wrong, bound = actual != expected, np.zeros(actual.shape)
-    else:
-        with np.errstate(all="ignore"):
-            got, wanted = actual.astype(np.float64), expected.astype(np.float64)
-            # An infinite bound would let anything pass for an infinity.
-            bound = np.where(np.isinf(wanted), 0, tolerance.atol + tolerance.rtol * np.abs(wanted))
-            error = np.where(got == wanted, 0, got - wanted)
-        wrong = ~(np.isfinite(error) & (np.abs(error) <= bound))  # A NaN on either side is wrong.
-        if not wrong.any():
-            if expected.dtype.kind == "f":
-                error = error / np.maximum(1, np.abs(wanted))
-            return _means_mismatch(error, tolerance)
-    if not wrong.any():
+    if np.array_equal(actual, expected):  # The usual result, found without copies in float64.
         return None
+    errors, bounds, wrong = compare(actual, expected, tolerance)
+    if not wrong.any():
+        if expected.dtype.kind == "f":
+            errors = errors / np.maximum(1, np.abs(expected, dtype=np.float64))
+        return _means_mismatch(errors, tolerance)
     first = np.unravel_index(np.argmax(wrong), actual.shape)
-    margin = ", which nothing matches" if np.isnan(bound[first]) else f" +/- {bound[first]:.3g}"
+    is_nan = expected.dtype.kind == "f" and np.isnan(expected[first])
+    margin = ", which nothing matches" if is_nan else f" +/- {bounds[first]:.3g}"
     return (
         f"{describe_position(first, nchw)} is {actual[first]!s}, "
         f"expected {expected[first]!s}{margin} "
@@ -86,7 +110,7 @@ def values_mismatch(
 
 
 def describe_position(coordinates: Sequence[int | np.intp], nchw: bool = False) -> str:
-    """Coordinates by axis name, such as "[batch 0, height 2, width 1, channel 7]"."""
+    """Names each coordinate's axis, as in "[batch 0, height 2, width 1, channel 7]"."""
     rank = len(coordinates)
     names = _NCHW_AXES if nchw and rank == 4 else _AXES.get(rank)
     names = names or tuple(f"axis{axis}" for axis in range(rank))
@@ -113,7 +137,7 @@ def _is_nchw(case: Case, position: int) -> bool:
 
 
 def _sampler_input(case: Case, position: int) -> int | None:
-    """The operand with the logits, if RANDOM_MULTINOMIAL writes this output."""
+    """Returns the index of the logits' operand, if RANDOM_MULTINOMIAL writes this output."""
     for operation in case.model.operations:
         samples = operation.type is OperationType.RANDOM_MULTINOMIAL
         if samples and case.model.output_indexes[position] in operation.outputs:
@@ -122,7 +146,7 @@ def _sampler_input(case: Case, position: int) -> int | None:
 
 
 def logits_of(case: Case, position: int) -> Array | None:
-    """What output number `position` is sampled from, if it is sampled and the case holds that."""
+    """Returns the logits that output `position` is sampled from, if the case holds any."""
     model, index = case.model, _sampler_input(case, position)
     if index is None:
         return None
@@ -151,7 +175,7 @@ def _distribution_mismatch(case: Case, position: int, samples: Array, bound: flo
     wanted = weights / weights.sum(1, keepdims=True)
     shares = np.stack([np.bincount(row, minlength=classes) for row in samples]) / samples.shape[1]
     impossible = np.isneginf(logits) & (shares > 0)
-    wrong = ~(np.abs(shares - wanted) <= bound) | impossible
+    wrong = compare(shares, wanted, Tolerance(bound)).wrong | impossible
     if not wrong.any():
         return None
     batch, label = np.argwhere(wrong)[0]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Tolerance
+from nnhal.client.cases.compare import values_mismatch
 from nnhal.client.library.device import Device
 from nnhal.client.tflite.classes import class_scores
 from nnhal.client.tflite.convert import convert
@@ -194,9 +195,8 @@ def _compare_output(tensor: Tensor, actual: Array, expected: Array) -> OutputCom
         shapes = f"has shape {list(actual.shape)}, LiteRT has {list(expected.shape)}"
         return OutputComparison(tensor, None, shapes)
     if not actual.size or actual.dtype.kind not in "fiub":
-        return OutputComparison(
-            tensor, None, "identical" if (actual == expected).all() else "differs"
-        )
+        differs = values_mismatch(actual, expected, Tolerance())
+        return OutputComparison(tensor, None, "differs" if differs else "identical")
     gap = difference(tensor, actual, expected)
     ours, theirs = class_scores(tensor, actual), class_scores(tensor, expected)
     if ours is None or theirs is None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Tolerance
-from nnhal.client.cases.compare import describe_position
+from nnhal.client.cases.compare import compare, describe_position
 from nnhal.client.tflite.graph import Tensor
 from nnhal.common.model.graph import Array
 
@@ -79,18 +79,16 @@ def difference(
     bound: Tolerance = Tolerance(),  # noqa: B008
     spread: float = 0.0,
 ) -> Difference:
-    """An element passes within the larger of `bound` and twice `spread`. The shapes must agree."""
-    got, wanted = (np.real(each).astype(np.float64).ravel() for each in (actual, expected))
-    compared = ~np.isnan(wanted)
-    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        signed = np.where((got == wanted) | ~compared, 0, got - wanted)
-        errors = np.where(np.isnan(signed), np.inf, np.abs(signed))
-        size = np.where(np.isfinite(wanted), np.abs(wanted), 0)
-        limits = np.maximum(bound.atol + bound.rtol * size, 2 * spread)
+    """Summarizes `compare` with a floor of twice `spread`, leaving out the oracle's NaNs."""
+    compared = ~np.isnan(expected.ravel())
+    got, wanted = actual.ravel(), expected.ravel()
+    signed, limits, wrong = compare(got, wanted, bound, 2 * spread)
+    signed, wrong = np.where(compared, signed, 0), wrong & compared
+    errors = np.where(np.isnan(signed), np.inf, np.abs(signed))
+    with np.errstate(all="ignore"):
         ratios = np.where(errors > 0, errors / limits, 0)
         bias = signed.sum() / max(compared.sum(), 1)
-    wrong = errors > limits
-    worst = int(np.argmax(np.where(wrong, errors, 0) if wrong.any() else errors))
+    worst = int(np.argmax(np.where(wrong, errors, -1) if wrong.any() else errors))
     return Difference(
         tensor,
         float(errors[worst]),

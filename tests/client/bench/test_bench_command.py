@@ -118,6 +118,20 @@ def test_one_wrong_run_on_one_path_is_no_result(bench, monkeypatch, model):
     assert "the burst path gave a wrong result: output 0" in error
 
 
+@pytest.mark.parametrize("model", ["sum.jsonl", "abs.tflite"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("from_run", [1, 3])
+def test_a_nan_or_an_infinity_for_a_number_is_no_result(bench, monkeypatch, model, value, from_run):
+    def spoil(mode, count, outputs):
+        if mode and count >= from_run:  # Parity names no mode, so its own runs are right.
+            outputs[0].flat[0] = value
+
+    watch(monkeypatch, spoil)
+    status, _, error = bench(model)
+    assert status == 1
+    assert "gave a wrong result" in error
+
+
 def test_paths_that_agree_on_a_wrong_answer_are_no_result(bench):
     with Server(faults=["wrong-depthwise"]) as server:
         status, _, error = bench("cnn.tflite", server.address)

@@ -6,8 +6,11 @@ from math import inf, nan
 import numpy as np
 import pytest
 
+from benchmarks.ratios.turns import Timer, WrongResult
 from nnhal.client import Expected, ModelBuilder, Tolerance
-from nnhal.client.cases.compare import mismatch, values_mismatch
+from nnhal.client.cases.compare import compare, mismatch, values_mismatch
+from nnhal.client.vts.harness.outcomes import Failed
+from nnhal.client.vts.v1_0.robustness import expect_same
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -132,3 +135,39 @@ def test_samples_are_judged_by_each_rows_shares_even_if_ignored(second_row, mess
     rows = [np.repeat(list(row), list(row.values())) for row in ({0: 750, 1: 250}, second_row)]
     fault = mismatch(case, [np.int32(rows)])
     assert fault is None if message is None else message in fault
+
+
+@pytest.mark.parametrize("actual", [nan, inf, -inf, 3e38])
+@pytest.mark.parametrize("expected", [nan, inf, -inf, 3e38])
+def test_the_suite_and_the_benchmarks_follow_the_rule_for_nan_and_infinities(actual, expected):
+    got, wanted = np.float32([1, actual]), np.float32([1, expected])
+    case = expecting([1, 1])
+
+    def passes(check, *arguments):
+        try:
+            check(*arguments)
+        except (Failed, WrongResult):
+            return False
+        return True
+
+    verdicts = [
+        mismatch(replace(case, outputs=(Expected.of(wanted),)), [got]) is None,
+        passes(expect_same, case, [wanted], [got], "again"),
+        *(passes(Timer(lambda _: got, [(None, wanted)], atol).once) for atol in (0, 1e30)),
+    ]
+    assert verdicts == [actual == expected] * 4
+
+
+def test_a_floor_widens_the_bound_of_finite_values_only():
+    actual, expected = np.float32([3, 4, 3e38, nan, 0]), np.float32([1, 1, inf, 1, nan])
+    assert compare(actual, expected, Tolerance(), 2).wrong.tolist() == [False] + [True] * 4
+    assert compare(actual, expected, Tolerance(), inf).wrong.tolist() == [False] * 2 + [True] * 3
+
+
+def test_integers_that_float64_cannot_tell_apart_differ():
+    assert values_mismatch(np.int64([2**53 + 1]), np.int64([2**53]), Tolerance())
+
+
+def test_arrays_are_never_broadcast():
+    with pytest.raises(ValueError, match="cannot be compared"):
+        compare(np.zeros(1), np.zeros(3), Tolerance())

@@ -140,6 +140,21 @@ def test_a_nan_of_the_model_s_own_is_named_and_proves_nothing(device):
     assert [fault_in(case, device) for case in export_cases(model)] == [None] * 3
 
 
+@pytest.mark.parametrize("actual", [np.nan, np.inf, -np.inf, 3e38])
+def test_an_infinity_matches_only_itself_and_the_oracle_s_nan_is_left_out(actual):
+    def put(values):
+        values[1] = actual
+        return values
+
+    model = load_model(one("NEG", [F32(2)]))
+    with device_with(Tampering(lambda names: True, put)) as device:
+        for expected in (np.inf, -np.inf, 3e38, np.nan):
+            (check,) = parity(model, device, [np.float32([1, -expected])]).partitions
+            right = actual == expected or np.isnan(expected)
+            assert check.outcome == ("passed" if right else "failed")
+            assert check.worst.compared == 2 - np.isnan(expected)
+
+
 @pytest.mark.parametrize("fault", ["half-precision", "no-bias"])
 def test_the_allowance_for_large_sums_hides_no_defect(fault, device):
     content = one("FULLY_CONNECTED", [F32(8, 4096), F32.random(64, 4096, limit=50), F32.random(64)])
