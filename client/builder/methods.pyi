@@ -74,7 +74,7 @@ class OperationMethods:
     def relu6(self, x: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
         """x, clamped to [0, 6]."""
     def reshape(self, x: TensorLike, shape: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
-        """The values of x, in row-major order, in a new shape. One extent may be -1: the rest."""
+        """The values of x, in row-major order, in a new shape. An extent of -1 is inferred."""
     def resize_bilinear(self, x: TensorLike, *, output_width: int | Value = ..., output_height: int | Value = ..., nchw: bool | Value = False, align_corners: bool | Value = False, half_pixel_centers: bool | Value = False, width_scale: float | Value = ..., height_scale: float | Value = ..., out: Spec | Sequence[Spec] | None = None) -> Value:
         """Resizes an image by linear interpolation along both axes.
 
@@ -140,9 +140,13 @@ class OperationMethods:
     def abs(self, x: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
         """The absolute value of x."""
     def argmax(self, x: TensorLike, *, axis: int | Value = -1, out: Spec | Sequence[Spec] | None = None) -> Value:
-        """The lowest index of the largest value along `axis`, which goes. Rank 1 gives shape [1]."""
+        """The lowest index of the largest value along `axis`, which is removed.
+
+        Rank 1 gives shape [1]."""
     def argmin(self, x: TensorLike, *, axis: int | Value = -1, out: Spec | Sequence[Spec] | None = None) -> Value:
-        """The lowest index of the smallest value along `axis`, which goes. Rank 1 gives shape [1]."""
+        """The lowest index of the smallest value along `axis`, which is removed.
+
+        Rank 1 gives shape [1]."""
     def axis_aligned_bbox_transform(self, x: TensorLike, deltas: TensorLike, batch_indexes: TensorLike, image_sizes: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
         """Refines each box [x1, y1, x2, y2] of `x` once for each class, by [dx, dy, dw, dh].
 

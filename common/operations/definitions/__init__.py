@@ -1,4 +1,4 @@
-"""The definitions of the base HAL's operations, a module to a family.
+"""The definitions of the HAL's operations, with one module for each family.
 
 Modules whose names start with an underscore hold what several families share.
 """

@@ -35,7 +35,7 @@ RATIOS = tuple(scalar(f"{axis}_ratio", "S", default=1.0) for axis in ("height", 
 
 
 def coordinates(name: str, type: str = "R", rank: int = 2) -> Param:
-    """A tensor of positions in an image. Quantized ones count eighths of a pixel."""
+    """Declares a tensor of image coordinates. If quantized, its scale is 0.125."""
     return tensor(name, type, rank=rank, quant=fixed(0.125, 0))
 
 
@@ -46,7 +46,7 @@ def require_positive(**scalars: float) -> None:
 
 
 def require_rows(legal: Array, param: str, values: Array, rule: str) -> None:
-    """Requires every row of `values` to be `legal`, and names the first that is not."""
+    """Raises RuleViolation for the first row of `values` whose entry in `legal` is false."""
     if not legal.all():
         row = int(legal.argmin())
         raise RuleViolation(param, f"has {values[row].tolist()} at index {row}, must {rule}")
@@ -63,7 +63,7 @@ def require_batches(indexes: Array, count: int) -> None:
 
 
 def around(centres: Array, sizes: Array) -> Array:
-    """The boxes with these centres and sizes."""
+    """Returns the boxes with these centres and sizes."""
     return np.concatenate([centres - sizes / 2, centres + sizes / 2], -1)
 
 

@@ -8,7 +8,7 @@ from nnhal.common.operations.op import require
 
 
 def broadcast_shape(x: Tensor, y: Tensor, param: str = "y") -> Shape:
-    """Aligns the last axes; extents must be equal, or one of them 1. `param` names `y`."""
+    """Returns the shape that `x` and `y` broadcast to. An error names `y` as `param`."""
     pairs = list(itertools.zip_longest(x.shape[::-1], y.shape[::-1], fillvalue=1))
     require(
         all(a == b or 1 in (a, b) for a, b in pairs),

@@ -9,12 +9,12 @@ _BYTES = np.arange(256, dtype=np.uint8)
 
 
 def every_byte(x: Tensor) -> Tensor:
-    """`x` holding each value that it can. A function of this is a table for `look_up`."""
+    """Returns `x` with all 256 byte values as data, from which to compute a `look_up` table."""
     return x.holding(_BYTES.view(x.dtype))
 
 
 def every_pair(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """A column and a row that broadcast to a table for `look_up_pair`."""
+    """Returns `x` and `y` with data that broadcast to all byte pairs, for `look_up_pair`."""
     return x.holding(_BYTES.view(x.dtype)[:, None]), every_byte(y)
 
 
@@ -23,6 +23,6 @@ def look_up(table: Array, x: Tensor) -> Array:
 
 
 def look_up_pair(table: Array, x: Tensor, y: Tensor) -> Array:
-    """The table's entry for each pair of elements, with broadcasting."""
+    """Returns the table's entry for each pair of elements, with broadcasting."""
     rows = x.data.view(np.uint8).astype(np.uint16) << 8
     return np.asarray(table.take(rows | y.data.view(np.uint8)))

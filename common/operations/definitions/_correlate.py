@@ -1,4 +1,4 @@
-"""The sums of products of a convolution, each kind by the route that numpy runs fastest."""
+"""The sums of products of a convolution, computed in the way that is fastest for its kind."""
 
 import itertools
 import math
@@ -15,9 +15,9 @@ _SHORT_RUN = 64
 
 
 def correlate(image: Array, filter: Array, window: Window) -> Array:
-    """An NHWC image under a filter [tap y, tap x, depth of a group, depth out].
+    """Convolves an NHWC image with a filter [height, width, depth of a group, depth out].
 
-    The image has as many groups as the filter's depth goes into its own.
+    The number of groups is the image's depth divided by the filter's.
     """
     shape = (len(image), *window.positions, filter.shape[3])
     if window.is_mostly_padding:
@@ -36,7 +36,7 @@ def correlate(image: Array, filter: Array, window: Window) -> Array:
 
 
 def _blocks(shape: Shape) -> Iterator[Region]:
-    """Covers the first three axes with parts of about _BLOCK values."""
+    """Yields slices that cut the first three axes into parts of about _BLOCK values."""
     steps = [max(1, _BLOCK // math.prod(shape[axis + 1 :])) for axis in range(3)]
     starts = [range(0, shape[axis], steps[axis]) for axis in range(3)]
     for image, y, x in itertools.product(*starts):
@@ -44,7 +44,10 @@ def _blocks(shape: Shape) -> Iterator[Region]:
 
 
 def _gathered(view: Array) -> Array:
-    """`view`, made contiguous if it is of short runs: numpy copies those faster as single items."""
+    """Copies `view` if its last axis is short and contiguous, moving each run as one item.
+
+    numpy does that faster than its own copy, value by value.
+    """
     is_runs = view.strides[-1] == view.itemsize and view.shape[-1] <= _SHORT_RUN
     if view.flags.c_contiguous or not is_runs:
         return view
@@ -52,7 +55,7 @@ def _gathered(view: Array) -> Array:
 
 
 def _products(patches: Array, filter: Array) -> Array:
-    """Patches [batch, y, x, tap y, tap x, depth] times the filter, as [batch, y, x, depth out]."""
+    """Multiplies patches [batch, y, x, tap y, tap x, depth] into [batch, y, x, depth out]."""
     batch, height, width, taps_y, taps_x, depth = patches.shape
     group_depth, depth_out = filter.shape[2:]
     groups, terms = depth // group_depth, taps_y * taps_x * group_depth

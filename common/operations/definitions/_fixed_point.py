@@ -12,7 +12,7 @@ import numpy as np
 from nnhal.common.model.graph import Array
 from nnhal.common.model.quantization import Multiplier, rounding_shift
 
-ONE = 2**15 - 1  # The nearest that Q0.15 comes.
+ONE = 2**15 - 1  # The largest Q0.15 value, which stands for 1.
 
 
 def clamp(values: Array) -> Array:
@@ -21,22 +21,22 @@ def clamp(values: Array) -> Array:
 
 
 def multiply(a: Array | int, b: Array) -> Array:
-    """The rounded product, whose integer bits are those of both factors together."""
+    """Returns the rounded product, which has as many integer bits as both factors together."""
     return clamp((a * b + 2**14) >> 15)
 
 
 def logistic(values: Array) -> Array:
-    """From Q3.12 to Q0.15."""
+    """Returns the logistic function of Q3.12 values, in Q0.15."""
     return np.asarray(_logistic_table()[values + 2**15])
 
 
 def tanh(values: Array, fraction_bits: int = 12) -> Array:
-    """To Q0.15, from Q3.12 or another format with 9 to 15 fraction bits."""
+    """Returns tanh, in Q0.15, of values with 9 to 15 fraction bits."""
     return np.asarray(_tanh_table(fraction_bits)[values + 2**15])
 
 
 def inverse_sqrt(values: Array) -> Multiplier:
-    """1 / sqrt of each int32 value, by five steps of Newton's method in Q3.28. Below 1 it is 1."""
+    """Returns 1 / sqrt of each int32 value, by Newton's method in Q3.28. Values below 1 give 1."""
 
     def times(a: Array | int, b: Array) -> Array:
         return np.asarray((a * b + 2**30) >> 31)
@@ -74,7 +74,10 @@ def _constant(value: float, fraction_bits: int = 15) -> int:
 
 
 def _exp_of_minus(x: Array, fraction_bits: int) -> Array:
-    """exp(-x) in Q0.15 for x > 0: a series within the last quarter, and a factor a higher bit."""
+    """Returns exp(-x) in Q0.15, for x > 0.
+
+    A series covers x modulo 1/4, and each higher bit of x contributes a constant factor.
+    """
     quarters, rest = np.divmod(x - 1, 1 << (fraction_bits - 2))
     d = _constant(1 / 8) - ((rest + 1) << (15 - fraction_bits))  # The series is around -1/8.
     d2 = multiply(d, d)
@@ -88,7 +91,7 @@ def _exp_of_minus(x: Array, fraction_bits: int) -> Array:
 
 
 def _two_over_one_plus(x: Array) -> Array:
-    """2 / (1 + x) in Q2.13 for x in Q0.15, by three steps of Newton's method."""
+    """Returns 2 / (1 + x) in Q2.13 for x in Q0.15, by three steps of Newton's method."""
     half = rounding_shift(x + ONE, 1)
     estimate = _constant(48 / 17, 13) + multiply(_constant(-32 / 17, 13), half)
     for _ in range(3):

@@ -1,7 +1,7 @@
 """The integer arithmetic of QUANTIZED_LSTM.
 
-It rounds where Android does. One step of a normalized gate is worth several of the cell state, so
-nothing less stays within the tolerance.
+It rounds exactly where Android does. An error of 1 in a normalized gate becomes several in the
+cell state, which would exceed the tolerance.
 """
 
 import math
@@ -29,18 +29,18 @@ _NORM_BITS = 10
 
 
 def _ratio(scale: float, target: float) -> Multiplier:
-    """From steps of `scale` to steps of `target`, in float32. Past 2^31 everything saturates."""
+    """Returns the multiplier `scale / target`, computed in float32 and capped at 2^31."""
     return Multiplier.of(min(as_float32(as_float32(scale) / target), 2.0**31))
 
 
 def _bound(clip: float | None, scale: float) -> int:
-    """The whole steps of `scale` within a clip, which is none unless it is positive."""
+    """Returns `clip` in units of `scale`, or the int16 maximum unless `clip` is positive."""
     return int(min(as_float32(clip / scale), ONE)) if clip and clip > 0 else ONE
 
 
 @dataclass(frozen=True)
 class _Dense:
-    """Rescaled sums of products. The weights are whole floats, so that BLAS sums them exactly."""
+    """A quantized dense layer. Its integer weights are held as floats, so that BLAS sums them."""
 
     weights: Array
     bias: Array | int
@@ -66,7 +66,7 @@ class _Scaling:
 
 
 def _normalize(values: Array) -> Array:
-    """Each row with mean 0 and variance 1, in steps of 2^-10."""
+    """Normalizes each row to mean 0 and variance 1, with 10 fraction bits."""
     units = values.shape[1]
     total = values.sum(1, keepdims=True) << _NORM_BITS
     mean = np.sign(total) * (np.abs(total) // units)
@@ -99,7 +99,7 @@ class _Gate:
         )
 
     def __call__(self, x: Array, output: Array, cell: Array) -> Array:
-        """What the gate's activation takes, in Q3.12."""
+        """Returns the input of the gate's activation, in Q3.12."""
         total = clamp(clamp(self.from_input(x)) + self.from_state(output))
         if self.peephole:
             total = clamp(total + self.peephole.rescale(cell * self.peephole.weights))
@@ -139,7 +139,7 @@ class IntegerLstmCell:
         )
 
     def step(self, x: Array, output: Array, cell: Array) -> tuple[Array, Array]:
-        """The next stored output and cell state, from steps away from each zeroPoint."""
+        """Returns the next output and cell state. `x` and `output` are less their zeroPoints."""
         gates, cell = self.gates, cell.astype(np.int64)
         keep = logistic(gates["forget"](x, output, cell))
         admit = logistic(gates["input"](x, output, cell)) if "input" in gates else ONE - keep

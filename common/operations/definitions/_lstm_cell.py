@@ -33,7 +33,7 @@ def _per_gate(pattern: str, rank: int, omittable: bool = False) -> list[Param]:
 
 
 def cell_params(prefix: str = "") -> list[Param]:
-    """The 17 weights and biases of an LSTM cell, in the HAL's order."""
+    """Declares the 17 weights and biases of an LSTM cell, in the HAL's order."""
     return [
         *_per_gate(prefix + "input_to_{}_weights", 2),
         *_per_gate(prefix + "recurrent_to_{}_weights", 2),
@@ -60,7 +60,7 @@ def layer_norm_params(prefix: str = "") -> list[Param]:
 
 
 def gates_of(given: Mapping[str, Any], prefix: str = "") -> tuple[str, ...]:
-    """The gates with weights. Without the input gate's, it is coupled to the forget gate (CIFG)."""
+    """Returns the gates that have weights: all four, or all but the input gate under CIFG."""
     return GATES if given[f"{prefix}input_to_input_weights"] else GATES[1:]
 
 
@@ -77,13 +77,13 @@ def check_cell(
 def check_weights(
     given: Mapping[str, Any], input_size: int, prefix: str = ""
 ) -> tuple[int, int, int]:
-    """The part of `check_cell` that does not depend on the batch size."""
+    """Checks a cell's weights, and returns its numbers of gates, units and outputs."""
     gates = gates_of(given, prefix)
     units = given[f"{prefix}input_to_output_weights"].shape[0]
     outputs = given[f"{prefix}recurrent_to_output_weights"].shape[1]
 
     def check_group(pattern: str, shape: Shape, members: Sequence[str] = GATES) -> None:
-        """The output gate decides whether the group is there; every other gate follows it."""
+        """Checks that the gates have these weights if and only if the output gate has."""
         leader = prefix + pattern.format("output")
         for gate in members:
             name = prefix + pattern.format(gate)
@@ -156,7 +156,7 @@ class LstmCell:
         )
 
     def step(self, driven: Array, state: Sequence[Array]) -> Sequence[Array]:
-        """The next output and cell state. `driven` is this step's input times `from_input`."""
+        """Returns the next output and cell state. `driven` is the input times `from_input`."""
         output, cell = state
         sums = (driven + output @ self.from_state).reshape(len(cell), len(self.gates), -1)
 

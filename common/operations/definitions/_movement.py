@@ -33,12 +33,12 @@ class Movement(Op):
 
 
 def real_types(since: Version) -> tuple[Types, ...]:
-    """float32 and quant8 from `since` on, float16 from HAL 1.2, and signed quant8 from 1.3."""
+    """Returns the type rows: float32 and quant8 from `since`, float16 from 1.2, signed from 1.3."""
     return Types(since, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED
 
 
 def integers(param: str, values: Tensor, count: int, minimum: int | None = None) -> list[int]:
-    """A vector of `count` parameters as Python ints, whose arithmetic cannot wrap around."""
+    """Checks a vector's length and minimum, and returns it as Python ints, which cannot wrap."""
     require_shape(param, values, (count,))
     result: list[int] = values.data.tolist()
     if minimum is not None:
@@ -47,7 +47,7 @@ def integers(param: str, values: Tensor, count: int, minimum: int | None = None)
 
 
 def require_rank_limit(param: str, rank: int) -> None:
-    """Requires a rank that `param` decides to be one that an operand may have."""
+    """Raises RuleViolation if `param` gives the result a rank above the limit."""
     require(rank <= MAX_RANK, param, f"gives a result of rank {rank}; the limit is {MAX_RANK}")
 
 
@@ -56,7 +56,7 @@ def with_extent(shape: Shape, axis: int, extent: int) -> Shape:
 
 
 def pad_amounts(paddings: Tensor, axes: int) -> list[list[int]]:
-    """The cells to add before and after each of `axes` axes."""
+    """Checks `paddings`, and returns the [before, after] amounts for each axis."""
     require_shape("paddings", paddings, (axes, 2))
     amounts: list[list[int]] = paddings.data.tolist()
     require(min(map(min, amounts)) >= 0, "paddings", f"is {amounts}, each must be at least 0")
@@ -68,7 +68,7 @@ def padded_shape(shape: Shape, amounts: Sequence[Sequence[int]]) -> Shape:
 
 
 def pad(values: Array, amounts: Sequence[Sequence[int]], fill: float) -> Array:
-    """`values` inside a border of `fill`. On small tensors np.pad takes many times as long."""
+    """Pads `values` with `fill`. On small tensors this is many times faster than np.pad."""
     result = np.full(padded_shape(values.shape, amounts), fill, values.dtype)
     inside = zip(values.shape, amounts, strict=True)
     result[tuple(slice(before, before + extent) for extent, (before, _) in inside)] = values

@@ -1,4 +1,4 @@
-"""What operations share that compute each element from the elements in the same place."""
+"""Base classes and helpers of the element-wise operations."""
 
 from collections.abc import Callable
 from typing import ClassVar
@@ -16,23 +16,23 @@ from nnhal.common.operations.signature import forms, tensor
 
 
 def numbers(x: Tensor) -> Array:
-    """What `x` stands for: float32, except for int32 and bool, which stay exact."""
+    """Returns the real values of `x` as float32, or its data if it is int32 or bool."""
     return x.real if x.is_quantized or x.dtype.kind == "f" else x.data
 
 
 def steps(x: Tensor) -> Array:
-    """A quantized tensor's signed distances from its zeroPoint."""
+    """Returns a quantized tensor's values less its zeroPoint, as int32."""
     return x.data.astype(np.int32) - x.zero_point
 
 
 def stored_like(x: Tensor, output: Tensor) -> Array:
-    """The values of `x` as `output`, which has the same type, would store them."""
+    """Returns the data of `x`, requantized to the scale and zeroPoint of `output`."""
     if not x.is_quantized or (x.scale, x.zero_point) == (output.scale, output.zero_point):
         return x.data
     # Unlike QUANTIZE, Android rounds here after it has added the zeroPoint.
-    twin = as_unsigned(output)
-    exact = every_byte(x).real.astype(np.float64) / twin.scale + twin.zero_point
-    return look_up(from_unsigned(saturate(round_half_away(exact), twin.dtype), output), x)
+    unsigned = as_unsigned(output)
+    exact = every_byte(x).real.astype(np.float64) / unsigned.scale + unsigned.zero_point
+    return look_up(from_unsigned(saturate(round_half_away(exact), unsigned.dtype), output), x)
 
 
 class SameShape(Op):
@@ -46,7 +46,7 @@ class SameShape(Op):
 
 
 class Unary(SameShape):
-    """An operation that applies `formula` to what each element stands for."""
+    """An operation that applies `formula` to the real value of each element."""
 
     formula: ClassVar[Callable[..., Array]]
 

@@ -27,7 +27,7 @@ TIME_MAJOR = scalar("time_major", BOOL, default=False)
 MERGE_OUTPUTS = scalar("merge_outputs", BOOL, default=False)
 AUX_INPUT = tensor("aux_input", rank=3, omittable=True)
 
-# One product serves many time steps, but no more than make this many sums.
+# Inputs are multiplied for many time steps at once, up to this many results.
 _BLOCK_VALUES = 2**20
 
 
@@ -36,10 +36,10 @@ class Cell(Protocol):
 
     @property
     def from_input(self) -> Array:
-        """[input size, sums]. Auxiliary weights, if any, follow as further rows."""
+        """The input weights, as [input size, sums]. Any auxiliary weights are further rows."""
 
     def step(self, driven: Array, state: Sequence[Array]) -> Sequence[Array]:
-        """The next state, output first. `driven` is this step's input times `from_input`."""
+        """Returns the next state, output first. `driven` is the input times `from_input`."""
 
 
 def _final_states(names: Iterable[str]) -> list[Param]:
@@ -47,12 +47,12 @@ def _final_states(names: Iterable[str]) -> list[Param]:
 
 
 def unidirectional_outputs(states: Sequence[str]) -> tuple[Form, ...]:
-    """The output, which the state after the last step may follow."""
+    """Declares the output, optionally followed by the final state."""
     return forms(tensor("output"), optional(V1_3, *_final_states(states)))
 
 
 def bidirectional_outputs(states: Sequence[str]) -> tuple[Form, ...]:
-    """One output or two, which each direction's state after its last step may follow."""
+    """Declares one output or two, optionally followed by each direction's final state."""
     return forms(
         tensor("fw_output"),
         either((V1_0, ()), (V1_2, (tensor("bw_output"),))),
@@ -61,12 +61,12 @@ def bidirectional_outputs(states: Sequence[str]) -> tuple[Form, ...]:
 
 
 def state_shapes(given: Mapping[str, Any], states: Sequence[str]) -> list[Shape]:
-    """The shapes of a bidirectional operation's final states, which are those of the first."""
+    """Returns the shapes of both directions' final states, which equal the initial states'."""
     return [given[way + name].shape for way in DIRECTIONS for name in states]
 
 
 def aux_size(given: Mapping[str, Any]) -> int:
-    """The size of the auxiliary input, or 0 if there is none."""
+    """Returns the size of the auxiliary input, or 0 if there is none."""
     return int(aux.shape[2]) if (aux := given.get("aux_input")) else 0
 
 
@@ -77,7 +77,7 @@ def batch_size(x: Tensor, time_major: int) -> int:
 def unroll(
     cell: Cell, x: Array, initial: Sequence[Tensor], time_major: int, backward: bool = False
 ) -> list[Array]:
-    """The cell's output at every time step, laid out as `x` is, and then its final state."""
+    """Runs `cell` over a sequence. Returns all outputs, laid out as `x`, and the final state."""
     state: Sequence[Array] = [part.real for part in initial]
     result = np.empty((*x.shape[:2], state[0].shape[1]), np.float32)
     inputs, outputs = (
@@ -98,7 +98,7 @@ def unroll(
 def check_linking(given: Mapping[str, Any], aux_weights: str) -> tuple[int, int]:
     """Checks the auxiliary input, and returns the input size of each direction.
 
-    `aux_weights` names, without its direction, a weight that cross-linking cannot do without.
+    `aux_weights` names, without its direction, a weight that is given only with cross-linking.
     """
     x, aux = given["x"], given["aux_input"]
     fw, bw = (direction + aux_weights for direction in DIRECTIONS)
@@ -118,7 +118,7 @@ def check_linking(given: Mapping[str, Any], aux_weights: str) -> tuple[int, int]
 def bidirectional_shapes(
     given: Mapping[str, Any], sizes: Sequence[int], bw_output: Tensor | None
 ) -> list[Shape]:
-    """The merged output's shape, or both outputs', from each direction's output size."""
+    """Returns the shape of the merged output, or of both, from each direction's output size."""
     if given["merge_outputs"]:
         return [(*given["x"].shape[:2], sum(sizes))]
     require(bw_output, "merge_outputs", "is false, but the operation has no bw_output")
@@ -128,7 +128,7 @@ def bidirectional_shapes(
 def unroll_both(
     cells: Sequence[Cell], given: Mapping[str, Any], state_names: Sequence[str]
 ) -> tuple[list[Array], list[Array]]:
-    """The merged output or both outputs of a forward and a backward cell, and their states."""
+    """Runs a forward and a backward cell. Returns the outputs, maybe merged, and final states."""
     fw_x = bw_x = given["x"].real
     if aux := given["aux_input"]:
         cross_linked = len(cells[0].from_input) > fw_x.shape[2]

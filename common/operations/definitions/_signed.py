@@ -15,7 +15,7 @@ SIGNED = Types(V1_3, T=Q8_SIGNED)
 
 
 def fixed_or_signed(scale: float, zero_point: int) -> Quant:
-    """`fixed` for an unsigned x, and the same real range for a signed one."""
+    """Requires a fixed quantization, whose zeroPoint is 128 lower if x is signed."""
     unsigned, signed = fixed(scale, zero_point), fixed(scale, zero_point - 128)
 
     def of(operands: Mapping[str, Operand]) -> tuple[float, int] | None:
@@ -25,7 +25,10 @@ def fixed_or_signed(scale: float, zero_point: int) -> Quant:
 
 
 def as_unsigned(x: Tensor) -> Tensor:
-    """The unsigned twin of a signed tensor, for arithmetic whose rounding depends on the sign."""
+    """Returns a signed tensor as the unsigned one with the same real values, and others as is.
+
+    It serves arithmetic whose rounding depends on the sign.
+    """
     if x.type is not Q8_SIGNED:
         return x
     operand = replace(x.operand, type=Q8, zero_point=x.zero_point + 128)
@@ -34,5 +37,5 @@ def as_unsigned(x: Tensor) -> Tensor:
 
 
 def from_unsigned(values: Array, output: Tensor) -> Array:
-    """What `output` stores where its unsigned twin stores `values`."""
+    """Shifts unsigned `values` down by 128 if `output` is signed."""
     return (values ^ np.uint8(128)).view(np.int8) if output.type is Q8_SIGNED else values

@@ -7,8 +7,8 @@ import numpy as np
 
 from nnhal.common.model.graph import Array
 
-# From the pending boxes' scores and their IoU with the box just taken: their new scores, and
-# which of them are dropped.
+# Takes the pending boxes' scores and their IoU with the box just taken. Returns their new scores,
+# and which of them are dropped.
 Penalty: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 
 
@@ -17,7 +17,7 @@ def drop_overlapping(iou_threshold: float) -> Penalty:
 
 
 def best_first(scores: Array) -> Array:
-    """Indexes along the last axis by falling score. Ties keep their order."""
+    """Returns the indexes that sort the last axis by falling score. Ties keep their order."""
     return np.argsort(-scores, kind="stable")
 
 
@@ -52,7 +52,7 @@ def suppress_each_class(
     limit: int | None,
     penalty: Penalty,
 ) -> tuple[Array, Array, Array]:
-    """The row, class and final score of the `limit` best boxes of one image, best first.
+    """Returns the row, class and final score of an image's `limit` best boxes, best first.
 
     `boxes` is [row, class, 4] and `scores` [row, class]. Class 0, the background, is left out.
     """
@@ -69,14 +69,14 @@ def suppress_each_class(
 
 
 def _iou(edges: Array, box: Array) -> Array:
-    """Intersection over union of one box with each column of `edges`."""
+    """Returns the intersection over union of `box` with each column of `edges`."""
     low, high = box[:2, None], box[2:, None]
     shared = np.maximum(np.minimum(edges[2:], high) - np.maximum(edges[:2], low), 0).prod(0)
     return np.asarray(shared / ((edges[2:] - edges[:2]).prod(0) + (high - low).prod() - shared))
 
 
 def _fill_from_end(items: Array, dropped: Array) -> Array:
-    """Shortens `items` in place: the last survivor fills the first gap, and so on."""
+    """Removes the `dropped` items in place, filling each gap with the last item that is kept."""
     count = len(items) - np.count_nonzero(dropped)
     items[:count][dropped[:count]] = items[count:][~dropped[count:]][::-1]
     return items[:count]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ _BLOCK = 1 << 15
 
 
 def has_small_output_scale(x: Tensor, weights: Tensor, output: Tensor) -> bool:
-    """Whether requantization multiplies by 1 or more, which needs HAL 1.2."""
+    """Returns whether requantization multiplies by 1 or more, which needs HAL 1.2."""
     return x.is_quantized and output.scale <= as_float32(x.scale * weights.scale)
 
 
@@ -33,13 +32,13 @@ def require_channel_dim(filter: Tensor, wanted: int) -> None:
 
 
 def _as_row(values: Array, channels: int) -> Array:
-    """One value, or one a channel, for a power-of-two number of pixels side by side."""
+    """Repeats a scalar or per-channel `values` for a power-of-two number of pixels."""
     pixels = 1 << (_ROW // channels).bit_length()
     return np.full((pixels, channels), values).ravel()
 
 
 def _in_rows(sums: Array, row: Array) -> Array:
-    """`sums` as a matrix, each row of which lines up with the start of `row`."""
+    """Reshapes `sums` to a matrix whose rows line up with the start of `row`."""
     channels = sums.shape[-1]
     return sums.reshape(-1, channels * math.gcd(sums.size // channels, len(row) // channels))
 
@@ -56,14 +55,14 @@ class _FloatFinish:
 
 
 class _Requantize:
-    """Whole sums to stored values, with exactly the results of `Multiplier` in far fewer passes.
+    """Requantizes integer sums, with exactly the results of `Multiplier` in far fewer passes.
 
     The bias, both roundings and the zero point make one addend: a stored value is
     floor(sum * factor + addend), counted from the type's lowest value. The second rounding is
     away from zero, so a negative result loses `tie` more.
     """
 
-    def __init__(self, bias: Array, factor: Any, activation: int, output: Tensor) -> None:
+    def __init__(self, bias: Array, factor: Array | float, activation: int, output: Tensor) -> None:
         channels = len(bias)
         self._dtype, self._lowest = output.dtype, np.iinfo(output.dtype).min
         self._zero = output.zero_point - self._lowest
@@ -107,7 +106,7 @@ class _Requantize:
 
 @dataclass(frozen=True)
 class Weights:
-    """A filter with the output channel last, and what makes an output of its sums of products.
+    """A filter with the output channel last, and the function that turns sums into outputs.
 
     Quantized values become whole floats of a type wide enough that every sum is exact.
     `finish` adds the bias, applies the activation and requantizes; it may overwrite the sums.
@@ -135,7 +134,7 @@ class Weights:
         steps = np.subtract(values, filter.zero_point, dtype=np.int16)
         largest_sum = _largest_sum(x, steps.reshape(-1, channels))
         if filter.channel_quant:
-            product: Any = x.scale * np.array(filter.channel_quant.scales)
+            product: Array | float = x.scale * np.array(filter.channel_quant.scales)
         else:
             product = as_float32(x.scale * filter.scale)
         return cls(
@@ -144,7 +143,7 @@ class Weights:
         )
 
     def centred(self, x: Tensor) -> Array:
-        """The input in the filter's float type, such that padding it with 0 adds nothing."""
+        """Returns `x` less its zeroPoint, in the filter's float type, so that padding can be 0."""
         if not x.is_quantized:
             return x.real
         values = x.data.astype(self.filter.dtype)
@@ -154,7 +153,7 @@ class Weights:
 
 
 def _largest_sum(x: Tensor, steps: Array) -> int:
-    """The greatest magnitude that any part of a column's sum of products with `x` can have."""
+    """Returns the largest magnitude that a partial sum of products with `x` can reach."""
     limits = np.iinfo(x.dtype)
     above, below = limits.max - x.zero_point, x.zero_point - limits.min
     positive = np.maximum(steps, 0).sum(0, np.int64)

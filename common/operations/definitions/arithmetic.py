@@ -36,7 +36,7 @@ _SINCE_1_3 = Types(V1_3, T=(Q8_SIGNED, I32))
 
 
 class _Arithmetic(Op):
-    """The formula is `on_reals`, `on_integers`, and `in_steps` of a quantized output."""
+    """A subclass gives its formula for floats, for int32 and for quantized tensors."""
 
     inputs = forms(tensor("x", max_rank=4), tensor("y", max_rank=4), ACTIVATION)
     zero_sized = True
@@ -81,7 +81,7 @@ def _on_common_scale(combine: np.ufunc) -> Callable[[Tensor, Tensor, Tensor], Ar
 
 
 def _kept_finite(combine: np.ufunc) -> Callable[..., Array]:
-    """Even activation NONE clamps to the largest float32 in SUB, MUL and DIV."""
+    """Wraps `combine` to clamp to finite float32, as SUB, MUL and DIV do with any activation."""
     largest = np.finfo(np.float32).max
 
     def on_reals(x: Array, y: Array, out: Array | None) -> Array:

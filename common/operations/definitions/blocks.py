@@ -1,4 +1,4 @@
-"""Operations that trade blocks of an image's pixels for channels or for images."""
+"""Operations that move blocks of an image's pixels to or from the channels or the batch."""
 
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
@@ -22,12 +22,12 @@ _LAYOUT = optional(V1_2, NCHW)
 
 
 def _rearranged(cells: Array, order: tuple[int, ...], output: Tensor, nchw: bool) -> Array:
-    """The output, from a view whose six axes, put in `order`, run as its NHWC form does."""
+    """Transposes the six axes of `cells` by `order`, and reshapes them to the output."""
     return from_nhwc(cells.transpose(order).reshape(nhwc_shape(output.shape, nchw)), nchw)
 
 
 def _blocks(image: Array, rows: int, columns: int) -> Array:
-    """An NHWC image as [batch, y, row in block, x, column in block, channel]."""
+    """Reshapes an NHWC image to [batch, y, row in block, x, column in block, channel]."""
     batch, height, width, depth = image.shape
     return image.reshape(batch, height // rows, rows, width // columns, columns, depth)
 

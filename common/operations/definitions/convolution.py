@@ -188,7 +188,7 @@ class GroupedConv2D(_Convolution, code=OperationType.GROUPED_CONV_2D):
 
 
 def _forward_window(image: Shape, taps: Shape, params: Mapping[str, Any]) -> Window:
-    """The window of the convolution that is transposed: it slides over the output."""
+    """Returns the window of the convolution that is transposed, which slides over the output."""
     axes = []
     for index, (name, head, tail) in enumerate(AXES):
         span, stride = taps[index], params[f"stride_{name}"]

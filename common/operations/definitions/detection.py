@@ -33,7 +33,7 @@ _SCALES = ("scale_y", "scale_x", "scale_height", "scale_width")
 
 
 def _regular(boxes: Array, scores: Array, params: dict[str, Any]) -> tuple[Array, Array]:
-    """The anchor and class of each detection, from one suppression for each class."""
+    """Returns the anchor and class of each detection, suppressing each class separately."""
     rows, classes, _ = suppress_each_class(
         np.broadcast_to(boxes[:, None], (*scores.shape, 4)),
         scores,
@@ -46,7 +46,7 @@ def _regular(boxes: Array, scores: Array, params: dict[str, Any]) -> tuple[Array
 
 
 def _fast(boxes: Array, scores: Array, params: dict[str, Any]) -> tuple[Array, Array]:
-    """The anchor and class of each detection, from one suppression by each anchor's best score."""
+    """Returns the anchor and class of each detection, suppressing by each anchor's best score."""
     peaks = scores[:, 1:].max(1)
     pending = np.flatnonzero(peaks > params["score_threshold"])
     penalty = drop_overlapping(params["iou_threshold"])

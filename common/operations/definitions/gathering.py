@@ -32,7 +32,7 @@ _LOOKUPS = tensor("lookups", I32, rank=1)
 
 
 def _take(x: Tensor, axis: int, indices: Tensor, param: str) -> Array:
-    """The slices of `x` at `indices`. Unlike in numpy, a negative index is out of range."""
+    """Returns the slices of `x` at `indices`. Unlike in numpy, a negative index is an error."""
     extent = x.shape[axis]
     for index in (int(indices.data.min()), int(indices.data.max())):
         require(0 <= index < extent, param, f"holds {index}, must be in [0, {extent})")

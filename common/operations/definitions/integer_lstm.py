@@ -34,7 +34,7 @@ from nnhal.common.operations.signature import (
 
 
 def _quantized(param: Param) -> Param:
-    """A float cell's parameter, with the type of a bias, a matrix, or a weight for each unit."""
+    """Gives a float LSTM's weight or bias the type that it has in QUANTIZED_LSTM."""
     weights = Q8_SYMM if param.ranks == (2,) else Q16_SYMM
     return replace(param, type=I32 if param.name.endswith("_bias") else weights)
 

@@ -1,4 +1,4 @@
-"""Operations that set tensors side by side."""
+"""Operations that join or repeat tensors."""
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def _any_rescaled(x: list[Tensor], output: Tensor) -> bool:
 
 
 def _rescaling_table(part: Tensor, output: Tensor) -> Array:
-    """What each of the 256 bytes of `part` becomes in `output`."""
+    """Returns a table that requantizes each of the 256 byte values from `part` to `output`."""
     part = as_unsigned(every_byte(part))
     stored = part.data.astype(np.float32)
     # float32, in this order, so that near-ties fall as they do on Android.

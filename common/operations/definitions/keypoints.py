@@ -1,4 +1,4 @@
-"""Locating the peaks of heatmaps to less than a cell."""
+"""Locating the peaks of heatmaps, to a fraction of a cell."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _REACH = 1.5
 
 
 def _neighbourhoods(maps: Array, rows: Array, columns: Array) -> Array:
-    """The cells [dy, dx, box, keypoint] around one cell of each map, mirrored at the edges."""
+    """Returns the 3 x 3 cells [dy, dx, box, keypoint] around each peak, mirrored at the edges."""
     count, size, _, keypoints = maps.shape
     mirrored = np.pad(np.arange(size), 1, "reflect")
     steps = np.arange(3)[:, None, None]
@@ -25,7 +25,7 @@ def _neighbourhoods(maps: Array, rows: Array, columns: Array) -> Array:
 
 
 def _fit_peak(cells: Array, tolerance: float) -> tuple[Array, Array]:
-    """The offset [dx, dy] and value of the stationary point of the quadratic through `cells`."""
+    """Fits a quadratic to `cells`. Returns its stationary point's offset [dx, dy] and value."""
     centre = cells[1, 1]
     fx, fy = (cells[1, 2] - cells[1, 0]) / 2, (cells[2, 1] - cells[0, 1]) / 2
     fxx, fyy = cells[1, 0] - 2 * centre + cells[1, 2], cells[0, 1] - 2 * centre + cells[2, 1]

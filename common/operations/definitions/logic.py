@@ -1,4 +1,4 @@
-"""Operations that give or take truth values."""
+"""Comparisons, logical operations and SELECT."""
 
 from collections.abc import Sequence
 from typing import ClassVar

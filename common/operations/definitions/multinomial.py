@@ -15,7 +15,7 @@ _BLOCK_SAMPLES = 2**15
 
 
 def philox(counter: list[Array], key: int) -> list[Array]:
-    """Philox 4x32-10 (Salmon et al., 2011) of four 32-bit words, each held in a uint64."""
+    """Returns Philox 4x32-10 (Salmon et al., 2011) of four 32-bit words, each in a uint64."""
     a, b, c, d = counter
     low, high = key & _WORD, key >> 32 & _WORD
     for _ in range(10):
@@ -26,9 +26,9 @@ def philox(counter: list[Array], key: int) -> list[Array]:
 
 
 def _uniform(seeds: list[int], start: int, stop: int) -> Array:
-    """Numbers `start` (even) to `stop` of TensorFlow's stream of doubles in [0, 1).
+    """Returns numbers `start` (even) to `stop` of TensorFlow's stream of doubles in [0, 1).
 
-    Android draws from it, and its cases take so few samples that another stream may miss.
+    Android uses this stream. Its cases draw so few samples that another might fail them by chance.
     """
     key, stream = seeds
     index = np.arange(start // 2, (stop + 1) // 2, dtype=np.uint64)

@@ -41,7 +41,7 @@ def _require_finite(**values: float) -> None:
 
 
 def _sum(values: Array, axis: int) -> Array:
-    """Float32 sums that stay accurate on any axis. numpy's own do so only on the last."""
+    """Sums in float64, because numpy's float32 sums are accurate only along the last axis."""
     return np.asarray(values.sum(axis, np.float64, keepdims=True), np.float32)
 
 
@@ -58,7 +58,7 @@ class _Exponential(Op):
 
 
 def _exponents(x: Tensor, beta: float, axis: int) -> Array:
-    """beta * x, less its peak along `axis`, which keeps exp() finite."""
+    """Returns beta * (x - max(x)) along `axis`. Subtracting the maximum keeps exp() finite."""
     values = x.real
     return np.asarray(beta * (values - values.max(axis, keepdims=True)))
 
@@ -109,14 +109,14 @@ class L2Normalization(Op, code=OperationType.L2_NORMALIZATION):
 
     @staticmethod
     def kernel(x: Tensor, axis: int, output: Tensor) -> Array:
-        # The scale cancels. Leaving it out keeps a tiny one from meeting the floor on the norm.
+        # The scale cancels. Without it, a tiny scale cannot push the norm below _SMALLEST_NORM.
         values = steps(x).astype(np.float32) if x.is_quantized else x.real
         norm = np.sqrt(_sum(np.square(values), axis))
         return output.from_real(values / np.maximum(norm, _SMALLEST_NORM))
 
 
 def _window_sums(values: Array, radius: int) -> Array:
-    """The sum of the values within `radius` of each, along the last axis.
+    """Returns the sum of the values within `radius` of each, along the last axis.
 
     Runs that double in length make any radius cheap. Differences of a running total would too,
     but lose small values that follow a large one.

@@ -35,7 +35,10 @@ def _window(image: Shape, params: Mapping[str, Any]) -> Window:
 
 
 def _contributions(axis: Axis) -> Iterator[tuple[slice, slice]]:
-    """Positions and the cells that they take in: a tap or a cell at a time, whichever are fewer."""
+    """Yields pairs of output and input slices that together cover all windows on an axis.
+
+    It goes by filter position or by input cell, whichever are fewer.
+    """
     if axis.taps <= axis.size:
         for _, positions, cells in axis.reaches():
             yield positions, cells
@@ -45,9 +48,9 @@ def _contributions(axis: Axis) -> Iterator[tuple[slice, slice]]:
 
 
 def _reduce(combine: np.ufunc, start: np.generic, image: Array, window: Window) -> Array:
-    """Combines `start` and the cells of each window, in the dtype of `start`, an axis at a time."""
+    """Reduces each window with `combine`, one axis at a time, from `start` and in its dtype."""
     passes = [(1, window.rows), (2, window.columns)]
-    # With the axis that shrinks most first, what lies between is no larger than input or output.
+    # Doing the axis that shrinks most first keeps the intermediate result small.
     for index, axis in sorted(passes, key=lambda each: each[1].positions / each[1].size):
         lead = (slice(None),) * index
         if axis.positions == 1:
@@ -62,7 +65,7 @@ def _reduce(combine: np.ufunc, start: np.generic, image: Array, window: Window) 
 
 
 def cell_counts(window: Window) -> Array:
-    """How many cells of each window are on the image, as [y, x, 1]."""
+    """Returns how many cells of each window are not padding, as [y, x, 1]."""
 
     def along(axis: Axis) -> Array:
         starts = np.arange(axis.positions, dtype=np.int64) * axis.stride - axis.before

@@ -73,7 +73,7 @@ class Quantized16BitLstm(Op, code=OperationType.QUANTIZED_16BIT_LSTM):
 
     @staticmethod
     def pack(x: Tensor, cell_state: Tensor, **given: Any) -> Weights:
-        """All four gates as one fully connected layer, whose result is Q3.12."""
+        """Packs all four gates into one fully connected layer, whose result is Q3.12."""
         rows = [
             [given[f"{source}_to_{gate}_weights"].data for source in ("recurrent", "input")]
             for gate in GATES

@@ -1,7 +1,7 @@
 """Operations that find where the largest or smallest elements are."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class _Position(Op):
     outputs = forms(tensor("output", I32))
     types = _TYPES
 
-    find: ClassVar[Callable[[Array, int], Any]]
+    find: ClassVar[Callable[[Array, int], Array | np.intp]]
 
     @staticmethod
     def shape(x: Tensor, axis: int) -> Shape:
@@ -45,13 +45,19 @@ class _Position(Op):
 
 
 class Argmax(_Position, code=OperationType.ARGMAX):
-    """The lowest index of the largest value along `axis`, which goes. Rank 1 gives shape [1]."""
+    """The lowest index of the largest value along `axis`, which is removed.
+
+    Rank 1 gives shape [1].
+    """
 
     find = np.argmax
 
 
 class Argmin(_Position, code=OperationType.ARGMIN):
-    """The lowest index of the smallest value along `axis`, which goes. Rank 1 gives shape [1]."""
+    """The lowest index of the smallest value along `axis`, which is removed.
+
+    Rank 1 gives shape [1].
+    """
 
     find = np.argmin
 

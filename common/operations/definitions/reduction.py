@@ -32,7 +32,7 @@ _FLOATS = (Types(V1_2, T=(F32, F16)),)
 
 
 def _distinct(axes: Tensor, rank: int) -> tuple[int, ...]:
-    """The axes counted from the front, each once."""
+    """Checks `axes`, and returns them non-negative, sorted and without repeats."""
     for axis in (int(axes.data.min()), int(axes.data.max())):
         require(-rank <= axis < rank, "axes", f"holds {axis}, must be in [{-rank}, {rank})")
     return tuple(np.unique(axes.data % rank).tolist())
@@ -74,7 +74,7 @@ class Mean(_Reduction, code=OperationType.MEAN):
         if not x.is_quantized:
             return np.asarray(x.data.mean(axes, np.float64))
         count = math.prod(x.shape[axis] for axis in axes)
-        # The nearest value. Android truncates: at most 1 lower, but a bias for the next layer.
+        # Rounds to nearest. Android truncates, which is at most 1 lower but biases the next layer.
         return np.asarray((x.data.sum(axes, np.int64) + count // 2) // count, x.dtype)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -60,20 +59,22 @@ class _Bins:
 
 def _resample(image: Array, rows: _Bins, columns: _Bins) -> Array:
     crop = image[rows.span, columns.span]
-    # The axis that grows less goes first, so the halfway result is no larger than both ends.
+    # Doing the axis that grows less first keeps the intermediate result small.
     if rows.growth <= columns.growth:
         return columns(rows(crop))
     return rows(columns(crop.swapaxes(0, 1))).swapaxes(0, 1)
 
 
 def _cells(first: Array, last: Array, size: int) -> Array:
-    """Each bin's cells from `first` to `last`, within the map. Short bins repeat their last."""
+    """Returns each bin's cells from `first` to `last`. A short bin repeats its last cell."""
     cells = first[:, None] + np.arange((last - first).max() + 1)
     return np.asarray(np.minimum(cells, np.minimum(last, size - 1)[:, None]), np.intp)
 
 
-def _averaging_bins(start: Any, end: Any, count: int, samples: int, size: int) -> _Bins:
-    """Bins that average evenly spaced, linearly interpolated points."""
+def _averaging_bins(
+    start: np.float32, end: np.float32, count: int, samples: int, size: int
+) -> _Bins:
+    """Returns ROI_ALIGN's bins, which average evenly spaced, linearly interpolated points."""
     step = float(max(end - start, np.float32(1)) / np.float32(count))
     samples = samples or int(np.ceil(step))
     gap = step / samples
@@ -89,8 +90,8 @@ def _averaging_bins(start: Any, end: Any, count: int, samples: int, size: int) -
     return _Bins(cells, lambda taps: (row_vectors @ taps)[:, 0])
 
 
-def _maximum_bins(start: Any, end: Any, count: int, size: int) -> tuple[_Bins, int]:
-    """Bins widened to whole cells, and how many of them start on the map."""
+def _maximum_bins(start: np.float32, end: np.float32, count: int, size: int) -> tuple[_Bins, int]:
+    """Returns ROI_POOLING's bins, widened to whole cells, and how many start on the map."""
     # Float32, as in Android: its rounding decides whether an edge reaches into one more cell.
     edges = (end - start + np.float32(1)) / np.float32(count) * np.arange(count + 1, dtype="f4")
     edges += start
@@ -102,7 +103,7 @@ def _maximum_bins(start: Any, end: Any, count: int, size: int) -> tuple[_Bins, i
 def _on_map(
     image: Array, rois: Tensor, batch_indexes: Tensor, height_ratio: float, width_ratio: float
 ) -> Array:
-    """The regions in the coordinates of an NHWC feature map, on which they must lie."""
+    """Scales the regions to an NHWC feature map's coordinates, and checks that they lie on it."""
     batch, height, width, _ = image.shape
     require_batches(batch_indexes.data, batch)
     boxes = rois.real

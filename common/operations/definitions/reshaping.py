@@ -23,7 +23,7 @@ class _NewShape(Movement):
 
 
 class Reshape(_NewShape, code=OperationType.RESHAPE):
-    """The values of x, in row-major order, in a new shape. One extent may be -1: the rest."""
+    """The values of x, in row-major order, in a new shape. An extent of -1 is inferred."""
 
     inputs = forms(tensor("x", max_rank=4), tensor("shape", I32, rank=1))
     types = real_types(V1_0)

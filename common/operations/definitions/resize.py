@@ -60,7 +60,7 @@ def _extent(size: int, axis: str, params: Mapping[str, Any]) -> int:
 def source_coordinates(
     size: int, extent: int, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
-    """Where each output cell lies on the input. float32 decides the cell at a boundary."""
+    """Returns each output cell's input coordinate. float32 rounding decides at cell boundaries."""
     if align_corners and extent > 1:
         step = np.float32(size - 1) / np.float32(extent - 1)
     else:
@@ -85,9 +85,9 @@ def _pick(image: Array, axis: int, at: Array, params: Mapping[str, Any]) -> Arra
 def _resample(
     image: Array, shape: Shape, along: Callable[..., Array], params: Mapping[str, Any]
 ) -> Array:
-    """`image` brought to `shape` by applying `along` to each spatial axis."""
+    """Resizes `image` to `shape` by applying `along` to each spatial axis."""
     axes = (2, 3) if params["nchw"] else (1, 2)
-    # With the axis that shrinks most first, what lies between is no larger than input or output.
+    # Doing the axis that shrinks most first keeps the intermediate result small.
     for axis in sorted(axes, key=lambda axis: shape[axis] / image.shape[axis]):
         at = source_coordinates(
             image.shape[axis], shape[axis], params["align_corners"], params["half_pixel_centers"]

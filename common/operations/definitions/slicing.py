@@ -44,7 +44,7 @@ class Slice(Movement, code=OperationType.SLICE):
 
 
 def strided_slices(rank: int, params: dict[str, Any]) -> tuple[slice, ...]:
-    """STRIDED_SLICE's range on each axis. Android wraps and clamps bounds just as Python does."""
+    """Returns STRIDED_SLICE's slice for each axis. Android wraps and clamps as Python does."""
 
     def bounds(name: str) -> list[int | None]:
         values, mask = integers(name, params[name], rank), params[f"{name}_mask"]
