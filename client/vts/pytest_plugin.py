@@ -3,6 +3,7 @@
 With pytest-xdist each worker has its own connection, and without --hal-target its own server.
 """
 
+import argparse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_Tally(), "nnhal-tally")
 
 
-def _open(option: Any) -> Session:
+def _open(option: argparse.Namespace) -> Session:
     selection = Selection(
         option.hal_version and require_version(option.hal_version),
         option.hal_compat and require_version(option.hal_compat),
@@ -76,7 +77,7 @@ def _open(option: Any) -> Session:
 
 
 def pytest_make_collect_report(collector: pytest.Collector) -> pytest.CollectReport | None:
-    """Puts the conformance tests in place of the files that pytest would look through."""
+    """Collects the conformance tests instead of the files that pytest would search."""
     if not isinstance(collector, pytest.Session) or _SESSION not in collector.config.stash:
         return None
     suite = _Suite.from_parent(collector, name="hal-vts", nodeid="hal-vts")
@@ -116,7 +117,7 @@ class _Item(pytest.Item):
 
 
 class _Tally:
-    """Fails a run of nothing but skips, which pytest would call a success."""
+    """Fails a run in which everything was skipped, which pytest would call a success."""
 
     def __init__(self) -> None:
         self._seen: list[tuple[Evidence, Outcome]] = []
@@ -134,6 +135,6 @@ class _Tally:
             if self._problem and session.exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._problem:
             terminalreporter.write_line(f"FAIL: {self._problem}", red=True)

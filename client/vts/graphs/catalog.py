@@ -19,15 +19,15 @@ _SEVERAL = 3
 _EXHAUSTIVE = 10
 _GRAPHS = {SMALL_GRAPH: 4, LARGE_GRAPH: 2}
 _RELAXED_SINCE = Version.V1_1
-# A later version gives these no new quantized variant, but frees their quantization by a gate.
+# A later version gives these no new quantized variant, but lets their quantizations differ.
 _FREED = ("CONCATENATION", "PAD")
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What the cases whose names differ only in their number test: one operation, or a graph.
+    """What a series of numbered random cases tests: one operation, or a graph of `size`.
 
-    The cases of an operation take turns at `choices`, each the variants of one choice of types.
+    An operation's cases cycle through `choices`. Each holds the variants for one set of types.
     """
 
     version: Version
@@ -46,7 +46,7 @@ class Subject:
 
 
 def random_names(version: Version, exhaustive: bool) -> list[str]:
-    """The names of the random cases whose models need exactly `version`."""
+    """Returns the names of the random cases whose models need exactly `version`."""
     return [
         f"{stem}_{number}"
         for stem, subject in _subjects(version).items()
@@ -55,7 +55,7 @@ def random_names(version: Version, exhaustive: bool) -> list[str]:
 
 
 def subject_of(name: str) -> tuple[Subject, int]:
-    """What a name stands for, and its number. Raises BadInput."""
+    """Returns the subject and the number in a random case's name. Raises BadInput."""
     if parts := re.fullmatch(r"(.*)_([0-9]{1,9})", name):
         for version in Version:
             if subject := _subjects(version).get(parts[1]):

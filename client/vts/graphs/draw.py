@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -31,7 +31,7 @@ class Dice:
         self.state = np.random.RandomState(np.frombuffer(digest, "<u4"))
 
     def between(self, low: int, high: int) -> int:
-        """Both ends included."""
+        """Returns a random integer from `low` to `high`, both included."""
         demand(low <= high, "there is no room for a choice")
         return low + int(self.state.random_sample() * (high - low + 1))
 
@@ -52,13 +52,13 @@ class Dice:
 
 
 def coarse(magnitude: float) -> float:
-    """Rounded up to four bits, so that a machine's last bits do not reach the model."""
+    """Rounds up to four significant bits, so that the model is the same on every machine."""
     fraction, exponent = math.frexp(magnitude)
     return math.ldexp(math.ceil(fraction * 16) / 16, exponent)
 
 
 def calibrate(low: float, high: float, kind: AnyOperandType) -> tuple[float, int]:
-    """The scale and zeroPoint with which `kind` just covers zero and this range."""
+    """Returns the scale and zeroPoint with which `kind` just covers zero and this range."""
     below, above = coarse(max(-low, 0)), coarse(max(high, 0))
     demand(below + above, "every value is zero")
     limits = np.iinfo(kind.dtype)
@@ -70,9 +70,10 @@ def calibrate(low: float, high: float, kind: AnyOperandType) -> tuple[float, int
 
 @dataclass
 class Draw:
-    """What a recipe draws from: one variant of an operation and, in a graph, what to build on.
+    """Draws random arguments for one variant of an operation.
 
-    `source` is the tensor that must become the operation's x, and `earlier` those it may reuse.
+    In a graph, `source` is the tensor that must become the operation's x, and `earlier` holds the
+    tensors that it may reuse.
     """
 
     dice: Dice
@@ -81,11 +82,11 @@ class Draw:
     relaxed: bool
     source: Tensor | None = None
     earlier: Sequence[Tensor] = ()
-    # What each int32 bias stands for; beside a per-channel filter it has no scale to say so.
+    # The real values of each int32 bias. With a per-channel filter, a bias has no scale.
     biases: dict[Tensor, Array] = field(default_factory=dict)
 
     def param(self, name: str) -> Param | None:
-        """The input or output of this name, if the variant has it."""
+        """Returns the variant's input or output of this name, or None."""
         params = (*self.variant.inputs.params, *self.variant.outputs.params)
         return next((param for param in params if param.name == name), None)
 
@@ -95,22 +96,22 @@ class Draw:
         return self.variant.type_of(param)
 
     def flag(self, name: str) -> bool:
-        """A random value for a BOOL parameter, which is false if the variant lacks it."""
+        """Draws a BOOL parameter. Returns False if the variant lacks it."""
         return bool(self.param(name)) and self.dice.chance()
 
     def axis(self, x: Tensor) -> int:
-        """An axis of x, counted from either end. It is the last if the variant has no choice."""
+        """Draws an axis of x, possibly negative. Returns -1 if the variant has no axis."""
         return self.dice.between(-x.rank, x.rank - 1) if self.param("axis") else -1
 
     def image_shape(self, side: int = 64, depth: int = 48) -> Shape:
-        """NHWC."""
+        """Draws an NHWC shape."""
         between = self.dice.between
         batch, height, width = self.dice.pick((1, 1, 2, 3)), between(4, side), between(4, side)
         room = MAX_ELEMENTS // (batch * height * width)
         return batch, height, width, between(1, min(depth, room))
 
     def shape(self, min_rank: int = 1, longest: int = 2048) -> Shape:
-        """A shape of a rank that x may have."""
+        """Draws a shape of a rank that x may have."""
         param = self.param("x")
         ranks = [r for r in (param and param.ranks) or range(1, 6) if r >= min_rank]
         rank = self.dice.pick(ranks + [4] * (4 in ranks))
@@ -119,7 +120,7 @@ class Draw:
         return tuple(self.dice.between(1, min(longest, extent)) for extent in _LONGEST[rank])
 
     def x(self, shape: Shape | None = None, span: tuple[float, float] | None = None) -> Tensor:
-        """The main input: the source if there is one, else a model input with values in `span`."""
+        """Returns `source` if there is one, or else draws a model input with values in `span`."""
         if self.source:
             param = self.param("x")
             demand(param and self.source.rank in (param.ranks or range(1, 6)), "the wrong rank")
@@ -134,7 +135,7 @@ class Draw:
         return self.holding(name, self.dice.uniform(low, high, shape))
 
     def holding(self, name: str, real: Array, channel_dim: int = 0) -> Tensor:
-        """The parameter `name` with these real values, as nearly as its type can store them."""
+        """Returns a tensor for parameter `name`, with the nearest values that its type stores."""
         kind = self.type_of(name)
         if kind is Q8_PER_CHANNEL:
             others = tuple(axis for axis in range(real.ndim) if axis != channel_dim)
@@ -160,11 +161,11 @@ class Draw:
         self,
         name: str,
         stored: Array,
-        scale: Any = 0.0,
+        scale: float | Sequence[float] = 0.0,
         zero_point: int = 0,
         channel_dim: int | None = None,
     ) -> Tensor:
-        """The parameter `name` with these stored values. Any but x may become a constant."""
+        """Returns a tensor for parameter `name` with this data. Any but x may be a constant."""
         constant = name != "x" and self.dice.chance(0.6)
         lifetime = OperandLifeTime.CONSTANT_COPY if constant else OperandLifeTime.MODEL_INPUT
         operand = Operand(self.type_of(name), (), lifetime)
@@ -173,11 +174,11 @@ class Draw:
     def weights(
         self, name: str, shape: Shape, fan_in: int, x: Tensor, channel_dim: int = 0
     ) -> Tensor:
-        """Weights whose sums of `fan_in` products with x are a few units large."""
+        """Draws weights such that a sum of `fan_in` products with x is a few units large."""
         size = coarse(math.sqrt(np.square(x.real, dtype=np.float64).mean()))
         demand(size, "every value is zero")
         reach = self.dice.pick((1, 2, 3)) * math.sqrt(3 / fan_in) / size
-        # Channels of unlike size show a device that takes the wrong one's scale.
+        # Channels of different magnitudes expose a device that uses the wrong channel's scale.
         channels = [extent if axis == channel_dim else 1 for axis, extent in enumerate(shape)]
         real = self.dice.uniform(-reach, reach, shape) * self.dice.uniform(0.3, 1.3, channels)
         return self.holding(name, real, channel_dim)
@@ -193,12 +194,12 @@ class Draw:
         return bias
 
     def reusable(self, x: Tensor) -> Tensor | None:
-        """Often another tensor of the graph with the shape of x, so that branches meet again."""
+        """Usually picks an earlier tensor with the shape of x, so that branches meet again."""
         alike = [t for t in self.earlier if t.shape == x.shape and t is not x]
         return self.dice.pick(alike) if alike and self.dice.chance(0.8) else None
 
     def broadcasting(self, x: Tensor) -> Shape:
-        """A shape that broadcasts with that of x."""
+        """Draws a shape that broadcasts with that of x."""
         if self.dice.chance(0.3):
             return x.shape
         return tuple(
@@ -207,15 +208,15 @@ class Draw:
         )
 
     def activation(self) -> int:
-        """A fused activation, which int32 arithmetic may not have."""
+        """Draws a fused activation. int32 arithmetic gets NONE."""
         return 0 if self.type_of("x") is I32 else self.dice.pick((0, 0, 0, 1, 1, 2, 3))
 
     def divisor(self, number: int, most: int) -> int:
-        """One from 2 to `most`."""
+        """Draws a divisor of `number` from 2 to `most`."""
         return self.dice.pick([n for n in range(2, most + 1) if number % n == 0])
 
     def as_real(self, tensor: Tensor) -> Tensor:
-        """A quantized tensor or its bias as float32; any other as it is."""
+        """Converts a quantized tensor or its bias to float32, and returns any other as it is."""
         if not tensor.is_quantized and tensor not in self.biases:
             return tensor
         operand = Operand(F32, (), tensor.operand.lifetime)
@@ -223,5 +224,5 @@ class Draw:
 
 
 def setting(values: npt.ArrayLike) -> Tensor:
-    """A constant int32 tensor, for a parameter on which an output's shape depends."""
+    """Returns a constant int32 tensor, for a parameter on which an output's shape depends."""
     return tensor_of(Operand(I32, (), OperandLifeTime.CONSTANT_COPY), np.asarray(values))

@@ -1,4 +1,4 @@
-"""Drawing a case: operations are drawn again until they are legal, sound and telling."""
+"""Generating a random case. Each operation is redrawn until it is valid and makes a good test."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -40,7 +40,7 @@ _MOST_ALIKE = 0.8
 
 
 def random_case(name: str, seed: int) -> Case:
-    """The case of one of `random_names`, with the reference's results as its expected values."""
+    """Generates the case of one of `random_names`. It expects the reference's results."""
     subject, number = subject_of(name)
     dice, graph = Dice(f"{seed}/{name}"), Graph(subject.relaxed, _MARGIN)
     while len(graph.steps) < subject.size:
@@ -68,11 +68,11 @@ def _extend(graph: Graph, dice: Dice, subject: Subject, number: int) -> None:
     least, most = _ALONE_SIZES if subject.op else _GRAPH_SIZES
     step = _step(op, draw, most)
     needed = max(step.version, Version.V1_1 if subject.relaxed else Version.V1_0)
-    # The first operation sees to it that the model needs its version.
+    # The first operation must make the model need exactly its version.
     demand(needed <= subject.version if graph.steps else needed == subject.version, "the version")
     for output in step.judged:
         demand(output.size >= least, "too few values")
-        # The looser tiers of graphs cannot ask for more than that a constant fails.
+        # Graphs have looser tolerances, so there it is enough that a constant output fails.
         share = 0.5 if subject.op else 0
         demand(_is_telling(output, graph.tolerance(step, output), share), "too little variety")
     graph.add(step)
@@ -82,7 +82,7 @@ def _extend(graph: Graph, dice: Dice, subject: Subject, number: int) -> None:
 def _links(
     kind: AnyOperandType, oldest: Version, newest: Version
 ) -> Sequence[tuple[type[Op], list[Variant]]]:
-    """The operations of which graphs are made, repeated as often as they are to be likelier."""
+    """Returns the operations that a graph may use. Those to be likelier are repeated."""
     links = []
     for op in drawable():
         recipe = RECIPES[op.name]
@@ -98,7 +98,7 @@ def _links(
 
 
 def _source(draw: Draw, graph: Graph) -> Tensor:
-    """Mostly the latest result, for depth. Any other starts a branch, or leaves a dead end."""
+    """Picks the next operation's x: usually a recent result, so that the graph gets deep."""
     dice = draw.dice
     if not graph.steps or dice.chance(0.02):
         return draw.tensor("x", draw.image_shape(24, 16), *draw.span())
@@ -124,14 +124,17 @@ def _step(op: type[Op], draw: Draw, most: int) -> Step:
 def _calibrated(
     op: type[Op], arguments: Mapping[str, Any], draw: Draw, kind: AnyOperandType, most: int
 ) -> tuple[float, int]:
-    """A quantization that covers what the operation gives in float32."""
+    """Returns a scale and zeroPoint that cover the operation's results in float32."""
     real = substituted(arguments, {t: draw.as_real(t) for t in tensors_in(arguments)})
     values = Step.run(op, real, [Spec()], most).outputs[0].data
     return calibrate(float(values.min()), float(values.max()), kind)
 
 
 def _is_telling(output: Tensor, tolerance: Tolerance, share: float) -> bool:
-    """Whether a device fails if it keeps only `share` of the variation, or is one place off."""
+    """Returns whether `output` varies enough to expose a wrong device.
+
+    Values that keep only `share` of its variation must fail, and so must values shifted by one.
+    """
     values = output.data.astype(np.float64)
     alike = np.mean(values == np.median(values))
     if tolerance is EXACT:

@@ -1,4 +1,4 @@
-"""Steps joined into a case that a correct device passes."""
+"""Joining steps into a case that every correct device passes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,17 +18,17 @@ from nnhal.common.model.tensor import Tensor
 SMALL_GRAPH, LARGE_GRAPH = 5, 40
 # Android's tests do not judge larger expectations.
 _LARGEST_VALUE = 100
-# The shares of an operation's quantized results that the shadow has one lower, and one higher.
+# The shares of an operation's quantized results that its shadow makes one lower, and one higher.
 _LOWER, _HIGHER = 0.1, 0.03
 # Android's own MEAN truncates.
 _LOWER_IN_MEAN = 0.5
 
 
 class Graph:
-    """Steps in execution order. What no step reads is an output.
+    """Steps in execution order. A result that no step reads is a model output.
 
-    Beside each result runs a shadow of it that rounds differently at every operation. A step is
-    admitted only if its shadow uses at most the share `margin` of the tolerance.
+    Each result has a shadow: the same value, computed with rounding errors added at each
+    operation. A step is accepted only if its shadow is within `margin` times the tolerance.
     """
 
     def __init__(self, relaxed: bool, margin: float) -> None:
@@ -44,11 +44,11 @@ class Graph:
         return [output for step in self.steps for output in step.outputs if output not in read]
 
     def ancestors(self, step: Step) -> frozenset[Step]:
-        """`step` and all on whose results it depends."""
+        """Returns `step` and all steps on whose results it depends."""
         return frozenset([step]).union(*(self._ancestors.get(t, ()) for t in step.inputs))
 
     def tolerance(self, step: Step, output: Tensor) -> Tolerance:
-        """By the number of operations that lead to the output, whatever else the graph holds."""
+        """Returns an output's tolerance, which depends on how many operations lead to it."""
         if step.judged[output] == "hits":
             return EXACT
         count = len(self.ancestors(step))
@@ -56,7 +56,7 @@ class Graph:
         return (_tier(step) if count == 1 else tier).tolerance(output.type, self.relaxed)
 
     def add(self, step: Step) -> None:
-        """Raises Unfit, and changes nothing, if a correct device might fail the longer graph."""
+        """Appends a step. Raises Unfit instead if a correct device might then fail."""
         safe, ancestors = RECIPES[step.op.name].safe, self.ancestors(step)
         demand(not safe or safe(step), "too near a point where rounding matters")
         for output in step.judged:
@@ -78,7 +78,7 @@ class Graph:
         self._ancestors |= dict.fromkeys(step.outputs, ancestors)
 
     def case(self, name: str) -> Case:
-        """Its version is the oldest that accepts the model."""
+        """Returns the graph as a case, labelled with the oldest version that accepts it."""
         assembly, expected = Assembly(), {}
         for step in self.steps:
             results = assembly.add(step.op, step.arguments, specs_of(step.outputs, shaped=True))
@@ -110,7 +110,7 @@ class Graph:
 
 
 def _tier(step: Step) -> Tier:
-    """The tier of an operation on its own."""
+    """Returns the tolerance tier of an operation on its own."""
     recipe = RECIPES[step.op.name]
     tensors: Sequence[Tensor] = [*tensors_in(step.arguments), *step.outputs]
     quantizations = {(t.scale, t.zero_point) for t in tensors if t.is_quantized}

@@ -24,22 +24,22 @@ from nnhal.common.model.errors import InvalidModel
 from nnhal.common.model.tensor import NotKnownYet, Tensor
 from nnhal.common.validation.models import validate_model
 
-# More than generation allows, so that the luck of the shadow does not bar part of a sound graph.
+# Looser than in generation, so that unlucky rounding errors do not reject part of a good graph.
 _MARGIN = 0.6
 _Changes: TypeAlias = Mapping[Tensor, Tensor]
 
 
-class _Spent(Exception):
+class _BudgetSpent(Exception):
     pass
 
 
 def shrink(case: Case, fails: Callable[[Case], bool], budget: int) -> Case:
-    """A smaller case of the same name that still `fails`, which is called at most `budget` times.
+    """Returns a smaller case of the same name that still `fails`, or else `case` itself.
 
-    `case` is taken to fail. It comes back itself if nothing smaller does.
+    `case` is assumed to fail. `fails` is called at most `budget` times.
     """
     search = _Search(case, fails, budget)
-    with suppress(_Spent, Unfit, InvalidModel, NotKnownYet):
+    with suppress(_BudgetSpent, Unfit, InvalidModel, NotKnownYet):
         search.steps = _steps_of(case)
         if len(search.steps) > 1 and not search.isolate():
             search.drop_steps()
@@ -57,9 +57,10 @@ class _Search:
         self._relaxed = case.model.relaxed
 
     def isolate(self) -> bool:
-        """Looks for an operation that is wrong on the reference's own intermediate values.
+        """Looks for one operation that fails when given the reference's intermediate values.
 
-        Unconnected operations share a model, each in its own tier, so halving finds one quickly.
+        It bisects: half of the suspects run in one model, unconnected, each with its own
+        tolerance.
         """
         suspects = []
         for step in self.steps:
@@ -72,7 +73,7 @@ class _Search:
         return bool(suspects) and self._adopt(suspects)
 
     def drop_steps(self) -> None:
-        """Takes out runs of operations, ever shorter, and feeds in what they computed."""
+        """Removes ever shorter runs of operations, and makes their results model inputs."""
         length = len(self.steps) // 2
         while length:
             steps, runs = self.steps, range(0, len(self.steps), length)
@@ -81,7 +82,7 @@ class _Search:
             length = min(length if dropped else length // 2, len(self.steps) // 2)
 
     def crop(self) -> bool:
-        """Shortens each extent once if it can. Says whether any became shorter."""
+        """Tries once to shorten each dimension. Returns whether any became shorter."""
         before, position = self.best, 0
         while position < len(groups := _axis_groups(_given(self.steps))):
             extent, axes = groups[position]
@@ -112,7 +113,7 @@ class _Search:
         self, parts: Iterable[Sequence[Step]], changes: _Changes | None = None
     ) -> tuple[Sequence[Step], Case] | None:
         if self._budget <= 0:
-            raise _Spent
+            raise _BudgetSpent
         try:
             graph = self._graph(parts, changes)
         except Unfit:
@@ -124,7 +125,7 @@ class _Search:
         return (graph.steps, case) if self._fails(case) else None
 
     def _graph(self, parts: Iterable[Sequence[Step]], changes: _Changes | None = None) -> Graph:
-        """Each part run afresh. What it reads and does not compute becomes an input."""
+        """Runs each part again in a new graph. What a part reads from outside becomes an input."""
         graph = Graph(self._relaxed, _MARGIN)
         for steps in parts:
             sources = {old: (changes or {}).get(old, old) for old in _given(steps)}
@@ -154,16 +155,16 @@ def _steps_of(case: Case) -> list[Step]:
 
 
 def _given(steps: Sequence[Step]) -> list[Tensor]:
-    """The tensors that `steps` read and do not compute."""
+    """Returns the tensors that `steps` read and do not compute."""
     computed = {output for step in steps for output in step.outputs}
     read = dict.fromkeys(tensor for step in steps for tensor in tensors_in(step.arguments))
     return [tensor for tensor in read if tensor not in computed]
 
 
 def _axis_groups(tensors: Sequence[Tensor]) -> list[tuple[int, Sequence[tuple[Tensor, int]]]]:
-    """Axes that may have to shrink together, with the extent that they share, longest first.
+    """Returns groups of axes that may have to shrink together, and their extent, longest first.
 
-    Which really must is left to the shape rules: a wrong guess is refused at no cost in budget.
+    These are guesses. The shape rules refuse a wrong one, which costs no budget.
     """
     axes = [(tensor, axis) for tensor in tensors for axis in range(tensor.rank)]
     groups: dict[tuple[tuple[Tensor, int], ...], int] = {}
@@ -176,7 +177,7 @@ def _axis_groups(tensors: Sequence[Tensor]) -> list[tuple[int, Sequence[tuple[Te
 
 
 def _cropped(axes: Sequence[tuple[Tensor, int]], length: int, extent: int) -> _Changes:
-    """The tensors with the first `length` of every `extent` entries along these axes."""
+    """Crops the tensors along these axes to `length / extent` of their size."""
     changes: dict[Tensor, Tensor] = {}
     for original, axis in axes:
         tensor = changes.get(original, original)
@@ -188,7 +189,7 @@ def _cropped(axes: Sequence[tuple[Tensor, int]], length: int, extent: int) -> _C
 
 
 def _plainer(tensor: Tensor) -> Iterator[Tensor]:
-    """Zeros and then, for floats, whole numbers and quarters; until one is what it holds now."""
+    """Yields simpler values: zeros, then whole numbers, then quarters. Stops at `tensor`'s own."""
     choices = [np.full(tensor.shape, tensor.zero_point)]
     if tensor.dtype.kind == "f":
         choices += [np.rint(tensor.real * parts) / parts for parts in (1, 4)]

@@ -21,7 +21,7 @@ MAX_ELEMENTS = 64 * 64 * 32
 
 
 class Unfit(Exception):
-    """What was drawn is illegal or would make a poor test, so something else is drawn."""
+    """What was drawn is invalid or would make a poor test, so it must be drawn again."""
 
 
 def demand(condition: object, fault: str) -> None:
@@ -30,7 +30,7 @@ def demand(condition: object, fault: str) -> None:
 
 
 def tensor_of(operand: Operand, values: Array, relaxed: bool = False) -> Tensor:
-    """`operand` holding `values`, which under `relaxed` lose what float16 could not keep."""
+    """Returns a tensor of `operand` with `values`. If `relaxed`, they are rounded to float16."""
     if is_half(operand.type, relaxed):
         values = values.astype(np.float16)
     values = np.ascontiguousarray(values, operand.type.dtype)
@@ -45,7 +45,7 @@ def tensors_in(arguments: Mapping[str, Any]) -> Iterator[Tensor]:
 
 
 def substituted(arguments: Mapping[str, Any], others: Mapping[Tensor, Any]) -> dict[str, Any]:
-    """`arguments`, with each tensor that is a key of `others` replaced."""
+    """Returns `arguments`, with each tensor that is a key of `others` replaced by its value."""
 
     def other(argument: Any) -> Any:
         if isinstance(argument, list):
@@ -86,7 +86,7 @@ class Assembly:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """An operation, its arguments by name, and what the reference makes of them.
+    """An operation, its arguments by name, and the reference's results for them.
 
     `executor` runs it alone on values for `inputs`, the arguments that are not constants.
     `judged` has the outputs whose values are specified, with their parameters' names.
@@ -108,7 +108,7 @@ class Step:
         out: Sequence[Spec],
         max_elements: float = math.inf,
     ) -> "Step":
-        """Raises Unfit if the operation refuses these arguments, or a result is too large."""
+        """Runs an operation. Raises Unfit if it refuses the arguments or a result is too large."""
         assembly = Assembly()
         try:
             results = assembly.add(op, arguments, out)
@@ -124,7 +124,7 @@ class Step:
             tensor_of(replace(t.operand, lifetime=OperandLifeTime.TEMPORARY_VARIABLE), values)
             for t, values in zip(valid.outputs, arrays, strict=True)
         ]
-        if len(sizes) < len(outputs):  # Inference waits for inputs that a request might omit.
+        if len(sizes) < len(outputs):  # Run again, with the shapes that only execution gave.
             return cls.run(op, arguments, specs_of(outputs, shaped=True), max_elements)
         params = zip(valid.nodes[0].output_params, outputs, strict=True)
         judged = {output: param.name for param, output in params if not param.unspecified}

@@ -19,7 +19,7 @@ class Tier(Enum):
     LARGE_GRAPH = (1e-2, 1e-4, 1e-1), (1e-1, 5e-2, 1), (2, 2, 12)
 
     def tolerance(self, kind: AnyOperandType, relaxed: bool) -> Tolerance:
-        """For an output of this type. Android lets integers and truth values differ; we do not."""
+        """Returns the tolerance for a type. Unlike on Android, integers must be exact."""
         single, half, quantized = self.value
         if kind.is_quantized:
             bias, mse, atol = quantized
@@ -31,5 +31,5 @@ class Tier(Enum):
 
 
 def is_half(kind: AnyOperandType, relaxed: bool) -> bool:
-    """Whether a device may hold values of this type as float16."""
+    """Returns whether a device may hold values of this type as float16."""
     return kind.dtype.kind == "f" and (relaxed or kind.dtype.itemsize == 2)

@@ -1,6 +1,6 @@
 """How a version's suite declares its checks, and how they become tests."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from nnhal.client.cases import Case
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.common.model.enums import Version
+from nnhal.common.model.replies import Mode
 from nnhal.hal_v1_0.proxy import Proxy
 
 SUITES = (
@@ -40,11 +41,11 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Scope:
-    """What a target's tests are made from.
+    """The cases and settings from which a target's tests are made.
 
-    `samples` has a case for each distinct signature, and `spots` one for each operation.
-    `newer` has samples of later versions, and `pool` every case that the interface can carry.
-    Checks of the device as a whole belong to the target that `is_first` for its interface.
+    `samples` has one case for each distinct signature, and `spots` one for each operation. `newer`
+    has samples of later versions, and `pool` every case that the interface can express. Checks
+    that need no case run only for the target that `is_first` for its interface.
     """
 
     target: Target
@@ -62,7 +63,7 @@ class Scope:
 
 @dataclass(frozen=True)
 class Test:
-    """One check on one case in one way. Its id is INTERFACE/SUITE/CASE/..."""
+    """One run of one check, usually on one case. Its id is INTERFACE/SUITE/CASE/..."""
 
     __test__ = False  # Not a class of tests for pytest to collect.
 
@@ -79,23 +80,44 @@ class Test:
         return "/".join(part for part in parts if part)
 
 
-# The ways to run a check: for each, the last part of its id and its further arguments.
+# Lists the ways to run a check. Each is the last part of a test id, and the check's extra
+# arguments.
 Ways: TypeAlias = Callable[[Scope, Any], Iterable[tuple[str, tuple[Any, ...]]]]
 Family: TypeAlias = Callable[[Scope], Iterable[Test]]
 _Check = TypeVar("_Check", bound=Callable[..., None])
 
 
-def one_way(scope: Scope, case: Case | None) -> Iterator[tuple[str, tuple[Any, ...]]]:
+def one_way(scope: Scope, case: Case | None) -> Iterator[tuple[str, tuple[()]]]:
     yield "", ()
 
 
-def each_mode(scope: Scope, case: Case | None) -> Iterator[tuple[str, tuple[Any, ...]]]:
+def each_mode(scope: Scope, case: Case | None) -> Iterator[tuple[str, tuple[Mode]]]:
     for mode in scope.proxy.modes:
         yield mode, (mode,)
 
 
+def each_of(arguments: Mapping[str, object]) -> Ways:
+    """Runs a check once with each value of `arguments`, under its key."""
+    return lambda scope, case: ((name, (value,)) for name, value in arguments.items())
+
+
+def each_name(names: Iterable[str]) -> Ways:
+    """Runs a check once for each name, which is also its argument."""
+    return each_of({name: name for name in names})
+
+
+def spots(scope: Scope) -> Sequence[Case]:
+    """Returns one case for each operation."""
+    return scope.spots
+
+
+def few(scope: Scope) -> Sequence[Case]:
+    """Returns a few cases, for a rule that does not depend on the model's operations."""
+    return scope.spots if scope.exhaustive else scope.spots[::8]
+
+
 class Checks:
-    """The checks of one module. A version's suite lists its modules'; later ones inherit them."""
+    """Collects one module's checks. A version's suite lists them, and later ones inherit them."""
 
     def __init__(self, suite: str) -> None:
         self.suite = suite
@@ -130,5 +152,7 @@ class Checks:
         return declare
 
 
-def _call(check: Callable[..., None], arguments: tuple[Any, ...], device: DeviceUnderTest) -> None:
+def _call(
+    check: Callable[..., None], arguments: tuple[object, ...], device: DeviceUnderTest
+) -> None:
     check(device, *arguments)

@@ -1,4 +1,4 @@
-"""The device under test, as the checks use it: nothing but calls over the wire."""
+"""The device under test and its prepared models, which the checks reach only over the wire."""
 
 import math
 from collections.abc import Callable
@@ -54,7 +54,11 @@ class Prepared:
         register: bool = False,
         tamper: Callable[[Wire], object] | None = None,
     ) -> Observation:
-        """Executes `case`, after `tamper` has had the request. Only `register` shows every pool."""
+        """Executes `case`, and returns what came back, without checking it.
+
+        `tamper` edits the request before it is sent. With `register`, all pools are registered, so
+        that the inputs can be read back too.
+        """
         trial = Trial(case, layout, self.proxy.reports_shapes)
         # A same-host burst shares what would be inline, whatever its size.
         room = math.inf if mode is Mode.LOCAL_BURST else INLINE_BYTES
@@ -72,7 +76,7 @@ class Prepared:
         return Observation(self.model, trial, result, pools, measured, reports_shapes)
 
     def verify(self, case: Case, mode: Mode | None = None) -> list[Array]:
-        """Requires `case` to give its outputs, and returns them."""
+        """Executes `case`, checks the result, and returns the outputs."""
         return expect_correct(self.run(case, mode or self.proxy.modes[0]))
 
 
@@ -92,20 +96,23 @@ class DeviceUnderTest:
         self._carried: tuple[Case, Model] | None = None
 
     def end_test(self, keep: bool) -> None:
-        """Frees what the test made. `keep` is whether the next one may reuse `prepared`'s model."""
+        """Frees what the test made. With `keep`, the next test may reuse `prepared`'s model."""
         self.declined = None
         self.cleanup.close()
         if not keep:
             self._drop_kept()
 
     def model_of(self, case: Case) -> Model:
-        """The case's model as this interface carries it."""
+        """Returns the case's model, without default inputs that are too new for this interface."""
         if not (self._carried and self._carried[0] is case):
             self._carried = (case, self._carry(case))
         return self._carried[1]
 
     def prepared(self, case: Case, unspecified: bool = False) -> Prepared:
-        """The case's model, with `unspecified` output extents if asked. Later tests share it."""
+        """Prepares the case's model, or reuses the last one if it is the same.
+
+        With `unspecified`, the model leaves its outputs' dimensions unknown.
+        """
         if not (self._kept and self._kept[0] == (case, unspecified)):
             self._drop_kept()
             model = self.model_of(case)
@@ -123,14 +130,14 @@ class DeviceUnderTest:
     def prepare(
         self, model: Model, preference: int = ExecutionPreference.FAST_SINGLE_ANSWER
     ) -> Prepared:
-        """A model of this test's own."""
+        """Prepares a model that is freed when the test ends."""
         prepared, declined = self._prepare(model, preference)
         self.cleanup.callback(prepared.close)
         self.declined = self.declined or declined
         return prepared
 
     def adopt(self, model: Model, preparation: Preparation) -> Prepared:
-        """Takes a preparation that a check made itself, and frees it after the test."""
+        """Wraps a preparation that a check made itself, and frees it when the test ends."""
         prepared = Prepared(self.proxy, model, preparation.model_id)
         if preparation.model_id:
             self.cleanup.callback(prepared.close)
@@ -175,7 +182,7 @@ class DeviceUnderTest:
 
 
 def why_declined(model: Model, supported: Supported) -> str | None:
-    """The first operation that a successful getSupportedOperations declines, or None."""
+    """Returns a message about the first operation that the device declines, or None."""
     count, wanted = len(supported.operations), len(model.operations)
     expect(count == wanted, f"getSupportedOperations gave {count} answers for {wanted} operations")
     for index, is_supported in enumerate(supported.operations):
@@ -186,7 +193,7 @@ def why_declined(model: Model, supported: Supported) -> str | None:
 
 
 def _has_open_control_flow(model: Model) -> bool:
-    """Android's drivers take IF and WHILE for invalid unless every size is known."""
+    """Returns whether an IF or WHILE has an unknown output size, which Android calls invalid."""
     return any(
         0 in model.operands[index].dimensions
         for operation in model.operations

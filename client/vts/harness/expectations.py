@@ -1,4 +1,4 @@
-"""What --require and --known-failures make of a result."""
+"""Applying --require and --known-failures to results."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,14 +12,17 @@ from nnhal.common.support.errors import BadFile
 
 
 class Expectations:
-    """A rule's SDK level is compared with that of the interface which the test goes through."""
+    """The two rule lists. A rule's SDK level is compared with that of the test's interface."""
 
     def __init__(self, require: Path | None, known_failures: Path | None) -> None:
         self._required = Rules(require) if require else None
         self._known = Rules(known_failures) if known_failures else None
 
     def check_against(self, tests: Sequence[Test], is_complete: bool) -> None:
-        """Raises BadFile for rules that do nothing. Stale ones show only in a complete run."""
+        """Raises BadFile if no required rule matches, or a known failure matches no test.
+
+        The latter is checked only if `tests` is complete.
+        """
         ids = [test.id for test in tests]
         if self._required and not any(map(self._required.first_match, ids)):
             raise BadFile(f"{self._required.path}: no rule matches any test, such as {ids[-1]}")

@@ -14,7 +14,7 @@ from nnhal.common.model.tensor import declared_shape, describe_shape, full_shape
 
 @dataclass(frozen=True)
 class Observation:
-    """One execution as the client saw it. `pools` has those whose contents it could see after."""
+    """One execution as the client saw it. `pools` holds those that it could read afterwards."""
 
     model: Model
     trial: Trial
@@ -25,7 +25,7 @@ class Observation:
 
 
 def expect_correct(seen: Observation) -> list[Array]:
-    """Requires a success with the case's outputs and nothing else written. Returns the outputs."""
+    """Checks an execution's status, timing, shapes, values and guard bytes. Returns the outputs."""
     result, case = seen.result, seen.trial.case
     expect_status("the execution", result, ErrorStatus.NONE)
     on_device, in_driver = result.timing
@@ -51,7 +51,7 @@ def expect_correct(seen: Observation) -> list[Array]:
 
 
 def expect_insufficient(seen: Observation) -> None:
-    """Requires the report of an output 0 that is one byte short."""
+    """Checks the OUTPUT_INSUFFICIENT_SIZE reply to a request whose output 0 is a byte short."""
     result, case = seen.result, seen.trial.case
     what = "an execution with output 0 one byte short"
     expect_status(what, result, ErrorStatus.OUTPUT_INSUFFICIENT_SIZE)
@@ -79,7 +79,7 @@ def expect_insufficient(seen: Observation) -> None:
 
 
 def expect_bare_error(what: str, result: Execution) -> None:
-    """A failure other than a short output carries no shapes and no timing."""
+    """Checks that a failed execution reports no output shapes and no timing."""
     expect(not result.shapes, f"{what} gave {result.status.name} together with output shapes")
     expect_no_timing(result, f"after {result.status.name}")
 

@@ -34,9 +34,10 @@ Mutation: TypeAlias = Callable[[Model, Version], Iterator[Mutant]]
 def model_mutation(
     checks: Checks, name: str, by_signature: bool = False
 ) -> Callable[[Mutation], Mutation]:
-    """Declares a mutation, to be tried on a case of each operation that it applies to.
+    """Declares a check that tries a mutation on one case of each operation.
 
-    One that breaks an operation's own rules goes `by_signature`: on a case of each signature.
+    With `by_signature` it is tried on one case of each signature, which suits a mutation that
+    breaks an operation's own rules.
     """
 
     def cases(scope: Scope) -> Sequence[Case]:
@@ -60,7 +61,7 @@ def model_mutation(
 
 
 def expect_model_refused(device: DeviceUnderTest, wire: Wire, text: str) -> None:
-    """Both methods that take a model must refuse this one. `text` says what is wrong with it."""
+    """Checks that getSupportedOperations and prepareModel refuse `wire`, whose flaw is `text`."""
     reply = device.proxy.supported_operations(wire)
     expect_status(f"with {text}, getSupportedOperations", reply, ErrorStatus.INVALID_ARGUMENT)
     expect(not any(reply.operations), f"with {text}, an operation is still called supported")
@@ -70,7 +71,7 @@ def expect_model_refused(device: DeviceUnderTest, wire: Wire, text: str) -> None
 
 
 def is_valid(codec: Codec, wire: Wire, pools: list[Buffer]) -> bool:
-    """Whether every device may accept `wire` through the interface of `codec`."""
+    """Returns whether `wire` is a valid model in the HAL version of `codec`."""
     if not all(memory.WhichOneof("kind") for memory in wire.pools) or len(wire.pools) > len(pools):
         return False
     try:

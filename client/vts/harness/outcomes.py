@@ -1,4 +1,4 @@
-"""How a check ends. One that returns has passed."""
+"""The outcomes of a check, and the assertions that raise them. A check that returns has passed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +8,9 @@ from typing import ClassVar
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.errors import InvalidArgument
 from nnhal.common.model.replies import Reply
+
+# The statuses with which a device may refuse, where the HAL does not say which.
+REFUSALS = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
 
 
 class Outcome(StrEnum):
@@ -47,13 +50,13 @@ def expect(condition: object, otherwise: str) -> None:
 
 
 def expect_status(what: str, reply: Reply, *allowed: ErrorStatus) -> None:
-    """`what` names the call, and starts the message."""
+    """Fails unless the reply has an allowed status. `what` names the call in the message."""
     if reply.status not in allowed:
         raise Failed(f"{what} gave {reply}, expected {' or '.join(s.name for s in allowed)}")
 
 
 def expect_refusal(what: str, reply: Reply) -> None:
-    """An invalid argument is refused at launch, not only in the callback."""
+    """Fails unless the call gave INVALID_ARGUMENT, at launch and not only in the callback."""
     expect_status(what, reply, ErrorStatus.INVALID_ARGUMENT)
     if reply.launch is ErrorStatus.NONE:
         raise Failed(f"{what} launched with NONE; INVALID_ARGUMENT belongs in the launch too")
@@ -61,7 +64,7 @@ def expect_refusal(what: str, reply: Reply) -> None:
 
 @contextmanager
 def expecting_invalid(what: str) -> Iterator[None]:
-    """Around a call that raises its status, and must raise INVALID_ARGUMENT."""
+    """Fails unless the block raises InvalidArgument."""
     with suppress(InvalidArgument):
         yield
         raise Failed(f"{what} succeeded, expected INVALID_ARGUMENT")

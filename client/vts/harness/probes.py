@@ -6,7 +6,7 @@ need no kernel. Each comes as float32 and as quant8, and a check uses the first 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,17 +18,23 @@ from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array, Model
 
 _DTYPES = (np.float32, np.uint8)
-# Gets an `add` of two arguments, and the inputs; returns the outputs. It runs on arrays too.
-Recipe = Callable[[Callable[[Any, Any], Any], Any, Any], Sequence[Any]]
+_T = TypeVar("_T")
+Add: TypeAlias = Callable[[_T, _T], _T]
 
 
-def one_add(add: Callable[[Any, Any], Any], x: Any, y: Any) -> Sequence[Any]:
+class Recipe(Protocol):
+    """Makes the outputs from two inputs by additions: of a builder's values, or of arrays."""
+
+    def __call__(self, add: Add[_T], x: _T, y: _T, /) -> Sequence[_T]: ...
+
+
+def one_add(add: Add[_T], x: _T, y: _T) -> Sequence[_T]:
     return [add(x, y)]
 
 
 @dataclass(frozen=True)
 class Probe:
-    """A prepared model of two inputs, and as many different cases of it as a check wants."""
+    """A prepared model of two inputs. `case` gives it different inputs for each seed."""
 
     recipe: Recipe
     dtype: type

@@ -66,7 +66,7 @@ class Run:
         return {t: count(r for r in self.results if r.test.target == t) for t in self.targets}
 
     def rerun(self, result: Result) -> str:
-        """The command that runs this test alone."""
+        """Returns the command that runs this test alone."""
         pattern = re.sub(r"[^\w/-]", _escape, result.test.id)
         return f"{self.rerun_command} --only {shlex.quote(f'^{pattern}$')}"
 
@@ -95,7 +95,10 @@ def evidence_of(test: Test) -> Evidence:
 
 
 def nothing_passed(results: Sequence[tuple[Evidence, Outcome]]) -> str | None:
-    """Why a run with no failure still shows nothing: a device can decline its way through."""
+    """Returns a problem if no test of the strongest kind of evidence passed, or else None.
+
+    Otherwise a device that declines everything would pass the run.
+    """
     best = max(evidence for evidence, _ in results)
     outcomes = [outcome for evidence, outcome in results if evidence is best]
     if Outcome.PASSED in outcomes:

@@ -16,7 +16,7 @@ _RULE = re.compile(r"(?P<pattern>(?:\\.|\[(?:\\.|[^\]\\])*\]|\{[^}]*\}|[^,])*)(?
 
 
 def sdk_level(version: Version) -> int:
-    """The Android SDK level that brought a HAL version: 27 for 1.0, up to 30 for 1.3."""
+    """Returns the Android SDK level that introduced a HAL version: 27 for 1.0, up to 30 for 1.3."""
     return DEFAULT_LEVEL + version - Version.V1_0
 
 
@@ -44,7 +44,7 @@ class Rules:
         return next((rule for rule in self.rules if rule.matches(test_id)), None)
 
     def listing(self, test_id: str, level: int) -> Rule | None:
-        """The rule that lists a test at an SDK level, unless it exempts or is for a later one."""
+        """Returns the first rule that matches, unless it is an exemption or for a later level."""
         rule = self.first_match(test_id)
         return rule if rule and not rule.exempts and rule.level <= level else None
 

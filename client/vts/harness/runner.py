@@ -17,7 +17,7 @@ _MAX_TIMEOUTS = 3
 
 
 class Runner:
-    """Runs tests one by one. `given_up` says why no more can be run, once that is so."""
+    """Runs tests one by one. Once the device is beyond recovery, `given_up` says why."""
 
     def __init__(self, connection: Connection) -> None:
         self.given_up: str | None = None
@@ -77,7 +77,7 @@ class Runner:
 
 
 def _doubt_about_case(test: Test) -> str:
-    """A device is not to blame for refusing a model whose shapes or scales are wrong."""
+    """Returns a remark for a failure's message if the case's own model is invalid, or else ""."""
     case = test.case
     if case and not case.expect_failure:
         try:

@@ -1,4 +1,4 @@
-"""A case laid out in pools, so that what a device writes wrongly, or leaves unwritten, shows."""
+"""A case's request, laid out in pools so that stray writes and unwritten outputs are detected."""
 
 import math
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from nnhal.common.model.graph import Array, Buffer, Shape, decode
 from nnhal.common.model.request import DataLocation, RequestArgument
 
 _GUARD_BYTES = 16
-# No run of it is a plausible result, and it is not what a careless device would write.
+# These bytes are no plausible result, and not what a careless device would write.
 _GUARD_PATTERN = bytes(range(0xA1, 0xA1 + 23))
 
 
@@ -65,13 +65,13 @@ class Trial:
         return len(self.pools) - 1
 
     def output(self, position: int, pools: Mapping[int, Buffer], shape: Shape) -> Array:
-        """The values of an output, which must fit its location, in the pools as they came back."""
+        """Reads an output from the returned pools. `shape` must fit the output's location."""
         location, dtype = self.outputs[position].location, self.case.outputs[position].values.dtype
         start, size = location.offset, math.prod(shape) * dtype.itemsize
         return decode(memoryview(pools[location.pool_index])[start : start + size], dtype, shape)
 
     def stray_write(self, pools: Mapping[int, Buffer]) -> str | None:
-        """Where `pools` differ from what was sent outside the outputs, or None."""
+        """Describes the first change to `pools` outside the outputs, or returns None."""
         for index, pool in pools.items():
             changed = np.frombuffer(pool, np.uint8) != np.frombuffer(self.pools[index], np.uint8)
             for location in (argument.location for argument in self.outputs):
@@ -114,7 +114,7 @@ class Trial:
 
 
 def _unlike(expected: Array) -> bytes:
-    """Bytes in which every element is far from the expected one, so that none passes unwritten."""
+    """Returns bytes in which each element is far from `expected`, so an unwritten one fails."""
     if expected.dtype.kind == "f":
         return b"\xff" * expected.nbytes  # NaNs.
     if expected.dtype.kind == "b":

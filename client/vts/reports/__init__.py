@@ -1,1 +1,1 @@
-"""A run as people and other tools read it."""
+"""The reports of a run: terminal, JSON, JUnit and HTML."""

@@ -30,9 +30,9 @@ class Cell(NamedTuple):
 
 
 def coverage(results: Iterable[Result]) -> dict[Cell, Counter[Outcome]]:
-    """How many cases of the `execute` suite ended in each way, taking a case's worst mode.
+    """Counts the outcomes of the `execute` suite's cases in each cell, by each case's worst mode.
 
-    A graph's failure cannot be laid on one operation, so graphs count only in cells that have no
+    A graph's failure cannot be blamed on one operation, so graphs count only in cells that have no
     single-operation case.
     """
     outcomes: dict[tuple[Version, Case], list[Outcome]] = defaultdict(list)

@@ -50,7 +50,7 @@ def _entry(run: Run, result: Result) -> dict[str, Any]:
 
 
 def read_baseline(path: Path) -> dict[str, Outcome]:
-    """The outcome of each test in an earlier JSON report. Raises BadFile."""
+    """Returns the outcome of each test in an earlier JSON report. Raises BadFile."""
     try:
         report = json.loads(read_text(path))
     except json.JSONDecodeError as error:
@@ -71,7 +71,7 @@ def read_baseline(path: Path) -> dict[str, Outcome]:
 
 
 def changes_since(baseline: Mapping[str, Outcome], results: Sequence[Result]) -> Changes:
-    """A new test that fails counts as newly failed; one that is declined was never lost."""
+    """Returns the tests that got worse. A new test counts if it fails, but not if declined."""
     before = [(result, baseline.get(result.test.id)) for result in results]
     return Changes(
         [r.test.id for r, old in before if r.outcome is Outcome.FAILED and old is not r.outcome],

@@ -7,9 +7,12 @@ from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.results import Result, Run
 from nnhal.common.support.console import printable
 
+# Each attribute of a suite, and the tag that it counts.
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
 
 def junit_of(run: Run) -> bytes:
-    """JUnit has no "unsupported" or "known failure": they are skips that say which they are."""
+    """Returns the XML. JUnit lacks "unsupported" and "known failure", so they become skips."""
     root = Element("testsuites", name="hal-vts", time=f"{run.seconds:.3f}")
     for (target, name), results in itertools.groupby(
         run.results, key=lambda result: (result.test.target, result.test.suite)
@@ -23,9 +26,8 @@ def junit_of(run: Run) -> bytes:
             case = SubElement(suite, "testcase", classname="run", name=f"problem {number + 1}")
             SubElement(case, "failure", message=printable(problem))
     for element in [root, *root]:
-        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+        for attribute, tag in _COUNTED.items():
             element.set(attribute, str(sum(1 for _ in element.iter(tag))))
-        element.set("skipped", str(sum(1 for _ in element.iter("skipped"))))
     indent(root)
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 

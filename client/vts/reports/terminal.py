@@ -23,7 +23,7 @@ class Terminal:
 
     @contextmanager
     def watching(self, run: Run, total: int) -> Iterator[Callable[[Result], None]]:
-        """Gives the function to call with each result. Only a terminal gets a progress bar."""
+        """Yields a function to call with each result. Only a terminal gets a progress bar."""
         self._line(f"{run.device} at {run.address}: {total} tests")
         columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
         with Progress(

@@ -34,7 +34,7 @@ def costs_are_positive(device: DeviceUnderTest) -> None:
 
 @checks.once("cycle")
 def cycle_is_refused(device: DeviceUnderTest) -> None:
-    """Of three ADDs, two feed each other."""
+    """Checks that a model is refused if two of its three ADDs feed each other."""
     model = probe_model(lambda add, x, y: [add(add(add(x, y), y), y)])
     with device.proxy.sent_model(model) as wire:
         intact = device.proxy.supported_operations(wire)

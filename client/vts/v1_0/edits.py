@@ -1,4 +1,4 @@
-"""Changes to a wire model that keep the rest of it in step, so that only one rule is broken."""
+"""Edits of a wire model. Each keeps the rest consistent, so that only one rule is broken."""
 
 import math
 from collections import Counter
@@ -12,7 +12,7 @@ Edit = Callable[[Wire], object]
 
 
 def set_fields(part: str, index: int, **fields: Any) -> Edit:
-    """Sets fields of an operand or a request's argument, or of its location."""
+    """Returns an edit that sets fields of an operand or request argument, or of its location."""
 
     def edit(wire: Wire) -> None:
         item = getattr(wire, part)[index]
@@ -46,7 +46,7 @@ def add_operand(wire: Wire, lifetime: OperandLifeTime, like: int | None = None) 
 
 
 def set_lifetime(wire: Wire, index: int, lifetime: OperandLifeTime, listed: bool = True) -> None:
-    """Gives a new constant a value and, if `listed`, updates the input and output indexes."""
+    """Sets a lifetime. A new constant gets a value, and with `listed` the index lists follow."""
     operand = wire.operands[index]
     operand.lifetime = lifetime
     operand.ClearField("location")
@@ -61,7 +61,7 @@ def set_lifetime(wire: Wire, index: int, lifetime: OperandLifeTime, listed: bool
 
 
 def set_type(wire: Wire, index: int, kind: OperandType) -> None:
-    """Makes an operand a well-formed one of another type."""
+    """Changes an operand's type, and its other fields to suit."""
     operand = wire.operands[index]
     operand.type = kind
     operand.dimensions[:] = (list(operand.dimensions) or [1]) if kind.is_tensor else []

@@ -49,7 +49,7 @@ def pool_holds_its_bytes_until_released(device: DeviceUnderTest) -> None:
 
 @checks.once("sessions")
 def objects_belong_to_their_session(device: DeviceUnderTest) -> None:
-    """Another session cannot use a model, and its own cannot once it has ended."""
+    """Checks that only its own session can use a model, and only until the session ends."""
     link = device.proxy.link.sibling()
     device.cleanup.callback(link.end_session)
     link.open_session()

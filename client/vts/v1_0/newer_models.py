@@ -1,7 +1,5 @@
 """An interface refuses what only a later version has, even on a device that has that version."""
 
-from collections.abc import Iterator
-
 from nnhal.client.cases import Case
 from nnhal.client.vts.harness.checks import Checks, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest
@@ -15,18 +13,24 @@ from nnhal.hal_v1_0.stubs import types_pb2
 checks = Checks("validation")
 
 
-def _if_too_new(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[()]]]:
-    """Some of what is newer, such as relaxed float32, leaves no trace in an older message."""
+def _is_too_new(scope: Scope, case: Case) -> bool:
+    """Returns whether the case's model can be sent through this interface, and is invalid there.
+
+    Some newer features, such as relaxed float32, leave no trace in an older message.
+    """
     try:
         wire, pools = scope.proxy.codec.write_model(case.model)
     except InvalidModel:
-        return
+        return False
     wire.pools.extend(types_pb2.Memory(size=len(pool)) for pool in pools)
-    if not is_valid(scope.proxy.codec, wire, pools):
-        yield "", ()
+    return not is_valid(scope.proxy.codec, wire, pools)
 
 
-@checks.per_case("too-new", lambda scope: scope.newer if scope.is_first else (), _if_too_new)
+def _too_new(scope: Scope) -> list[Case]:
+    return [case for case in scope.newer if scope.is_first and _is_too_new(scope, case)]
+
+
+@checks.per_case("too-new", _too_new)
 def newer_model_is_refused(device: DeviceUnderTest, case: Case) -> None:
     with device.proxy.sent_model(case.model) as wire:
         expect_model_refused(device, wire, f"a model of HAL {case.version}")

@@ -23,7 +23,7 @@ _LARGEST_NEW_CONSTANT = 32 << 10
 
 
 def base_operands(model: Model) -> Iterator[tuple[int, Operand, OperandType]]:
-    """The operands whose types are the HAL's own, and so have rules that every device knows."""
+    """Yields the operands that have base HAL types, whose rules every device knows."""
     for index, operand in enumerate(model.operands):
         if isinstance(operand.type, OperandType) and operand.type < OperandType.SUBGRAPH:
             yield index, operand, operand.type
@@ -77,7 +77,7 @@ def wrong_zero_point(model: Model, version: Version) -> Iterator[Mutant]:
 
 @model_mutation(checks, "operand-lifetime")
 def wrong_lifetime(model: Model, version: Version) -> Iterator[Mutant]:
-    """What is written becomes an input or constant, and the reverse."""
+    """Makes a computed operand an input or a constant, and the reverse."""
     for index, operand, _ in base_operands(model):
         yield Mutant(f"lifetime 7 on operand {index}", set_operand(index, lifetime=7))
         lifetimes = [LifeTime.TEMPORARY_VARIABLE, LifeTime.MODEL_OUTPUT]

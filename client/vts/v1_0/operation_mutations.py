@@ -21,7 +21,7 @@ def _operations(model: Model) -> Iterator[tuple[int, Operation, str]]:
 
 
 def _slots(model: Model, side: str) -> Iterator[tuple[int, int, int, str]]:
-    """Each of the operations' "inputs" or "outputs": operation, position, operand and name."""
+    """Yields operation index, position, operand index and name for all "inputs" or "outputs"."""
     for number, operation, name in _operations(model):
         for position, index in enumerate(getattr(operation, side)):
             yield number, position, index, f"{side[:-1]} {position} of {name}"

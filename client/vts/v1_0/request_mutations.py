@@ -2,35 +2,32 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.checks import Checks, Scope, few, spots
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
 from nnhal.client.vts.harness.judge import expect_bare_error
 from nnhal.client.vts.harness.mutation import Mutant
-from nnhal.client.vts.harness.outcomes import expect_refusal, expect_status
+from nnhal.client.vts.harness.outcomes import REFUSALS, expect_refusal, expect_status
 from nnhal.client.vts.v1_0.edits import set_fields
-from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.graph import Shape
 from nnhal.common.model.replies import Mode
 from nnhal.hal_v1_0.convert import Wire
 
 checks = Checks("validation")
 RequestMutation = Callable[[Case], Iterator[Mutant]]
-# Each requires one mutation's requests to be refused, for modes that later versions add.
+# A function for each mutation, which checks that it is refused. Later versions' modes use them.
 MUTATIONS: list[Callable[[Prepared, Case, Mode], None]] = []
 
 
 def _request_mutation(
     name: str, cases: Callable[[Scope], Sequence[Case]], at_launch: bool = True
 ) -> Callable[[RequestMutation], RequestMutation]:
-    """Declares a mutation. One that is not refused `at_launch` may fail as late as it likes."""
+    """Declares a mutation. Unless `at_launch`, the device may refuse it during execution."""
 
     def declare(mutation: RequestMutation) -> RequestMutation:
-        def ways(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[()]]]:
-            if next(mutation(case), None):
-                yield "", ()
+        def applicable(scope: Scope) -> list[Case]:
+            return [case for case in cases(scope) if next(mutation(case), None)]
 
         def expect_refused(prepared: Prepared, case: Case, mode: Mode) -> None:
             for text, edit, _ in mutation(case):
@@ -40,13 +37,12 @@ def _request_mutation(
                 if at_launch:
                     expect_refusal(what, result)
                 else:
-                    late = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
-                    expect_status(what, result, *late)
+                    expect_status(what, result, *REFUSALS)
                 expect_bare_error(what, result)
             # The intact request succeeds, so the mutation is what was refused.
             prepared.verify(case, mode)
 
-        @checks.per_case(f"request/{name}", cases, ways)
+        @checks.per_case(f"request/{name}", applicable)
         def check(device: DeviceUnderTest, case: Case) -> None:
             for mode in device.proxy.modes:
                 expect_refused(device.prepared(case), case, mode)
@@ -57,17 +53,8 @@ def _request_mutation(
     return declare
 
 
-def _spots(scope: Scope) -> Sequence[Case]:
-    return scope.spots
-
-
-def few(scope: Scope) -> Sequence[Case]:
-    """For rules that have nothing to do with the model's operations."""
-    return scope.spots if scope.exhaustive else scope.spots[::8]
-
-
 def _arguments(case: Case) -> Iterator[tuple[str, int, str, Shape, int]]:
-    """Each argument with a value: its side, position, name, declared dimensions and size."""
+    """Yields side, position, name, declared dimensions and size of each argument with a value."""
     model = case.model
     for side, indexes, arrays in (
         ("inputs", model.input_indexes, case.inputs),
@@ -83,7 +70,7 @@ def _remove(request: Wire, side: str, position: int) -> None:
     del getattr(request, side)[position]
 
 
-@_request_mutation("remove-input", _spots)
+@_request_mutation("remove-input", spots)
 def missing_input(case: Case) -> Iterator[Mutant]:
     for position in range(len(case.inputs)):
         yield Mutant(
@@ -91,7 +78,7 @@ def missing_input(case: Case) -> Iterator[Mutant]:
         )
 
 
-@_request_mutation("remove-output", _spots)
+@_request_mutation("remove-output", spots)
 def missing_output(case: Case) -> Iterator[Mutant]:
     for position in range(len(case.outputs)):
         edit = partial(_remove, side="outputs", position=position)
@@ -108,8 +95,9 @@ def extra_argument(case: Case) -> Iterator[Mutant]:
 def wrong_location(case: Case) -> Iterator[Mutant]:
     for side, position, name, _, size in _arguments(case):
         # The last offset wraps round to the pool's start if the end is summed in 32 bits.
-        changes: list[dict[str, Any]] = [{"pool_index": 2}, {"offset": 2**31}, {"length": 2**31}]
-        for change in [*changes, {"offset": 2**32 - max(size, 1)}, {"has_no_value": True}]:
+        changes = [{"pool_index": 2}, {"offset": 2**31}, {"length": 2**31}]
+        changes += [{"offset": 2**32 - max(size, 1)}, {"has_no_value": True}]
+        for change in changes:
             yield Mutant(f"{change} on {name}", set_fields(side, position, **change))
 
 

@@ -1,17 +1,17 @@
 """Promises of the HAL that comparing one execution's outputs cannot show."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TypeVar
 
 from nnhal.client.cases import Case, Tolerance
 from nnhal.client.cases.compare import values_mismatch
-from nnhal.client.vts.harness.checks import Checks, Scope, each_mode
+from nnhal.client.vts.harness.checks import Checks, Scope, each_mode, spots
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
 from nnhal.client.vts.harness.judge import expect_correct, expect_insufficient
 from nnhal.client.vts.harness.outcomes import Failed, expect, expect_refusal, expect_status
-from nnhal.client.vts.harness.probes import probe
+from nnhal.client.vts.harness.probes import Add, probe
 from nnhal.client.vts.harness.trial import Layout
 from nnhal.common.model.enums import ErrorStatus, OperandLifeTime
 from nnhal.common.model.graph import Array
@@ -20,15 +20,11 @@ from nnhal.hal_v1_0.transport.pools import read_pool
 
 checks = Checks("robustness")
 _THREADS, _ROUNDS = 6, 8
+_T = TypeVar("_T")
 
 
-def _spots(scope: Scope) -> Sequence[Case]:
-    return scope.spots
-
-
-def _if_shortable(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[()]]]:
-    if case.outputs[0].values.nbytes > 1:
-        yield "", ()
+def _shortable(scope: Scope) -> list[Case]:
+    return [case for case in scope.spots if case.outputs[0].values.nbytes > 1]
 
 
 def _pooled(scope: Scope) -> list[Case]:
@@ -45,29 +41,29 @@ def expect_same(case: Case, first: Sequence[Array], again: Sequence[Array], when
             raise Failed(f"{when}, the answer differs from the first: output {position}{fault}")
 
 
-@checks.per_case("inputs-unchanged", _spots)
+@checks.per_case("inputs-unchanged", spots)
 def inputs_are_not_written(device: DeviceUnderTest, case: Case) -> None:
-    """Registered pools can be read back, which shows what inline ones hide."""
+    """Uses registered pools, because only those can be read back afterwards."""
     for mode in device.proxy.modes:
         expect_correct(device.prepared(case).run(case, mode, register=True))
 
 
-@checks.per_case("guard-bytes", _spots)
+@checks.per_case("guard-bytes", spots)
 def only_outputs_are_written(device: DeviceUnderTest, case: Case) -> None:
-    """Inputs and outputs share a pool in reverse order; then outputs have room to spare."""
+    """Puts inputs and outputs in one pool in reverse order, then gives outputs spare bytes."""
     for mode in device.proxy.modes:
         for layout in (Layout(mixed=True), Layout(spare=12, stated=True)):
             expect_correct(device.prepared(case).run(case, mode, layout=layout))
 
 
-@checks.per_case("short-output", _spots, _if_shortable)
+@checks.per_case("short-output", _shortable)
 def short_output_is_not_overrun(device: DeviceUnderTest, case: Case) -> None:
     layout = Layout(short=True, mixed=True)
     for mode in device.proxy.modes:
         expect_insufficient(device.prepared(case).run(case, mode, 1, layout, register=True))
 
 
-@checks.per_case("repeatable", _spots)
+@checks.per_case("repeatable", spots)
 def same_answer_every_time(device: DeviceUnderTest, case: Case) -> None:
     prepared = device.prepared(case)
     first = prepared.verify(case)
@@ -78,7 +74,7 @@ def same_answer_every_time(device: DeviceUnderTest, case: Case) -> None:
 
 @checks.per_case("constants-pool", _pooled)
 def constants_are_read_and_kept(device: DeviceUnderTest, case: Case) -> None:
-    """The device leaves a registered pool of constants as it is, and outlives its release."""
+    """Checks that a pool of constants is not written, and may be released after preparation."""
     device.prepared(case)
     model, link = device.model_of(case), device.proxy.link
     with device.proxy.sent_model(model, register=True) as wire:
@@ -94,7 +90,7 @@ def constants_are_read_and_kept(device: DeviceUnderTest, case: Case) -> None:
 
 @checks.once("notify-once")
 def every_callback_fires_once(device: DeviceUnderTest) -> None:
-    """The proxy counts each stream's events; this takes a callback down each path."""
+    """Makes calls that succeed and fail in each way. The proxy counts each one's callbacks."""
     made = probe(device)
     case = made.case()
     made.prepared.verify(case, Mode.ASYNC)
@@ -108,7 +104,7 @@ def every_callback_fires_once(device: DeviceUnderTest) -> None:
 
 @checks.once("fresh-inputs", each_mode)
 def each_execution_reads_its_inputs(device: DeviceUnderTest, mode: Mode) -> None:
-    """Two models take turns, so that neither results nor weights can be left over."""
+    """Alternates between two models, which exposes results or weights that are left over."""
     first, second = probe(device), probe(device, lambda add, x, y: [add(add(x, y), x)])
     for seed in range(_ROUNDS):
         made = first if seed % 4 < 2 else second
@@ -152,7 +148,7 @@ def _together(work: Callable[[int], None]) -> None:
 
 @checks.once("output-feeds-operation", each_mode)
 def output_is_read_again(device: DeviceUnderTest, mode: Mode) -> None:
-    def recipe(add: Callable[[Any, Any], Any], x: Any, y: Any) -> list[Any]:
+    def recipe(add: Add[_T], x: _T, y: _T) -> list[_T]:
         total = add(x, y)
         return [total, add(add(total, total), y)]
 
@@ -162,9 +158,9 @@ def output_is_read_again(device: DeviceUnderTest, mode: Mode) -> None:
 
 @checks.once("swapped-outputs", each_mode)
 def outputs_follow_the_index_list(device: DeviceUnderTest, mode: Mode) -> None:
-    """outputIndexes lists them in neither operand order nor execution order."""
+    """Uses a model whose outputIndexes are in neither operand order nor execution order."""
 
-    def recipe(add: Callable[[Any, Any], Any], x: Any, y: Any) -> list[Any]:
+    def recipe(add: Add[_T], x: _T, y: _T) -> list[_T]:
         first, second, third = add(x, x), add(x, y), add(y, y)
         return [third, first, second]
 

@@ -4,13 +4,13 @@ A tolerance of one step cannot tell rounding from truncation, but a mean can: ov
 rounding errs by 0, and truncation by half a step, which then grows through a deep network.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
 from nnhal.client.builder import ModelBuilder, Spec, Value
 from nnhal.client.cases import Case, Expected, Tolerance
-from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.checks import Checks, each_of
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array
@@ -19,7 +19,8 @@ checks = Checks("robustness")
 _UNBIASED = Tolerance(atol=1, bias=0.25)
 _SCALE, _DEPTH = 0.03125, 8
 _OUTPUT_SCALE, _OUTPUT_ZERO = 0.0473, 9
-# Gets the builder, the input, its real values and a weight matrix with its real values.
+# Takes the builder, the input, its real values and real weights. Returns the output and its real
+# values.
 _Recipe = Callable[[ModelBuilder, Value, Array, Array], tuple[Value, Array]]
 _OUT = Spec(_OUTPUT_SCALE, _OUTPUT_ZERO)
 _BIAS = np.zeros(_DEPTH, np.int32)
@@ -51,15 +52,16 @@ def _dense(b: ModelBuilder, x: Value, real: Array, weights: Array) -> tuple[Valu
     return result, real.reshape(-1, _DEPTH) @ weights.T
 
 
-def _each_operation(scope: Scope, case: None) -> Iterator[tuple[str, tuple[_Recipe]]]:
-    yield "add", (_add,)
-    yield "mul", (_mul,)
-    yield "conv_2d", (_conv,)
-    yield "depthwise_conv_2d", (_depthwise,)
-    yield "fully_connected", (_dense,)
+_RECIPES = {
+    "add": _add,
+    "mul": _mul,
+    "conv_2d": _conv,
+    "depthwise_conv_2d": _depthwise,
+    "fully_connected": _dense,
+}
 
 
-@checks.once("rounding", _each_operation)
+@checks.once("rounding", each_of(_RECIPES))
 def mean_error_is_near_zero(device: DeviceUnderTest, recipe: _Recipe) -> None:
     rng = np.random.default_rng(0)
     # All results are positive, so that truncation toward zero is as biased as rounding down.

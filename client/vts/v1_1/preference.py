@@ -1,7 +1,7 @@
 """The execution preference of a preparation."""
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.harness.checks import Checks
+from nnhal.client.vts.harness.checks import Checks, spots
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.outcomes import expect_refusal
 from nnhal.common.model.enums import ExecutionPreference
@@ -9,7 +9,7 @@ from nnhal.common.model.enums import ExecutionPreference
 checks = Checks("validation")
 
 
-@checks.per_case("model/preference", lambda scope: scope.spots)
+@checks.per_case("model/preference", spots)
 def only_known_preferences_are_accepted(device: DeviceUnderTest, case: Case) -> None:
     model = device.model_of(case)
     with device.proxy.sent_model(model) as wire:

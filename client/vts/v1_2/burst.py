@@ -1,13 +1,13 @@
 """A burst's slots, and its answers to broken messages: on the stream and in shared memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from nnhal.client.vts.harness.checks import Checks, Scope, Ways, one_way
+from nnhal.client.vts.harness.checks import Checks, Ways, each_name, one_way
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.judge import Observation, expect_bare_error, expect_correct
-from nnhal.client.vts.harness.outcomes import expect, expect_status, expecting_invalid
+from nnhal.client.vts.harness.outcomes import REFUSALS, expect, expect_status, expecting_invalid
 from nnhal.client.vts.harness.probes import Probe, probe
 from nnhal.client.vts.harness.trial import Layout, Trial
 from nnhal.client.vts.v1_2.proxy import proxy_of
@@ -24,7 +24,7 @@ INPUTS, _OUTPUTS, _INT32_MAX = 7, -3, 2**31 - 1
 
 
 class BurstSession:
-    """A burst on a probe, with the slots in the check's hands. It opens one if given none."""
+    """A burst on a probe model, whose slots the check controls. Opens both unless given them."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class BurstSession:
         self.trial = Trial(self.probe.case(), Layout(), reports_shapes=True)
 
     def message(self, seed: int, write: bool = True) -> Wire:
-        """A request for new inputs. Without `write`, only getMemories can deliver them."""
+        """Returns a request for new inputs. Without `write`, only getMemories delivers them."""
         self.trial = trial = Trial(self.probe.case(seed), Layout(), reports_shapes=True)
         message = execute_message(write_arguments(trial.inputs), write_arguments(trial.outputs), 0)
         request, memories = message.execute, self.burst.memories
@@ -70,7 +70,7 @@ class BurstSession:
 
 def expect_error(text: str, result: Execution) -> None:
     what = f"with {text}, the burst"
-    expect_status(what, result, ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
+    expect_status(what, result, *REFUSALS)
     expect_bare_error(what, result)
 
 
@@ -95,10 +95,6 @@ _BAD_ANSWERS: dict[str, dict[str, Any]] = {
 }
 
 
-def each_of(table: dict[str, Any]) -> Callable[[Scope, None], Iterator[tuple[str, tuple[str]]]]:
-    return lambda scope, case: ((name, (name,)) for name in table)
-
-
 def _on_both(name: str, ways: Ways = one_way) -> Callable[[Callable[..., None]], None]:
     """Declares a check for the stream, and as local/NAME for the same-host burst."""
 
@@ -109,7 +105,7 @@ def _on_both(name: str, ways: Ways = one_way) -> Callable[[Callable[..., None]],
     return declare
 
 
-@_on_both("broken", each_of(_BROKEN))
+@_on_both("broken", each_name(_BROKEN))
 def broken_message_leaves_it_usable(device: DeviceUnderTest, name: str, local: bool) -> None:
     session = BurstSession(device, local)
     for seed in range(2):  # Before the device knows the slots, and after.
@@ -120,7 +116,7 @@ def broken_message_leaves_it_usable(device: DeviceUnderTest, name: str, local: b
         session.verify(seed)
 
 
-@_on_both("get-memories", each_of(_BAD_ANSWERS))
+@_on_both("get-memories", each_name(_BAD_ANSWERS))
 def bad_answer_fails_one_execution(device: DeviceUnderTest, name: str, local: bool) -> None:
     session = BurstSession(device, local)
     answer = BurstClientMessage(**_BAD_ANSWERS[name])
@@ -152,7 +148,7 @@ def freed_slot_is_dropped(device: DeviceUnderTest, local: bool) -> None:
 
 @_on_both("free-memory")
 def odd_frees_are_harmless(device: DeviceUnderTest, local: bool) -> None:
-    """An unknown slot, and the same slot twice."""
+    """Frees an unknown slot, and the same slot twice."""
     session = BurstSession(device, local)
     for seed, slots in enumerate([(_INT32_MAX,), (INPUTS,), (INPUTS, INPUTS), (_INT32_MAX,)]):
         for slot in slots:

@@ -7,29 +7,28 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from nnhal.client.builder import ModelBuilder, Spec
 from nnhal.client.cases import Case, Expected
-from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.checks import Checks, Scope, each_of
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.harness.outcomes import Unsupported, expect, expect_status
+from nnhal.client.vts.harness.outcomes import REFUSALS, Unsupported, expect, expect_status
 from nnhal.client.vts.v1_0.robustness import expect_same
 from nnhal.client.vts.v1_2.proxy import proxy_of
 from nnhal.common.model.enums import ErrorStatus, ExecutionPreference, Version
+from nnhal.common.model.graph import Array
 from nnhal.common.model.replies import CompilationCache, Mode, Preparation
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory
 from nnhal.hal_v1_0.transport.pools import SentPools, write_pool
 
 checks = Checks("cache")
 _SEEDS, _RACE_ROUNDS, _CHAIN = 10, 100, 10
-_BAD_ARGUMENTS = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
 
 
 def _largest(scope: Scope) -> list[Case]:
-    """The case with most constants among those of float32, and among those of quant8."""
+    """Returns the float32 case and the quant8 case that have the most bytes of constants."""
     chosen: dict[str, Case] = {}
     for case in sorted(
         scope.pool, key=lambda c: sum(len(o.value or b"") for o in c.model.operands)
@@ -68,7 +67,7 @@ def _load(device: DeviceUnderTest, case: Case, cache: CompilationCache) -> Prepa
 def _usable(
     device: DeviceUnderTest, case: Case, token: bytes | None = None
 ) -> tuple[CompilationCache, Prepared, Prepared]:
-    """A cache that loads, the model that saved it, and the one loaded from it."""
+    """Saves and loads a cache. Returns it, the model that saved it, and the loaded model."""
     needed = proxy_of(device).cache_files_needed()
     token = token or _token(case.name)
     original, cache = _save(device, case, token)
@@ -131,11 +130,11 @@ def malformed_load_is_refused(device: DeviceUnderTest, case: Case) -> None:
         for text, arguments in calls.items():
             preparation = proxy.prepare_from_memories(*arguments)
             device.adopt(case.model, preparation)
-            expect_status(f"prepareModelFromCache with {text}", preparation, *_BAD_ARGUMENTS)
+            expect_status(f"prepareModelFromCache with {text}", preparation, *REFUSALS)
 
 
 def _flip_a_bit(contents: bytes, rng: random.Random, seed: int) -> tuple[bytes, str]:
-    """The ends come first, since a check of only a header or a trailer misses one of them."""
+    """Flips one bit. Seeds 0 and 1 hit the ends, since a device may check only one of them."""
     if not contents:
         return _lengthen(contents, rng, seed)
     at = (0, len(contents) - 1)[seed] if seed < 2 else rng.randrange(len(contents))
@@ -161,9 +160,7 @@ def _damaged(files: Sequence[bytes], damage: _Damage) -> Iterator[tuple[list[byt
             yield [*files[:index], changed, *files[index + 1 :]], f"{text} of file {index}"
 
 
-def _each_damage(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[_Damage]]]:
-    yield "corrupted", (_flip_a_bit,)
-    yield "wrong-length", (_lengthen,)
+_each_damage = each_of({"corrupted": _flip_a_bit, "wrong-length": _lengthen})
 
 
 @checks.per_case("model-cache", _largest, _each_damage)
@@ -178,7 +175,7 @@ def altered_model_cache_is_refused(device: DeviceUnderTest, case: Case, damage: 
 
 @checks.per_case("data-cache", _largest, _each_damage)
 def altered_data_cache_does_no_harm(device: DeviceUnderTest, case: Case, damage: _Damage) -> None:
-    """Any status and any outputs will do, as long as the device answers and stays sound."""
+    """Accepts any status and outputs, as long as the device answers and keeps working."""
     cache, _, intact = _usable(device, case)
     if not cache.data_cache:
         raise Unsupported("the device keeps no data cache")
@@ -198,20 +195,22 @@ def cache_is_bound_to_its_token(device: DeviceUnderTest, case: Case) -> None:
         expect_status(f"a token with {text}", preparation, ErrorStatus.GENERAL_FAILURE)
 
 
-def _chain(operation: str, dtype: Any) -> Case:
-    """A chain of ADDs of 1, or of MULs by 1, so that both caches are much alike."""
+def _chain(operation: str, dtype: type) -> Case:
+    """Returns a chain of ADDs of 1, or of MULs by 1. The caches of the two are much alike."""
     builder, quantized = ModelBuilder(), dtype is np.uint8
     value = builder.input((4,), dtype, scale=float(quantized))
     # A quantized MUL needs an output scale above the product of its inputs'.
     one = builder.constant(np.full(1, 1 + quantized, dtype), scale=0.5 * quantized)
     for _ in range(_CHAIN):
         value = builder.operation(operation, value, one, out=Spec(float(quantized)))
-    x = np.arange(1, 5, dtype=dtype)
+    x: Array = np.arange(1, 5, dtype=dtype)
     expected = Expected.of(x + dtype(_CHAIN if operation == "ADD" else 0))
     return Case(f"{operation} chain", Version.V1_0, builder.finish(value), (x,), (expected,))
 
 
-def _twins(device: DeviceUnderTest, dtype: Any) -> tuple[Case, CompilationCache, CompilationCache]:
+def _similar_caches(
+    device: DeviceUnderTest, dtype: type
+) -> tuple[Case, CompilationCache, CompilationCache]:
     adds, muls = _chain("ADD", dtype), _chain("MUL", dtype)
     other = _usable(device, muls, _token(f"MUL {dtype.__name__}"))[0]
     cache = _usable(device, adds, _token(f"ADD {dtype.__name__}"))[0]
@@ -220,22 +219,20 @@ def _twins(device: DeviceUnderTest, dtype: Any) -> tuple[Case, CompilationCache,
     return adds, cache, other
 
 
-def _each_type(scope: Scope, case: None) -> Iterator[tuple[str, tuple[type]]]:
-    yield "float32", (np.float32,)
-    yield "quant8", (np.uint8,)
+_each_type = each_of({"float32": np.float32, "quant8": np.uint8})
 
 
 @checks.once("replaced", _each_type)
 def another_models_cache_is_refused(device: DeviceUnderTest, dtype: type) -> None:
-    adds, cache, other = _twins(device, dtype)
+    adds, cache, other = _similar_caches(device, dtype)
     preparation = _load(device, adds, replace(cache, model_cache=other.model_cache))
     expect_status("a model cache of another model", preparation, ErrorStatus.GENERAL_FAILURE)
 
 
 @checks.once("replaced-while-loading", _each_type)
 def cache_cannot_change_after_its_check(device: DeviceUnderTest, dtype: type) -> None:
-    """The model cache is in registered pools, which a thread keeps rewriting during the loads."""
-    adds, cache, other = _twins(device, dtype)
+    """Loads a model cache from registered pools, which another thread keeps rewriting."""
+    adds, cache, other = _similar_caches(device, dtype)
     proxy, split, done = proxy_of(device), len(cache.model_cache), threading.Event()
     files = [*cache.model_cache, *cache.data_cache]
     with SentPools(proxy.link, files, register=True) as sent, ThreadPoolExecutor(1) as thread:

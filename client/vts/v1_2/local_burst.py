@@ -1,14 +1,15 @@
-"""The same-host burst: what every mode promises, and the rules of its socket and memfds."""
+"""The same-host burst: the checks of every execution mode, and those of its socket and memfds."""
 
 import os
 import select
-from collections.abc import Callable, Iterator, Sequence
+import socket
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from types import SimpleNamespace
 from typing import Any
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.checks import Checks, each_name, each_of, few, spots
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.judge import expect_correct, expect_insufficient
 from nnhal.client.vts.harness.outcomes import Failed, expect, expecting_invalid
@@ -16,7 +17,7 @@ from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.harness.trial import Layout
 from nnhal.client.vts.v1_0 import request_mutations, robustness
 from nnhal.client.vts.v1_2 import dynamic_shape
-from nnhal.client.vts.v1_2.burst import INPUTS, BurstSession, each_of, expect_error
+from nnhal.client.vts.v1_2.burst import INPUTS, BurstSession, expect_error
 from nnhal.client.vts.v1_2.proxy import proxy_of
 from nnhal.common.model.replies import Mode
 from nnhal.common.support.errors import CallTimeout, NoLocalBurst, TransportError
@@ -32,13 +33,9 @@ checks = Checks("burst")
 _MODE = Mode.LOCAL_BURST
 
 
-def _spots(scope: Scope) -> Sequence[Case]:
-    return scope.spots
-
-
-@checks.per_case("local/execute", _spots)
+@checks.per_case("local/execute", spots)
 def case_gives_its_outputs(device: DeviceUnderTest, case: Case) -> None:
-    """Every shared pool can be seen afterwards, the inputs' too."""
+    """Checks outputs and stray writes. Shared pools can all be read back, the inputs' too."""
     prepared = device.prepared(case)
     first = prepared.verify(case)
     robustness.expect_same(case, first, prepared.verify(case, _MODE), "in a same-host burst")
@@ -49,19 +46,18 @@ def case_gives_its_outputs(device: DeviceUnderTest, case: Case) -> None:
         expect_insufficient(prepared.run(case, _MODE, 1, Layout(short=True, mixed=True)))
 
 
-@checks.per_case("local/request", request_mutations.few)
+@checks.per_case("local/request", few)
 def broken_requests_are_refused(device: DeviceUnderTest, case: Case) -> None:
     for mutation in request_mutations.MUTATIONS:
         mutation(device.prepared(case), case, _MODE)
 
 
-@checks.per_case("local/dynamic-shape", request_mutations.few)
+@checks.per_case("local/dynamic-shape", few)
 def shapes_are_reported(device: DeviceUnderTest, case: Case) -> None:
     dynamic_shape.shapes_are_reported(device, case, _MODE, 0)
 
 
-def _local(scope: Scope, case: None) -> Iterator[tuple[str, tuple[Mode]]]:
-    yield "", (_MODE,)
+_local = each_of({"": _MODE})
 
 
 checks.once("local/fresh-inputs", _local)(robustness.each_execution_reads_its_inputs)
@@ -69,17 +65,17 @@ checks.once("local/concurrent", _local)(robustness.executions_of_one_model_overl
 checks.once("local/large-pools", _local)(robustness.pools_of_several_chunks)
 
 
-def _stand_in(descriptor: int, size: int, keep: object = None) -> Any:
+def _stand_in(descriptor: int, size: int, keep: object = None) -> SimpleNamespace:
     return SimpleNamespace(descriptor=descriptor, memory=bytes(size), keep=keep)
 
 
-def _unsealed(good: SharedPool, cleanup: ExitStack) -> Any:
+def _unsealed(good: SharedPool, cleanup: ExitStack) -> SharedPool:
     pool = SharedPool(len(good.memory), seal=False)
     pool.memory[:] = good.memory
     return pool
 
 
-def _pipe(good: SharedPool, cleanup: ExitStack) -> Any:
+def _pipe(good: SharedPool, cleanup: ExitStack) -> SimpleNamespace:
     cleanup.callback(close_all, ends := os.pipe())
     return _stand_in(ends[0], len(good.memory))
 
@@ -93,9 +89,9 @@ _BAD_POOLS: dict[str, Callable[[SharedPool, ExitStack], Any]] = {
 }
 
 
-@checks.once("local/pool", each_of(_BAD_POOLS))
+@checks.once("local/pool", each_name(_BAD_POOLS))
 def bad_pool_fails_one_execution(device: DeviceUnderTest, name: str) -> None:
-    """A device that maps what its client can truncate dies of SIGBUS when the client does."""
+    """Checks that unsafe pools are refused. A mapped pool that is truncated causes SIGBUS."""
     session = BurstSession(device, local=True)
     message, memories = session.message(0), session.burst.memories
     memories[INPUTS] = _BAD_POOLS[name](memories[INPUTS], device.cleanup)
@@ -128,7 +124,7 @@ def _wrong(key: bytes) -> bytes:
     return key[:-1] + bytes([key[-1] ^ 1])
 
 
-def _expect_no_queue(stranger: Any) -> None:
+def _expect_no_queue(stranger: socket.socket) -> None:
     with suppress(OSError):
         descriptors = receive_packet(stranger)[1]
         close_all(descriptors)
@@ -181,7 +177,7 @@ def _attached(device: DeviceUnderTest) -> tuple[BurstCall, LocalBurst]:
 
 @checks.once("local/ends-with-stream")
 def socket_closes_with_the_call(device: DeviceUnderTest) -> None:
-    """Otherwise a burst outlives whatever ends its call, such as a failed keepalive."""
+    """Checks that a burst does not outlive its gRPC call, which a failed keepalive may end."""
     call, burst = _attached(device)
     with closing(burst):
         call.close()

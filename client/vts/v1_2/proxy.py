@@ -7,5 +7,5 @@ from nnhal.hal_v1_2.proxy import Proxy
 
 
 def proxy_of(device: DeviceUnderTest) -> Proxy:
-    """The checks of this package run only on interfaces from 1.2 on."""
+    """Returns the device's proxy as that of 1.2. These checks run only on 1.2 and later."""
     return cast(Proxy, device.proxy)

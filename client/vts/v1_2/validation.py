@@ -52,7 +52,7 @@ def _clear_params(index: int, wire: Wire) -> None:
 
 @checks.once("extension-prefixes")
 def prefixes_are_one_to_one(device: DeviceUnderTest) -> None:
-    """An operation of an extension that the device lacks is valid, and declined."""
+    """Checks that bad prefix tables are refused, and an unknown extension is only declined."""
     with device.proxy.sent_model(probe_model()) as wire:
         device.proxy.codec.flat(wire).operations[0].type = 1 << 16
         for text, entries in (

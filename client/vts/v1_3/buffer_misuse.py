@@ -7,12 +7,13 @@ import numpy as np
 
 from nnhal.client.builder import ModelBuilder, Spec
 from nnhal.client.cases import Case, Expected
-from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.checks import Checks, Scope, each_of
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.harness.outcomes import expect_status
+from nnhal.client.vts.harness.outcomes import REFUSALS, expect_status
 from nnhal.client.vts.v1_3.buffers import allocate, fill, read, run_with
 from nnhal.client.vts.v1_3.proxy import each_call, proxy_of
 from nnhal.common.model.enums import ErrorStatus, OperandType, Version
+from nnhal.common.model.graph import Array
 from nnhal.common.model.replies import Mode, Reply
 from nnhal.hal_v1_0.transport.pools import discard, release
 
@@ -23,20 +24,20 @@ _X, _Y, _SUM, _TWICE = ("inputs", 0), ("inputs", 1), ("outputs", 0), ("outputs",
 
 
 class _Subject:
-    """A model of one type that gives x + y and 2 x, and variations of it."""
+    """A prepared model whose outputs are x + y and 2 x. `variant` prepares similar ones."""
 
-    def __init__(self, device: DeviceUnderTest, dtype: Any, dynamic: bool = False) -> None:
+    def __init__(self, device: DeviceUnderTest, dtype: type, dynamic: bool = False) -> None:
         self.device, self.dtype = device, dtype
         self.is_quantized = np.dtype(dtype).kind != "f"
         self.prepared = self.variant(shape=(None, *_SHAPE[1:]) if dynamic else _SHAPE)
-        self.x = (np.arange(np.prod(_SHAPE)) % 50).astype(dtype).reshape(_SHAPE)
+        self.x: Array = (np.arange(np.prod(_SHAPE)) % 50).astype(dtype).reshape(_SHAPE)
         outputs = (Expected.of(self.x * 2),) * 2
         self.case = Case("buffers", Version.V1_3, self.prepared.model, (self.x, self.x), outputs)
 
     def variant(
         self,
         shape: tuple[int | None, ...] = _SHAPE,
-        dtype: Any = None,
+        dtype: type | None = None,
         scale: int = 1,
         zero: int = 0,
     ) -> Prepared:
@@ -49,32 +50,29 @@ class _Subject:
         )
 
 
-def _each_type(scope: Scope, case: None) -> Iterator[tuple[str, tuple[Any]]]:
-    return ((name, (dtype,)) for name, dtype in _TYPES.items())
-
-
-def _each_type_and_shape(scope: Scope, case: None) -> Iterator[tuple[str, tuple[Any, bool]]]:
+def _each_type_and_shape(scope: Scope, case: None) -> Iterator[tuple[str, tuple[type, bool]]]:
     for name, dtype in _TYPES.items():
         yield f"{name}/static", (dtype, False)
         yield f"{name}/dynamic", (dtype, True)
 
 
-def _each_type_and_call(scope: Scope, case: None) -> Iterator[tuple[str, tuple[Any, Mode]]]:
+def _each_type_and_call(scope: Scope, case: None) -> Iterator[tuple[str, tuple[type, Mode]]]:
     for name, dtype in _TYPES.items():
         yield from ((f"{name}/{way}", (dtype, mode)) for way, (mode,) in each_call(scope, case))
 
 
-@checks.once("allocate", _each_type)
-def bad_allocation_is_refused(device: DeviceUnderTest, dtype: Any) -> None:
+@checks.once("allocate", each_of(_TYPES))
+def bad_allocation_is_refused(device: DeviceUnderTest, dtype: type) -> None:
     subject = _Subject(device, dtype)
     own, role, second = subject.prepared.id, (0, 0, 1.0), (1, 0, 1.0)
-    allocate(device, subject.prepared, [_X, _SUM])  # So that what follows is why it refuses.
+    allocate(
+        device, subject.prepared, [_X, _SUM]
+    )  # A valid call, so only the flaws can cause refusals.
 
     def refused(text: str, *arguments: Any) -> None:
         buffer = proxy_of(device).allocate(*arguments)
         discard(device.proxy.link, buffer.buffer_id)
-        errors = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
-        expect_status(f"with {text}, allocate", buffer, *errors)
+        expect_status(f"with {text}, allocate", buffer, *REFUSALS)
 
     refused("no roles", [own], [], [])
     refused("no models", [], [role], [])
@@ -108,8 +106,7 @@ def scalar_has_no_dimensions(device: DeviceUnderTest) -> None:
     prepared = device.prepare(builder.finish(builder.add(x, x, activation=activation)))
     allocate(device, prepared, [_Y])
     buffer = proxy_of(device).allocate([prepared.id], [(0, 1, 1.0)], [], (1,))
-    errors = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
-    expect_status("with dimensions for a scalar, allocate", buffer, *errors)
+    expect_status("with dimensions for a scalar, allocate", buffer, *REFUSALS)
 
 
 def _invalid(what: str, reply: Reply) -> None:
@@ -122,7 +119,7 @@ def _expect_uninitialized(subject: _Subject, buffer_id: str, when: str) -> None:
 
 
 @checks.once("copy", _each_type_and_shape)
-def bad_copy_is_refused(device: DeviceUnderTest, dtype: Any, dynamic: bool) -> None:
+def bad_copy_is_refused(device: DeviceUnderTest, dtype: type, dynamic: bool) -> None:
     subject, proxy = _Subject(device, dtype, dynamic), proxy_of(device)
     buffer, data = allocate(device, subject.prepared, [_X]), subject.x.tobytes()
     _expect_uninitialized(subject, buffer.buffer_id, "before the buffer is written")
@@ -147,7 +144,7 @@ def bad_copy_is_refused(device: DeviceUnderTest, dtype: Any, dynamic: bool) -> N
 
 
 @checks.once("execute", _each_type_and_call)
-def bad_use_is_refused(device: DeviceUnderTest, dtype: Any, mode: Mode) -> None:
+def bad_use_is_refused(device: DeviceUnderTest, dtype: type, mode: Mode) -> None:
     subject = _Subject(device, dtype)
     prepared, case = subject.prepared, subject.case
 
@@ -182,7 +179,7 @@ def bad_use_is_refused(device: DeviceUnderTest, dtype: Any, mode: Mode) -> None:
 
 
 @checks.once("shapes", _each_type_and_call)
-def shapes_must_fit_the_buffer(device: DeviceUnderTest, dtype: Any, mode: Mode) -> None:
+def shapes_must_fit_the_buffer(device: DeviceUnderTest, dtype: type, mode: Mode) -> None:
     subject = _Subject(device, dtype, dynamic=True)
     prepared, case, doubled = subject.prepared, subject.case, (2, *_SHAPE[1:])
     source = fill(device, allocate(device, prepared, [_X]), subject.x).token

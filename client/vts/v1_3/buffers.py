@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from nnhal.client.cases import Case
 from nnhal.client.cases.compare import mismatch
-from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.checks import Checks
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
 from nnhal.client.vts.harness.outcomes import Failed, Unsupported, expect, expect_status
 from nnhal.client.vts.harness.probes import probe
@@ -23,7 +23,7 @@ Slot = tuple[str, int]
 def allocate(
     device: DeviceUnderTest, prepared: Prepared, slots: Sequence[Slot], dimensions: Shape = ()
 ) -> Allocation:
-    """A buffer for these roles in one model. Raises Unsupported if the device declines."""
+    """Allocates a buffer for these roles in one model. Raises Unsupported if it is declined."""
     inputs, outputs = ([(0, at, 1.0) for s, at in slots if s == k] for k in ("inputs", "outputs"))
     buffer = proxy_of(device).allocate([prepared.id], inputs, outputs, dimensions)
     if buffer.status is ErrorStatus.GENERAL_FAILURE:
@@ -64,16 +64,12 @@ def run_with(
     return with_options(prepared, tokens=list(tokens.values())).run(case, mode, tamper=edit).result
 
 
-def _with_contents(scope: Scope) -> list[Case]:
-    """A buffer's dimensions cannot say that it is empty."""
-    return [
-        case
-        for case in scope.spots
-        if all(each.values.size and each.values.shape == each.shape for each in case.outputs)
-    ]
+def has_nonempty_outputs(case: Case) -> bool:
+    """Returns whether a request or a buffer can state each output's shape. 0 means unknown."""
+    return all(each.values.size and each.values.shape == each.shape for each in case.outputs)
 
 
-@checks.per_case("", _with_contents, each_call)
+@checks.per_case("", lambda scope: filter(has_nonempty_outputs, scope.spots), each_call)
 def case_runs_on_device_buffers(device: DeviceUnderTest, case: Case, mode: Mode) -> None:
     prepared = device.prepared(case)
     given = {("inputs", at): values for at, values in enumerate(case.inputs) if values is not None}
@@ -98,7 +94,7 @@ def case_runs_on_device_buffers(device: DeviceUnderTest, case: Case, mode: Mode)
 
 @checks.once("output-to-input", each_call)
 def result_stays_on_the_device(device: DeviceUnderTest, mode: Mode) -> None:
-    """Two buffers take turns as input and output, and one of them is both inputs."""
+    """Doubles a value twice, with two buffers that take turns as both inputs and the output."""
     made = probe(device)
     slots = [("inputs", 0), ("inputs", 1), ("outputs", 0)]
     source, result = (allocate(device, made.prepared, slots) for _ in range(2))

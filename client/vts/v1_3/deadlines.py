@@ -7,7 +7,7 @@ import numpy as np
 
 from nnhal.client.builder import ModelBuilder
 from nnhal.client.cases import Case, Expected
-from nnhal.client.vts.harness.checks import Checks, Scope
+from nnhal.client.vts.harness.checks import Checks, Scope, each_name
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.judge import expect_bare_error, expect_correct
 from nnhal.client.vts.harness.outcomes import Unsupported, expect, expect_refusal, expect_status
@@ -23,23 +23,20 @@ _MISSED = (ErrorStatus.MISSED_DEADLINE_TRANSIENT, ErrorStatus.MISSED_DEADLINE_PE
 _DEADLINES = {"now": 0.0, "short": 0.005, "unlimited": 2.0**64 / 1e9}
 
 
-def _each_deadline(scope: Scope, case: None) -> Iterator[tuple[str, tuple[str]]]:
-    return ((name, (name,)) for name in _DEADLINES)
-
-
 def _each_deadline_and_call(scope: Scope, case: None) -> Iterator[tuple[str, tuple[str, Mode]]]:
     for way, (mode,) in each_call(scope, case):
         yield from ((f"{way}/{name}", (name, mode)) for name in _DEADLINES)
 
 
 def _met(what: str, deadline: str, reply: Reply) -> bool:
-    """Whether the work was done. Giving up is optional, so a device that never does declines."""
+    """Checks that the status is allowed for this deadline. Returns whether the work was done."""
     allowed = (ErrorStatus.NONE,) if deadline == "unlimited" else (ErrorStatus.NONE, *_MISSED)
     expect_status(f"with a deadline of {_DEADLINES[deadline]:g} s, {what}", reply, *allowed)
     return reply.status is ErrorStatus.NONE
 
 
 def _unless_ignored(deadline: str, met: bool) -> None:
+    """Raises Unsupported if work was done past its deadline, since giving up is optional."""
     if met and deadline == "now":
         raise Unsupported("the device does not give up on work whose deadline has passed")
 
@@ -55,7 +52,7 @@ def every_priority_prepares(device: DeviceUnderTest) -> None:
         prepared.verify(made.case())
 
 
-@checks.once("prepare", _each_deadline)
+@checks.once("prepare", each_name(_DEADLINES))
 def preparation_meets_or_misses(device: DeviceUnderTest, deadline: str) -> None:
     made = probe(device)
     with device.proxy.sent_model(made.model) as wire:
@@ -92,7 +89,7 @@ def deadline_ends_a_wait_for_fences(device: DeviceUnderTest) -> None:
 
 
 def _loops() -> tuple[Case, Case]:
-    """A loop that adds `step` to x until it reaches 10: with a step of 1, and of 0."""
+    """Returns a finite and an endless loop, which add 1 or 0 to x until it reaches 10."""
 
     def graph(is_condition: bool) -> ModelBuilder:
         builder = ModelBuilder()
@@ -128,7 +125,7 @@ def endless_loop_is_ended(device: DeviceUnderTest, mode: Mode) -> None:
 
 @checks.once("loop-timeout/burst")
 def older_call_gets_an_older_status(device: DeviceUnderTest) -> None:
-    """A burst has the default timeout, and no MISSED_DEADLINE status."""
+    """Checks that a burst, which has no MISSED_DEADLINE status, gives GENERAL_FAILURE instead."""
     finite, endless = _loops()
     prepared = device.prepare(finite.model)
     result = prepared.run(endless, Mode.BURST).result

@@ -1,4 +1,4 @@
-"""Fenced execution, and that a fence which the client holds back does hold it back."""
+"""Fenced execution: its results, and that it waits for its fences."""
 
 import time
 from collections.abc import Iterator
@@ -13,9 +13,16 @@ from nnhal.client.vts.harness.judge import (
     expect_no_stray_write,
     expect_no_timing,
 )
-from nnhal.client.vts.harness.outcomes import Failed, expect, expect_refusal, expect_status
+from nnhal.client.vts.harness.outcomes import (
+    REFUSALS,
+    Failed,
+    expect,
+    expect_refusal,
+    expect_status,
+)
 from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.harness.trial import Layout, Trial
+from nnhal.client.vts.v1_3.buffers import has_nonempty_outputs
 from nnhal.client.vts.v1_3.proxy import proxy_of, with_options
 from nnhal.common.model.enums import ErrorStatus, FenceState
 from nnhal.common.model.replies import Execution, Mode, Timing
@@ -29,7 +36,7 @@ _HOLD_SECONDS = 0.3
 
 
 def expect_fenced_correct(seen: Observation) -> None:
-    """As for other modes, but no shapes are reported, and there is a second timing."""
+    """Checks a fenced execution, which reports no shapes and has a second timing."""
     expect_correct(replace(seen, reports_shapes=False))
     on_device, in_driver = fenced = seen.result.timing_fenced
     expect(seen.measured or fenced == Timing(), f"timingFenced is {fenced} without MeasureTiming")
@@ -48,8 +55,7 @@ def case_gives_its_outputs(device: DeviceUnderTest, case: Case, measure: int) ->
     declared = [declared_shape(case.model.operands[i]) for i in case.model.output_indexes]
     layout = Layout(stated=None in map(full_shape, declared))
     seen = device.prepared(case).run(case, Mode.FENCED, measure, layout)
-    # A request cannot state an extent of 0, which would mean unknown.
-    if all(each.values.size and each.values.shape == each.shape for each in case.outputs):
+    if has_nonempty_outputs(case):
         expect_fenced_correct(seen)
     else:
         expect_refusal("a fenced execution with an output of unknown shape", seen.result)
@@ -98,13 +104,12 @@ def bad_fence_is_refused(device: DeviceUnderTest) -> None:
 
     expect_refusal("with a null fence, executeFenced", run(good, "").result)
     expect_refusal("with an unknown fence, executeFenced", run("?").result)
-    errors = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
-    expect_status("with a failed fence, executeFenced", run(failed).result, *errors)
+    expect_status("with a failed fence, executeFenced", run(failed).result, *REFUSALS)
     expect_fenced_correct(run(good))
 
 
 class Held:
-    """A fenced execution of a probe on registered pools, whose inputs are not there yet."""
+    """A launched fenced execution. Its inputs are wrong until `supply_inputs` is called."""
 
     def __init__(self, device: DeviceUnderTest, measure: int = 0, **options: object) -> None:
         self._made = made = probe(device)
@@ -177,7 +182,7 @@ def execution_waits_for_another(device: DeviceUnderTest) -> None:
 
 @checks.once("failing-fence")
 def failure_reaches_the_execution(device: DeviceUnderTest) -> None:
-    """One fence fails while another is still held back."""
+    """Signals an error on one fence while another is still unsignalled."""
     held, (failing, _) = hold(device, 2)
     proxy_of(device).signal_fence(failing, error=True)
     result = held.result()

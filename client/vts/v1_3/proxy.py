@@ -11,18 +11,18 @@ from nnhal.hal_v1_3.proxy import Proxy
 
 
 def proxy_of(device: DeviceUnderTest) -> Proxy:
-    """The checks of this package run only on interfaces from 1.3 on."""
+    """Returns the device's proxy as that of 1.3. These checks run only on 1.3 and later."""
     return cast(Proxy, device.proxy)
 
 
 def with_options(prepared: Prepared, **options: Any) -> Prepared:
-    """The same prepared model, executed with other CallOptions."""
+    """Returns the same prepared model, to be executed with other CallOptions."""
     return Prepared(
         cast(Proxy, prepared.proxy).with_options(**options), prepared.model, prepared.id
     )
 
 
 def each_call(scope: Scope, case: Case | None) -> Iterator[tuple[str, tuple[Mode]]]:
-    """The ways to execute that 1.3 has its own form of. A burst is still that of 1.2."""
+    """Yields the execution modes that have a 1.3 call. A burst is still that of 1.2."""
     for mode in (Mode.ASYNC, Mode.SYNC, Mode.FENCED):
         yield mode, (mode,)

@@ -1,6 +1,6 @@
 """Broken uses of what 1.3 adds to models and calls."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from nnhal.client.vts.harness.checks import Checks
@@ -53,34 +53,29 @@ def wrong_reference(model: Model, version: Version) -> Iterator[Mutant]:
 @model_mutation(checks, "subgraph", by_signature=True)
 def broken_subgraph(model: Model, version: Version) -> Iterator[Mutant]:
     for number in range(len(model.referenced)):
-        for fault in (_make_empty, _drop_output, _miscount, _unknown_operation, _refer_to_itself):
-            text = f"subgraph {number} changed to {fault.__doc__}"
-            yield Mutant(text, partial(fault, number), fault)
-
-
-def _make_empty(number: int, wire: Wire) -> None:
-    """have nothing in it"""
-    wire.referenced[number].Clear()
-
-
-def _drop_output(number: int, wire: Wire) -> None:
-    """leave an output out of outputIndexes"""
-    wire.referenced[number].output_indexes.pop()
+        for text, fault in _SUBGRAPH_FAULTS.items():
+            yield Mutant(f"subgraph {number} changed to {text}", partial(fault, number), fault)
 
 
 def _miscount(number: int, wire: Wire) -> None:
-    """have a wrong numberOfConsumers"""
     wire.referenced[number].operands[0].number_of_consumers += 1
 
 
 def _unknown_operation(number: int, wire: Wire) -> None:
-    """have an operation of type 9999"""
     wire.referenced[number].operations[-1].type = 9999
 
 
 def _refer_to_itself(number: int, wire: Wire) -> None:
-    """refer to itself"""
     operand = wire.referenced[number].operands.add(
         type=OperandType.SUBGRAPH, lifetime=OperandLifeTime.SUBGRAPH
     )
     operand.location.offset = number
+
+
+_SUBGRAPH_FAULTS: dict[str, Callable[[int, Wire], object]] = {
+    "have nothing in it": lambda n, wire: wire.referenced[n].Clear(),
+    "leave an output out of outputIndexes": lambda n, wire: wire.referenced[n].output_indexes.pop(),
+    "have a wrong numberOfConsumers": _miscount,
+    "have an operation of type 9999": _unknown_operation,
+    "refer to itself": _refer_to_itself,
+}

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from nnhal.client import ModelBuilder, Spec
+from nnhal.client.cases.signed import SIGNED, UNSIGNED, lowered, signed_twin
 from nnhal.common.model.errors import InvalidModel
 from nnhal.common.operations.definitions import DEFINITIONS
 from nnhal.common.validation.models import validate_signatures
 from tests.one_operation import Given, error_of, result_of
 from tests.support import android_cases, needs_shared, run
-from tools.cases.families._twins import SIGNED, UNSIGNED, lowered, signed_twin
 from tools.cases.families.signed import twins
 from tools.cases.graph import quant8_signed
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nnhal.client.cases import Case
-from tools.cases.families._twins import signed_twin
+from nnhal.client.cases.signed import signed_twin
 from tools.cases.families.networks import mobilenet
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnhal.client.cases import Case
+from nnhal.client.cases.signed import signed_twin
 from tools.cases.families._one_operation import FLOATS, finish, start
-from tools.cases.families._twins import signed_twin
 from tools.cases.graph import Kind, quant8
 
 RAMP = np.linspace(-5, 7, 120).round(3).reshape(2, 3, 2, 2, 5)

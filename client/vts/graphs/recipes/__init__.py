@@ -1,4 +1,4 @@
-"""How to draw each operation's arguments, and its tier. A module to a family."""
+"""How to draw each operation's arguments, and its tolerance tier. One module for each family."""
 
 from nnhal.client.vts.graphs.recipes import images, movement, pointwise, recurrent, reducing
 from nnhal.client.vts.graphs.recipes.recipe import LEFT_OUT, RECIPES

@@ -19,14 +19,14 @@ _COORDINATE_SCALE = 0.125
 
 
 def _image(draw: Draw, shape: Shape | None = None) -> tuple[Arguments, Tensor, Shape]:
-    """The arguments x and nchw; then x, and its shape as NHWC."""
+    """Draws an image. Returns the arguments x and nchw, x itself, and its shape as NHWC."""
     nchw = draw.flag("nchw")
     x = draw.x(stored_shape(shape or draw.image_shape(), nchw))
     return {"x": x, "nchw": nchw}, x, nhwc_shape(x.shape, nchw)
 
 
 def _window(draw: Draw, image: Shape) -> tuple[Arguments, Shape]:
-    """Padding, strides, dilation and activation; then the window's height and width."""
+    """Draws padding, strides, dilation and activation. Also returns the filter's size."""
     dice = draw.dice
     padding = dice.pick((PaddingCode.SAME, PaddingCode.VALID))
     arguments: Arguments = {"padding": int(padding), "activation": draw.activation()}
@@ -105,7 +105,7 @@ def _pool(draw: Draw) -> Arguments:
 
 
 def _picks_clear_cells(step: Step) -> bool:
-    """Whether every cell's position is exact in binary, or else none is on a boundary."""
+    """Returns whether rounding cannot change which input cell an output cell copies."""
     given = step.arguments
     old, new = (nhwc_shape(t.shape, given["nchw"])[1:3] for t in (given["x"], step.outputs[0]))
     corners = bool(given.get("align_corners"))
@@ -168,7 +168,7 @@ def _coordinates(draw: Draw, name: str, real: Array) -> Tensor:
 
 
 def _boxes(draw: Draw, count: int, height: int, width: int) -> Array:
-    """Rows [x1, y1, x2, y2] inside an image, whose corners are never halfway between cells."""
+    """Draws boxes [x1, y1, x2, y2] inside an image. No corner is halfway between cells."""
     x1, y1 = (draw.dice.integers(1, size // 2 - 1, [count]) for size in (width, height))
     x2, y2 = (draw.dice.integers(size // 2 + 1, size - 1, [count]) for size in (width, height))
     return np.asarray(np.stack([x1, y1, x2, y2], 1) + draw.dice.integers(-1, 1, (count, 4)) / 4)

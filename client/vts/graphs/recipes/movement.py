@@ -103,7 +103,7 @@ def _pad(draw: Draw) -> Arguments:
 
 
 def _run(draw: Draw, extent: int) -> tuple[int, int]:
-    """The first and last index of a good part of an axis."""
+    """Draws the first and last index of a large part of an axis."""
     first = draw.dice.between(0, extent // 3)
     return first, draw.dice.between(max(first, extent // 2), extent - 1)
 
@@ -165,7 +165,7 @@ def _hashtable_lookup(draw: Draw) -> Arguments:
 
 @recipe(Tier.STRICT, "LSH_PROJECTION", alone=True)
 def _lsh_projection(draw: Draw) -> Arguments:
-    """Values are hashed, so they must keep their bytes on a way through float16."""
+    """Draws values that float16 holds exactly, because their bytes are hashed."""
     between, kind = draw.dice.between, draw.dice.pick(list(LshProjectionType))
     x = draw.holding("x", draw.dice.integers(-512, 512, (between(2, 12), between(1, 16))) / 128)
     seeds = draw.dice.integers(-512, 512, (between(16, 24), between(2, 6))) / 512

@@ -88,7 +88,7 @@ def _select(draw: Draw) -> Arguments:
 
 @recipe(Tier.STRICT, *_COMPARISONS, alone=True)
 def _comparison(draw: Draw) -> Arguments:
-    """A few values that every type holds exactly, so that equal ones are equal on any device."""
+    """Draws a few values that every type holds exactly, so that they are equal on any device."""
     levels = draw.dice.integers(-16, 16, [3]) / 2
 
     def side(name: str, shape: Shape) -> Tensor:
@@ -111,7 +111,7 @@ def _floor(draw: Draw) -> Arguments:
 
 @recipe(Tier.STRICT, "CAST", alone=True)
 def _cast(draw: Draw) -> Arguments:
-    """Values that both types hold, with fractions that float16 keeps."""
+    """Draws values that both types hold, with fractions that float16 keeps."""
     shape, source, target = draw.shape(), draw.type_of("x"), draw.type_of("output")
     low = 0 if "u" in (source.dtype.kind, target.dtype.kind) else -99
     stored = draw.dice.integers(low, 99, shape).astype(np.float64)
@@ -125,7 +125,7 @@ def _cast(draw: Draw) -> Arguments:
 
 @recipe(Tier.STRICT, "QUANTIZE", alone=True)
 def _quantize(draw: Draw) -> Arguments:
-    """Values far from halfway between two steps, so the strict tier sees only a wrong rounding."""
+    """Draws values far from a rounding tie, so that only a wrong rounding fails."""
     shape, kind = draw.shape(), draw.type_of("output")
     scale, zero_point = calibrate(*draw.span(), kind)
     limits = np.iinfo(kind.dtype)

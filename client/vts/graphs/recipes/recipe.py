@@ -1,4 +1,4 @@
-"""What a recipe is, and the operations that have none."""
+"""The registry of recipes, each of which draws random arguments for some operations."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -30,20 +30,20 @@ LEFT_OUT: Mapping[str, str] = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """`draw` gives arguments by name; those that the variant lacks are dropped.
+    """How to test an operation. `draw` returns arguments by name; unknown names are dropped.
 
-    Under "out" it may give the scale and zeroPoint of an output, which is otherwise calibrated.
+    Under "out" it may return an output's scale and zeroPoint, which are otherwise calibrated.
 
-    alone     Sound only on the values that `draw` chose, so it joins no graph.
-    safe      Whether the arguments are clear of the points where rounding changes much.
-    rescales  Moves values, but has to round them if quantizations differ.
-    several   Has so many parameters that it gets more cases.
+    alone     The test is fair only on the values that `draw` chose, so it is never in a graph.
+    safe      Returns whether the arguments avoid the points where rounding changes the result much.
+    rescales  The operation only moves values, but rounds them if quantizations differ.
+    several   The operation has so many parameters that it gets more cases.
     """
 
     draw: Drawing
     tier: Tier
     alone: bool
-    safe: Callable[[Step], Any] | None
+    safe: Callable[[Step], bool] | None
     rescales: bool
     several: bool
 
@@ -55,7 +55,7 @@ def recipe(
     tier: Tier,
     *names: str,
     alone: bool = False,
-    safe: Callable[[Step], Any] | None = None,
+    safe: Callable[[Step], bool] | None = None,
     rescales: bool = False,
     several: bool = False,
 ) -> Callable[[Drawing], Drawing]:

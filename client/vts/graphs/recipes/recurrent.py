@@ -21,7 +21,7 @@ _HIDDEN_SCALE = 1 / 128
 
 
 def _tensors(draw: Draw, prefix: str, shapes: dict[str, Shape]) -> Arguments:
-    """Weights that neither fade nor blow up along a sequence, and other values within 1."""
+    """Draws weights that neither fade nor blow up along a sequence, and other values within 1."""
     arguments = {}
     for name, shape in shapes.items():
         reach = math.sqrt(2 / shape[1]) if "weights" in name and len(shape) == 2 else 1
@@ -30,7 +30,7 @@ def _tensors(draw: Draw, prefix: str, shapes: dict[str, Shape]) -> Arguments:
 
 
 def _inputs(draw: Draw) -> tuple[Arguments, int, int]:
-    """x, any auxiliary input and the layout; then the batch size and the input size."""
+    """Draws x, any auxiliary input and the layout. Also returns the batch and input sizes."""
     between = draw.dice.between
     batch, size, major = between(1, 6), between(4, 40), draw.flag("time_major")
     shape: Shape = (batch, size)
@@ -109,7 +109,7 @@ def _lstm(draw: Draw) -> Arguments:
 
 @recipe(Tier.RELAXED, "QUANTIZED_LSTM", alone=True, safe=_normalizes_enough_units, several=True)
 def _quantized_lstm(draw: Draw) -> Arguments:
-    """Only options on which Android's executor and the specification agree.
+    """Draws only options on which Android's executor and the specification agree.
 
     The cell state is coarse, so that the roundings inside the cell stay within the tier.
     """

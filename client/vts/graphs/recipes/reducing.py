@@ -19,7 +19,7 @@ _LARGEST_SQUARES = 3e4
 
 
 def _axes(draw: Draw, shape: Shape, most: int) -> tuple[Arguments, int]:
-    """Arguments that combine from 2 to `most` elements, and how many they combine."""
+    """Draws axes that combine from 2 to `most` elements. Also returns how many they combine."""
     rank = len(shape)
     axes = draw.dice.order(rank)[: draw.dice.between(1, rank - 1)]
     count = math.prod(shape[axis] for axis in axes)
@@ -58,7 +58,7 @@ def _quantifier(draw: Draw) -> Arguments:
 
 
 def _distinct(draw: Draw, shape: Shape, axis: int) -> Tensor:
-    """No two values along `axis` are near, so every device ranks them alike."""
+    """Draws values that are far apart along `axis`, so that every device ranks them alike."""
     ranks = draw.dice.uniform(0, 1, shape).argsort(axis)
     return draw.holding("x", (ranks - shape[axis] / 3 + draw.dice.uniform(0, 0.4, shape)) / 4)
 

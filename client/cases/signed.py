@@ -1,10 +1,10 @@
-"""The signed twin of a case with unsigned 8-bit tensors: the same real values, stored 128 lower."""
+"""Converting a case from unsigned to signed 8-bit quantization, with the same real values."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from nnhal.client.cases import Case
+from nnhal.client.cases.case import Case
 from nnhal.common.model.enums import OperandType, Version
 from nnhal.common.model.graph import Array, Operand
 from nnhal.common.model.operation_type import OperationType
@@ -14,7 +14,7 @@ SIGNED = OperandType.TENSOR_QUANT8_ASYMM_SIGNED
 
 
 def lowered(values: Array) -> Array:
-    """uint8 values less 128, and any others as they are."""
+    """Returns uint8 values less 128, as int8, and any others as they are."""
     return (values.astype(np.int16) - 128).astype(np.int8) if values.dtype == np.uint8 else values
 
 
@@ -26,18 +26,17 @@ def _operand(operand: Operand) -> Operand:
 
 
 def signed_twin(case: Case) -> Case:
-    """Its model is invalid if one of the operations has no signed variant."""
+    """Returns the signed form of a case. It is invalid if an operation has no signed variant."""
     model = case.model
     operands, inputs = list(map(_operand, model.operands)), list(case.inputs)
     for operation in model.operations:
-        first, last = operation.inputs[0], operation.inputs[-1]
-        if operation.type is OperationType.PAD_V2 and operands[first].type is SIGNED:
+        if operation.type is OperationType.PAD_V2 and operands[operation.inputs[0]].type is SIGNED:
+            last = operation.inputs[-1]
             if value := model.operands[last].value:  # The pad value is a stored one too.
                 value = (np.frombuffer(value, np.int32) - 128).tobytes()
                 operands[last] = replace(operands[last], value=value)
-            else:
-                position = model.input_indexes.index(last)
-                inputs[position] = np.asarray(case.inputs[position] - 128)
+            elif (given := inputs[position := model.input_indexes.index(last)]) is not None:
+                inputs[position] = np.asarray(given - 128)
     name = case.name.replace("quant8", "quant8_signed")
     return replace(
         case,
