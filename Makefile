@@ -8,7 +8,7 @@ FILES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' | sort | 
 INSTALLED := $(VENV)/installed-$(FILES)
 STUBS_VENV := .venv-stubs
 
-.PHONY: conformance check lint test bench generated stubs cases clean
+.PHONY: conformance check lint test bench generated stubs cases promises clean
 
 conformance: $(INSTALLED)
 	$(BIN)/hal-vts $(ARGS)
@@ -41,6 +41,10 @@ stubs: $(STUBS_VENV)/ready
 # client/vts/cases, from tools/cases. ARGS names families.
 cases: $(VENV)/dev
 	$(BIN)/python -m tools.cases $(ARGS)
+
+# Adds this release's public names, flags, fields, keys and test ids to tests/released.
+promises: $(VENV)/dev
+	$(BIN)/python -m tools.promises
 
 clean:
 	rm -rf $(VENV) $(STUBS_VENV) build dist *.egg-info
