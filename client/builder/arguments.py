@@ -12,7 +12,7 @@ from nnhal.client.library.arrays import as_stored
 from nnhal.common.model.enums import OperandType, Version
 from nnhal.common.model.graph import AnyOperandType, Array
 from nnhal.common.operations.definitions import DEFINITIONS
-from nnhal.common.operations.op import Op, RuleViolation
+from nnhal.common.operations.op import Aspect, Op, RuleViolation
 from nnhal.common.operations.signature import NO_DEFAULT, Form, Param, Variant, is_default
 from nnhal.common.support.spelling import suggestion
 from nnhal.common.validation.binding import one_of
@@ -173,7 +173,7 @@ def _fitting(variants: list[Variant], param: Param, value: Any) -> list[Variant]
     kinds = [kind for kind, fault in faults.items() if fault is None]
     if not kinds:
         wanted = f"is {_describe(value)}, must be {one_of(kind.name for kind in faults)}"
-        raise RuleViolation(param.name, next(filter(None, faults.values()), wanted))
+        raise RuleViolation(param.name, next(filter(None, faults.values()), wanted), Aspect.TYPE)
     if len(kinds) > 1 and param.is_tensor:
         dtype = np.asarray(value).dtype
         exact = [kind for kind in kinds if kind.dtype == dtype]

@@ -35,12 +35,12 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions import DEFINITIONS
 from nnhal.common.operations.extension import extensions_of
-from nnhal.common.operations.op import Op, RuleViolation, require
+from nnhal.common.operations.op import Aspect, Op, RuleViolation, require
 from nnhal.common.operations.signature import Param
 from nnhal.common.support.spelling import suggestion
 from nnhal.common.validation.models import validate_model
 from nnhal.common.validation.operand_rules import operand_fault
-from nnhal.common.validation.valid_model import ValidModel
+from nnhal.common.validation.valid_model import OperationId, ValidModel
 
 
 class ModelBuilder(OperationMethods):
@@ -97,7 +97,7 @@ class ModelBuilder(OperationMethods):
             operand = Operand(kind, dimensions_of(shape), OperandLifeTime.MODEL_INPUT)
             return self._declare(operand, scale, zero_point, channel_dim, extension_params)
         except ValueError as error:
-            raise InvalidParameter(f"the input {error}") from None
+            raise InvalidParameter(f"the input {error}", Aspect.TYPE) from None
 
     def constant(
         self,
@@ -120,7 +120,7 @@ class ModelBuilder(OperationMethods):
             operand = constant_operand(kind, np.atleast_1d(stored) if kind.is_tensor else stored)
             return self._declare(operand, scale, zero_point, channel_dim, extension_params)
         except ValueError as error:
-            raise InvalidParameter(f"the constant {error}") from None
+            raise InvalidParameter(f"the constant {error}", Aspect.TYPE) from None
 
     def operation(
         self,
@@ -154,9 +154,10 @@ class ModelBuilder(OperationMethods):
             ]
             result = draft(number, definition, variants, inputs, specs)
         except RuleViolation as violation:
-            raise InvalidParameter(f"operation {number} ({definition.name}): {violation}") from None
+            place = OperationId(number, definition.name)
+            raise InvalidParameter(violation, violation.aspect, place) from None
         except InvalidModel as error:
-            raise InvalidParameter(str(error)) from None
+            raise InvalidParameter.of(error) from None
         outputs = self._commit(result, inputs)
         return outputs[0] if len(outputs) == 1 and has_one_output(definition) else outputs
 
@@ -192,7 +193,7 @@ class ModelBuilder(OperationMethods):
         try:
             self._finished = _validated(model, self._definitions)
         except (InvalidModel, ValueError) as error:
-            raise InvalidParameter(str(error)) from None
+            raise InvalidParameter.of(error) from None
         return model
 
     def case(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any] | None = None) -> Case:

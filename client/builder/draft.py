@@ -16,7 +16,7 @@ from nnhal.common.model.enums import OperandLifeTime, OperandType
 from nnhal.common.model.errors import InvalidModel
 from nnhal.common.model.graph import Operand, Operation
 from nnhal.common.model.tensor import PartialShape, Tensor
-from nnhal.common.operations.op import Op, RuleViolation, require
+from nnhal.common.operations.op import Aspect, Op, RuleViolation, require
 from nnhal.common.operations.signature import Param, Variant
 from nnhal.common.validation.binding import bind, one_of
 from nnhal.common.validation.inference import check_late
@@ -67,7 +67,9 @@ def draft(
         " with ".join(dict.fromkeys(variant.type_of(param).name for param in params))
         for variant, params in zip(variants, candidates, strict=True)
     )
-    raise RuleViolation("out", f"asks for a type that these inputs cannot give; they give {types}")
+    raise RuleViolation(
+        "out", f"asks for a type that these inputs cannot give; they give {types}", Aspect.TYPE
+    )
 
 
 def _type_of_output(variant: Variant) -> Any:
@@ -119,7 +121,7 @@ def _draft(
         try:
             operand = _output_operand(variant, param, spec, named, joined)
         except ValueError as error:
-            raise RuleViolation(param.name, str(error)) from None
+            raise RuleViolation(param.name, str(error), Aspect.TYPE) from None
         tensors.append(Tensor.declared(len(tensors), operand))
         named[param.name] = operand
     indexes = tuple(range(len(tensors)))
@@ -133,7 +135,7 @@ def _draft(
         check_late(node)
         return Draft(node, infer(node, tensors, trials))
     except RuleViolation as violation:
-        raise InvalidModel(node.explain(violation)) from None
+        raise node.invalid(violation) from None
 
 
 def _input_operand(
@@ -145,7 +147,7 @@ def _input_operand(
         return Operand(kind, dimensions, OperandLifeTime.NO_VALUE, float(kind.is_quantized))
     operand = constant_operand(kind, value)
     if fault := operand_fault(operand):
-        raise RuleViolation(param.name, fault)
+        raise RuleViolation(param.name, fault, Aspect.TYPE)
     if param.quant and (rule := param.quant.of(named | {param.name: operand})):
         return replace(operand, scale=rule[0], zero_point=rule[1])
     return operand

@@ -2,7 +2,9 @@
 
 from typing import ClassVar
 
+from nnhal.common.operations.op import Aspect
 from nnhal.common.support.errors import BadInput
+from nnhal.common.validation.valid_model import InvalidOperation, OperationId
 
 
 class BuilderError(BadInput):
@@ -15,9 +17,25 @@ class BuilderError(BadInput):
 
 
 class InvalidParameter(BuilderError):
-    """An operand or parameter is missing, unknown, or of the wrong type, count or value."""
+    """An operand or parameter is missing, unknown, or of the wrong type, count or value.
+
+    `operation` is the operation at fault, if any, and `fact` is the rest of the message.
+    """
 
     code = "INVALID_PARAMETER"
+
+    def __init__(
+        self, fact: object = "", aspect: Aspect = Aspect.VALUE, operation: OperationId | None = None
+    ) -> None:
+        super().__init__(f"{operation}: {fact}" if operation else fact)
+        self.fact, self.aspect, self.operation = str(fact), aspect, operation
+
+    @classmethod
+    def of(cls, error: Exception) -> "InvalidParameter":
+        """Restates an error of validation, keeping its fields."""
+        if isinstance(error, InvalidOperation):
+            return cls(error.fact, error.aspect, error.operation)
+        return cls(str(error))
 
 
 class OperationForbidden(BuilderError):

@@ -18,7 +18,6 @@ from nnhal.client.builder.shapes import first_trials
 from nnhal.client.builder.values import Spec, Value
 from nnhal.client.library.arrays import as_stored
 from nnhal.common.model.enums import OperandLifeTime, OperandType
-from nnhal.common.model.errors import InvalidModel
 from nnhal.common.model.graph import Model, Operand, Operation
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
@@ -80,7 +79,7 @@ def draft_control_flow(
     try:
         check_late(node)
     except RuleViolation as violation:
-        raise InvalidModel(node.explain(violation)) from None
+        raise node.invalid(violation) from None
     shapes = [output.known_shape for output in node.outputs]
     return Draft(node, [(shape, first_trials(shape)) for shape in shapes]), inputs
 

@@ -1,6 +1,5 @@
 """From TFLite operations to a HAL model, or to the reason why there is none."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,15 +16,10 @@ from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array, Model
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import describe_shape
+from nnhal.common.operations.op import Aspect
 from nnhal.common.validation.subgraphs import MAX_NESTING
 
-# Validation names an operation by its place in the HAL model, which the user never sees.
-_HAL_PLACE = re.compile(r"(?:^INVALID_PARAMETER: )?operation \d+ \((\w+)\)")
-_CAUSES = {
-    Cause.RANK: re.compile("has rank"),
-    Cause.TYPE: re.compile("TENSOR_|scale|zeroPoint|channelDim"),
-    Cause.SHAPE: re.compile("shape"),
-}
+_CAUSES = {Aspect.TYPE: Cause.TYPE, Aspect.RANK: Cause.RANK, Aspect.SHAPE: Cause.SHAPE}
 # A way to run a prepared model on some inputs.
 Execute = Callable[[PreparedModel, Sequence[Any]], Sequence[Array]]
 
@@ -79,13 +73,15 @@ def convert(model: TfliteModel, operators: Sequence[Operator], version: Version)
             origins += [op.index] * (len(target.builder.operations) - len(origins))
         outputs = [index for index in model.given_by(operators) if index in target.values]
         result = target.builder.finish(*(target.values[index] for index in outputs))
+    # The user never sees the HAL model, so its operations are named without their indexes.
+    need = target.builder._valid().need
     return Converted(
         result,
         [model.tensors[index] for index in target.inputs],
         [model.tensors[index] for index in outputs],
         origins,
-        target.builder.version,
-        _HAL_PLACE.sub(r"\1", target.builder.version_reason),
+        need.version,
+        need.operation.name + need.detail if need.operation else need.detail,
     )
 
 
@@ -105,16 +101,16 @@ def unconvertible(model: TfliteModel, version: Version) -> dict[int, Fallback]:
 
 @contextmanager
 def _as_unmappable(place: str = "") -> Iterator[None]:
-    """Turns the builder's refusal into a cause, and puts `place` before any reason."""
+    """Turns the builder's refusal into Unmappable. The innermost `place` given is kept."""
     try:
         yield
     except InvalidParameter as error:
-        reason = _HAL_PLACE.sub(r"the HAL's \1", str(error)).removeprefix(f"{error.code}: ")
-        causes = (cause for cause, words in _CAUSES.items() if words.search(reason))
-        raise Unmappable(next(causes, Cause.OPTION), place + reason) from None
+        name = f"the HAL's {error.operation.name}: " if error.operation else ""
+        cause = _CAUSES.get(error.aspect, Cause.OPTION)
+        raise Unmappable(cause, name + error.fact, place) from None
     except Unmappable as error:
-        innermost = str(error).startswith("in subgraph ")
-        raise Unmappable(error.cause, f"{'' if innermost else place}{error}") from None
+        error.place = error.place or place
+        raise
 
 
 class _Subgraphs:

@@ -38,11 +38,14 @@ class NotFullyDelegated(NnhalError):
 
 
 class Unmappable(Exception):
-    """The HAL cannot say what an operation means."""
+    """An operation has no HAL form. `place` starts the message, if the fault is in a subgraph."""
 
-    def __init__(self, cause: Cause, reason: str) -> None:
+    def __init__(self, cause: Cause, reason: str, place: str = "") -> None:
         super().__init__(reason)
-        self.cause = cause
+        self.cause, self.place = cause, place
+
+    def __str__(self) -> str:
+        return self.place + super().__str__()
 
 
 def require(holds: object, cause: Cause, reason: str) -> None:

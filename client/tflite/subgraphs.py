@@ -38,5 +38,5 @@ def _subgraph(caller: TfliteModel, number: int, passed: list[Tensor]) -> TfliteM
             caller.called[key] = resolved(graph, [replace(t, shape=x.shape) for t, x in pairs])
         except BadInput as error:
             reason = str(error).removeprefix(f"{caller.name}: ")
-            raise Unmappable(Cause.OPTION, f"in subgraph {number}, {reason}") from None
+            raise Unmappable(Cause.OPTION, reason, f"in subgraph {number}, ") from None
     return caller.called[key]

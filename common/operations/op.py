@@ -4,6 +4,7 @@ import functools
 import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
 from typing import Any, ClassVar
 
 from nnhal.common.model.graph import AnyOperationType, Shape
@@ -70,25 +71,37 @@ class Op:
 BASE_OPERATIONS: dict[OperationType, type[Op]] = {}
 
 
+class Aspect(Enum):
+    """What a rule is about. TYPE includes quantization, and VALUE is anything else."""
+
+    TYPE = auto()
+    RANK = auto()
+    SHAPE = auto()
+    VALUE = auto()
+
+
 class RuleViolation(Exception):
     """A parameter breaks a rule of its operation. The caller adds which operation."""
 
-    def __init__(self, param: str, fact: str) -> None:
+    def __init__(self, param: str, fact: str, aspect: Aspect = Aspect.VALUE) -> None:
         super().__init__(f"{param} {fact}")
         self.param = param
         self.fact = fact
+        self.aspect = aspect
 
 
-def require(condition: object, param: str, fact: str) -> None:
+def require(condition: object, param: str, fact: str, aspect: Aspect = Aspect.VALUE) -> None:
     """States a rule. `fact` follows the parameter's name: "is 0, must be positive"."""
     if not condition:
-        raise RuleViolation(param, fact)
+        raise RuleViolation(param, fact, aspect)
 
 
 def require_shape(param: str, actual: Tensor | None, expected: Shape) -> None:
     """Requires a tensor, unless it is omitted, to have exactly this shape."""
     if actual is not None and actual.shape != expected:
-        raise RuleViolation(param, f"has shape {list(actual.shape)}, must be {list(expected)}")
+        raise RuleViolation(
+            param, f"has shape {list(actual.shape)}, must be {list(expected)}", Aspect.SHAPE
+        )
 
 
 def require_axis(axis: int, rank: int, param: str = "axis") -> int:

@@ -5,16 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from nnhal.common.model.enums import OperandLifeTime, Version
-from nnhal.common.model.errors import InvalidModel
 from nnhal.common.model.graph import AnyOperandType, Operation
 from nnhal.common.model.tensor import NotKnownYet, Tensor
-from nnhal.common.operations.op import Op, RuleViolation, require
+from nnhal.common.operations.op import Aspect, Op, RuleViolation, require
 from nnhal.common.operations.signature import ANY, Form, Param, Variant
-from nnhal.common.validation.valid_model import Need, Node, ValidModel
-
-
-class _NoVariant(Exception):
-    pass
+from nnhal.common.validation.valid_model import (
+    InvalidOperation,
+    Need,
+    Node,
+    OperationId,
+    ValidModel,
+)
 
 
 def bind(
@@ -31,8 +32,8 @@ def bind(
             tuple(tensors[i].type for i in operation.inputs),
             tuple(tensors[i].type for i in operation.outputs),
         )
-    except _NoVariant as error:
-        raise InvalidModel(f"operation {index} ({op.name}): {error}") from None
+    except RuleViolation as error:
+        raise InvalidOperation(OperationId(index, op.name), str(error), error.aspect) from None
     node = Node(index, operation, op, variant, inputs, outputs, tensors, referenced or {})
     try:
         for param, operand_index in node.bound():
@@ -46,36 +47,39 @@ def bind(
             with suppress(NotKnownYet):
                 node.call(op.check, tensors)
     except RuleViolation as violation:
-        raise InvalidModel(node.explain(violation)) from None
+        raise node.invalid(violation) from None
     return node
 
 
 def check_rank(param: Param, tensor: Tensor) -> None:
     """Requires a tensor's rank, if it is known, to be one that its parameter allows."""
     if param.ranks and tensor.known_shape is not None and tensor.rank not in param.ranks:
-        raise RuleViolation(param.name, f"has rank {tensor.rank}, must be {one_of(param.ranks)}")
+        raise RuleViolation(
+            param.name, f"has rank {tensor.rank}, must be {one_of(param.ranks)}", Aspect.RANK
+        )
 
 
 def needs_of(node: Node) -> Iterator[Need]:
-    """Everything about an operation that decides the oldest version to accept it."""
-    yield Need(node.type.since, str(node))
+    """Yields each feature of an operation that bears on the oldest version to accept it."""
+    operation = OperationId(node.index, node.op.name)
+    yield Need(node.type.since, "", operation)
     variant = node.variant
     for form, siblings in ((variant.inputs, node.op.inputs), (variant.outputs, node.op.outputs)):
         if form.since > Version.V1_0:
             older = {p.name for other in siblings if other.since < form.since for p in other.params}
             new = next(param for param in form.params if param.name not in older)
-            yield Need(form.since, f"{node}: {node.place(new.name)}")
+            yield Need(form.since, f": {node.place(new.name)}", operation)
     if variant.types_since > Version.V1_0:
         types = dict.fromkeys(t.name for t in variant.variables.values() if t.is_tensor)
-        yield Need(variant.types_since, f"{node} on {' with '.join(types)}")
+        yield Need(variant.types_since, f" on {' with '.join(types)}", operation)
     for gate in node.op.gates:
         with suppress(NotKnownYet):  # An unknown rank has a need of its own.
             if node.call(gate.applies, node.model_tensors):
-                yield Need(gate.since, f"{node}: {gate.feature}", is_gate=True)
+                yield Need(gate.since, f": {gate.feature}", operation, is_gate=True)
 
 
 def one_of(choices: Iterable[object]) -> str:
-    """Alternatives for a message: "7, 8 or 10"."""
+    """Joins alternatives for a message: "7, 8 or 10"."""
     *others, last = dict.fromkeys(map(str, choices))
     return f"{', '.join(others)} or {last}" if others else last
 
@@ -103,11 +107,13 @@ def _match(
     position, name, _ = max(misses, key=lambda miss: miss[0])
     place = f"input {position}" if position < len(inputs) else f"output {position - len(inputs)}"
     wanted = one_of(type_name for at, _, type_name in misses if at == position)
-    raise _NoVariant(f"{place} ({name}) is {actual[position].name}, must be {wanted}")
+    raise RuleViolation(
+        f"{place} ({name})", f"is {actual[position].name}, must be {wanted}", Aspect.TYPE
+    )
 
 
 def _check_count(side: str, count: int, forms: Sequence[Form]) -> None:
     if not any(form.spread(count) for form in forms):
         counts = one_of(sorted(sum(not p.or_none for p in form.params) for form in forms))
         more = " or more" if any(param.many for form in forms for param in form.params) else ""
-        raise _NoVariant(f"the number of {side} is {count}, must be {counts}{more}")
+        raise RuleViolation(f"the number of {side}", f"is {count}, must be {counts}{more}")

@@ -12,14 +12,14 @@ from nnhal.common.model.tensor import (
     describe_shape,
     merge_shapes,
 )
-from nnhal.common.operations.op import RuleViolation, require
+from nnhal.common.operations.op import Aspect, RuleViolation, require
 from nnhal.common.operations.signature import Param
 from nnhal.common.validation.binding import check_rank, one_of
 from nnhal.common.validation.valid_model import Node, Tensors
 
 
 def check_late(node: Node) -> None:
-    """The rules on declarations that a device may leave until execution. Raises RuleViolation."""
+    """Checks the declarations that a device may leave until execution. Raises RuleViolation."""
     check_quantization(node)
     if node.op.late_check:
         with suppress(NotKnownYet):
@@ -42,11 +42,12 @@ def check_quantization(node: Node) -> None:
             param.name,
             f"has scale {operand.scale:.9g} and zeroPoint {operand.zero_point}, "
             f"must have {scale:.9g} and {zero_point}",
+            Aspect.TYPE,
         )
 
 
 def infer_outputs(node: Node, tensors: Tensors) -> list[Tensor]:
-    """The outputs of `node`, with the shapes that its rule gives and the model allows.
+    """Returns the outputs of `node`, with the shapes that its rule gives and the model allows.
 
     Raises RuleViolation, or NotKnownYet if the rule, or a check of an input, has to wait.
     """
@@ -70,7 +71,7 @@ def infer_outputs(node: Node, tensors: Tensors) -> list[Tensor]:
 
 
 def with_shape(param: Param, output: Tensor, shape: PartialShape) -> Tensor:
-    """`output` with a computed shape, which must agree with what is already known of it."""
+    """Returns `output` with a computed shape, which must agree with what is known of it."""
     try:
         merged = merge_shapes(shape, output.known_shape)
     except ValueError:
@@ -78,6 +79,7 @@ def with_shape(param: Param, output: Tensor, shape: PartialShape) -> Tensor:
             param.name,
             f"comes out as {describe_shape(shape)}, "
             f"but is declared as {describe_shape(output.known_shape)}",
+            Aspect.SHAPE,
         ) from None
     result = Tensor(output.index, output.operand, merged)
     with suppress(NotKnownYet):
@@ -86,6 +88,7 @@ def with_shape(param: Param, output: Tensor, shape: PartialShape) -> Tensor:
             max((size, *result.shape)) <= MAX_OPERAND_BYTES,
             param.name,
             f"would have shape {describe_shape(merged)}, too large for the HAL's 32-bit sizes",
+            Aspect.SHAPE,
         )
     return result
 
@@ -98,6 +101,7 @@ def _check_input(node: Node, param: Param, tensors: Tensors, index: int) -> None
             value.size or node.op.zero_sized,
             param.name,
             f"has shape {list(value.shape)}; this operation takes no zero-sized tensor",
+            Aspect.SHAPE,
         )
     elif value is not None:
         if param.minimum is not None and not value >= param.minimum:

@@ -21,7 +21,7 @@ from nnhal.common.validation.binding import bind, needs_of
 from nnhal.common.validation.inference import check_late, infer_outputs
 from nnhal.common.validation.operand_rules import operand_fault
 from nnhal.common.validation.subgraphs import check_structure, innermost_first, inside, references
-from nnhal.common.validation.valid_model import Need, Node, ValidModel
+from nnhal.common.validation.valid_model import Need, Node, OperationId, ValidModel
 
 
 def validate_model(
@@ -42,7 +42,7 @@ def validate_model(
 def validate_signatures(
     model: Model, version: Version | None = None, extensions: Sequence[Extension] = ()
 ) -> ValidModel:
-    """The first half of `validate_model`: operands, graph, counts, types and ranks.
+    """Checks operands, graph, counts, types and ranks: the first half of `validate_model`.
 
     Every device must refuse a model that fails here. It may leave the rest until execution.
     """
@@ -64,7 +64,9 @@ def validate_signatures(
     need = valid.need
     for index, inner in referenced.items():
         if inner.version > need.version:
-            need = replace(inner.need, feature=f"subgraph {index}: {inner.need.feature}")
+            need = replace(
+                inner.need, detail=f"subgraph {index}: {inner.need.feature}", operation=None
+            )
     if version is not None and need.version > version:
         raise InvalidModel(
             f"{need.feature} needs HAL {need.version}, but the model was sent as HAL {version}"
@@ -112,7 +114,7 @@ def _infer_shapes(valid: ValidModel, referenced: Mapping[int, ValidModel]) -> Va
                 for output in infer_outputs(node, tensors):
                     tensors[output.index] = output
         except RuleViolation as violation:
-            raise InvalidModel(node.explain(violation)) from None
+            raise node.invalid(violation) from None
     return replace(valid, tensors=tensors, nodes=nodes)
 
 
@@ -190,7 +192,7 @@ def _check_index_list(
 
 
 def _why_undefined(index: int, kind: AnyOperationType, extensions: Sequence[Extension]) -> str:
-    """Why a legal operation has no definition here. Raises InvalidModel for an illegal one."""
+    """Says why a legal operation has no definition. Raises InvalidModel for an illegal one."""
     if kind is OperationType.OEM_OPERATION:
         return "OEM operations have no defined meaning"
     if not isinstance(kind, ExtensionOperationType):
@@ -201,12 +203,12 @@ def _why_undefined(index: int, kind: AnyOperationType, extensions: Sequence[Exte
 
 
 def _needs(model: Model, nodes: Sequence[Node], undefined: Mapping[int, str]) -> Iterator[Need]:
-    """Of needs that tie, the first is reported; an operation's explains most."""
+    """Yields what the model needs. Operations come first, since a tie reports the first."""
     for node in nodes:
         yield from needs_of(node)
     for index in undefined:
         kind = model.operations[index].type
-        yield Need(kind.since, f"operation {index} ({kind.name})")
+        yield Need(kind.since, "", OperationId(index, kind.name))
     for index, operand in enumerate(model.operands):
         if operand.type.since > Version.V1_0:
             yield Need(operand.type.since, f"operand {index}: the type {operand.type.name}")

@@ -11,7 +11,7 @@ _OEM_TYPES = (OperandType.OEM, OperandType.TENSOR_OEM_BYTE)
 
 
 def operand_fault(operand: Operand) -> str | None:
-    """What is wrong with `operand`, or None."""
+    """Describes the first rule that `operand` breaks, or returns None."""
     return (
         _dimensions_fault(operand)
         or _quantization_fault(operand)

@@ -12,7 +12,7 @@ from nnhal.common.validation.valid_model import Node, ValidModel
 
 
 def for_version(model: Model, version: Version) -> ValidModel:
-    """`model`, without its default inputs if `version` lacks them. Raises InvalidModel."""
+    """Validates `model`, dropping default inputs if `version` lacks them. Raises InvalidModel."""
     valid = validate_model(model)
     if valid.version <= version:
         return valid
@@ -20,7 +20,7 @@ def for_version(model: Model, version: Version) -> ValidModel:
 
 
 def without_default_inputs(valid: ValidModel) -> Model:
-    """The model without trailing optional inputs that are constants at their default.
+    """Returns the model without trailing optional inputs that are constants at their default.
 
     Android's runtime does this before a driver sees a model, so that a CONV_2D which spells out
     "NHWC, no dilation" still runs on HAL 1.0.

@@ -1,4 +1,4 @@
-"""How a model's graphs refer to each other, and how one of them runs another."""
+"""Finds, checks and renumbers the references between a model's graphs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,13 +16,13 @@ _CYCLE_SHOWN = 8
 
 
 def subgraph_operand(index: int) -> Operand:
-    """The operand that names graph number `index` of `Model.referenced`."""
+    """Returns the operand that names graph number `index` of `Model.referenced`."""
     value = index.to_bytes(4, "little")
     return Operand(OperandType.SUBGRAPH, (), OperandLifeTime.SUBGRAPH, value=value)
 
 
 def references(graph: Model) -> dict[int, int]:
-    """The graph that each SUBGRAPH operand names, by the operand's index."""
+    """Maps the index of each SUBGRAPH operand to that of the graph that it names."""
     return {
         index: int.from_bytes(operand.value, "little")
         for index, operand in enumerate(graph.operands)
@@ -42,7 +42,7 @@ def inside(index: int | None) -> Iterator[None]:
 
 
 def innermost_first(model: Model) -> list[int]:
-    """The indexes of `model.referenced`, each after those that it names. Refuses a cycle."""
+    """Orders the indexes of `model.referenced`, each after those that it names. Refuses a cycle."""
     named = {index: references(graph).values() for index, graph in enumerate(model.referenced)}
     try:
         return list(TopologicalSorter(named).static_order())
@@ -54,7 +54,7 @@ def innermost_first(model: Model) -> list[int]:
 
 
 def nesting(model: Model) -> int:
-    """How many subgraphs lie within each other at most, in a model that has no cycle."""
+    """Returns how deep the subgraphs nest, in a model that has no cycle."""
     depths: dict[int, int] = {}
 
     def depth(graph: Model) -> int:
@@ -75,7 +75,7 @@ def check_structure(model: Model) -> None:
 
 
 def relinked(model: Model, target: dict[Model, int]) -> Model:
-    """The main graph of a valid `model`, naming its subgraphs by their indexes in `target`.
+    """Returns the main graph of a valid `model`, naming its subgraphs by their indexes in `target`.
 
     Those that it reaches are added there, unless an equal one is there already.
     """

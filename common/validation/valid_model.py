@@ -3,20 +3,42 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from nnhal.common.model.enums import ExecutionPreference, OperandLifeTime, Priority, Version
+from nnhal.common.model.errors import InvalidModel
 from nnhal.common.model.graph import (
     AnyOperationType,
     Model,
     Operation,
 )
 from nnhal.common.model.tensor import NotKnownYet, Tensor
-from nnhal.common.operations.op import Op, RuleViolation, parameters_of
+from nnhal.common.operations.op import Aspect, Op, RuleViolation, parameters_of
 from nnhal.common.operations.signature import Param, Variant
 
 # Tensors by operand index. None is an input that the request omitted.
 Tensors: TypeAlias = Sequence[Tensor | None]
+
+
+class OperationId(NamedTuple):
+    """An operation's index in its graph, and its name."""
+
+    position: int
+    name: str
+
+    def __str__(self) -> str:
+        return f"operation {self.position} ({self.name})"
+
+
+class InvalidOperation(InvalidModel):
+    """An operation breaks a rule of its definition. `fact` is the message less the operation."""
+
+    def __init__(self, operation: OperationId, fact: str, aspect: Aspect) -> None:
+        super().__init__(f"{operation}: {fact}")
+        self.operation, self.fact, self.aspect = operation, fact, aspect
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.operation, self.fact, self.aspect)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +60,7 @@ class Node:
     referenced: Mapping[int, "ValidModel"] = field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:
-        return f"operation {self.index} ({self.op.name})"
+        return str(OperationId(self.index, self.op.name))
 
     def __getitem__(self, name: str) -> Any:
         return self.argument(name, self.model_tensors)
@@ -71,7 +93,7 @@ class Node:
         return {param.name: self[param.name] for param in self.input_params if param.is_subgraph}
 
     def bound(self) -> Iterator[tuple[Param, int]]:
-        """Each input and then each output, as its parameter and its operand's index."""
+        """Yields the parameter and the operand index of each input, and then of each output."""
         yield from zip(self.input_params, self.operation.inputs, strict=True)
         yield from zip(self.output_params, self.operation.outputs, strict=True)
 
@@ -85,7 +107,7 @@ class Node:
         return slots
 
     def argument(self, name: str, tensors: Tensors) -> Any:
-        """What a rule or kernel gets for the parameter `name`."""
+        """Returns the value that a rule or kernel gets for the parameter `name`."""
         if name not in self._slots:
             absent = self.variant.inputs.absent
             return absent[name] if name in absent else self.variant.outputs.absent[name]
@@ -103,12 +125,12 @@ class Node:
         return tensor
 
     def plain_operand(self, name: str) -> int | None:
-        """The index of the operand that is `name`, if that is one tensor and always has a value."""
+        """Returns the operand index of `name`, or None unless it is one required tensor."""
         param, indexes = self._slots[name]
         return indexes[0] if param.is_tensor and not (param.many or param.omittable) else None
 
     def wanted_by(self, function: Callable[..., Any]) -> list[str]:
-        """The inputs and outputs that one of the definition's functions takes."""
+        """Names the inputs and outputs that one of the definition's functions takes."""
         named, takes_rest = parameters_of(function)
         names = {name: None for name in named if not named[name] or self._has_operand(name)}
         if takes_rest:
@@ -125,7 +147,7 @@ class Node:
         return function(**{name: self.argument(name, tensors) for name in self.wanted_by(function)})
 
     def place(self, name: str) -> str:
-        """A parameter for a message, such as "input 2 (axis)"."""
+        """Names a parameter for a message, as in "input 2 (axis)"."""
         sides: Mapping[str, Sequence[Param]] = {
             "input": self.input_params,
             "output": self.output_params,
@@ -137,17 +159,30 @@ class Node:
         return name
 
     def explain(self, violation: RuleViolation) -> str:
-        """A broken rule, with the operation and the operand."""
-        return f"{self}: {self.place(violation.param)} {violation.fact}"
+        """Describes a broken rule, naming the operation and the operand."""
+        return str(self.invalid(violation))
+
+    def invalid(self, violation: RuleViolation) -> InvalidOperation:
+        """Returns the error to raise if validation finds the broken rule."""
+        fact = f"{self.place(violation.param)} {violation.fact}"
+        return InvalidOperation(OperationId(self.index, self.op.name), fact, violation.aspect)
 
 
 @dataclass(frozen=True)
 class Need:
-    """A feature of a model, the first HAL version that has it, and whether a Gate says so."""
+    """A feature of a model, the first HAL version that has it, and whether a Gate says so.
+
+    If the feature is an operation's, `detail` is the text that follows the operation's name.
+    """
 
     version: Version
-    feature: str
+    detail: str
+    operation: OperationId | None = None
     is_gate: bool = False
+
+    @property
+    def feature(self) -> str:
+        return f"{self.operation or ''}{self.detail}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import itertools
 
 from nnhal.common.model.graph import Shape
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.op import require
+from nnhal.common.operations.op import Aspect, require
 
 
 def broadcast_shape(x: Tensor, y: Tensor, param: str = "y") -> Shape:
@@ -14,5 +14,6 @@ def broadcast_shape(x: Tensor, y: Tensor, param: str = "y") -> Shape:
         all(a == b or 1 in (a, b) for a, b in pairs),
         param,
         f"has shape {list(y.shape)}, which does not broadcast with {list(x.shape)}",
+        Aspect.SHAPE,
     )
     return tuple(b if a == 1 else a for a, b in reversed(pairs))

@@ -10,7 +10,7 @@ from nnhal.common.model.graph import Array
 from nnhal.common.model.quantization import Multiplier, as_float32
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.activation import activate, stored_bounds
-from nnhal.common.operations.op import require
+from nnhal.common.operations.op import Aspect, require
 
 _INT32 = np.iinfo(np.int32)
 _FINITE = np.array([np.finfo(np.float32).min, np.finfo(np.float32).max], np.float32)
@@ -28,7 +28,9 @@ def has_small_output_scale(x: Tensor, weights: Tensor, output: Tensor) -> bool:
 def require_channel_dim(filter: Tensor, wanted: int) -> None:
     if quant := filter.channel_quant:
         actual = quant.channel_dim
-        require(actual == wanted, "filter", f"has channelDim {actual}, must be {wanted}")
+        require(
+            actual == wanted, "filter", f"has channelDim {actual}, must be {wanted}", Aspect.TYPE
+        )
 
 
 def _as_row(values: Array, channels: int) -> Array:

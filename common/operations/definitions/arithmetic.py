@@ -15,7 +15,7 @@ from nnhal.common.operations.definitions._broadcast import broadcast_shape
 from nnhal.common.operations.definitions._byte_tables import every_pair, look_up_pair
 from nnhal.common.operations.definitions._pointwise import steps
 from nnhal.common.operations.definitions._signed import Q8_SIGNED
-from nnhal.common.operations.op import Op, require
+from nnhal.common.operations.op import Aspect, Op, require
 from nnhal.common.operations.signature import (
     F16,
     F32,
@@ -51,6 +51,7 @@ class _Arithmetic(Op):
             x.type is not I32 or activation == FusedActivationFunc.NONE,
             "activation",
             f"is {activation}, must be 0 (NONE) on {I32.name}",
+            Aspect.TYPE,
         )
         return broadcast_shape(x, y)
 
@@ -125,6 +126,7 @@ class Mul(_Arithmetic, code=OperationType.MUL):
             not x.is_quantized or output.scale > product,
             "output",
             f"has scale {output.scale:.9g}, must exceed the inputs' product {product:.9g}",
+            Aspect.TYPE,
         )
 
     @staticmethod

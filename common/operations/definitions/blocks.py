@@ -13,7 +13,7 @@ from nnhal.common.operations.definitions._movement import (
     real_types,
 )
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
-from nnhal.common.operations.op import require
+from nnhal.common.operations.op import Aspect, require
 from nnhal.common.operations.signature import I32, V1_0, V1_1, V1_2, forms, optional, scalar, tensor
 
 _IMAGE = tensor("x", rank=4)
@@ -105,6 +105,7 @@ class SpaceToBatchND(Movement, code=OperationType.SPACE_TO_BATCH_ND):
             height % rows == width % columns == 0,
             "block_shape",
             f"is {[rows, columns]}, must divide the padded height and width {[height, width]}",
+            Aspect.SHAPE,
         )
         return stored_shape((batch * rows * columns, height // rows, width // columns, depth), nchw)
 
@@ -135,6 +136,7 @@ class BatchToSpaceND(Movement, code=OperationType.BATCH_TO_SPACE_ND):
             batch % (rows * columns) == 0,
             "block_shape",
             f"is {[rows, columns]}; its product must divide the batch size {batch} of x",
+            Aspect.SHAPE,
         )
         result = (batch // (rows * columns), height * rows, width * columns, depth)
         return stored_shape(result, nchw)

@@ -17,7 +17,7 @@ from nnhal.common.model.tensor import (
     full_shape,
     merge_shapes,
 )
-from nnhal.common.operations.op import Op, RuleViolation, require, require_shape
+from nnhal.common.operations.op import Aspect, Op, RuleViolation, require, require_shape
 from nnhal.common.operations.signature import (
     B8,
     V1_3,
@@ -64,6 +64,7 @@ class If(Op, code=OperationType.IF):
             shape == (1,) or (shape == (None,) and _is_reported(condition.operand)),
             "condition",
             f"has shape {describe_shape(shape)}, must be [1]",
+            Aspect.SHAPE,
         )
         for name, branch in (("then_model", then_model), ("else_model", else_model)):
             _require_match(name, "input", branch.inputs, "x", x)
@@ -126,7 +127,9 @@ class While(Op, code=OperationType.WHILE):
         flags = [(flag.type, flag.operand.dimensions) for flag in condition_model.outputs]
         if flags != [(B8, (1,))]:
             gives = ", ".join(_describe(flag.operand) for flag in condition_model.outputs)
-            raise RuleViolation("condition_model", f"gives {gives}, must give one {B8.name} [1]")
+            raise RuleViolation(
+                "condition_model", f"gives {gives}, must give one {B8.name} [1]", Aspect.TYPE
+            )
         carried = body_model.outputs
         require(
             len(results) <= len(carried) <= len(x),
@@ -208,7 +211,8 @@ def _require_match(
             fact = "needs other extraParams"
         else:
             continue
-        raise RuleViolation(param, f"has an {side} {position} that {fact} to match {name}")
+        fact = f"has an {side} {position} that {fact} to match {name}"
+        raise RuleViolation(param, fact, Aspect.TYPE)
 
 
 def _is_reported(operand: Operand) -> bool:
@@ -228,11 +232,13 @@ def _require_sizes(x: list[Tensor], results: list[Tensor], **subgraphs: Subgraph
     for name, graph in subgraphs.items():
         for side, tensors in (("input", graph.inputs), ("output", graph.outputs)):
             for position, operand in unsized(tensors):
-                raise RuleViolation(name, f"has {_describe(operand)} as {side} {position}; {rule}")
+                raise RuleViolation(
+                    name, f"has {_describe(operand)} as {side} {position}; {rule}", Aspect.TYPE
+                )
     for name, tensors in (("x", x), ("results", results)):
         for position, operand in unsized(tensors):
             fact = f"has {_describe(operand)} at position {position}; {rule}"
-            require(_is_reported(operand), name, fact)
+            require(_is_reported(operand), name, fact, Aspect.TYPE)
 
 
 def _require_fit(x: list[Tensor], **subgraphs: Subgraph) -> None:

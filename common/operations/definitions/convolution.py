@@ -18,7 +18,7 @@ from nnhal.common.operations.definitions._weights import (
     require_channel_dim,
 )
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
-from nnhal.common.operations.op import Op, require, require_shape
+from nnhal.common.operations.op import Aspect, Op, require, require_shape
 from nnhal.common.operations.signature import (
     F16,
     F32,
@@ -195,7 +195,9 @@ def _forward_window(image: Shape, taps: Shape, params: Mapping[str, Any]) -> Win
         before, after = params[head] or 0, params[tail] or 0
         if params["padding"] == PaddingCode.SAME:
             wanted = nhwc_shape(params["output_shape"].data.tolist(), params["nchw"])[1 + index]
-            require(wanted > 0, "output_shape", f"has {name} {wanted}, must be positive")
+            require(
+                wanted > 0, "output_shape", f"has {name} {wanted}, must be positive", Aspect.SHAPE
+            )
             total = same_padding(wanted, span, stride)
             before = max(0, total) // 2
             after = total - before

@@ -11,7 +11,14 @@ from nnhal.common.operations.definitions._movement import (
     require_rank_limit,
 )
 from nnhal.common.operations.definitions._signed import Q8_SIGNED
-from nnhal.common.operations.op import Op, RuleViolation, require, require_axis, require_shape
+from nnhal.common.operations.op import (
+    Aspect,
+    Op,
+    RuleViolation,
+    require,
+    require_axis,
+    require_shape,
+)
 from nnhal.common.operations.signature import (
     F16,
     F32,
@@ -64,7 +71,7 @@ class EmbeddingLookup(Movement, code=OperationType.EMBEDDING_LOOKUP):
 
     @staticmethod
     def shape(lookups: Tensor, x: Tensor) -> Shape:
-        require(x.rank >= 2, "x", f"has rank {x.rank}, must be at least 2")
+        require(x.rank >= 2, "x", f"has rank {x.rank}, must be at least 2", Aspect.RANK)
         return (lookups.size, *x.shape[1:])
 
     @staticmethod

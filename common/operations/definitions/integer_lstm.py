@@ -19,7 +19,7 @@ from nnhal.common.operations.definitions._lstm_cell import (
 from nnhal.common.operations.definitions._pointwise import steps
 from nnhal.common.operations.definitions._recurrent import GATES
 from nnhal.common.operations.definitions._signed import SIGNED
-from nnhal.common.operations.op import Op, require
+from nnhal.common.operations.op import Aspect, Op, require
 from nnhal.common.operations.signature import (
     FLOAT32,
     I32,
@@ -48,6 +48,7 @@ def _check_scales(given: Mapping[str, Any]) -> None:
         abs(exponent - round(exponent)) < 1e-3 and -15 <= round(exponent) <= -9,
         "cell_state",
         f"has scale {scale:.9g}, must have a power of two from 2^-15 to 2^-9",
+        Aspect.TYPE,
     )
 
 

@@ -15,7 +15,7 @@ from nnhal.common.operations.definitions._movement import (
     with_extent,
 )
 from nnhal.common.operations.definitions._signed import as_unsigned
-from nnhal.common.operations.op import Op, require
+from nnhal.common.operations.op import Aspect, Op, require
 from nnhal.common.operations.signature import I32, V1_0, V1_2, Gate, forms, scalar, tensor
 
 
@@ -60,6 +60,7 @@ class Concatenation(Op, code=OperationType.CONCATENATION):
                 "x",
                 f"have shapes {list(first)} and {list(part.shape)}, "
                 f"which may differ only on axis {axis}",
+                Aspect.SHAPE,
             )
         return with_extent(first, axis, sum(part.shape[axis] for part in x))
 

@@ -8,7 +8,7 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.op import Op, require, require_shape
+from nnhal.common.operations.op import Aspect, Op, require, require_shape
 from nnhal.common.operations.signature import (
     F16,
     F32,
@@ -74,7 +74,7 @@ class LshProjection(Op, code=OperationType.LSH_PROJECTION):
         functions, bits = hash_functions.shape
         room = _MAX_BITS - ((functions - 1).bit_length() if _has_offsets(projection_type) else 0)
         require(bits <= room, "hash_functions", f"has {bits} bits a function, at most {room} fit")
-        require(x.rank, "x", "has rank 0, must have at least 1")
+        require(x.rank, "x", "has rank 0, must have at least 1", Aspect.RANK)
         if projection_type != LshProjectionType.DENSE:
             require(weights is None, "weights", "must be omitted in a sparse projection")
             return (functions,)

@@ -20,7 +20,7 @@ from nnhal.common.operations.definitions._boxes import (
     require_rows,
 )
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
-from nnhal.common.operations.op import Op, require, require_shape
+from nnhal.common.operations.op import Aspect, Op, require, require_shape
 from nnhal.common.operations.signature import forms, same_as, scalar, tensor
 
 _INPUTS = (
@@ -132,7 +132,12 @@ class _Regions(Op):
         nchw: bool,
     ) -> Shape:
         count = rois.shape[0]
-        require(x.size, "x", f"has shape {list(x.shape)}; only the number of regions may be 0")
+        require(
+            x.size,
+            "x",
+            f"has shape {list(x.shape)}; only the number of regions may be 0",
+            Aspect.SHAPE,
+        )
         require_shape("rois", rois, (count, 4))
         require_shape("batch_indexes", batch_indexes, (count,))
         require_positive(height_ratio=height_ratio, width_ratio=width_ratio)

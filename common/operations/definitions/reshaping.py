@@ -12,7 +12,7 @@ from nnhal.common.operations.definitions._movement import (
     real_types,
     require_rank_limit,
 )
-from nnhal.common.operations.op import require, require_axis
+from nnhal.common.operations.op import Aspect, require, require_axis
 from nnhal.common.operations.signature import I32, V1_0, V1_1, V1_2, forms, scalar, tensor
 
 
@@ -37,12 +37,14 @@ class Reshape(_NewShape, code=OperationType.RESHAPE):
             len(extents) - len(fixed) <= 1 and all(extent > 0 for extent in fixed),
             "shape",
             f"is {extents}, must be positive but for at most one -1",
+            Aspect.SHAPE,
         )
         result = tuple(x.size // math.prod(fixed) if e == -1 else e for e in extents)
         require(
             math.prod(result) == x.size,
             "shape",
             f"is {extents}, which does not fit the {x.size} values of x",
+            Aspect.SHAPE,
         )
         return result
 
@@ -65,6 +67,7 @@ class Squeeze(_NewShape, code=OperationType.SQUEEZE):
                 dropped <= units,
                 "axes",
                 f"names {sorted(dropped - units)}, where the shape {list(x.shape)} of x is not 1",
+                Aspect.SHAPE,
             )
         return tuple(extent for axis, extent in enumerate(x.shape) if axis not in dropped) or (1,)
 

@@ -7,6 +7,9 @@ from ai_edge_litert import schema_py_generated as schema
 from nnhal.client.tflite import Cause, delegate, explain, litert, load_model, parity
 from nnhal.client.tflite.inputs import made_up
 from nnhal.client.tflite.text_report import oracle_line
+from nnhal.common.model.operation_type import OperationType
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.operations.op import Aspect, RuleViolation
 from nnhal.common.support.errors import BadInput
 from tests.client.tflite.small_models import (
     BOOL,
@@ -167,3 +170,25 @@ def test_litert_s_faulty_reference_normalization_is_not_the_oracle(device):
     report = parity(load_model(content), device)
     assert report.passed
     assert "default kernels, because its reference LOCAL_RESPONSE" in oracle_line(report)
+
+
+@pytest.mark.parametrize(
+    ("aspect", "cause"),
+    [
+        (Aspect.TYPE, Cause.TYPE),
+        (Aspect.RANK, Cause.RANK),
+        (Aspect.SHAPE, Cause.SHAPE),
+        (Aspect.VALUE, Cause.OPTION),
+    ],
+)
+def test_the_cause_comes_from_the_broken_rule_and_not_from_its_words(
+    aspect, cause, device, monkeypatch
+):
+    fact = "has rank, shape and scale like operation 7 (ADD)"
+
+    def refuse():
+        raise RuleViolation("x", fact, aspect)
+
+    monkeypatch.setattr(DEFINITIONS[OperationType.FLOOR], "late_check", refuse)
+    (fallback,) = explain(load_model(one("FLOOR", [F32(3)])), device).plan.fallbacks
+    assert (fallback.cause, fallback.reason) == (cause, f"the HAL's FLOOR: input 0 (x) {fact}")
