@@ -207,7 +207,7 @@ def test_an_unreachable_device_is_status_3(bench, tmp_path):
 def test_a_case_file_needs_neither_the_extra_nor_a_target(bench):
     code = (
         "import sys; sys.modules.update(ai_edge_litert=None, PIL=None, flatbuffers=None);"
-        "from nnhal.client.cli import main; main()"
+        "from nnhal.client.cli.hal_client import main; main()"
     )
     command = [sys.executable, "-c", code, "bench", "sum.jsonl", "--runs", "2"]
     assert "local_burst  2" in subprocess.check_output(command, text=True)

@@ -183,7 +183,8 @@ def test_a_damaged_file_is_explained_or_refused(device):
 def test_a_missing_extra_gets_one_line(missing, tmp_path):
     (tmp_path / "cnn.tflite").write_bytes(CNN)
     (tmp_path / "x.png").write_bytes(png())
-    code = f"import sys; sys.modules['{missing}'] = None; from nnhal.client.cli import main; main()"
+    code = f"import sys; sys.modules['{missing}'] = None; "
+    code += "from nnhal.client.cli.hal_client import main; main()"
     command = [sys.executable, "-c", code, "run", "cnn.tflite", "--input", "x.png"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)

@@ -181,7 +181,7 @@ def test_the_commands_on_a_loop(reference_1_3, tmp_path, hal_client):
     versions = json.loads((tmp_path / "plan.json").read_text())["versions"]
     assert [(v["version"], v["fallbacks"]) for v in versions[2:4]] == [("1.2", 1), ("1.3", 0)]
     assert client("export-cases --input three.npy --out cases")[0] == 0
-    command = [sys.executable, "-c", "from nnhal.client.vts.cli import main; main()"]
+    command = [sys.executable, "-c", "from nnhal.client.cli.hal_vts import main; main()"]
     command += ["--target", reference_1_3, "--cases", "cases/loop_000_WHILE.jsonl"]
     subprocess.run([*command, "--suite", "execute", "--json", "vts.json"], check=True)
     results = json.loads((tmp_path / "vts.json").read_text())["results"]

@@ -122,7 +122,7 @@ def test_the_nested_loop_runs_on_a_1_3_device(device_1_3):
 
 def test_a_wrong_depthwise_is_named_and_hal_vts_confirms_it(reference, tmp_path):
     def outcome(target):
-        command = [sys.executable, "-c", "from nnhal.client.vts.cli import main; main()"]
+        command = [sys.executable, "-c", "from nnhal.client.cli.hal_vts import main; main()"]
         command += ["--target", target, "--cases", tmp_path / "case.jsonl", "--suite", "execute"]
         done = subprocess.run([*command, "--json", tmp_path / "vts.json"], check=False)
         results = json.loads((tmp_path / "vts.json").read_text())["results"]
