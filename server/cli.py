@@ -15,8 +15,14 @@ import click
 
 from nnhal.common.hosting.limits import Limits, flag_of
 from nnhal.common.support.address import DEFAULT_ADDRESS
-from nnhal.common.support.console import CONTEXT, printable, run_command, software_version_option
-from nnhal.common.support.credentials import Credentials, read_token
+from nnhal.common.support.console import (
+    CONTEXT,
+    INPUT_PATH,
+    printable,
+    run_command,
+    software_version_option,
+)
+from nnhal.common.support.credentials import credentials_from
 from nnhal.common.support.errors import BadInput
 from nnhal.server.drivers import load_driver
 from nnhal.server.faults import all_faults
@@ -27,12 +33,11 @@ from nnhal.server.versions import default_version, installed_versions
 
 VARIABLE_PREFIX = "HAL_"
 _log = logging.getLogger("nnhal.server")
-_FILE = click.Path(path_type=Path, readable=False)
 _SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
 def _flag(name: str, *names: str, **settings: Any) -> Callable[[Any], Any]:
-    """An option that is also a variable: --state-dir is HAL_STATE_DIR."""
+    """Declares an option that has an environment variable too: --state-dir is HAL_STATE_DIR."""
     variable = VARIABLE_PREFIX + name.removeprefix("--").replace("-", "_").upper()
     return click.option(name, *names, envvar=variable, show_envvar=True, **settings)
 
@@ -86,10 +91,12 @@ def _limit_flags(function: Any) -> Any:
     type=click.Path(file_okay=False, path_type=Path),
     help="A folder for the key that lets compilation caches outlive a restart.",
 )
-@_flag("--tls-cert", type=_FILE, help="Serve TLS with this PEM certificate chain.")
-@_flag("--tls-key", type=_FILE, help="The certificate's private key.")
-@_flag("--tls-ca", type=_FILE, help="Require client certificates from these authorities.")
-@_flag("--token-file", type=_FILE, help="Require this bearer token, or else that in HAL_TOKEN.")
+@_flag("--tls-cert", type=INPUT_PATH, help="Serve TLS with this PEM certificate chain.")
+@_flag("--tls-key", type=INPUT_PATH, help="The certificate's private key.")
+@_flag("--tls-ca", type=INPUT_PATH, help="Require client certificates from these authorities.")
+@_flag(
+    "--token-file", type=INPUT_PATH, help="Require this bearer token, or else that in HAL_TOKEN."
+)
 @_flag("--health-listen", metavar="ADDRESS", help="Also serve health alone here, without TLS.")
 @_flag("--metrics-listen", metavar="HOST:PORT", help="Serve Prometheus metrics over HTTP.")
 @_flag("--log-format", type=click.Choice(FORMATS, case_sensitive=False), default="text")
@@ -137,8 +144,7 @@ def command(**options: Any) -> None:
 
 def _start(options: dict[str, Any], faults: list[str]) -> Server:
     limits = Limits(**{limit.name: options[limit.name] for limit in dataclasses.fields(Limits)})
-    files = {name: options[name] for name in ("tls_cert", "tls_key", "tls_ca")}
-    credentials = Credentials(token=read_token(options["token_file"]), **files)
+    credentials = credentials_from(options | {"tls": False})  # Only clients have --tls.
     same = ("version", "listen", "threads", "state_dir", "profile")
     return Server(
         load_driver(options["driver"], _driver_options(options["driver_option"])),

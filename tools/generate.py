@@ -13,7 +13,7 @@ GENERATED = {
 
 
 def stale() -> dict[str, str]:
-    """The right text of each file that does not have it."""
+    """Returns the right text of each generated file that is out of date."""
     texts = {name: render() for name, render in GENERATED.items()}
     return {
         n: t for n, t in texts.items() if not (ROOT / n).exists() or (ROOT / n).read_text() != t

@@ -39,12 +39,12 @@ _RENAMED = {"GROUPED_CONV_2D": "CONV_2D", "TRANSPOSE_CONV_2D": "TRANSPOSE_CONV"}
 
 
 def run(model: Model, inputs: Sequence[Array]) -> list[Array]:
-    """The outputs of `model` on LiteRT's reference kernels."""
+    """Runs `model` on LiteRT's reference kernels, and returns its outputs."""
     return prepare(model)(inputs)
 
 
 def prepare(model: Model) -> Callable[[Sequence[Array]], list[Array]]:
-    """`run` with the loading done, for running a model many times."""
+    """Loads `model` once, and returns a function that runs it."""
     interpreter = Interpreter(
         model_content=to_tflite(model), experimental_op_resolver_type=OpResolverType.BUILTIN_REF
     )
@@ -64,7 +64,7 @@ def prepare(model: Model) -> Callable[[Sequence[Array]], list[Array]]:
 
 
 def to_tflite(model: Model) -> bytes:
-    """The model as the contents of a .tflite file."""
+    """Returns the model as the contents of a .tflite file."""
     translator = _Translator(model)
     for operation in model.operations:
         translator.add(operation)
@@ -80,7 +80,7 @@ def _values(operand: Operand) -> Array:
 
 
 class _Translator:
-    """Fills a file as operations ask for their tensors."""
+    """Translates operations to TFLite, adding each tensor when it is first used."""
 
     def __init__(self, model: Model) -> None:
         self.file = TfliteWriter()
@@ -118,7 +118,7 @@ class _Translator:
         self.file.operator(_RENAMED.get(name, name), inputs, outputs, **options)
 
     def tensor(self, index: int, scales: Sequence[float] = ()) -> int:
-        """The number of the tensor that stands for operand `index`."""
+        """Returns the index of the TFLite tensor for operand `index`, and adds it if it is new."""
         if index not in self._indexes:
             operand = self._operands[index]
             values, zero_point, shape = _values(operand), operand.zero_point, operand.dimensions

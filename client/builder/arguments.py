@@ -1,4 +1,4 @@
-"""From the arguments of a call to a variant of the operation, and an operand for each input."""
+"""Matching a builder call's arguments to a variant of the operation, and converting them."""
 
 import numbers
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ _FLAGS = {
 
 
 def all_params(op: type[Op]) -> dict[str, Param]:
-    """The inputs of every form by name, with each alternative after those before it."""
+    """Returns the inputs of all forms by name, in order, with later alternatives after earlier."""
     ordered: list[Param] = []
     for form in op.inputs:
         place = len(ordered)
@@ -42,7 +42,7 @@ def all_params(op: type[Op]) -> dict[str, Param]:
 
 
 def positional_params(op: type[Op]) -> list[Param]:
-    """The leading inputs that every form has, up to the first that can be left out."""
+    """Returns the leading inputs that every form has, up to the first that has a default."""
     leading = []
     for column in zip(*(form.params for form in op.inputs), strict=False):
         if len({param.name for param in column}) > 1 or column[0].default is not NO_DEFAULT:
@@ -52,7 +52,7 @@ def positional_params(op: type[Op]) -> list[Param]:
 
 
 def name_arguments(op: type[Op], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments by name, without omittable tensors given as None. Raises RuleViolation."""
+    """Returns the arguments by name, less omitted tensors. Raises RuleViolation."""
     params, positional = all_params(op), [param.name for param in positional_params(op)]
     if len(args) > len(positional):
         fact = f"is given {len(args)} inputs by position, but takes {len(positional)}"
@@ -76,7 +76,7 @@ def name_arguments(op: type[Op], args: Sequence[Any], kwargs: Mapping[str, Any])
 
 
 def choose_form(op: type[Op], given: Mapping[str, Any]) -> Form:
-    """The oldest and shortest form that has room for `given` and needs nothing more."""
+    """Returns the oldest and shortest form that takes all of `given` and needs nothing more."""
     forms = sorted(op.inputs, key=lambda form: (form.since, len(form.params)))
     roomy = [form for form in forms if not given.keys() & form.absent.keys()]
     if not roomy:
@@ -94,7 +94,7 @@ def choose_form(op: type[Op], given: Mapping[str, Any]) -> Form:
 def choose_types(
     op: type[Op], form: Form, given: Mapping[str, Any], output_type: object = None
 ) -> tuple[list[Variant], list[tuple[Param, Any]]]:
-    """The variants that fit best, and each input as a Value, an array of its type, or None."""
+    """Returns the variants that fit best, and each input as a Value, a typed array, or None."""
     inputs: list[tuple[Param, Any]] = []
     for param in form.params:
         value = given.get(param.name, param.default)
@@ -141,7 +141,10 @@ def without_defaults(
 def _preference(
     variant: Variant, inputs: Sequence[tuple[Param, Any]], output_type: object
 ) -> tuple[bool, int, int]:
-    """Where only a number chooses the type, as in FILL: the output's decides, then its own."""
+    """Ranks a variant where only a number chooses the type, as in FILL. Higher is better.
+
+    Matching `output_type` counts first, and then matching the number's own type.
+    """
     dtypes = [
         (variant.type_of(param).dtype, np.asarray(value).dtype)
         for param, value in inputs
@@ -162,7 +165,7 @@ def _narrowed(variants: list[Variant], inputs: Sequence[tuple[Param, Any]]) -> l
     return variants
 
 
-def _fitting(variants: list[Variant], param: Param, value: Any) -> list[Variant]:
+def _fitting(variants: list[Variant], param: Param, value: object) -> list[Variant]:
     faults: dict[AnyOperandType, str | None] = {}
     for kind in dict.fromkeys(variant.type_of(param) for variant in variants):
         try:
@@ -181,7 +184,7 @@ def _fitting(variants: list[Variant], param: Param, value: Any) -> list[Variant]
     return [variant for variant in variants if variant.type_of(param) in kinds]
 
 
-def _describe(value: Any) -> str:
+def _describe(value: object) -> str:
     if isinstance(value, Value):
         return value.type.name
     if isinstance(value, np.generic):
@@ -190,7 +193,7 @@ def _describe(value: Any) -> str:
 
 
 def _convert(param: Param, value: Any, kind: AnyOperandType) -> Value | Array:
-    """Raises TypeError if `value` is not of `kind` at all, and ValueError with a better cause."""
+    """Converts `value` to `kind`. Raises ValueError if it can name the cause, or else TypeError."""
     if isinstance(value, Value):
         if value.type != kind:
             raise TypeError

@@ -88,7 +88,7 @@ class ModelBuilder(OperationMethods):
         channel_dim: int | None = None,
         extension_params: bytes | None = None,
     ) -> Value:
-        """A model input. None is an unknown extent, or rank. A dtype stands for its tensor type."""
+        """Adds a model input. None is an unknown extent or rank. A dtype means its tensor type."""
         self._require_open()
         try:
             kind = operand_type(type, channel_dim is not None)
@@ -109,7 +109,7 @@ class ModelBuilder(OperationMethods):
         channel_dim: int | None = None,
         extension_params: bytes | None = None,
     ) -> Value:
-        """A constant of stored (not dequantized) values. Needed to give one a scale or share it."""
+        """Adds a constant of stored (not real) values. Use it to give a scale, or to share it."""
         self._require_open()
         try:
             if (found := as_array(values).dtype).kind in "OUS":
@@ -197,7 +197,7 @@ class ModelBuilder(OperationMethods):
         return model
 
     def case(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any] | None = None) -> Case:
-        """The finished model as a case. Without `outputs`, the reference kernels supply them."""
+        """Returns the finished model as a case. Without `outputs`, the reference computes them."""
         try:
             return record_case(name, self._valid(), inputs, outputs)
         except HalError as error:
@@ -265,7 +265,7 @@ class ModelBuilder(OperationMethods):
     def _declare(
         self,
         operand: Operand,
-        scale: Any,
+        scale: float | Sequence[float],
         zero_point: int,
         channel_dim: int | None,
         extension_params: bytes | None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from nnhal.client.builder.operands import (
     constant_operand,
@@ -14,7 +14,7 @@ from nnhal.client.builder.shapes import first_trials, infer
 from nnhal.client.builder.values import Spec, Value
 from nnhal.common.model.enums import OperandLifeTime, OperandType
 from nnhal.common.model.errors import InvalidModel
-from nnhal.common.model.graph import Operand, Operation
+from nnhal.common.model.graph import AnyOperandType, Array, Operand, Operation
 from nnhal.common.model.tensor import PartialShape, Tensor
 from nnhal.common.operations.op import Aspect, Op, RuleViolation, require
 from nnhal.common.operations.signature import Param, Variant
@@ -32,18 +32,25 @@ class Draft:
     """An operation whose operands are numbered from 0: inputs first, then outputs."""
 
     node: Node
-    # Each output's shape, and what it is in each trial.
+    # Each output's shape, and its shape for each trial size; see shapes.py.
     shapes: list[tuple[PartialShape, list[PartialShape]]]
+
+
+# Each input's parameter, and its operand or constant value. None is an omitted tensor.
+Inputs: TypeAlias = Sequence[tuple[Param, Value | Array | None]]
 
 
 def draft(
     number: int,
     op: type[Op],
     variants: Sequence[Variant],
-    inputs: Sequence[tuple[Param, Any]],
+    inputs: Inputs,
     specs: Sequence[Spec] | None,
 ) -> Draft:
-    """Tries each of `variants`, which differ only in their outputs. Raises InvalidModel."""
+    """Returns the draft of the first of `variants` that fits. They differ only in their outputs.
+
+    Raises InvalidModel or RuleViolation.
+    """
     errors = []
     if _scalar_named("merge_outputs", inputs) == 0:  # The shape rule may have to wait to say so.
         variants = [variant for variant in variants if len(variant.outputs.params) > 1]
@@ -72,21 +79,19 @@ def draft(
     )
 
 
-def _type_of_output(variant: Variant) -> Any:
+def _type_of_output(variant: Variant) -> AnyOperandType:
     return variant.type_of(variant.outputs.params[0])
 
 
-def _scalar_named(name: object, inputs: Sequence[tuple[Param, Any]]) -> Any:
-    """The value of that input, or None if there is none or only a request will give it."""
+def _scalar_named(name: object, inputs: Inputs) -> Any:
+    """Returns a scalar input's value, or None if it is absent or not a constant."""
     value = next((value for param, value in inputs if param.name == name), None)
     if isinstance(value, Value):
         value = value._tensor.data if value._tensor.has_data else None
     return None if value is None else value.item()
 
 
-def _output_params(
-    variant: Variant, inputs: Sequence[tuple[Param, Any]], specs: Sequence[Spec] | None
-) -> list[Param]:
+def _output_params(variant: Variant, inputs: Inputs, specs: Sequence[Spec] | None) -> list[Param]:
     params = []
     for param in variant.outputs.params:
         name = str(param.many)
@@ -103,7 +108,7 @@ def _draft(
     number: int,
     op: type[Op],
     variant: Variant,
-    inputs: Sequence[tuple[Param, Any]],
+    inputs: Inputs,
     outputs: Sequence[tuple[Param, Spec]],
 ) -> Draft:
     named: dict[str, Operand] = {}
@@ -139,7 +144,7 @@ def _draft(
 
 
 def _input_operand(
-    variant: Variant, param: Param, value: Any, named: dict[str, Operand]
+    variant: Variant, param: Param, value: Array | None, named: dict[str, Operand]
 ) -> Operand:
     kind = variant.type_of(param)
     if value is None:

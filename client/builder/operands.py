@@ -1,4 +1,4 @@
-"""Declaring inputs and constants from numpy's terms."""
+"""Making operands from numpy's dtypes, shapes and arrays."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,7 +27,7 @@ _TENSOR_TYPES = {
 
 
 def operand_type(kind: Any, per_channel: bool) -> AnyOperandType:
-    """`kind` itself, or the tensor type that a numpy dtype usually means. Raises ValueError."""
+    """Returns `kind` as an operand type. A dtype means its usual tensor type. Raises ValueError."""
     if isinstance(kind, AnyOperandType):
         return kind
     if isinstance(kind, str) and kind in OperandType.__members__:
@@ -46,7 +46,7 @@ def _is_integer(value: object) -> bool:
 
 
 def dimensions_of(shape: Sequence[int | None] | None) -> Shape:
-    """A shape with None for what is unknown, as the HAL writes it. Raises ValueError."""
+    """Converts a shape to the HAL's dimensions, in which None becomes 0. Raises ValueError."""
     if shape is None:
         return ()
     extents = shape.tolist() if isinstance(shape, np.ndarray) else shape
@@ -58,7 +58,7 @@ def dimensions_of(shape: Sequence[int | None] | None) -> Shape:
 
 
 def quantized(operand: Operand, scale: Any, zero_point: Any, channel_dim: int | None) -> Operand:
-    """`operand` with one scale or, given `channel_dim`, one a channel. Raises ValueError."""
+    """Returns `operand` with a scale, or with one a channel of `channel_dim`. Raises ValueError."""
     if not _is_integer(zero_point):
         raise ValueError(f"has zero_point {zero_point!r}, must be an integer")
     if channel_dim is not None and not _is_integer(channel_dim):
@@ -73,8 +73,8 @@ def quantized(operand: Operand, scale: Any, zero_point: Any, channel_dim: int | 
     return replace(operand, channel_quant=quant)
 
 
-def as_array(values: Any) -> Array:
-    """`values` as numpy reads them, or as one opaque object if it cannot."""
+def as_array(values: object) -> Array:
+    """Returns `values` as an array, or an array of dtype object if numpy cannot read them."""
     try:
         return np.asarray(values)
     except (ValueError, TypeError, OverflowError):
@@ -82,7 +82,7 @@ def as_array(values: Any) -> Array:
 
 
 def extension_bytes(params: object) -> bytes | None:
-    """Raises ValueError."""
+    """Returns extension parameters as bytes, or None. Raises ValueError for other types."""
     if params is None:
         return None
     if not isinstance(params, bytes | bytearray):

@@ -18,21 +18,21 @@ _GROWTH = (4096, 16, 2)
 
 
 def first_trials(shape: PartialShape) -> list[PartialShape]:
-    """What `shape` is in each trial, when nothing ties its unknown extents to others."""
+    """Returns `shape` once for each trial size, with that size in place of unknown extents."""
     return [_filled(shape, size) for size in _TRIAL_EXTENTS]
 
 
 def infer(
     node: Node, tensors: Sequence[Tensor], input_trials: Sequence[Sequence[PartialShape]]
 ) -> list[tuple[PartialShape, list[PartialShape]]]:
-    """Each output's shape, and what it is in each trial. Raises RuleViolation.
+    """Returns each output's shape, and its shape in each trial. Raises RuleViolation.
 
     `tensors` has the node's inputs and then its outputs.
     """
     count = len(input_trials)
     shapes = [tensor.known_shape for tensor in tensors[count:]]
     with suppress(NotKnownYet):
-        shapes = [tensor.known_shape for tensor in infer_outputs(node, tensors)]
+        shapes = _run(node, tensors)
         return [(shape, first_trials(shape)) for shape in shapes]
     ran: dict[int, list[PartialShape]] = {}
     violations = []
@@ -48,7 +48,7 @@ def infer(
             violations.append(violation)
         except NotKnownYet:
             pass
-    # A complaint that no size changes is not about the sizes.
+    # An error that is the same for every trial size is a real one.
     if len(violations) == len(_TRIAL_EXTENTS) and len(set(map(str, violations))) == 1:
         raise violations[0]
     extremes = list(_extremes(node, tensors[:count], fitting)) if len(ran) > 1 else []
@@ -70,7 +70,7 @@ def _run(node: Node, tensors: Sequence[Tensor]) -> list[PartialShape]:
 def _extremes(
     node: Node, inputs: Sequence[Tensor], trial: Sequence[Tensor]
 ) -> Iterator[list[PartialShape]]:
-    """The outputs with each unknown extent of `trial` alone made small, and made large.
+    """Yields the output shapes with each unknown extent of `trial` made small, and made large.
 
     A slice that is cut off at the end, or a long stride, can look constant over the trials.
     """
@@ -105,7 +105,7 @@ def _filled(shape: PartialShape, size: int) -> Shape | None:
 
 
 def _agreed(shapes: Sequence[PartialShape]) -> PartialShape:
-    """What trial shapes have in common. One trial alone shows only the rank."""
+    """Returns the extents on which all trials agree. A single trial fixes only the rank."""
     ranked = [shape for shape in shapes if shape is not None]
     if len(ranked) < len(shapes) or len({len(shape) for shape in ranked}) != 1:
         return None

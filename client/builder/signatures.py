@@ -16,7 +16,7 @@ class _Text(str):
 
 
 def method_name(op: type[Op]) -> str:
-    """The operation's name in lower case, with an underscore after a Python keyword."""
+    """Returns the operation's name in lower case, with an underscore after a Python keyword."""
     name = op.name.lower()
     return name + "_" * keyword.iskeyword(name)
 
@@ -39,7 +39,7 @@ def signature_of(op: type[Op]) -> Signature:
 
 
 def has_one_output(op: type[Op]) -> bool:
-    """Whether a single output comes back as a Value rather than in a tuple."""
+    """Returns whether the method returns a single Value rather than a tuple."""
     oldest = [form for form in op.outputs if form.since == op.outputs[0].since]
     return all(len(form.params) == 1 and not form.params[0].many for form in oldest)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from nnhal.client.builder.draft import Draft
 from nnhal.client.builder.operands import (
@@ -43,7 +44,7 @@ def draft_control_flow(
     specs: Sequence[Spec] | None,
     referenced: dict[Model, int],
 ) -> tuple[Draft, list[tuple[Param, Any]]]:
-    """The operation and its inputs. Raises RuleViolation or InvalidModel.
+    """Returns the draft of an IF or WHILE, and its inputs. Raises RuleViolation or InvalidModel.
 
     `given` has the subgraphs as ValidModels. They, and theirs, are added to `referenced`.
     """
@@ -94,8 +95,8 @@ def _include(param: Param, graph: ValidModel, referenced: dict[Model, int]) -> i
     return referenced.setdefault(flat, len(referenced))
 
 
-def _constant(param: Param, value: Any, like: Operand) -> Operand:
-    """A constant of the stored values `value`, with the type and quantization of `like`."""
+def _constant(param: Param, value: npt.ArrayLike, like: Operand) -> Operand:
+    """Returns a constant of these stored values, with the type and quantization of `like`."""
     try:
         stored = as_stored(value, like.type)
     except ValueError as error:
@@ -108,7 +109,7 @@ def _constant(param: Param, value: Any, like: Operand) -> Operand:
 
 
 def _outputs(pattern: ValidModel, specs: Sequence[Spec] | None) -> list[Operand]:
-    """Like the subgraph's outputs. What a Spec says instead is left for the operation to refuse."""
+    """Returns operands like the subgraph's outputs, overridden by `specs` without a check."""
     results = [replace(output.operand, lifetime=_TEMPORARY) for output in pattern.outputs]
     if specs is None:
         return results

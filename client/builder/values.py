@@ -1,4 +1,4 @@
-"""What a builder hands out and takes back."""
+"""The objects that a builder returns and takes: Value, Spec and BuiltOperation."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -35,7 +35,7 @@ def is_example(file: Path) -> bool:
 
 
 def without_checkout_clutter(files: Sequence[Path]) -> list[Path]:
-    """`files`, less a checkout's own .json files and its tables from outside the HAL's versions."""
+    """Drops an Android checkout's own .json files, and its examples that are of no HAL version."""
     folders = {file.parent.resolve() for file in files if is_example(file)}
     homes = {folder.parent for folder in folders if folder.name in _FOLDERS}
     checkouts = [home.parents[2] for home in homes if home.parts[-3:] == _GENERATED]
@@ -53,7 +53,7 @@ def without_checkout_clutter(files: Sequence[Path]) -> list[Path]:
 
 
 def read_examples(text: str, file: Path) -> Iterator[Case]:
-    """The models of one file, except those that need an AIDL version. Raises BadFile."""
+    """Yields the cases of one file, except those that need an AIDL version. Raises BadFile."""
     text = without_comments(text)
     folder = file.parent.resolve().name
     registered = {match[2]: match for match in _REGISTRATION.finditer(text)}
@@ -120,7 +120,7 @@ def _structs(owner: dict[str, Any], key: str) -> list[Struct]:
 
 
 def _offset_of(message: str, owner: Any) -> int | None:
-    """Where the operand or operation stands that a FieldError's message starts with."""
+    """Returns the text offset of the operand or operation that a FieldError's message names."""
     position = 0
     while match := _PLACE.match(message, position):
         owner, position = owner[match[1]][int(match[2])], match.end()
@@ -128,7 +128,10 @@ def _offset_of(message: str, owner: Any) -> int | None:
 
 
 def _version(case: Case, label: str, folder: Version) -> Version:
-    """Android checks its label only on models that are neither relaxed nor meant to fail."""
+    """Returns the case's HAL version, from its label where that can be trusted.
+
+    Android checks the label only on models that are neither relaxed nor meant to fail.
+    """
     stated, model = Version.__members__.get(label), case.model
     if stated and not (model.relaxed or case.expect_failure):
         return stated

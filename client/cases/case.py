@@ -26,7 +26,7 @@ class Tolerance:
 
 @dataclass(frozen=True, eq=False)
 class Expected:
-    """One expected output. `values` is flat if `shape` leaves something open."""
+    """One expected output. `values` is flat if `shape` has unknown extents."""
 
     values: Array
     shape: PartialShape
@@ -52,7 +52,7 @@ class Case:
     source: str = field(default="", repr=False)
 
     def tolerance(self, position: int) -> Tolerance:
-        """The tolerance of output number `position`: its own, or that of its type."""
+        """Returns the tolerance of output `position`: its own, or else that of its type."""
         if own := self.outputs[position].tolerance:
             return own
         kind = self.model.operands[self.model.output_indexes[position]].type
@@ -64,7 +64,7 @@ class Case:
 
 
 def has_half_precision(model: Model) -> bool:
-    """Whether any float32 result of the model may be only as precise as float16."""
+    """Returns whether any float32 result of the model may be only as precise as float16."""
     graphs = (model, *model.referenced)
     types = {operand.type for graph in graphs for operand in graph.operands}
     return model.relaxed or OperandType.TENSOR_FLOAT16 in types

@@ -45,12 +45,15 @@ class Struct(dict[str, Any]):
 
 
 def without_comments(text: str) -> str:
-    """`text` with each line still in its place."""
+    """Removes C++ comments, and keeps the line numbers."""
     return _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
 
 
-def read_value(text: str, position: int, depth: int = 0) -> tuple[Any, int]:
-    """The value at `position` and where it ends. An enumerator is its name, and a buffer a list."""
+def read_value(text: str, position: int, depth: int = 0) -> tuple[object, int]:
+    """Parses the value at `position`, and returns it with the offset of its end.
+
+    An enumerator becomes its name, and a TestBuffer a list.
+    """
     match = _VALUE.match(text, position)
     if not match:
         raise _unexpected(text, position, "a value")
@@ -68,7 +71,7 @@ def read_value(text: str, position: int, depth: int = 0) -> tuple[Any, int]:
     return value, close.end()
 
 
-def _braces(text: str, position: int, depth: int) -> tuple[Any, int]:
+def _braces(text: str, position: int, depth: int) -> tuple[object, int]:
     struct, items = Struct(), []
     struct.position = position
     is_struct = _KEY.match(text, position)
@@ -90,7 +93,7 @@ def _braces(text: str, position: int, depth: int) -> tuple[Any, int]:
             return struct if is_struct else items, position
 
 
-def _flat(text: str, position: int) -> list[Any]:
+def _flat(text: str, position: int) -> list[float | str]:
     plain = f"{text},".replace("f,", ",")
     if _PLAIN_NUMBERS.fullmatch(plain) and text != "f":
         with suppress(ValueError):
@@ -105,7 +108,7 @@ def _flat(text: str, position: int) -> list[Any]:
     return values
 
 
-def _word(word: str, position: int) -> Any:
+def _word(word: str, position: int) -> float | str:
     if word in ("true", "false"):
         return word == "true"
     if match := _NUMBER.fullmatch(word):

@@ -16,7 +16,8 @@ _KINDS: dict[type, str] = {
     dict: "an object",
 }
 
-# Taking one of these for a note, where it stands in the wrong object, would change a verdict.
+# Where each of these keys belongs. Ignoring a misplaced one as a user's note would change a
+# verdict.
 _HOMES = {
     **dict.fromkeys(("atol", "rtol", "bias", "mse"), "an output's tolerance"),
     **dict.fromkeys(("tolerance", "ignored"), "an output's operand"),
@@ -30,7 +31,7 @@ class FieldError(ValueError):
 
 
 def brief(value: object) -> str:
-    """A JSON value, cut short for a message."""
+    """Formats a JSON value for a message, in at most 40 characters."""
     text = json.dumps(value, ensure_ascii=False, default=str)
     return text if len(text) <= 40 else text[:37] + "..."
 
@@ -60,18 +61,18 @@ class Fields:
             return self.fail(key, "is missing") if default is _REQUIRED else default
         return self._checked(key, value, kind)
 
-    def raw(self, key: str) -> Any:
+    def raw(self, key: str) -> object:
         return self._values.get(key)
 
     def items(self, key: str, kind: type, default: Any = _REQUIRED) -> Any:
-        """A list of `kind`, as a tuple."""
+        """Returns a list field whose items must be of `kind`, as a tuple."""
         values = self.get(key, list, default)
         if values is default:
             return default
         return tuple(self._checked(f"{key}[{i}]", value, kind) for i, value in enumerate(values))
 
     def counts(self, key: str, default: Any = _REQUIRED) -> Any:
-        """A list of unsigned 32-bit numbers, as a tuple."""
+        """Returns a list field of unsigned 32-bit numbers, as a tuple."""
         values = self.items(key, int, default)
         for position, value in enumerate(values or ()):
             if not 0 <= value < 2**32:

@@ -8,7 +8,6 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from nnhal.client.cases import android
 from nnhal.client.cases.case import Case
@@ -24,7 +23,7 @@ _BETWEEN_CASES = re.compile(r"[\s\ufeff]*")
 
 
 def load_cases(*paths: str | os.PathLike[str]) -> list[Case]:
-    """The cases in these files and folders. Raises BadFile with the file, line and cause."""
+    """Reads the cases in these files and folders. Raises BadFile with the file, line and cause."""
     cases: dict[str, Case] = {}
     counts: dict[str, int] = {}
     for path in paths:
@@ -38,7 +37,7 @@ def load_cases(*paths: str | os.PathLike[str]) -> list[Case]:
 
 
 def save_cases(path: str | os.PathLike[str], cases: Iterable[Case]) -> None:
-    """Writes a case a line, atomically; compressed if `path` ends in .gz."""
+    """Writes one case on each line, atomically, and compressed if `path` ends in .gz."""
     cases = list(cases)
     for name, count in Counter(case.name for case in cases).most_common(1):
         if count > 1:
@@ -89,7 +88,7 @@ def _json_cases(text: str, file: Path) -> Iterator[Case]:
     found = False
     for line, value in _json_values(text, file):
         listed = isinstance(value, list)
-        for position, item in enumerate(value if listed else [value]):
+        for position, item in enumerate(value if isinstance(value, list) else [value]):
             source = f"{file}:{line}" + (f": item {position}" if listed else "")
             try:
                 yield read_case(item, source)
@@ -100,7 +99,7 @@ def _json_cases(text: str, file: Path) -> Iterator[Case]:
         raise BadFile(f"{file}:1: holds no case")
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     result = dict(pairs)
     if len(result) < len(pairs):
         keys = [key for key, _ in pairs]
@@ -108,8 +107,8 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _json_values(text: str, file: Path) -> Iterator[tuple[int, Any]]:
-    """Each JSON value in `text` with the line that it starts on, however it is laid out."""
+def _json_values(text: str, file: Path) -> Iterator[tuple[int, object]]:
+    """Yields the first line and the value of each JSON value in `text`, in any layout."""
     decoder = json.JSONDecoder(object_pairs_hook=_unique_keys)
     line, counted, position = 1, 0, 0
     while (gap := _BETWEEN_CASES.match(text, position)) and gap.end() < len(text):

@@ -39,7 +39,7 @@ _E = TypeVar("_E", bound=Enum)
 
 
 def read_case(value: object, source: str) -> Case:
-    """Raises FieldError. Whether the HAL accepts the model is not checked here."""
+    """Reads a case from JSON data. Raises FieldError. It does not validate the model."""
     fields = Fields(value, "", (*_CASE, "multinomialTolerance"))
     name = fields.get("name", str)
     if not name.strip():
@@ -213,7 +213,7 @@ def _tolerance(fields: Fields) -> Tolerance | None:
 
 
 def _data_shape(fields: Fields, operand: Operand, values: Array) -> PartialShape:
-    """The shape of `values`, as far as the operand's fields and their number fix it."""
+    """Returns the shape of `values`, as far as the operand's fields and their count fix it."""
     try:
         shape = merge_shapes(fields.counts("dataDimensions", None), declared_shape(operand))
     except ValueError as error:
@@ -244,7 +244,7 @@ def _require_count(fields: Fields, values: Array, shape: tuple[int, ...]) -> Non
 
 
 def _values(fields: Fields, kind: AnyOperandType) -> Array:
-    """`data` as a flat array of the operand's type. An extension type's data is its bytes."""
+    """Reads `data` as a flat array of the operand's type. An extension type's data is bytes."""
     data: list[Any] = fields.get("data", list, [])
     dtype = np.dtype(np.uint8) if isinstance(kind, ExtensionOperandType) else kind.dtype
     if not set(map(type, data)) <= {int, float, bool}:
@@ -263,7 +263,7 @@ def _values(fields: Fields, kind: AnyOperandType) -> Array:
     return values.view(kind.dtype)
 
 
-def _number(fields: Fields, position: int, value: Any) -> Any:
+def _number(fields: Fields, position: int, value: object) -> float:
     if isinstance(value, str) and _NON_FINITE.fullmatch(value):
         return float(value)
     if not isinstance(value, int | float):

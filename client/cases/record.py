@@ -20,7 +20,7 @@ _SAMPLING_SIGMAS = 6
 def record_case(
     name: str, model: ValidModel, inputs: Sequence[Any], outputs: Sequence[Any] | None = None
 ) -> Case:
-    """A case that expects `outputs`, or else what the reference kernels give. Raises HalError."""
+    """Returns a case that expects `outputs`, or else the reference's results. Raises HalError."""
     if not isinstance(name, str) or not name.strip():
         raise InvalidRequest(f"the name is {name!r}; a case needs a name")
     for side, given in (("input", inputs), ("output", () if outputs is None else outputs)):

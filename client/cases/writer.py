@@ -11,7 +11,7 @@ from nnhal.common.model.graph import Array, ExtensionOperandType, Model, Operand
 
 
 def write_case(case: Case) -> dict[str, Any]:
-    """The JSON object that `read_case` turns back into `case`."""
+    """Returns the JSON object that `read_case` turns back into `case`."""
     model = case.model
     result = {"name": case.name, "version": str(case.version), **_graph(model)}
     operands: Any = result["operands"]
@@ -72,7 +72,7 @@ def _operand(operand: Operand) -> dict[str, Any]:
     return result
 
 
-def _data(values: Array) -> list[Any]:
+def _data(values: Array) -> list[float | str]:
     if values.dtype.kind == "V":
         return list(values.tobytes())
     if values.dtype.kind == "f":
@@ -81,8 +81,8 @@ def _data(values: Array) -> list[Any]:
 
 
 def _shortest(values: Array) -> list[float | str]:
-    """The fewest digits that read back as `values` in their own precision."""
+    """Returns `values` with the fewest digits that read back the same in their own precision."""
     short = np.array([float(str(value)) for value in values])
-    # The reader rounds twice, first to a double, which takes a very few numbers elsewhere.
+    # The reader rounds twice, first to a double, which changes a very few numbers.
     exact = np.where(short.astype(values.dtype) == values, short, values)
     return [number if math.isfinite(number) else str(number) for number in exact.tolist()]

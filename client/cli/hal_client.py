@@ -37,7 +37,7 @@ class Connector:
         return connect(self._target, self._version, self._timeout, self._credentials)
 
     def version(self) -> str | None:
-        """The HAL version to use, or None for the newest. It connects only to a target."""
+        """Returns the HAL version to use, or None for the newest. It never starts a server."""
         if self._target is None:
             return self._version
         with self() as device:

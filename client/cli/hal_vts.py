@@ -34,6 +34,7 @@ from nnhal.client.vts.reports.terminal import Terminal
 from nnhal.common.model.enums import Version
 from nnhal.common.support.console import (
     CONTEXT,
+    INPUT_PATH,
     Exit,
     printable,
     run_command,
@@ -42,7 +43,6 @@ from nnhal.common.support.console import (
 from nnhal.common.support.files import require_writable, write_atomically
 from nnhal.common.support.output import write_json
 
-_PATH = click.Path(path_type=Path, readable=False)
 # A command that reruns one test keeps every option but these.
 _NOT_FOR_RERUN = ("only", "shard", "json_path", "junit", "html", "baseline", "fail_fast")
 
@@ -53,16 +53,21 @@ _NOT_FOR_RERUN = ("only", "shard", "json_path", "junit", "html", "baseline", "fa
 @click.option("--version", type=VERSIONS, help="Test only this interface, on cases of its version.")
 @click.option("--compat", type=VERSIONS, help="Run the cases of this older version instead.")
 @click.option(
-    "--cases", type=_PATH, multiple=True, help="Case files or folders, in place of the built-in."
+    "--cases",
+    type=INPUT_PATH,
+    multiple=True,
+    help="Case files or folders, in place of the built-in.",
 )
 @click.option("--suite", type=click.Choice(SUITES), multiple=True, help="Run only these suites.")
 @click.option("--only", metavar="REGEX", help="Run only the tests whose id contains a match.")
 @click.option("--shard", metavar="K/N", help="Run the Kth of N parts, counting from 1.")
 @click.option("--exhaustive", is_flag=True, help="Mutate everything; ten times the graphs.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of random graphs.")
-@click.option("--require", type=_PATH, help="Rules for the tests that may not be declined.")
-@click.option("--known-failures", type=_PATH, help="Rules for the tests that are known to fail.")
-@click.option("--baseline", type=_PATH, help="An earlier --json report to compare with.")
+@click.option("--require", type=INPUT_PATH, help="Rules for the tests that may not be declined.")
+@click.option(
+    "--known-failures", type=INPUT_PATH, help="Rules for the tests that are known to fail."
+)
+@click.option("--baseline", type=INPUT_PATH, help="An earlier --json report to compare with.")
 @json_option
 @click.option("--junit", type=OUTPUT_FILE, help="Write a JUnit XML report.")
 @click.option("--html", type=OUTPUT_FILE, help="Write an HTML report.")

@@ -77,5 +77,5 @@ def _performance(info: DeviceInfo) -> dict[str, PerformanceInfo]:
 
 
 def _finite(number: float) -> float | None:
-    """JSON has no NaN or infinity."""
+    """Returns None for NaN and infinity, which JSON lacks."""
     return number if math.isfinite(number) else None

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from nnhal.client.library.connection import DEFAULT_TIMEOUT
+from nnhal.common.support.console import INPUT_PATH
 from nnhal.common.support.credentials import (
     CREDENTIAL_FILES,
     TLS_HELP,
@@ -37,8 +38,7 @@ def credential_options(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(credentials=credentials_from(options), **rest)
 
     for name, text in reversed(CREDENTIAL_FILES.items()):
-        kind = click.Path(readable=False, path_type=Path)
-        click.option(f"--{name}", type=kind, metavar="FILE", help=text)(wrapper)
+        click.option(f"--{name}", type=INPUT_PATH, metavar="FILE", help=text)(wrapper)
     return click.option("--tls", is_flag=True, help=TLS_HELP)(wrapper)
 
 

@@ -18,9 +18,10 @@ MAX_LOOP_SECONDS = 15.0
 
 
 class Budget(NamedTuple):
-    """`deadline` is on time.monotonic's clock. `loop_seconds` bounds each WHILE.
+    """The limits on one call. `deadline` is a time.monotonic(); `loop_seconds` bounds each WHILE.
 
-    `client` tells who the work is for, since a priority counts only within one client's work.
+    `is_wanted` returns false once the client has gone. `client` returns who the work is for, since
+    a priority counts only within one client's work.
     """
 
     deadline: float | None = None
@@ -44,7 +45,7 @@ budgets: ContextVar[Budget] = ContextVar("budget", default=_UNLIMITED)
 
 
 def current_budget() -> Budget:
-    """The budget of the call that this thread is serving."""
+    """Returns the budget of the call that this thread is serving."""
     return budgets.get()
 
 

@@ -39,9 +39,9 @@ class Capabilities:
 
     @classmethod
     def of_types(cls, by_type: Sequence[tuple[OperandType, PerformanceInfo]]) -> "Capabilities":
-        """Capabilities that say nothing else."""
+        """Returns capabilities that report only performance by operand type."""
         return cls(by_type, None, None, None, None)
 
     def of(self, kind: OperandType) -> PerformanceInfo:
-        """The performance on one type; the worst possible if it is not listed."""
+        """Returns the performance on one type, or the worst possible if it is not listed."""
         return dict(self.operand_performance).get(kind, WORST_PERFORMANCE)

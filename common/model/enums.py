@@ -127,7 +127,7 @@ class ErrorStatus(IntEnum):
     RESOURCE_EXHAUSTED_PERSISTENT = 8
 
     def for_version(self, version: Version) -> "ErrorStatus":
-        """This status, or GENERAL_FAILURE on an interface that does not have it."""
+        """Returns this status, or GENERAL_FAILURE if `version` does not have it."""
         is_new = self > ErrorStatus.INVALID_ARGUMENT
         return ErrorStatus.GENERAL_FAILURE if is_new and version < Version.V1_3 else self
 
@@ -195,7 +195,7 @@ class PaddingCode(IntEnum):
 
 
 class FenceState(IntEnum):
-    """Where a fence stands. It leaves ACTIVE once, and then never changes."""
+    """The state of a fence. It leaves ACTIVE once, and then never changes."""
 
     ACTIVE = 0
     SIGNALED = 1

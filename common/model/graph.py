@@ -101,7 +101,7 @@ class Model:
 
 
 def decode(buffer: Buffer, dtype: np.dtype[Any], shape: Shape) -> Array:
-    """A read-only array of the bytes of `buffer`, without a copy where numpy allows it."""
+    """Returns the bytes of `buffer` as a read-only array, without a copy where possible."""
     array: Array
     if dtype.kind == "b":  # The HAL reads any non-zero byte as true; numpy needs exactly 1.
         array = np.frombuffer(buffer, np.uint8) != 0

@@ -18,7 +18,7 @@ class ExtensionInfo:
 
 @dataclass(frozen=True)
 class DeviceInfo:
-    """A device, as seen through the interface of `version`. What needs 1.2 is empty before it."""
+    """What a device reports through the interface of `version`. Before 1.2, some is left empty."""
 
     version: Version
     name: str

@@ -12,13 +12,13 @@ _INT32 = np.iinfo(np.int32)
 
 
 def as_float32(value: float) -> float:
-    """`value` as the HAL stores a scale."""
+    """Rounds `value` to float32, which is how the HAL stores a scale."""
     with np.errstate(over="ignore"):
         return float(np.float32(value))
 
 
 def round_half_away(values: npt.ArrayLike) -> Array:
-    """Rounds as C does. numpy's own rounding sends halves to the even neighbour."""
+    """Rounds halves away from zero, as C does. numpy rounds them to even."""
     values = np.asarray(values)
     whole = np.trunc(values)
     # Adding 0.5 before truncating would round 0.49999997 up.
@@ -26,26 +26,26 @@ def round_half_away(values: npt.ArrayLike) -> Array:
 
 
 def saturate(values: Array, dtype: np.dtype[Any]) -> Array:
-    """Whole numbers as an 8- or 16-bit `dtype`, clamped to its range."""
+    """Clamps whole numbers to the range of an 8- or 16-bit `dtype`, and converts them to it."""
     limits = np.iinfo(dtype)
     # fmax and fmin, unlike clip, turn NaN into a number, whose cast is then defined.
     return np.asarray(np.fmin(np.fmax(values, limits.min), limits.max)).astype(dtype)
 
 
 def quantize(values: Array, scale: float, zero_point: int, dtype: np.dtype[Any]) -> Array:
-    """The stored values nearest to the real `values`."""
+    """Returns the stored values that are nearest to the real `values`."""
     return saturate(round_half_away(values / np.float32(scale)) + zero_point, dtype)
 
 
 def rounding_shift(values: Array, bits: Array | int) -> Array:
-    """Integer `values` / 2^bits, with halves rounded away from zero."""
+    """Divides integer `values` by 2^bits, rounding halves away from zero."""
     half = (np.int64(1) << bits) >> 1
     return np.asarray((values + half - ((values < 0) & (half > 0))) >> bits)
 
 
 @dataclass(frozen=True)
 class Multiplier:
-    """A positive real factor, or one a channel, as a 31-bit mantissa and a power of two."""
+    """A positive factor, or one for each channel, as a 31-bit mantissa and a power of two."""
 
     mantissa: Array
     exponent: Array

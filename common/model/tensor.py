@@ -37,7 +37,7 @@ class Tensor:
 
     @classmethod
     def declared(cls, index: int, operand: Operand) -> "Tensor":
-        """What the model alone says of a valid operand."""
+        """Returns a valid operand's tensor, with the shape and value that the model declares."""
         data = None
         if operand.value is not None and operand.type.dtype.itemsize:
             sized = operand.type.is_tensor or len(operand.value) == operand.type.dtype.itemsize
@@ -45,7 +45,7 @@ class Tensor:
         return cls(index, operand, declared_shape(operand), data)
 
     def holding(self, data: Array) -> "Tensor":
-        """This operand, with a value."""
+        """Returns a tensor of the same operand, with `data` as its value and shape."""
         return Tensor(self.index, self.operand, data.shape, data)
 
     def __repr__(self) -> str:
@@ -123,33 +123,33 @@ class Tensor:
         return values
 
     def from_real(self, values: Array) -> Array:
-        """`values` as this operand stores them: quantized, or rounded to its float type."""
+        """Converts real `values` to this operand's type, by quantizing or rounding."""
         if self.is_quantized:
             return quantize(values, self.scale, self.zero_point, self.dtype)
         return values.astype(self.dtype, copy=False)
 
 
 def describe_shape(shape: PartialShape) -> str:
-    """A shape for a message, such as "[1, ?, 3]"."""
+    """Formats a shape for a message, such as "[1, ?, 3]"."""
     if shape is None:
         return "of unknown rank"
     return "[" + ", ".join("?" if extent is None else str(extent) for extent in shape) + "]"
 
 
 def declared_shape(operand: Operand) -> PartialShape:
-    """What an operand's dimensions fix."""
+    """Returns an operand's dimensions, with None for an unknown extent or rank."""
     if operand.type.is_tensor and not operand.dimensions:
         return None
     return tuple(extent or None for extent in operand.dimensions)
 
 
 def full_shape(shape: PartialShape) -> Shape | None:
-    """`shape`, if all of it is known."""
+    """Returns `shape` if all of it is known, or else None."""
     return None if shape is None or None in shape else cast(Shape, shape)
 
 
 def merge_shapes(first: PartialShape, second: PartialShape) -> PartialShape:
-    """All that two accounts of one shape say. Raises ValueError if they disagree."""
+    """Combines what two partial shapes know of one tensor. Raises ValueError if they disagree."""
     if first is None or second is None or first == second:
         return second if first is None else first
     if len(first) != len(second) or any(

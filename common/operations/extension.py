@@ -13,7 +13,7 @@ MAX_CODE = 0xFFFF
 
 
 def is_extension_name(name: str) -> bool:
-    """Whether `name` follows NAME_RULE."""
+    """Returns whether `name` follows NAME_RULE."""
     return "." in name and re.fullmatch(r"[a-z0-9_.]+", name) is not None
 
 
@@ -43,7 +43,7 @@ class Extension:
 
 
 def extensions_of(definitions: Iterable[type[Op]], operands: Iterable[Operand]) -> list[Extension]:
-    """Extensions with just the operations among `definitions`, and the types of `operands`."""
+    """Returns extensions that hold just these operations and the types of these operands."""
     operations: dict[str, list[type[Op]]] = defaultdict(list)
     types: dict[str, list[ExtensionOperandType]] = defaultdict(list)
     for op in definitions:

@@ -1,4 +1,4 @@
-"""The vocabulary in which an operation states its operands, and the version of each variant."""
+"""How an operation declares its operands, their types, and the HAL version of each variant."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,15 +31,15 @@ INT32 = OperandType.INT32
 BOOL = OperandType.BOOL
 
 NO_DEFAULT: Final[Any] = object()
-# In place of a type variable: each operand has a type of its own, which `check` judges.
+# Stands in for a type variable where each operand has its own type, which the Op's `check` tests.
 ANY: Final = "any"
 
 
 @dataclass(frozen=True)
 class Quant:
-    """The scale and zeroPoint that an operation demands of one of its operands.
+    """The scale and zeroPoint that an operation requires of one of its operands.
 
-    `of` gets the operands by name, and gives None where the rule does not apply.
+    `of` takes the operands by name, and returns None where the rule does not apply.
     """
 
     text: str
@@ -48,7 +48,7 @@ class Quant:
 
 
 def same_as(name: str) -> Quant:
-    """The quantization of the operand `name`, if that is quantized."""
+    """Requires the scale and zeroPoint of the operand `name`, if that is quantized."""
 
     def of(operands: Mapping[str, Operand]) -> tuple[float, int] | None:
         source = operands[name]
@@ -58,7 +58,7 @@ def same_as(name: str) -> Quant:
 
 
 def fixed(scale: float, zero_point: int, when: str = "x") -> Quant:
-    """A constant quantization, demanded when the operand named `when` is quantized."""
+    """Requires this scale and zeroPoint, if the operand named `when` is quantized."""
 
     def of(operands: Mapping[str, Operand]) -> tuple[float, int] | None:
         return (as_float32(scale), zero_point) if operands[when].type.is_quantized else None
@@ -67,7 +67,7 @@ def fixed(scale: float, zero_point: int, when: str = "x") -> Quant:
 
 
 def product_of(first: str, second: str) -> Quant:
-    """A bias's quantization. Beside a per-channel filter, whose scale is 0, it is 0 too."""
+    """Requires a bias's scale to be the product of two others: 0 with a per-channel filter."""
 
     def of(operands: Mapping[str, Operand]) -> tuple[float, int] | None:
         a, b = operands[first], operands[second]
@@ -115,7 +115,7 @@ def tensor(
     quant: Quant | None = None,
     unspecified: bool = False,
 ) -> Param:
-    """A tensor, which rules and kernels get as a Tensor.
+    """Declares a tensor operand, which shape rules and kernels get as a Tensor.
 
     An `omittable` one is None when omitted. `many` stands for one or more, given as a list; on an
     output it is the name of the scalar that says how many. An `unspecified` output is scratch
@@ -136,9 +136,9 @@ def scalar(
     minimum: float | None = None,
     choices: EnumType | None = None,
 ) -> Param:
-    """A scalar, which rules and kernels get as a Python int, float or bool.
+    """Declares a scalar operand, which shape rules and kernels get as an int, float or bool.
 
-    `default` is what the builder fills in and, within `optional`, what absence means.
+    `default` is what the builder fills in. Within `optional`, it is also the value when absent.
     """
     return Param(name, type, False, default=default, minimum=minimum, choices=choices)
 
@@ -168,7 +168,7 @@ def subgraph(name: str) -> Param:
 
 
 def passed(name: str, *, or_none: bool = False) -> Param:
-    """One or more tensors and scalars of any types, for or from a subgraph, as a list."""
+    """Declares a list of operands of any types, which go to or come from a subgraph."""
     return Param(name, ANY, True, many=True, or_none=or_none)
 
 
@@ -184,12 +184,12 @@ class _Optional:
 
 
 def either(*branches: tuple[Version, tuple[Param, ...]]) -> _Either:
-    """Alternative runs of operands, each with its first version. Those not taken are None."""
+    """Declares alternative groups of operands, each with its first version. The rest are None."""
     return _Either(branches)
 
 
 def optional(since: Version, *params: Param) -> _Optional:
-    """Trailing operands that come together, and only after every earlier optional group."""
+    """Declares trailing operands that come together, and only after all earlier optional ones."""
     return _Optional(since, params)
 
 
@@ -207,7 +207,7 @@ class Form:
     shorter: "Form | None" = None
 
     def spread(self, count: int) -> tuple[Param, ...] | None:
-        """The parameter of each of `count` operands, or None if this form has another count."""
+        """Returns the parameter for each of `count` operands, or None if that count is illegal."""
         extra = count - len(self.params)
         if extra == 0:
             return self.params
@@ -218,7 +218,7 @@ class Form:
 
 
 def forms(*parts: Param | _Either | _Optional) -> tuple[Form, ...]:
-    """Every operand list that `parts` allow, in the HAL's order, shortest first."""
+    """Returns every operand list that `parts` allow, in the HAL's order, shortest first."""
     groups = [part for part in parts if isinstance(part, _Optional)]
     choices = [
         part.branches if isinstance(part, _Either) else ((V1_0, (part,)),)
@@ -285,10 +285,10 @@ class Variant:
         return max(self.inputs.since, self.outputs.since, self.types_since)
 
     def type_of(self, param: Param) -> AnyOperandType:
-        """Raises KeyError for a parameter of ANY type."""
+        """Returns a parameter's type in this variant. Raises KeyError if it is ANY."""
         return self.variables[param.type] if isinstance(param.type, str) else param.type
 
 
-def is_default(param: Param, value: Any, dtype: np.dtype[Any]) -> bool:
-    """Whether a scalar's `value`, stored as `dtype`, is what leaving it out would mean."""
+def is_default(param: Param, value: object, dtype: np.dtype[Any]) -> bool:
+    """Returns whether a scalar's `value`, stored as `dtype`, equals the parameter's default."""
     return param.default is not NO_DEFAULT and bool(dtype.type(param.default) == value)

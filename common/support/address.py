@@ -44,7 +44,7 @@ class Address:
 
     @property
     def uri(self) -> str:
-        """As gRPC reads it."""
+        """The address as a gRPC target."""
         return f"unix:{quote(os.fsencode(self.path))}" if self.path else str(self)
 
     @property
@@ -56,5 +56,5 @@ class Address:
             return self.host == "localhost"
 
     def from_this_machine(self) -> "Address":
-        """Where to reach a server that listens here, which may be on every interface."""
+        """Returns the address to connect to locally: loopback, if this is a wildcard."""
         return replace(self, host="127.0.0.1") if self.host in ("0.0.0.0", "::") else self

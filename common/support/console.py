@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable
 from enum import IntEnum
+from pathlib import Path
 from typing import NoReturn
 
 import click
@@ -27,13 +28,15 @@ class Exit(IntEnum):
 
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+# click does not check it: whoever reads the file reports what is wrong with it.
+INPUT_PATH = click.Path(path_type=Path, readable=False)
 software_version_option = click.version_option(
     software_version(), "-V", message="nnhal %(version)s", help="Print the software's version."
 )
 
 
 def printable(text: str) -> str:
-    """One line, in which what a terminal or a parser would act on is spelled out."""
+    """Escapes line breaks and control characters, so that `text` prints safely on one line."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 

@@ -49,7 +49,7 @@ class Credentials:
         return bool(self.tls or self.tls_cert or self.tls_ca)
 
     def read_pem(self) -> Pem:
-        """Raises BadFile for what gRPC would refuse without naming a file or a cause."""
+        """Reads and checks the TLS files. Raises BadFile, since gRPC's own errors name no cause."""
         paths = (self.tls_ca, self.tls_key, self.tls_cert)
         pem = Pem(*(read_bytes(Path(path)) if path else None for path in paths))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -69,7 +69,7 @@ class Credentials:
 
 
 def read_token(path: Path | None) -> str | None:
-    """The token in the file or, without one, in the environment. Space around it is dropped."""
+    """Returns the token in the file or, without one, in HAL_TOKEN, stripped of white space."""
     if path:
         return _require_token(read_text(path).strip(), f"{path}: the token")
     token = os.environ.get(TOKEN_VARIABLE, "")
@@ -106,6 +106,6 @@ TLS_HELP = "Use TLS, and trust the public authorities."
 
 
 def credentials_from(options: Mapping[str, Any], prefix: str = "") -> Credentials:
-    """What the options of CREDENTIAL_FILES, `--tls` and the environment say."""
+    """Builds Credentials from `--tls`, the options in CREDENTIAL_FILES, and HAL_TOKEN."""
     tls = {name: options[prefix + name] for name in ("tls", "tls_ca", "tls_cert", "tls_key")}
     return Credentials(token=read_token(options[f"{prefix}token_file"]), **tls)

@@ -9,7 +9,7 @@ _PACKAGES = {"PIL": "Pillow", "ai_edge_litert": "ai-edge-litert"}
 
 
 def need(module: str, extra: str = "tflite") -> Any:
-    """The module of that name. Raises BadInput if it is not installed."""
+    """Imports and returns an extra's module. Raises BadInput if it is not installed."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

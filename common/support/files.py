@@ -18,7 +18,7 @@ _MARKS = (
 
 
 def read_bytes(path: Path) -> bytes:
-    """The contents of `path`. Raises BadFile."""
+    """Returns the contents of `path`. Raises BadFile."""
     try:
         return path.read_bytes()
     except OSError as error:
@@ -26,7 +26,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode_text(content: bytes, path: Path) -> str:
-    """UTF-8, or what a byte-order mark names, with every line ending as "\\n". Raises BadFile."""
+    """Decodes UTF-8, or what a byte-order mark names, and normalizes newlines. Raises BadFile."""
     encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8-sig")
     try:
         text = content.decode(encoding)
@@ -39,7 +39,7 @@ def decode_text(content: bytes, path: Path) -> str:
 
 
 def read_text(path: Path) -> str:
-    """The text of `path`, as `decode_text` reads it."""
+    """Reads `path`, and decodes it with `decode_text`. Raises BadFile."""
     return decode_text(read_bytes(path), path)
 
 

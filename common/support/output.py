@@ -12,7 +12,7 @@ REPORT_FORMAT = 1
 
 
 def plain_console(stderr: bool = False) -> Console:
-    """A console that never reads a device's or a user's text as markup."""
+    """Returns a console that never reads a device's or a user's text as markup."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 

@@ -17,7 +17,7 @@ SHARE_FOR_BURSTS, SHARE_FOR_POOLS = 0.5, 0.75
 
 @functools.cache
 def boot_id() -> str:
-    """What tells this kernel from every other; or nothing, if it cannot share memory."""
+    """Returns the id of the running Linux kernel, or "" if memory cannot be shared here."""
     if hasattr(os, "memfd_create") and hasattr(os, "eventfd"):
         with suppress(OSError):
             return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
@@ -25,14 +25,17 @@ def boot_id() -> str:
 
 
 def require_spare_descriptors(share: float) -> None:
-    """Raises OSError if this process has used `share` of its own. The rest keep gRPC connecting."""
+    """Raises OSError if more than `share` of the allowed file descriptors are in use.
+
+    The rest are kept for gRPC's connections.
+    """
     used, limit = len(os.listdir("/proc/self/fd")), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     if used > share * min(limit, _MOST_DESCRIPTORS):
         raise OSError(f"{used} file descriptors are in use, of {limit} (ulimit -n)")
 
 
 class SharedPool:
-    """Zero bytes that another process can map, given `descriptor`. Raises OSError.
+    """A zero-filled memfd, which another process can map from `descriptor`. Raises OSError.
 
     `memory`, and any view of it, stays valid after the pool has gone.
     """
@@ -48,9 +51,9 @@ class SharedPool:
 
 
 def map_sealed(descriptor: int, size: int) -> mmap.mmap:
-    """The first `size` bytes of another process's memfd. Raises ValueError with the cause.
+    """Maps the first `size` bytes of another process's memfd. Raises ValueError if it is unsafe.
 
-    Touching a page that the owner has cut off, or a huge page that the system lacks, is SIGBUS.
+    Touching a page that the owner has truncated, or a huge page that the system lacks, is SIGBUS.
     """
     try:
         seals = fcntl.fcntl(descriptor, fcntl.F_GET_SEALS)

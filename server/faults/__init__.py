@@ -11,7 +11,7 @@ def all_faults() -> list[Fault]:
 
 
 def find_fault(name: str, version: Version) -> Fault:
-    """Raises BadInput for an unknown fault, or one that a device of `version` could not show."""
+    """Returns the named fault. Raises BadInput if it is unknown, or too new for `version`."""
     if name not in FAULTS:
         raise BadInput(f"no fault is named {name!r}; --list-faults shows them")
     if (since := FAULTS[name].since) > version:

@@ -19,7 +19,7 @@ from nnhal.common.validation.valid_model import Node, ValidModel
 from nnhal.server.faults.fault import Parts, declares
 from nnhal.server.wrappers import DriverWrapper
 
-# Gives the name of an input, and the values that it should have instead.
+# Yields the name of each input to change, and its new values.
 Rewrite = Callable[[Node], Iterator[tuple[str, Array]]]
 
 
@@ -57,7 +57,7 @@ def _has(node: Node, *names: str) -> bool:
 
 
 def _filter_of(node: Node) -> Tensor | None:
-    """The weights of a convolution or of FULLY_CONNECTED."""
+    """Returns the weights of a convolution or of FULLY_CONNECTED, or else None."""
     if _has(node, "filter", "bias") or node.type is OperationType.FULLY_CONNECTED:
         return node.inputs[1]
     return None

@@ -1,4 +1,4 @@
-"""What a fault is: a named change to a good device, made from outside it."""
+"""The registry of faults. A fault is a named change to a good device, made from outside it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class Parts:
 
 @dataclass(frozen=True)
 class Fault:
-    """`since` is the first version that has what the fault breaks."""
+    """A way to misbehave. `since` is the first HAL version that has the feature which it breaks."""
 
     name: str
     description: str
@@ -28,13 +28,14 @@ class Fault:
 
 
 FAULTS: dict[str, Fault] = {}
-_F = TypeVar("_F", bound=Callable[..., Any])
+_F = TypeVar("_F", bound=Callable[..., object])
+_Install = TypeVar("_Install", bound=Callable[[Parts], None])
 
 
 def declares(
     install: Callable[[Parts, Any], None], since: Version = Version.V1_0
 ) -> Callable[[_F], _F]:
-    """A decorator that makes a fault of a function, named and described as the function is."""
+    """Returns a decorator that registers a function as a fault, with its name and docstring."""
 
     def declare(function: _F) -> _F:
         name = function.__name__.replace("_", "-")
@@ -45,6 +46,6 @@ def declares(
     return declare
 
 
-def on_parts(since: Version = Version.V1_0) -> Callable[[_F], _F]:
-    """`declares`, for a function that changes the Parts itself."""
+def on_parts(since: Version = Version.V1_0) -> Callable[[_Install], _Install]:
+    """Returns a decorator that registers as a fault a function which changes the Parts itself."""
     return declares(lambda parts, install: install(parts), since)

@@ -1,4 +1,4 @@
-"""Faults in what a driver makes of a whole execution."""
+"""Faults that change the outputs of a driver's executions, or how they run."""
 
 import itertools
 import os
@@ -32,7 +32,7 @@ def _install(parts: Parts, wrap: Callable[[ValidModel, Run], Run]) -> None:
 
 
 def _on_each(run: Run, change: Callable[[Array], Array], kinds: str) -> Run:
-    """`run`, with `change` applied to a flat copy of each output of these dtype kinds."""
+    """Wraps `run` to apply `change` to a flat copy of each output of these dtype kinds."""
 
     def changed(values: Array) -> Array:
         if values.dtype.kind not in kinds or not values.size:

@@ -3,7 +3,6 @@
 import json
 import logging
 from datetime import UTC, datetime
-from typing import Any
 
 from nnhal.common.support.console import printable
 
@@ -22,7 +21,7 @@ def configure_logging(form: str, level: str) -> None:
 class CallLog:
     """An observer that logs the end of every call."""
 
-    def replied(self, method: str, reply: Any) -> None:
+    def replied(self, method: str, reply: object) -> None:
         return
 
     def ended(self, method: str, code: str, seconds: float, peer: str) -> None:

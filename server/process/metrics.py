@@ -67,7 +67,7 @@ class Metrics(Collector):
 
 
 def _status_of(reply: Any) -> str | None:
-    """The ErrorStatus of a reply, or of the one that a stream's message wraps."""
+    """Returns the ErrorStatus name of a reply, or of the reply that a stream's message wraps."""
     if field := reply.DESCRIPTOR.fields_by_name.get("status"):
         value = field.enum_type.values_by_number.get(reply.status)
         return str(value.name if value else reply.status)

@@ -9,7 +9,7 @@ from nnhal.common.support.files import read_bytes, write_atomically
 
 
 def load_cache_key(folder: Path) -> CacheKey:
-    """The key in `folder`, made on first use and readable only by its owner."""
+    """Reads the key in `folder`. The first call creates it, readable only by its owner."""
     path = folder / "cache.key"
     if not path.exists():
         write_atomically(path, secrets.token_bytes(CacheKey.SECRET_BYTES), mode=0o600)

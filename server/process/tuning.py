@@ -14,7 +14,7 @@ _MALLOC = {_M_TRIM_THRESHOLD: 128 << 20, _M_MMAP_THRESHOLD: 32 << 20, _M_ARENA_M
 
 
 def tune_process() -> None:
-    """What the user has set in the environment is left as it is."""
+    """Limits BLAS to one thread and tunes malloc, unless the environment configures them."""
     if not any(os.environ.get(name) for name in _BLAS_VARIABLES):
         # Its threads spin, and on a busy machine make a convolution several times as slow.
         threadpool_limits(1, "blas")

@@ -14,7 +14,7 @@ COMPRESS_ABOVE = 60_000
 
 
 def count_values(case: Case) -> int:
-    """The number of constant, input and expected values that a case's line spells out."""
+    """Counts the constant, input and expected values in a case."""
     constants = sum(len(o.value) // o.type.dtype.itemsize for o in case.model.operands if o.value)
     inputs = sum(values.size for values in case.inputs if values is not None)
     return constants + inputs + sum(output.values.size for output in case.outputs)

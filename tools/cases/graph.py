@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from nnhal.client.cases import Case, Expected, Tolerance
 from nnhal.common.model.enums import OperandLifeTime, OperandType
@@ -34,6 +35,9 @@ _SCALAR_TYPES = {
 _COPY_LIMIT = 128
 
 
+Scalar = bool | int | float | np.float16
+
+
 @dataclass(frozen=True)
 class Kind:
     """A tensor type by its short name, with its quantization."""
@@ -47,14 +51,14 @@ class Kind:
     def type(self) -> OperandType:
         return _TENSOR_TYPES[self.name]
 
-    def _steps(self, rank: int) -> Any:
+    def _steps(self, rank: int) -> Array | float:
         if quant := self.channel_quant:
             shape = [-1 if axis == quant.channel_dim else 1 for axis in range(rank)]
             return np.float32(quant.scales).astype(np.float64).reshape(shape)
         return float(np.float32(self.scale)) or 1.0
 
-    def store(self, real: Any) -> Array:
-        """Real values as this kind stores them."""
+    def store(self, real: npt.ArrayLike) -> Array:
+        """Converts real values to stored ones."""
         real, dtype = np.asarray(real, np.float64), self.type.dtype
         if dtype.kind in "fb":
             return real.astype(dtype)
@@ -63,11 +67,11 @@ class Kind:
         return np.clip(nearest, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
     def load(self, stored: Array) -> Array:
-        """The real values, in float64, that `stored` stands for."""
+        """Converts stored values to real ones, in float64."""
         return (stored.astype(np.float64) - self.zero_point) * self._steps(stored.ndim)
 
-    def scalar(self, value: float) -> Any:
-        """A float scalar of the precision that goes with this tensor type."""
+    def scalar(self, value: float) -> float | np.float16:
+        """Returns a float scalar of the precision that goes with this tensor type."""
         return np.float16(value) if self.name == "float16" else float(np.float32(value))
 
 
@@ -107,17 +111,17 @@ class Graph:
         self._outputs: dict[int, Expected] = {}
 
     def random(self, *shape: int, low: float = -2.0, high: float = 2.0) -> Array:
-        """Uniform values of three decimals, which keeps the files small."""
+        """Draws uniform values of three decimals, which keeps the files small."""
         return self.rng.uniform(low, high, shape).round(3)
 
-    def input(self, kind: Kind, real: Any, declared: Shape | None = None) -> Value:
-        """A model input. `declared` replaces its dimensions in the model."""
+    def input(self, kind: Kind, real: npt.ArrayLike, declared: Shape | None = None) -> Value:
+        """Adds a model input. `declared` replaces its dimensions in the model."""
         value = self._add(kind, kind.store(real), OperandLifeTime.MODEL_INPUT, declared)
         self._inputs[value.index] = value.stored
         return value
 
-    def scalar_input(self, value: Any) -> Value:
-        """A scalar that the request supplies: a bool, int, float or np.float16."""
+    def scalar_input(self, value: Scalar) -> Value:
+        """Adds a scalar that the request supplies."""
         scalar_type = _SCALAR_TYPES[type(value)]
         stored = np.array(value, scalar_type.dtype)
         index = len(self._operands)
@@ -126,53 +130,53 @@ class Graph:
         kinds = (FLOAT32, FLOAT16, INT32, BOOL8)
         return Value(index, next(kind for kind in kinds if kind.type.dtype == stored.dtype), stored)
 
-    def constant(self, kind: Kind, real: Any) -> Value:
+    def constant(self, kind: Kind, real: npt.ArrayLike) -> Value:
         stored = kind.store(real)
         pooled = stored.nbytes > _COPY_LIMIT
         lifetime = OperandLifeTime.CONSTANT_REFERENCE if pooled else OperandLifeTime.CONSTANT_COPY
         return self._add(kind, stored, lifetime, None)
 
     def omitted(self, kind: Kind, rank: int, by_request: bool = False) -> Value:
-        """An input left out: by lifetime NO_VALUE, or by the request's hasNoValue."""
+        """Adds an omitted input: with lifetime NO_VALUE, or with hasNoValue in the request."""
         lifetime = OperandLifeTime.MODEL_INPUT if by_request else OperandLifeTime.NO_VALUE
         value = self._add(kind, kind.store(np.zeros((0,) * rank)), lifetime, None)
         if by_request:
             self._inputs[value.index] = None
         return value
 
-    def temporary(self, kind: Kind, real: Any, declared: Shape | None = None) -> Value:
-        """An intermediate result, which later formulas read rounded as the device stores it."""
+    def temporary(self, kind: Kind, real: npt.ArrayLike, declared: Shape | None = None) -> Value:
+        """Adds an intermediate result. Later formulas read it rounded, as a device stores it."""
         return self._add(kind, kind.store(real), OperandLifeTime.TEMPORARY_VARIABLE, declared)
 
     def output(
         self,
         kind: Kind,
-        real: Any,
+        real: npt.ArrayLike,
         declared: Shape | None = None,
         ignored: bool = False,
         exact: bool = False,
     ) -> Value:
-        """A model output and its expected values. `exact` is for quantized flags and labels."""
+        """Adds a model output and its expected values. `exact` is for quantized flags."""
         value = self._add(kind, kind.store(real), OperandLifeTime.MODEL_OUTPUT, declared)
         tolerance = Tolerance() if exact else None
         self._outputs[value.index] = Expected(value.stored, value.stored.shape, ignored, tolerance)
         return value
 
     def scalar_output(self, value: int) -> Value:
-        """A model output that is an INT32 scalar, and its expected value."""
+        """Adds a model output that is an INT32 scalar, and its expected value."""
         index, stored = len(self._operands), np.array(value, np.int32)
         self._operands.append(Operand(OperandType.INT32, (), OperandLifeTime.MODEL_OUTPUT))
         self._outputs[index] = Expected.of(stored)
         return Value(index, INT32, stored)
 
-    def operation(self, name: str, inputs: list[Any], outputs: list[Value]) -> None:
-        """Inputs are Values, or scalars: bool, int, float or np.float16."""
+    def operation(self, name: str, inputs: list[Value | Scalar], outputs: list[Value]) -> None:
+        """Adds an operation. Scalar inputs become constants."""
         indexes = [v.index if isinstance(v, Value) else self._scalar(v) for v in inputs]
         written = tuple(value.index for value in outputs)
         self._operations.append(Operation(OperationType[name], tuple(indexes), written))
 
     def case(self, relaxed: bool = False, **options: Any) -> Case:
-        """The finished case. `options` are Case's `expect_failure` and `multinomial_tolerance`."""
+        """Returns the finished case. `options` are fields of Case, such as `expect_failure`."""
         model = Model(
             tuple(self._operands),
             tuple(self._operations),
@@ -184,7 +188,7 @@ class Graph:
         inputs, outputs = tuple(self._inputs.values()), tuple(self._outputs.values())
         return Case(self.name, version, model, inputs, outputs, **options)
 
-    def _scalar(self, value: Any) -> int:
+    def _scalar(self, value: Scalar) -> int:
         kind = _SCALAR_TYPES[type(value)]
         stored = np.array(value, kind.dtype).tobytes()
         self._operands.append(Operand(kind, (), OperandLifeTime.CONSTANT_COPY, value=stored))

@@ -102,7 +102,7 @@ ODDITIES = [
 
 
 def refused_cleanly(call):
-    """Whether `call` is refused. Any other exception, or a trace of the call, fails the test."""
+    """Returns whether `call` is refused. Fails on another exception, or a changed builder."""
     b, v = start()
     try:
         call(b, v)

@@ -40,7 +40,7 @@ def without_output_shapes(case):
 
 
 def rebuild(case, hide=lambda position, shape: shape):
-    """A finished builder, and its Value for each operand. It infers every shape that it can."""
+    """Builds a model again with inferred shapes. Returns the builder and each operand's Value."""
     inferred = without_output_shapes(case).tensors
     valid, builder, values = validate_model(case.model), ModelBuilder(), {}
     for position, tensor in enumerate(valid.inputs):
@@ -84,7 +84,7 @@ def rebuild(case, hide=lambda position, shape: shape):
 
 
 def oldest_version(case):
-    """The case's version once it no longer spells out defaults, nor leaves ranks unsaid."""
+    """Returns the version that the case needs without default inputs or unknown ranks."""
     valid = validate_model(case.model)
     operands = [
         replace(tensor.operand, dimensions=tuple(extent or 0 for extent in tensor.known_shape))

@@ -26,7 +26,7 @@ def operand(lifetime, data, kind="TENSOR_FLOAT32", shape="2", quant="", ignored=
 
 
 def graph(*operands, op="FLOOR"):
-    """One operation, from all the operands but the last to the last."""
+    """Returns a graph of one operation, whose output is the last of the operands."""
     operands = operands or (
         operand("SUBGRAPH_INPUT", "1.5f, -1e-07f"),
         operand("SUBGRAPH_OUTPUT", "1.0f, -1.0f"),

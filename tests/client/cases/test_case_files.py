@@ -32,7 +32,7 @@ OTHER = json.dumps(NEG | {"name": "other"})
 
 
 def changed(case=None, x=None, y=None):
-    """NEG with fields of the case, its input and its output replaced; None removes one."""
+    """Returns NEG with fields of the case, its input and its output replaced; None removes one."""
     result = copy.deepcopy(NEG)
     for target, changes in zip((*result["operands"], result), (x, y, case), strict=True):
         target.update(changes or {})

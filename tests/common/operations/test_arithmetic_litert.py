@@ -12,7 +12,7 @@ BYTES = np.arange(256)
 
 
 def random_scales(rng, name, powers_of_two):
-    """Those of x, y and the output. Powers of two make exact halves common."""
+    """Draws the scales of x, y and the output. Powers of two make exact halves common."""
     x, y, spread = 2.0 ** rng.uniform((-8, -8, -1), (-2, -2, 2))
     scales = np.array([x, y, spread * (40 * x * y if name == "MUL" else max(x, y))])
     return (2.0 ** np.log2(scales).round() if powers_of_two else scales).tolist()

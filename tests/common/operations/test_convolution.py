@@ -10,7 +10,7 @@ from nnhal.common.model.quantization import Multiplier
 from nnhal.common.operations.definitions import _correlate
 from tests.support import built_in_cases, fault_of, run
 from tools.cases.families._images import SAME, VALID
-from tools.cases.families._layers import bias_of
+from tools.cases.families._weights import bias_of
 from tools.cases.graph import FLOAT32, INT32, Graph, Kind, quant8
 
 HUGE = 2**31 - 1
@@ -18,7 +18,7 @@ ROW = np.reshape([1, 2, 3, 4], (1, 1, 4, 1))
 
 
 def model(name, x, filter, *scalars, bias=None, kinds=(FLOAT32,) * 3, bias_kind=None):
-    """One operation whose output has unknown extents. A list among `scalars` is a tensor."""
+    """Returns one operation with unknown output extents. A list among `scalars` is a tensor."""
     graph = Graph(name)
     filter = np.asarray(filter)
     if bias is None:

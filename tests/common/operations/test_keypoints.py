@@ -19,7 +19,7 @@ def case(x, boxes, nchw=False, kind=FLOAT32):
 
 
 def peak(heatmap, kind=FLOAT32):
-    """The score, x and y of a 3 x 3 heatmap whose cells are pixels."""
+    """Returns the score, x and y of a 3 x 3 heatmap whose cells are pixels."""
     score, position = run(case(np.reshape(heatmap, (1, 3, 3, 1)), [[0, 0, 3, 3]], kind=kind))
     return [score.item(), *position.ravel().tolist()]
 

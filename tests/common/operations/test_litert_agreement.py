@@ -11,7 +11,7 @@ from nnhal.common.model.graph import ChannelQuant
 from tests.support import built_in_cases, fault_of, run
 from tools import litert
 from tools.cases.families._images import SAME, VALID, Slide, stored
-from tools.cases.families._layers import bias_of
+from tools.cases.families._weights import bias_of
 from tools.cases.graph import FLOAT32, INT32, Graph, Kind, quant8
 
 quick = settings(derandomize=True, deadline=None, max_examples=25, database=None)
@@ -29,7 +29,7 @@ seeds = st.integers(0, 2**16)
 
 
 def activations(rng, label):
-    """The kind of an input or output."""
+    """Returns the kind of an input or output."""
     if label == "float32":
         return FLOAT32
     # Powers of two put many results exactly between two steps.
@@ -47,7 +47,7 @@ def weighted(graph, label, x, shape, channel_dim=0):
 
 
 def windowed(name, label, slide, seed, nchw=False):
-    """A convolution or pool of random operands, which do not depend on the layout."""
+    """Returns a convolution or pool of random operands, which do not depend on the layout."""
     graph = Graph(str(seed))
     dilation = slide.dilation if name in CONVOLUTIONS[:2] else None
     slide = replace(slide, nchw=nchw, dilation=dilation)

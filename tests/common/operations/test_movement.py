@@ -15,7 +15,7 @@ QUANT8 = quant8(0.5, 10)
 
 
 def case_of(name, x, *params, kind=FLOAT32, outputs=1, late=False):
-    """One operation on x. A list is an int32 tensor; `late` leaves parameters to the request."""
+    """Returns one operation on x. A list is an int32 tensor; `late` makes parameters inputs."""
     graph = Graph(name)
     operands = [graph.input(kind, x)]
     for param in params:

@@ -84,7 +84,7 @@ def softmax(logits):
 
 
 def chance_of_straying(case, distance):
-    """Hoeffding's bound on one share being further than `distance` from its probability."""
+    """Returns Hoeffding's bound on one share being over `distance` from its probability."""
     return 2 * math.exp(-2 * case.outputs[0].shape[1] * distance**2)
 
 

@@ -14,7 +14,7 @@ WEIGHTS = quant8(0.05, 113)
 
 
 def litert_basic_lstm(x, state, weights, bias, cell):
-    """The cell state and output from LiteRT's gemmlowp kernel, which Android's is a copy of."""
+    """Returns the cell state and output from LiteRT's gemmlowp kernel, which Android copied."""
     batch, units = cell.shape
     uint8, int16, int32 = schema.TensorType.UINT8, schema.TensorType.INT16, schema.TensorType.INT32
     unit_range, q4_11 = (uint8, 1 / 128, 128), (int16, 2**-11, 0)

@@ -12,7 +12,7 @@ from nnhal.common.model.errors import HalError
 from nnhal.common.operations.definitions import _sequence
 from tests.support import fault_of, run
 from tools.cases.families import lstm, rnn
-from tools.cases.families._layer import Omitted, one_way, over_time
+from tools.cases.families._recurrent import Omitted, one_way, over_time
 
 LAYERS = [*lstm.layers(), *rnn.layers()]
 
@@ -22,7 +22,7 @@ def name_of(layer):
 
 
 def changed(layer, **inputs):
-    """The layer with other inputs, which its formula sees too."""
+    """Returns the layer with other inputs, which its formula sees too."""
     return replace(layer, inputs=layer.inputs | inputs)
 
 

@@ -1,4 +1,4 @@
-"""Formulas on boxes, and the means to keep their cases clear of ties."""
+"""Formulas on boxes, and helpers that redraw random data which comes too near a tie."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -30,13 +30,13 @@ def insist(condition: object) -> None:
 
 
 def below(value: float, bound: float, margin: float = 0.015) -> bool:
-    """A comparison that half precision cannot flip."""
+    """Returns value < bound. Raises BadDraw if half precision could change the answer."""
     insist(abs(value - bound) > margin)
     return bool(value < bound)
 
 
 def draw(name: str, build: Callable[..., None], label: str, *options: Any) -> Case:
-    """The case that `build(graph, label, *options)` makes from the first good random data."""
+    """Calls `build(graph, label, *options)` until it raises no BadDraw, and returns its case."""
     rng = Graph(name).rng
     for _ in range(20_000):
         graph = Graph(name)
@@ -48,7 +48,7 @@ def draw(name: str, build: Callable[..., None], label: str, *options: Any) -> Ca
 
 
 def distinct_scores(graph: Graph, *shape: int) -> Array:
-    """Evenly spaced scores, shuffled."""
+    """Returns evenly spaced scores, shuffled."""
     scores = np.linspace(0.05, 0.98, math.prod(shape)).round(3)
     return graph.rng.permutation(scores).reshape(shape)
 
@@ -61,7 +61,7 @@ def iou(a: Array, b: Array) -> float:
 
 
 def transformed(box: Array, delta: Array, image_size: Array) -> Array:
-    """A box [x1, y1, x2, y2] after [dx, dy, dw, dh], clipped to [height, width]."""
+    """Returns a box [x1, y1, x2, y2] moved by [dx, dy, dw, dh], and clipped to [height, width]."""
     result = np.zeros(4)
     for axis, limit in ((0, image_size[1]), (1, image_size[0])):
         size = box[axis + 2] - box[axis]
@@ -82,7 +82,7 @@ class Candidate:
 
 
 def best(candidates: Sequence[Candidate], limit: int = -1) -> list[Candidate]:
-    """The `limit` highest scores, or all if that is negative, in falling order."""
+    """Returns the `limit` best candidates, or all if that is negative, by falling score."""
     ranked = sorted(candidates, key=lambda candidate: -candidate.score)
     kept = ranked if limit < 0 else ranked[:limit]
     for higher, lower in zip(kept, ranked[1:], strict=False):

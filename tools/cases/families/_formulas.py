@@ -4,11 +4,11 @@ import numpy as np
 
 from nnhal.common.model.graph import Array
 
-NONE, RELU, RELU1, RELU6 = range(4)
+NONE, RELU, RELU1, RELU6, TANH, SIGMOID = 0, 1, 2, 3, 4, 6
 
 
 def activation(values: Array, code: int) -> Array:
-    """A fused or recurrent activation, by its code."""
+    """Applies the fused or recurrent activation with this code."""
     return {
         0: lambda: values,
         1: lambda: np.maximum(values, 0),

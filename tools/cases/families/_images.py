@@ -13,19 +13,19 @@ SAME, VALID = 1, 2
 
 
 def stored(image: Array, nchw: bool | None) -> Array:
-    """An NHWC image in the layout that a case asks for."""
+    """Transposes an NHWC image to NCHW if `nchw` is true."""
     return np.ascontiguousarray(image.transpose(0, 3, 1, 2)) if nchw else image
 
 
 def draw(graph: Graph, label: str, shape: tuple[int, ...], low: float, high: float) -> Array:
-    """Random values. For half precision they are eighths, whose sums and products are exact."""
+    """Draws random values. For half precision they are eighths, so that sums are exact."""
     values = graph.random(*shape, low=low, high=high)
     return (values * 8).round() / 8 if label in ("float16", "relaxed") else values
 
 
 @dataclass(frozen=True)
 class Slide:
-    """A window's way over an image. Pairs are (height, width).
+    """A sliding window's size, padding, strides and dilation. Pairs are (height, width).
 
     `padding` is a scheme, or (left, right, top, bottom). None leaves an optional operand out.
     """
@@ -37,13 +37,13 @@ class Slide:
     dilation: tuple[int, int] | None = None
 
     def operands(self, *middle: Any) -> list[Any]:
-        """The scalars in the HAL's order, with `middle` between the strides and the layout."""
+        """Returns the scalars in the HAL's order, with `middle` between strides and layout."""
         padding = [self.padding] if isinstance(self.padding, int) else self.padding
         layout = [] if self.nchw is None else [self.nchw]
         return [*padding, *self.strides[::-1], *middle, *layout, *(self.dilation or ())[::-1]]
 
     def cells(self, axis: int, size: int) -> list[list[tuple[int, int]]]:
-        """For each position along height (0) or width (1), each tap on the image and its cell."""
+        """Lists, for each output along height (0) or width (1), its (filter, image) indexes."""
         stride, dilation = self.strides[axis], (self.dilation or (1, 1))[axis]
         span = (self.taps[axis] - 1) * dilation + 1
         if self.padding == SAME:

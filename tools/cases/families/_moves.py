@@ -12,7 +12,7 @@ from tools.cases.graph import Graph, Kind
 
 
 def sample(graph: Graph, kind: Kind, shape: Sequence[int]) -> Array:
-    """Real values spread over the kind's range, so that a misplaced one shows."""
+    """Draws real values from the kind's whole range, so that a misplaced one is noticed."""
     if kind.type.is_quantized:
         return kind.load(graph.rng.integers(0, 256, shape))
     if kind.name == "int32":  # Too many digits for a device that moves them as float32.
@@ -21,7 +21,7 @@ def sample(graph: Graph, kind: Kind, shape: Sequence[int]) -> Array:
 
 
 def _picked(x: Array, shape: Sequence[int], source: Callable[..., Any], fill: float = 0) -> Array:
-    """result[index] = x[source(*index)], or `fill` where that lies outside x."""
+    """Returns the array of x[source(*index)], with `fill` where that lies outside x."""
     result = np.empty(shape)
     for index in np.ndindex(*shape):
         at = tuple(source(*index))
@@ -96,7 +96,7 @@ def strided_slice(
     end_mask: int,
     shrink_mask: int,
 ) -> Array:
-    """For bounds inside x only: the specification says nothing of others."""
+    """Computes STRIDED_SLICE for bounds inside x. The specification says nothing of others."""
     starts, shape = [], []
     for axis, (extent, stride) in enumerate(zip(x.shape, strides, strict=True)):
         fullest = (0, extent) if stride > 0 else (extent - 1, -1)

@@ -24,7 +24,7 @@ def is_relaxed(graph: Graph) -> bool:
 def finish(
     graph: Graph, operation: str, inputs: list[Any], kind: Kind, expected: Any, exact: bool = False
 ) -> Case:
-    """The case in which `operation` must give the real values `expected`."""
+    """Adds the operation, and returns a case that expects the real values `expected`."""
     output = graph.output(kind, expected, exact=exact)
     varied = output.stored.size == 1 or np.unique(output.stored).size > 1
     assert varied, f"{graph.name} expects one value throughout, which tests little"
@@ -40,6 +40,6 @@ def refused(
     shape: Shape,
     version: Version = Version.V1_2,
 ) -> Case:
-    """The case in which `operation` must fail."""
+    """Adds the operation, and returns a case that expects it to fail."""
     graph.operation(operation, inputs, [graph.output(kind, np.zeros(shape))])
     return graph.case(expect_failure=True, version=version)

@@ -10,7 +10,7 @@ from nnhal.common.operations.signature import V1_3
 from tools.cases.families._one_operation import FLOATS, finish, is_relaxed, refused, start
 from tools.cases.graph import BOOL8, FLOAT16, FLOAT32, INT32, Kind, quant8, quant8_signed
 
-# A signed CAST is among the twins.
+# The signed CAST is in signed.py.
 CAST_KINDS = {
     "bool8": BOOL8,
     "quant8_symm": Kind("quant8_symm", 0.016),
@@ -37,7 +37,7 @@ def rank(label: str, axes: int) -> Case:
 
 
 def fill(label: str, fed: bool) -> Case:
-    """`fed` leaves the shape and the value to the request."""
+    """Returns a case of FILL. With `fed`, the request supplies the shape and the value."""
     kind = INT32 if label == "int32" else FLOATS[label]
     graph = start("FILL", label, "fed" if fed else "rank5")
     shape = (3, 4) if fed else (2, 3, 1, 4, 2)
@@ -49,7 +49,7 @@ def fill(label: str, fed: bool) -> Case:
 
 
 def plain_fill(shape: tuple[int, ...], value: float) -> Case:
-    """The shapes and values with which Arm NN's delegate tests each of its back ends."""
+    """Returns a case of FILL with a shape and value that Arm NN's delegate tests also use."""
     label, kind = ("int32", INT32) if isinstance(value, int) else ("float32", FLOAT32)
     graph = start("FILL", label, f"rank{len(shape)}")
     inputs = [graph.constant(INT32, shape), value if kind is INT32 else kind.scalar(value)]

@@ -47,7 +47,7 @@ def ordinary(name: str, label: str, setup: str) -> Case:
 
 
 def distant_scales(name: str) -> Case:
-    """Rescaling must keep the finer input's precision, and saturate at both ends."""
+    """Tests that rescaling keeps the finer input's precision, and saturates at both ends."""
     graph = start(name, "quant8", "distant_scales_saturate")
     x = graph.input(quant8(0.5, 3), [[-1.5], [-0.5], [0], [0.5], [1], [3], [120]])
     y = graph.input(quant8(0.007, 200), graph.random(9, low=-1.4, high=0.38))

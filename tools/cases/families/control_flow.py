@@ -29,14 +29,14 @@ KINDS = (FLOAT32, FLOAT16, INT32, quant8(0.25, 120), quant8_signed(0.25, -9))
 
 
 class Flow(Graph):
-    """A graph that names others. All graphs of a case share one list of them."""
+    """A graph that refers to subgraphs. All graphs of a case share one list of them."""
 
     def __init__(self, name: str, referenced: list["Flow"] | None = None) -> None:
         super().__init__(name)
         self._referenced = [] if referenced is None else referenced
 
     def subgraph(self, *like: Value) -> tuple["Flow", list[Value]]:
-        """A new graph, and its inputs. Its values are placeholders that give types and shapes."""
+        """Returns a new subgraph, and its inputs, which take types and shapes from `like`."""
         graph = Flow(f"{self.name}_{len(self._referenced)}", self._referenced)
         self._referenced.append(graph)
         return graph, [
@@ -52,12 +52,12 @@ class Flow(Graph):
         return Value(len(self._operands) - 1, INT32, stored)
 
     def grid(self, kind: Kind, reach: int = 12, shape: Sequence[int] = SHAPE) -> Any:
-        """Distinct values of up to `reach` steps, none of them 0."""
+        """Draws distinct non-zero values, of up to `reach` steps of the grid."""
         steps = [step for step in range(-reach, reach + 1) if step]
         return self.rng.choice(steps, shape, replace=False) * (1 if kind is INT32 else 0.25)
 
     def apply(self, name: str, x: Value, y: Any, result: bool = True) -> Value:
-        """Arithmetic or a comparison in a subgraph, as an output if it is a `result`."""
+        """Adds arithmetic or a comparison to a subgraph, as an output if it is a `result`."""
         y = y if isinstance(y, Value) else self.constant(x.kind, y)
         is_arithmetic = name in ("ADD", "SUB", "MUL")
         make = self.output if result else self.temporary
@@ -77,7 +77,7 @@ class Flow(Graph):
         return graph
 
     def less(self, x: list[Value], first: int, second: int) -> "Flow":
-        """A loop's condition: that one of its values is below another."""
+        """Returns a loop condition: that value `first` is less than value `second`."""
         graph, values = self.subgraph(*x)
         graph.apply("LESS", values[first], values[second])
         return graph
@@ -112,7 +112,7 @@ def _add_or_subtract(
 
 
 def _mixed_operands(flag: bool) -> Case:
-    """A scalar and a mask go in, and the branches make their outputs in opposite orders."""
+    """Tests an IF with a scalar and a mask, whose branches compute in opposite orders."""
     g = Flow(f"if_mixed_operands_{_word(flag)}")
     x, axis = g.input(FLOAT32, g.grid(FLOAT32, shape=(3, 3))), g.scalar_input(1)
     mask = g.input(BOOL8, [True, False, False, True])
@@ -134,7 +134,7 @@ def _mixed_operands(flag: bool) -> Case:
 
 
 def _pooled_weights(flag: bool) -> Case:
-    """Every graph has a constant large enough to lie in a pool."""
+    """Tests an IF in which every graph has a constant large enough to lie in a pool."""
     g = Flow(f"if_pooled_constants_{_word(flag)}")
     x, shift = g.input(FLOAT32, g.random(5, 8)), g.constant(FLOAT32, g.random(5, 8))
     shifted = g.temporary(FLOAT32, x.real + shift.real)
@@ -152,7 +152,7 @@ def _pooled_weights(flag: bool) -> Case:
 
 
 def _shared_branches() -> Case:
-    """Three IFs in a row name the same two graphs, and the last names one of them twice."""
+    """Tests three IFs that share two subgraphs. The last uses one of them for both branches."""
     g = Flow("if_shared_subgraphs")
     x, y = (g.input(FLOAT32, g.grid(FLOAT32)) for _ in range(2))
     flag, add, mul = g.input(BOOL8, [True]), g.binary("ADD", x, y), g.binary("MUL", x, y)
@@ -183,7 +183,10 @@ def _nested_if(outer: bool, inner: bool) -> Case:
 def _counting(
     g: Flow, values: list[Value], compared: tuple[int, int] = (1, 2)
 ) -> tuple[Flow, Flow]:
-    """Over (total, counter, limit, step): adds step to total while the counter is below limit."""
+    """Returns the condition and body of a loop over (total, counter, limit, step).
+
+    It adds step to total while the counter is below limit.
+    """
     body, (total, counter, _, step) = g.subgraph(*values)
     body.apply("ADD", total, step)
     body.apply("ADD", counter, [1])
@@ -191,7 +194,7 @@ def _counting(
 
 
 def _repeated_sum(name: str, kind: Kind, count: int, relaxed: bool = False) -> Case:
-    """The total is input-output, the counter state-only, and the limit and step input-only."""
+    """Tests a loop with input-output (total), state-only (counter) and input-only operands."""
     g = Flow(f"while_{name}_{count}_iterations")
     total, step = g.input(kind, g.grid(kind)), g.input(kind, g.grid(kind, reach=8))
     values = [total, g.constant(INT32, [0]), g.input(INT32, [count]), step]
@@ -211,7 +214,7 @@ def _doubling() -> Case:
 
 
 def _recurrence(count: int) -> Case:
-    """Each result reads both old values, so a body that updates them in place goes wrong."""
+    """Tests a loop whose results read both old values, which fails if updated in place."""
     g = Flow(f"while_crossed_state_{count}_iterations")
     values = [g.input(INT32, g.grid(INT32)) for _ in range(2)]
     values += [g.input(INT32, [2]), g.constant(INT32, [2 + count])]
@@ -228,7 +231,7 @@ def _recurrence(count: int) -> Case:
 
 
 def _nested_loops() -> Case:
-    """The inner loop starts afresh each time, and runs as often as the outer one has."""
+    """Tests an inner loop that restarts each time, and runs as often as the outer one has."""
     g = Flow("while_nested")
     total, step = (g.input(FLOAT32, g.grid(FLOAT32)) for _ in range(2))
     values = [total, g.constant(INT32, [0]), g.input(INT32, [5]), step]
@@ -281,7 +284,7 @@ def _loop_in_if(flag: bool) -> Case:
 
 
 def _illegal_ifs() -> Iterator[Case]:
-    """The fault is in the branch that is not taken, and the model is illegal all the same."""
+    """Yields IFs that are invalid only in the branch that is not taken."""
 
     def with_else(name: str, make: Callable[[Flow, Value], Any], kind: Kind = FLOAT32) -> Case:
         g = Flow(f"if_{name}")

@@ -47,7 +47,7 @@ def cases() -> Iterator[Case]:
 
 
 def cast(source: str, target: str) -> Case:
-    """Values that both types hold: the specification leaves rounding and overflow open."""
+    """Tests values that both types hold. The specification leaves rounding and overflow open."""
     graph = start("CAST", source, f"to_{target}")
     labels, shape = {source, target}, (2, 3, 1, 2, 3)
     if "quant8" in labels:

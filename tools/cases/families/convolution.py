@@ -11,7 +11,7 @@ from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array
 from tools.cases.families._formulas import NONE, RELU, RELU1, RELU6, activation
 from tools.cases.families._images import SAME, VALID, Slide, stored
-from tools.cases.families._layers import layer
+from tools.cases.families._weights import layer
 from tools.cases.graph import INT32, Graph
 
 ALL = ("float32", "float16", "quant8", "per_channel")
@@ -80,7 +80,7 @@ SETUPS = {
 
 
 def meetings(slide: Slide, height: int, width: int) -> Iterator[tuple[int, ...]]:
-    """Each position (y, x), tap (i, j) and image cell (row, column) that meet."""
+    """Yields each output position (y, x), filter index (i, j) and the image cell under it."""
     positions = itertools.product(
         enumerate(slide.cells(0, height)), enumerate(slide.cells(1, width))
     )
@@ -90,7 +90,7 @@ def meetings(slide: Slide, height: int, width: int) -> Iterator[tuple[int, ...]]
 
 
 def convolve(image: Array, filter: Array, slide: Slide) -> Array:
-    """The grouped convolution, for a filter [depth out, height, width, depth of a group]."""
+    """Computes a grouped convolution with a filter [depth out, height, width, group depth]."""
     batch, height, width, depth = image.shape
     depth_out, group_depth = filter.shape[0], filter.shape[3]
     sums = np.zeros((batch, len(slide.cells(0, height)), len(slide.cells(1, width)), depth_out))
@@ -143,7 +143,7 @@ def build(name: str, label: str, title: str, setup: Setup) -> Graph:
 
 
 def wrong_channel_dim(name: str, channel_dim: int, scalars: list[int]) -> Case:
-    """A model that is legal but for the axis that its filter's scales run along."""
+    """Returns a case that is valid except for its filter's channelDim."""
     graph = Graph(f"{name.lower()}_per_channel_wrong_channel_dim")
     filter_shape = (2, 2, 2, 2) if name == "CONV_2D" else (1, 2, 2, 2)
     made = layer(graph, "per_channel", (1, 3, 3, 2), filter_shape, NONE, channel_dim)

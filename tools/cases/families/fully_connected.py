@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nnhal.client.cases import Case
 from tools.cases.families._formulas import NONE, RELU, RELU1, RELU6, activation
-from tools.cases.families._layers import layer
+from tools.cases.families._weights import layer
 from tools.cases.graph import Graph
 
 ALL = ("float32", "float16", "quant8")

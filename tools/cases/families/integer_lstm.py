@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from tools.cases.families._layer import Omitted, present
+from tools.cases.families._formulas import TANH
 from tools.cases.families._one_operation import start
-from tools.cases.families.lstm import BATCH, GATES, INPUT_SIZE, TANH, Cell, step
+from tools.cases.families._recurrent import Omitted, present
+from tools.cases.families.lstm import BATCH, GATES, INPUT_SIZE, Cell, step
 from tools.cases.graph import INT32, Kind, quant8_signed
 
 X, STEP = quant8_signed(0.009, 13), 1 / 128
 
 
 def kinds_of(words: set[str], cell_bits: int) -> dict[str, Kind]:
-    """Each gate has scales of its own, so that a device cannot take another's."""
+    """Returns each operand's kind. Gates differ in scale, which exposes a mix-up."""
     kinds = {
         "x": X,
         "output_state": quant8_signed(0.03, -21) if "projection" in words else hidden_kind(words),
@@ -43,7 +44,7 @@ def hidden_kind(words: set[str]) -> Kind:
 
 
 def build(what: str, cell_bits: int = 10, units: int = 8, **changes: Any) -> Case:
-    """The words of `what` choose the options. `changes` to scalars do not reach the formula."""
+    """Returns the case that the words of `what` describe. The formula ignores `changes`."""
     graph, words = start("QUANTIZED_LSTM", "quant8_signed", what), set(what.split("_"))
     kinds, hidden, fed = kinds_of(words, cell_bits), hidden_kind(words), "fed" in words
     cell = Cell(lambda *shape, bound=1: graph.random(*shape, low=-bound, high=bound), words, units)

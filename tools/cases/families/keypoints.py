@@ -16,7 +16,7 @@ KEYPOINTS = 3
 
 
 def bump(graph: Graph, size: int) -> Array:
-    """A tilted bell whose top is off the centre of an inner cell."""
+    """Draws a tilted bell curve whose top is off the centre of an inner cell."""
     offset = graph.rng.choice([-1, 1], 2) * graph.random(2, low=0.15, high=0.3)
     top = graph.rng.integers(1, size - 1, 2) + offset
     y, x = np.indices((size, size)) - top[:, None, None]
@@ -25,7 +25,7 @@ def bump(graph: Graph, size: int) -> Array:
 
 
 def peak(heatmap: Array) -> tuple[float, Array]:
-    """The top of the second-order Taylor expansion at the highest cell, and its [x, y]."""
+    """Returns the value and [x, y] of the top of the Taylor expansion at the highest cell."""
     y, x = np.unravel_index(heatmap.argmax(), heatmap.shape)
     near = heatmap[y - 1 : y + 2, x - 1 : x + 2]
     slope, curve = np.array([-0.5, 0, 0.5]), np.array([1, -2, 1])

@@ -57,7 +57,7 @@ def cases() -> Iterator[Case]:
 
 
 def drawn(graph: Graph, kind: Kind, values: list[float], shape: Shape) -> Value:
-    """An input that holds each of `values` about equally often."""
+    """Adds an input that holds each of `values` about equally often."""
     return graph.input(kind, graph.rng.permuted(np.resize(values, shape)))
 
 

@@ -7,19 +7,21 @@ import numpy as np
 
 from nnhal.client.cases import Case
 from nnhal.common.model.graph import Array
-from tools.cases.families._formulas import NONE, RELU, RELU6, activation
-from tools.cases.families._layer import (
+from tools.cases.families._formulas import NONE, RELU, RELU6, SIGMOID, TANH, activation
+from tools.cases.families._recurrent import (
     Given,
     Layer,
     Omitted,
+    Setups,
     begin,
     both_ways,
+    cases_of,
+    layers_of,
     over_time,
     present,
     sequence_shape,
 )
 
-TANH, SIGMOID = 4, 6
 GATES = ("input", "forget", "cell", "output")
 BATCH, INPUT_SIZE = 2, 3
 
@@ -53,7 +55,7 @@ def step(given: Given) -> dict[str, Array]:
 
 
 class Cell:
-    """A cell's inputs, in the runs in which the HAL lists them. `words` name its options."""
+    """An LSTM cell's inputs, in the groups in which the HAL lists them. `words` are its options."""
 
     def __init__(
         self, random: Callable[..., Array], words: set[str], units: int, prefix: str = ""
@@ -127,8 +129,7 @@ def bidirectional(label: str, what: str) -> Layer:
     return Layer(name, operation, label, inputs | fw.norm | bw.norm, lambda g: both_ways(step, g))
 
 
-# The words of each name choose the options.
-SETUPS: dict[Callable[[str, str], Layer], dict[str, tuple[str, ...]]] = {
+SETUPS: Setups = {
     lstm: {
         "float32": (
             "plain",
@@ -172,13 +173,11 @@ SETUPS: dict[Callable[[str, str], Layer], dict[str, tuple[str, ...]]] = {
 
 
 def layers() -> Iterator[Layer]:
-    for make, by_label in SETUPS.items():
-        for label, names in by_label.items():
-            yield from (make(label, what) for what in names)
+    return layers_of(SETUPS)
 
 
 def cases() -> Iterator[Case]:
-    yield from (layer.case(fed=layer.name.endswith("_fed")) for layer in layers())
+    yield from cases_of(layers())
     yield lstm("float32", "half_an_input_gate").illegal(recurrent_to_input=Omitted(2))
     yield lstm("float32", "peephole_missing").illegal(cell_to_forget=Omitted(1))
     yield unidirectional("float32", "wrong_state_size").illegal(cell_state=np.ones((BATCH, 5)))

@@ -6,17 +6,11 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.model.enums import Version
 from tools.cases.families import _moves as moves
-from tools.cases.graph import FLOAT16, FLOAT32, INT32, Graph, quant8
+from tools.cases.families._one_operation import FLOATS, refused, start
+from tools.cases.graph import FLOAT32, INT32, Graph, quant8
 
-KINDS = {
-    "float32": FLOAT32,
-    "relaxed": FLOAT32,
-    "float16": FLOAT16,
-    "quant8": quant8(0.07, 119),
-    "int32": INT32,
-}
+KINDS = FLOATS | {"quant8": quant8(0.07, 119), "int32": INT32}
 TAKE_INT32 = ("EXPAND_DIMS", "SLICE", "SPLIT", "TILE", "GATHER")
 
 # For each operation its formula, and for each setup the shape of x and the other inputs. A list
@@ -115,11 +109,11 @@ SETUPS: dict[str, tuple[Callable[..., Any], dict[str, tuple[Any, ...]]]] = {
 
 
 def _labelled(name: str, setups: Iterable[str]) -> Iterator[tuple[Graph, str, str]]:
-    """A graph for each type and setup of an operation; only the first setup is also relaxed."""
+    """Yields a graph for each type and setup of an operation. Only the first is also relaxed."""
     for label in KINDS:
         if label != "int32" or name in TAKE_INT32:
             for setup in list(setups)[: 1 if label == "relaxed" else None]:
-                yield Graph(f"{name.lower()}_{label}_{setup}"), label, setup
+                yield start(name, label, setup), label, setup
 
 
 def _one_operation(
@@ -152,7 +146,7 @@ def _pad_v2() -> Iterator[Case]:
 
 
 def _padding_before_1_2() -> Iterator[Case]:
-    """HAL 1.1 leaves the quantized pad value undefined, so none may reach the output."""
+    """Yields cases in which no pad value reaches the output, as HAL 1.1 leaves it undefined."""
     kind = quant8(0.07, 0)
     graph = Graph("pad_quant8_zero_point_0_then_cropped")
     x = graph.input(kind, moves.sample(graph, kind, (2, 3, 4, 2)))
@@ -215,8 +209,7 @@ def _illegal() -> Iterator[Case]:
         graph = Graph(case_name)
         x = graph.input(FLOAT32, graph.random(*shape))
         operands = [graph.constant(INT32, p) if isinstance(p, list) else p for p in params]
-        graph.operation(name, [x, *operands], [graph.output(FLOAT32, np.zeros(claimed))])
-        yield graph.case(expect_failure=True, version=Version.V1_2)
+        yield refused(graph, name, [x, *operands], FLOAT32, claimed)
 
 
 def cases() -> Iterator[Case]:

@@ -16,7 +16,7 @@ from nnhal.common.model.graph import Array, ChannelQuant, Shape
 from tools import litert
 from tools.cases.families._formulas import NONE, RELU6, activation
 from tools.cases.families._images import SAME, VALID
-from tools.cases.families._layers import bias_of
+from tools.cases.families._weights import bias_of
 from tools.cases.graph import FLOAT32, INT32, Graph, Kind, Value, quant8
 
 PIXELS, CLASSES, FIRST_DEPTH = 96, 24, 8
@@ -77,7 +77,7 @@ class Convolution:
         graph.operation(self.name, [x, filter, bias, *scalars], [output])
 
     def sums(self, images: Array) -> Array:
-        """The float result before the activation."""
+        """Returns the float result before the activation."""
         graph = Graph("calibration")
         x = graph.input(FLOAT32, images)
         output = graph.output(FLOAT32, np.zeros(self.output_shape(x)))
@@ -86,7 +86,7 @@ class Convolution:
 
 
 def picture(seed: int) -> Array:
-    """A batch of one image: patches of colour at several sizes, in eighths within (-1, 1)."""
+    """Draws one image: patches of colour at several sizes, in eighths within (-1, 1)."""
     rng, image = np.random.default_rng(seed), np.zeros((PIXELS, PIXELS, 3))
     for size in (96, 32, 12, 3):
         count = PIXELS // size
@@ -95,7 +95,7 @@ def picture(seed: int) -> Array:
 
 
 def calibrated(layer: Convolution, images: Array, mean: float, deviation: float) -> Convolution:
-    """`layer` with the scale and bias that give its sums over `images` this mean and deviation."""
+    """Returns `layer`, scaled and biased so that its sums have this mean and deviation."""
     sums = layer.sums(images).reshape(-1, layer.depth)
     scale = float(f"{deviation / np.sqrt(sums.var(0).mean()):.2g}")
     return replace(layer, scale=scale, bias=(mean - scale * sums.mean(0)).round(2))
@@ -103,7 +103,7 @@ def calibrated(layer: Convolution, images: Array, mean: float, deviation: float)
 
 @functools.cache
 def layers() -> list[Convolution]:
-    """The 27 layers of the body, then the classifier."""
+    """Returns the 27 layers of the body, then the classifier."""
     rng = np.random.default_rng(1)
     body = [Convolution("CONV_2D", rng.choice(STEPS, (FIRST_DEPTH, 3, 3, 3)), 2)]
     for stride, depth in BLOCKS:
@@ -122,7 +122,7 @@ def layers() -> list[Convolution]:
 
 
 def mobilenet(label: str) -> Case:
-    """The outputs are the probabilities and, unless the model is relaxed, the logits."""
+    """Returns a MobileNet that outputs probabilities and, unless it is relaxed, logits."""
     graph = Graph(f"mobilenet_v1_{label}")
     quantized = label in ("quant8", "per_channel")
     kinds = (IMAGE, HIDDEN, LOGITS, PROBABILITIES) if quantized else (FLOAT32,) * 4

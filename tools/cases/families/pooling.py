@@ -9,7 +9,8 @@ from nnhal.client.cases import Case
 from nnhal.common.model.graph import Array
 from tools.cases.families._formulas import NONE, RELU, RELU1, RELU6, activation
 from tools.cases.families._images import SAME, VALID, Slide, draw, stored
-from tools.cases.graph import FLOAT16, FLOAT32, Graph, quant8
+from tools.cases.families._one_operation import FLOATS, start
+from tools.cases.graph import quant8
 
 # Each takes [batch, cell, channel].
 FORMULAS = {
@@ -17,7 +18,7 @@ FORMULAS = {
     "MAX_POOL_2D": lambda cells: cells.max(1),
     "L2_POOL_2D": lambda cells: np.sqrt((cells**2).mean(1)),
 }
-KINDS = {"float32": FLOAT32, "relaxed": FLOAT32, "float16": FLOAT16, "quant8": quant8(0.07, 117)}
+KINDS = FLOATS | {"quant8": quant8(0.07, 117)}
 # The NHWC shape, the window and the activation.
 SETUPS = {
     "same": ((2, 5, 6, 3), Slide((2, 3), SAME, (1, 2)), NONE),
@@ -45,7 +46,7 @@ def cases() -> Iterator[Case]:
         if (name, label) == ("L2_POOL_2D", "quant8") or (label == "relaxed" and title != "same"):
             continue
         kind, (shape, slide, code) = KINDS[label], SETUPS[title]
-        graph = Graph(f"{name.lower()}_{label}_{title}")
+        graph = start(name, label, title)
         levels = np.linspace(*LEVELS[code], shape[3])
         image = kind.load(kind.store((draw(graph, label, shape, -1.25, 1.25) + levels).round(3)))
         x = graph.input(kind, stored(image, slide.nchw))

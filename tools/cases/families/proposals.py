@@ -33,7 +33,7 @@ IOU_THRESHOLD, SIGMA, SCORE_THRESHOLD, NMS_SCORE_THRESHOLD = 0.45, 0.7, 0.3, 0.2
 
 
 def results(graph: Graph, label: str, kept: list[Candidate], fields: list[str]) -> list[Value]:
-    """An operation's outputs, with whatever it takes to compare them in a fixed order."""
+    """Adds an operation's outputs: as temporaries, if they must be sorted to be compared."""
     kinds = {"score": kind_for(label, SCORES), "box": kind_for(label, EIGHTHS)}
     columns = [(kinds.get(f, INT32), np.array([getattr(c, f) for c in kept])) for f in fields]
     if len({candidate.batch for candidate in kept}) == len(kept):

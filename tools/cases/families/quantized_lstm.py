@@ -24,7 +24,7 @@ def build(
     fed: bool = False,
     **kinds: Kind,
 ) -> Case:
-    """`arrays` has x, cell and state; and input, recurrent and bias, with the gate first."""
+    """Returns a case from `arrays`: x, cell, state, and by gate, input, recurrent and bias."""
     add = graph.input if fed else graph.constant
     bias_kind = Kind("int32", weight_kind.scale / 128)
     x = graph.input(kinds.get("x", UNIT_RANGE), arrays["x"])

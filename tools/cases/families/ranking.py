@@ -36,13 +36,13 @@ def cases() -> Iterator[Case]:
 
 
 def levels(graph: Graph, label: str, shape: Shape, count: int) -> Value:
-    """An input of `count` values that stay distinct in its type; float32 would merge the int32s."""
+    """Adds an input of `count` different values. As float32, the int32 ones would be equal."""
     steps = graph.rng.permuted(np.resize(np.arange(count) - count // 2, shape))
     return graph.input(KINDS[label], steps + 2**30 if label == "int32" else steps / 8)
 
 
 def position(name: str, label: str, what: str) -> Case:
-    """There are no ties, as the specification does not say which index wins one."""
+    """Returns a case without ties, as the specification does not say which index wins one."""
     shape, axis = AXES[what]
     graph = start(name, label, what)
     x = levels(graph, label, shape, math.prod(shape))

@@ -50,7 +50,7 @@ def cases() -> Iterator[Case]:
 
 
 def groups_of(shape: Shape, axes: list[int]) -> list[list[tuple[int, ...]]]:
-    """The positions that go into each result, in the order of the results."""
+    """Returns the positions that go into each result, in the order of the results."""
     kept = [
         axis for axis in range(len(shape)) if axis not in axes and axis - len(shape) not in axes
     ]

@@ -9,9 +9,10 @@ import numpy as np
 from nnhal.client.cases import Case
 from nnhal.common.model.graph import Array
 from tools.cases.families._images import draw, stored
-from tools.cases.graph import FLOAT16, FLOAT32, Graph, quant8
+from tools.cases.families._one_operation import FLOATS, start
+from tools.cases.graph import quant8
 
-KINDS = {"float32": FLOAT32, "relaxed": FLOAT32, "float16": FLOAT16, "quant8": quant8(0.017, 117)}
+KINDS = FLOATS | {"quant8": quant8(0.017, 117)}
 # The NHWC shape, the new height and width or their scales, and the layout if there is one. Old
 # over new is a multiple of 1/8, so that a device finds the same cells in any precision.
 SETUPS = {
@@ -41,7 +42,7 @@ def cases() -> Iterator[Case]:
         if label == "relaxed" and title != "by_shape":
             continue
         kind, (shape, target, nchw) = KINDS[label], SETUPS[title]
-        graph = Graph(f"{name.lower()}_{label}_{title}")
+        graph = start(name, label, title)
         image = kind.load(kind.store(draw(graph, label, shape, -2, 2)))
         height, width = target
         if "scale" in title:

@@ -19,7 +19,7 @@ FLAGS = {"align_corners": [True], "half_pixel": [False, True], "align_corners_on
 
 
 def position(name: str, sampling: str, cell: int, old: int, new: int) -> float:
-    """Where the formula of the plain resize must look. That of the nearest cell rounds down."""
+    """Returns the input coordinate to give to resize.py's formula, whose nearest rounds down."""
     is_nearest = name == "RESIZE_NEAREST_NEIGHBOR"
     if sampling == "half_pixel":
         centre = (cell + 0.5) * old / new

@@ -8,12 +8,15 @@ import numpy as np
 from nnhal.client.cases import Case
 from nnhal.common.model.graph import Array
 from tools.cases.families._formulas import NONE, RELU, RELU1, RELU6, activation
-from tools.cases.families._layer import (
+from tools.cases.families._recurrent import (
     Given,
     Layer,
     Omitted,
+    Setups,
     begin,
     both_ways,
+    cases_of,
+    layers_of,
     over_time,
     present,
     sequence_shape,
@@ -86,7 +89,7 @@ def svdf_formula(given: Given) -> dict[str, Array]:
 
 
 def svdf(label: str, what: str, units: int = 5, slots: int = 4) -> Layer:
-    """The state has the size and layout of Android's cases, one slot more than is specified."""
+    """Returns an SVDF layer. As in Android's cases, its state has one slot more than specified."""
     name, random = begin("SVDF", label, what)
     code, bound = activation_in(what)
     rank = int(what.removeprefix("rank")[0])
@@ -104,8 +107,7 @@ def svdf(label: str, what: str, units: int = 5, slots: int = 4) -> Layer:
     return Layer(name, "SVDF", label, inputs, svdf_formula)
 
 
-# The words of each name choose the options.
-SETUPS: dict[Callable[[str, str], Layer], dict[str, tuple[str, ...]]] = {
+SETUPS: Setups = {
     rnn: {
         "float32": ("linear", "relu_fed", "relu1", "relu6"),
         "relaxed": ("relu",),
@@ -136,12 +138,10 @@ SETUPS: dict[Callable[[str, str], Layer], dict[str, tuple[str, ...]]] = {
 
 
 def layers() -> Iterator[Layer]:
-    for make, by_label in SETUPS.items():
-        for label, names in by_label.items():
-            yield from (make(label, what) for what in names)
+    return layers_of(SETUPS)
 
 
 def cases() -> Iterator[Case]:
-    yield from (layer.case(fed=layer.name.endswith("_fed")) for layer in layers())
+    yield from cases_of(layers())
     yield rnn("float32", "wrong_bias_size").illegal(bias=np.ones(8))
     yield unidirectional("float32", "time_major_is_2").illegal(time_major=2)

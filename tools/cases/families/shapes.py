@@ -73,7 +73,7 @@ def _declare(add: Callable[..., Value], kind: Kind, real: Array, how: str) -> Va
 
 
 def _chain(name: str, kind: Kind, inputs: str, temporaries: str, outputs: str) -> Case:
-    """ADD, TRANSPOSE, CONCATENATION and SPLIT, each of which needs the shape before it."""
+    """Chains ADD, TRANSPOSE, CONCATENATION and SPLIT, each of which needs the shape before it."""
     graph = Graph(name)
     x = _declare(graph.input, kind, graph.random(2, 3, 4), inputs)
     y = _declare(graph.input, kind, graph.random(3, 1), inputs)
@@ -110,7 +110,7 @@ def _output_read_again() -> Case:
 
 
 def _zero_sized() -> Iterator[Case]:
-    """An empty slice goes through TRANSPOSE, and adds nothing to a CONCATENATION."""
+    """Yields cases in which an empty slice goes through TRANSPOSE into a CONCATENATION."""
     for label, kind in KINDS.items():
         graph = Graph(f"shapes_{label}_zero_sized_temporaries")
         x = graph.input(kind, moves.sample(graph, kind, (3, 4)))
@@ -152,7 +152,7 @@ def _computed_shape() -> Case:
 
 
 def _scalars_from_request() -> Iterator[Case]:
-    """Every shape is declared, so a device that takes no dynamic shapes can run these."""
+    """Yields cases with scalars as inputs but all shapes declared, so none is dynamic."""
     for label, kind in KINDS.items():
         graph = Graph(f"shapes_{label}_pad_value_and_activation_from_request")
         x = graph.input(kind, graph.random(3, 4))
@@ -183,7 +183,7 @@ def _convolution() -> Case:
 
 
 def _fixed_by_request() -> Iterator[Case]:
-    """All that HAL 1.0 needs: the request completes the input, and the output is declared."""
+    """Yields cases for HAL 1.0, in which the request completes only an input's shape."""
     for label in ("float32", "quant8"):
         graph, kind = Graph(f"shapes_{label}_input_extent_fixed_by_request"), KINDS[label]
         x = graph.input(kind, graph.random(3, 2, 4), declared=(0, 2, 4))

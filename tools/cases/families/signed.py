@@ -1,4 +1,4 @@
-"""Signed 8-bit variants of the older operations, as twins of the written cases of 1.0 to 1.2."""
+"""Signed 8-bit cases of the older operations, converted from the built-in ones of 1.0 to 1.2."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,7 +23,7 @@ FIXED = {
 
 
 def twins() -> Iterator[tuple[Case, Case]]:
-    """Each unsigned case that has a signed twin, and the twin."""
+    """Yields each unsigned case that has a valid signed form, together with that form."""
     for folder in ("v1_0", "v1_1", "v1_2"):
         for case in load_cases(WRITTEN / folder):
             if not case.expect_failure and any(o.type is UNSIGNED for o in case.model.operands):
@@ -36,7 +36,7 @@ def twins() -> Iterator[tuple[Case, Case]]:
 
 
 def cases() -> Iterator[Case]:
-    """The first and last twin of each variant, with and without each gate and empty tensors."""
+    """Yields one or two signed cases for each variant, gate and use of empty tensors."""
     groups: dict[object, list[Case]] = {}
     for _, twin in twins():
         if "mobilenet" in twin.name:

@@ -9,5 +9,5 @@ from tools.cases.families.networks import mobilenet
 
 
 def cases() -> Iterator[Case]:
-    # LiteRT ran the unsigned model as this very twin, having no other way.
+    # The expected values hold: LiteRT ran the unsigned model in this signed form.
     yield replace(signed_twin(mobilenet("per_channel")), name="mobilenet_v1_signed_per_channel")

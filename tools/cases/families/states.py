@@ -8,11 +8,20 @@ import numpy as np
 from nnhal.client.cases import Case
 from nnhal.common.model.graph import Array
 from tools.cases.families import lstm, rnn
-from tools.cases.families._layer import Given, Layer, begin, one_way, present, run_over_time
+from tools.cases.families._recurrent import (
+    Given,
+    Layer,
+    Setups,
+    begin,
+    cases_of,
+    layers_of,
+    one_way,
+    present,
+    run_over_time,
+)
 
 CELLS = {"LSTM": (lstm.step, ("output_state", "cell_state")), "RNN": (rnn.step, ("state",))}
-# The words of each name choose the options, as in the families of 1.2.
-SETUPS = {
+SETUPS: Setups = {
     lstm.unidirectional: {
         "float32": ("batch_major_peephole_projection", "time_major_cifg_fed"),
         "relaxed": ("time_major",),
@@ -37,7 +46,11 @@ SETUPS = {
 
 
 def with_states(layer: Layer) -> Layer:
-    """`parallel` adds an auxiliary input without weights, and `narrow` gives it a size of 2."""
+    """Returns `layer` with its final states as outputs.
+
+    In its name, `parallel` adds an auxiliary input without weights, and `narrow` gives that size
+    2.
+    """
     step, states = CELLS[layer.operation.rpartition("_")[2]]
     inputs, is_parallel = dict(layer.inputs), "parallel" in layer.name
     if is_parallel:
@@ -64,10 +77,8 @@ def with_states(layer: Layer) -> Layer:
 
 
 def layers() -> Iterator[Layer]:
-    for make, by_label in SETUPS.items():
-        for label, names in by_label.items():
-            yield from (with_states(make(label, f"states_{what}")) for what in names)
+    return map(with_states, layers_of(SETUPS, "states_"))
 
 
 def cases() -> Iterator[Case]:
-    return (layer.case(fed=layer.name.endswith("_fed")) for layer in layers())
+    return cases_of(layers())

@@ -14,11 +14,11 @@ from nnhal.client.cases import Case
 from nnhal.common.model.graph import Shape
 from tools.cases.families._boxes import EIGHTHS, kind_for
 from tools.cases.families._formulas import NONE, RELU
+from tools.cases.families._images import SAME, VALID
 from tools.cases.graph import FLOAT32, INT32, Graph, Kind, Value, quant8
 
 QUANT8 = quant8(0.05, 120)
 IMAGE = (0, 4, 6, 2)
-SAME, VALID = 1, 2
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class EmptyBatch:
         return output
 
     def per_box(self, columns: int) -> Value:
-        """A tensor [0, columns] computed from the image."""
+        """Returns a tensor of shape [0, columns], computed from the image."""
         output = self.empty(self.kind, (0, columns), is_output=False)
         return self.feed("FULLY_CONNECTED", [*filter_and_bias((columns, 2), columns), NONE], output)
 

@@ -22,7 +22,7 @@ case_of = functools.cache(random_case)
 
 @np.errstate(all="ignore")
 def kernel(node, tensors):
-    """What the kernel returns, before the executor has checked or rounded it."""
+    """Returns the kernel's result, before the executor has checked or rounded it."""
     arguments = {name: node.argument(name, tensors) for name in node.wanted_by(node.op.kernel)}
     if node.op.pack:
         arguments["packed"] = node.call(node.op.pack, tensors)
@@ -31,7 +31,7 @@ def kernel(node, tensors):
 
 
 def simulate(case, device):
-    """A case's outputs, with `device(node, tensors)` computing each operation."""
+    """Returns a case's outputs, with `device(node, tensors)` computing each operation."""
     valid = validate_model(case.model)
     tensors = list(valid.tensors)
     for index, values in zip(case.model.input_indexes, case.inputs, strict=True):
@@ -83,7 +83,7 @@ def in_float64(node, tensors, rounding=np.rint):
 
 
 def with_truncated_means(node, tensors):
-    """As Android's executor, whose quantized MEAN rounds down."""
+    """Computes as Android's executor does, whose quantized MEAN rounds down."""
     return in_float64(node, tensors, np.floor if node.op.name == "MEAN" else np.rint)
 
 

@@ -33,7 +33,7 @@ def failing(prefix, device):
 
 
 def shrunk(case, device, tmp_path, budget=80):
-    """The shrunk case as read from a file, checked for all that any shrunk case must be."""
+    """Shrinks a case, checks what must hold for any shrunk case, and reads it back from a file."""
     tried = []
     small = shrink(case, lambda each: tried.append(each) or bool(verdict(each, device)), budget)
     assert len(tried) <= budget

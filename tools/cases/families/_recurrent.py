@@ -1,6 +1,6 @@
-"""A case of one recurrent operation, whose many inputs go by name."""
+"""What the cases of recurrent operations share. Their many inputs go by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +9,9 @@ import numpy as np
 from nnhal.client.cases import Case
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array
-from tools.cases.graph import FLOAT16, FLOAT32, Graph
+from tools.cases.families._one_operation import FLOATS, start
+from tools.cases.graph import Graph
 
-KINDS = {"float32": FLOAT32, "relaxed": FLOAT32, "float16": FLOAT16}
 Given = Mapping[str, Any]
 
 
@@ -22,7 +22,7 @@ class Omitted:
     rank: int
 
 
-def present(value: Any) -> bool:
+def present(value: object) -> bool:
     return isinstance(value, np.ndarray)
 
 
@@ -37,14 +37,17 @@ class Layer:
     formula: Callable[[Given], dict[str, Array]]
 
     def expected(self, dtype: type[Any] = np.float64) -> dict[str, Array]:
-        """The formula, worked in `dtype`, on the inputs as the model stores them."""
-        kind = KINDS[self.label]
+        """Evaluates the formula in `dtype`, on the inputs as the model stores them."""
+        kind = FLOATS[self.label]
         stored = {n: kind.store(v).astype(dtype) for n, v in self.inputs.items() if present(v)}
         return self.formula(self.inputs | stored)
 
     def case(self, fed: bool = False, **changes: Any) -> Case:
-        """`fed` leaves weights and omissions to the request. `changes` do not reach the formula."""
-        kind, graph = KINDS[self.label], Graph(self.name)
+        """Returns the case. With `fed`, the request supplies the weights and the omissions.
+
+        `changes` replace inputs in the model, but not in the formula.
+        """
+        kind, graph = FLOATS[self.label], Graph(self.name)
 
         def operand(name: str, value: Any) -> Any:
             if isinstance(value, Omitted):
@@ -62,15 +65,28 @@ class Layer:
         return graph.case(relaxed=self.label == "relaxed")
 
     def illegal(self, **changes: Any) -> Case:
-        """A case that must fail."""
+        """Returns a case that must fail, because of `changes` to its inputs."""
         return replace(self.case(**changes), version=Version.V1_2, expect_failure=True)
 
 
+# For each function that makes a layer, and each label, the names that choose the options.
+Setups = Mapping[Callable[[str, str], Layer], Mapping[str, tuple[str, ...]]]
+
+
+def layers_of(setups: Setups, prefix: str = "") -> Iterator[Layer]:
+    for make, by_label in setups.items():
+        for label, names in by_label.items():
+            yield from (make(label, prefix + what) for what in names)
+
+
+def cases_of(layers: Iterable[Layer]) -> Iterator[Case]:
+    return (layer.case(fed=layer.name.endswith("_fed")) for layer in layers)
+
+
 def begin(operation: str, label: str, what: str) -> tuple[str, Callable[..., Array]]:
-    """A case's name, and its source of values of a shape within [-bound, bound]."""
-    name = f"{operation.lower()}_{label}_{what}"
-    graph = Graph(name)
-    return name, lambda *shape, bound=1.0: graph.random(*shape, low=-bound, high=bound)
+    """Returns a case's name, and a function that draws its values within [-bound, bound]."""
+    graph = start(operation, label, what)
+    return graph.name, lambda *shape, bound=1.0: graph.random(*shape, low=-bound, high=bound)
 
 
 def sequence_shape(time_major: int, times: int, batch: int, size: int) -> tuple[int, int, int]:
@@ -78,19 +94,22 @@ def sequence_shape(time_major: int, times: int, batch: int, size: int) -> tuple[
 
 
 def one_way(given: Given, prefix: str) -> dict[str, Any]:
-    """One direction's inputs without their prefix, and the inputs that both directions share."""
+    """Returns one direction's inputs without their prefix, and those that both share."""
     return {name.removeprefix(prefix): value for name, value in given.items()}
 
 
 def over_time(step: Callable[[Given], dict[str, Array]], given: Given, backward: bool) -> Array:
-    """Every output of a cell."""
+    """Runs `step` along the sequence, and returns all its outputs."""
     return run_over_time(step, given, backward)[0]
 
 
 def run_over_time(
     step: Callable[[Given], dict[str, Array]], given: Given, backward: bool
 ) -> tuple[Array, Given]:
-    """Every output, and the last results. Each result of `step` goes to the next under its name."""
+    """Runs `step` along the sequence, feeding its results back by name.
+
+    Returns all outputs, and the last step's values.
+    """
     axis = 0 if given["time_major"] else 1
     times = range(given["x"].shape[axis])
     now, outputs = dict(given), {}

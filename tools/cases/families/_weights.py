@@ -22,7 +22,7 @@ class Layer:
 
 
 def bias_of(graph: Graph, x: Kind, weights: Kind, real: Array, as_input: bool = False) -> Value:
-    """A bias of the kind that goes with `x` and `weights`."""
+    """Adds a bias of the kind that goes with `x` and `weights`."""
     add = graph.input if as_input else graph.constant
     if weights.channel_quant:
         return add(INT32, real / (x.scale * np.array(weights.channel_quant.scales)))
@@ -40,7 +40,7 @@ def layer(
     channel_dim: int = 0,
     as_inputs: bool = False,
 ) -> Layer:
-    """Random operands of the types that `label` names, with sums around the activation's range."""
+    """Adds random operands of the types that `label` names. Sums span the activation's range."""
     channels = weights_shape[channel_dim]
     spread = 0.25 if activation == RELU1 else 1
     levels = np.linspace(*((1, 5.5) if activation == RELU6 else (-spread, 2 * spread)), channels)
