@@ -9,11 +9,7 @@ import click
 
 from nnhal.client.library.connection import DEFAULT_TIMEOUT
 from nnhal.common.support.console import INPUT_PATH
-from nnhal.common.support.credentials import (
-    CREDENTIAL_FILES,
-    TLS_HELP,
-    credentials_from,
-)
+from nnhal.common.support.credentials import CREDENTIAL_FILES, TLS_HELP, credentials_from
 from nnhal.server.versions import installed_versions
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])

@@ -17,8 +17,9 @@ from nnhal.common.validation.valid_model import Node, ValidModel
 from nnhal.server.faults.fault import Parts, declares, on_parts
 from nnhal.server.wrappers import DeviceWrapper, DriverWrapper, PreparedWrapper
 
+Run = Callable[[], Execution]
 # Gets the request, whether timing was asked for, and the good execution to call.
-Around = Callable[[Request, bool, Callable[[], Execution]], Execution]
+Around = Callable[[Request, bool, Run], Execution]
 
 
 def _install_around(parts: Parts, around: Around) -> None:
@@ -42,7 +43,7 @@ def _flip(pool: Buffer, offset: int) -> None:
 
 
 @_around()
-def writes_past_output(request: Request, measure: bool, run: Callable[[], Execution]) -> Execution:
+def writes_past_output(request: Request, measure: bool, run: Run) -> Execution:
     """The byte after the last output is overwritten."""
     result = run()
     pool, offset, length = request.outputs[-1].location
@@ -52,9 +53,7 @@ def writes_past_output(request: Request, measure: bool, run: Callable[[], Execut
 
 
 @_around()
-def overruns_short_output(
-    request: Request, measure: bool, run: Callable[[], Execution]
-) -> Execution:
+def overruns_short_output(request: Request, measure: bool, run: Run) -> Execution:
     """An output that is too short is reported, but only after it has been overrun."""
     result = run()
     pool, offset, length = request.outputs[0].location
@@ -64,7 +63,7 @@ def overruns_short_output(
 
 
 @_around()
-def clobbers_input(request: Request, measure: bool, run: Callable[[], Execution]) -> Execution:
+def clobbers_input(request: Request, measure: bool, run: Run) -> Execution:
     """The first input is used as scratch space."""
     result = run()
     for argument in request.inputs[:1]:
@@ -74,9 +73,7 @@ def clobbers_input(request: Request, measure: bool, run: Callable[[], Execution]
 
 
 @_around()
-def assumes_zeroed_output(
-    request: Request, measure: bool, run: Callable[[], Execution]
-) -> Execution:
+def assumes_zeroed_output(request: Request, measure: bool, run: Run) -> Execution:
     """Bytes of an output that come out as zero are not written."""
     pool, offset, length = request.outputs[0].location
     if not length:
@@ -89,33 +86,33 @@ def assumes_zeroed_output(
 
 
 @_around()
-def hides_short_output(request: Request, measure: bool, run: Callable[[], Execution]) -> Execution:
+def hides_short_output(request: Request, measure: bool, run: Run) -> Execution:
     """An output that is too short gets status NONE."""
     result = run()
     return replace(result, status=ErrorStatus.NONE, message="")
 
 
 @_around(Version.V1_2)
-def no_shapes(request: Request, measure: bool, run: Callable[[], Execution]) -> Execution:
+def no_shapes(request: Request, measure: bool, run: Run) -> Execution:
     """Output shapes are never reported."""
     return replace(run(), shapes=())
 
 
 @_around(Version.V1_2)
-def reversed_shapes(request: Request, measure: bool, run: Callable[[], Execution]) -> Execution:
+def reversed_shapes(request: Request, measure: bool, run: Run) -> Execution:
     """Output shapes are reported last axis first."""
     result = run()
     return replace(result, shapes=[OutputShape(dims[::-1], ok) for dims, ok in result.shapes])
 
 
 @_around(Version.V1_2)
-def unasked_timing(request: Request, measure: bool, run: Callable[[], Execution]) -> Execution:
+def unasked_timing(request: Request, measure: bool, run: Run) -> Execution:
     """Timing is 0, not UINT64_MAX, when it was not asked for."""
     return run() if measure else replace(run(), timing=Timing(0, 0))
 
 
 @_around(Version.V1_2)
-def inverted_timing(request: Request, measure: bool, run: Callable[[], Execution]) -> Execution:
+def inverted_timing(request: Request, measure: bool, run: Run) -> Execution:
     """The time on the device exceeds the time in the driver."""
     result = run()
     in_driver = result.timing.time_in_driver

@@ -1,77 +1,67 @@
 """Faults in what HAL 1.3 adds: fences, deadlines, device buffers and signed quantization."""
 
-from collections.abc import Iterator
-from typing import Any
-
 from nnhal.common.model.enums import ErrorStatus, OperandType, Priority, Version
 from nnhal.common.validation.valid_model import Node
+from nnhal.hal_v1_0.convert import Wire
 from nnhal.server.faults.fault import Parts, on_parts
 from nnhal.server.faults.wire import incoming, outgoing
 from nnhal.server.wrappers import DriverWrapper
 
 
 @incoming(Version.V1_3)
-def ignores_fences(call: Any) -> Iterator[Any]:
+def ignores_fences(call: Wire) -> None:
     """A fenced execution waits only for the first of its fences."""
     if hasattr(call, "wait_for"):
         del call.wait_for[1:]
-    yield call
 
 
 @incoming(Version.V1_3)
-def ignores_fence_errors(call: Any) -> Iterator[Any]:
+def ignores_fence_errors(call: Wire) -> None:
     """A fence that fails counts as signalled."""
     if hasattr(call, "fence_id") and hasattr(call, "error"):
         call.error = False
-    yield call
 
 
 @incoming(Version.V1_3)
-def duration_from_launch(call: Any) -> Iterator[Any]:
+def duration_from_launch(call: Wire) -> None:
     """A fenced execution's duration counts from the call, not from the last fence."""
     if hasattr(call, "duration") and call.HasField("duration"):
         call.deadline = call.duration
-    yield call
 
 
 @incoming(Version.V1_3)
-def ignores_loop_timeout(call: Any) -> Iterator[Any]:
+def ignores_loop_timeout(call: Wire) -> None:
     """Every loop gets the default timeout."""
     if hasattr(call, "loop_timeout_duration"):
         call.ClearField("loop_timeout_duration")
-    yield call
 
 
 @incoming(Version.V1_3)
-def overflows_deadline(call: Any) -> Iterator[Any]:
+def overflows_deadline(call: Wire) -> None:
     """The largest deadline wraps round, and has already passed."""
     if hasattr(call, "deadline") and call.deadline >= 2**63:
         call.deadline = 0
-    yield call
 
 
 @incoming(Version.V1_3)
-def ignores_priority(call: Any) -> Iterator[Any]:
+def ignores_priority(call: Wire) -> None:
     """An unknown priority is accepted."""
     if hasattr(call, "priority"):
         call.priority = Priority.MEDIUM
-    yield call
 
 
 @incoming(Version.V1_3)
-def ignores_role_frequency(call: Any) -> Iterator[Any]:
+def ignores_role_frequency(call: Wire) -> None:
     """allocate does not check the frequency of a role."""
     for role in (*call.input_roles, *call.output_roles) if hasattr(call, "input_roles") else ():
         role.frequency = 1
-    yield call
 
 
 @outgoing(Version.V1_3)
-def reads_uninitialized_buffer(reply: Any) -> Iterator[Any]:
+def reads_uninitialized_buffer(reply: Wire) -> None:
     """copyTo from a buffer that nothing has written says NONE."""
     if reply.DESCRIPTOR.name == "CopyToReply" and reply.status == ErrorStatus.GENERAL_FAILURE:
         reply.Clear()
-    yield reply
 
 
 @on_parts(Version.V1_3)

@@ -6,22 +6,22 @@ They go by field names, so each serves every version that has the field.
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 from nnhal.common.model.enums import DeviceStatus, ErrorStatus, OperandType, Version
+from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.stubs.types_pb2 import Status
 from nnhal.server.faults.fault import Parts, declares, on_parts
 from nnhal.server.interception import Behaviour, Handler, layer_of
 from nnhal.server.versions import version_module
 
-# Gets one message, and yields those to pass on in its place. A unary call needs exactly one.
-Filter = Callable[[Any], Iterator[Any]]
+# Edits a message in place, or yields the messages to send instead. A unary call needs exactly one.
+Filter = Callable[[Wire], Iterator[Wire] | None]
 
 
-def _filtered(messages: Any, change: Filter, is_stream: bool) -> Any:
+def _filtered(messages: Wire, change: Filter, is_stream: bool) -> Wire:
     if not is_stream:
-        return next(change(messages))
-    return (changed for message in messages for changed in change(message))
+        return next(change(messages) or iter([messages]))
+    return (changed for message in messages for changed in change(message) or [message])
 
 
 def _install_in(parts: Parts, change: Filter) -> None:
@@ -44,122 +44,112 @@ incoming = partial(declares, _install_in)
 outgoing = partial(declares, _install_out)
 
 
-def _has(message: Any, field: str) -> bool:
+def _has(message: Wire, field: str) -> bool:
     return hasattr(message, field) and bool(message.HasField(field))
 
 
-def _graph(call: Any) -> Any:
+def _graph(call: Wire) -> Wire:
     return getattr(call.model, "main", call.model)
 
 
-def _operands(call: Any) -> Any:
+def _operands(call: Wire) -> Wire:
     return _graph(call).operands if hasattr(call, "model") else ()
 
 
 @outgoing()
-def double_notify(event: Any) -> Iterator[Any]:
+def double_notify(event: Wire) -> Iterator[Wire]:
     """Every callback is notified twice."""
     yield from [event] * (2 if _has(event, "notify") else 1)
 
 
 @outgoing()
-def no_notify_on_error(event: Any) -> Iterator[Any]:
+def no_notify_on_error(event: Wire) -> Iterator[Wire]:
     """A callback is not notified of a failure."""
     if not (_has(event, "notify") and event.notify.status):
         yield event
 
 
 @outgoing()
-def launches_anything(event: Any) -> Iterator[Any]:
+def launches_anything(event: Wire) -> None:
     """Every launch gives NONE, and invalid arguments show only in the callback."""
     if _has(event, "launch"):
         event.launch.status = ErrorStatus.NONE
-    yield event
 
 
 @outgoing()
-def short_supported_list(reply: Any) -> Iterator[Any]:
+def short_supported_list(reply: Wire) -> None:
     """getSupportedOperations answers only for the first operation."""
     if hasattr(reply, "supported_operations"):
         del reply.supported_operations[1:]
-    yield reply
 
 
 @outgoing()
-def always_busy(reply: Any) -> Iterator[Any]:
+def always_busy(reply: Wire) -> None:
     """getStatus gives BUSY."""
     if hasattr(reply, "device_status"):
         reply.device_status = DeviceStatus.BUSY
-    yield reply
 
 
 @outgoing(Version.V1_2)
-def unsorted_capabilities(reply: Any) -> Iterator[Any]:
+def unsorted_capabilities(reply: Wire) -> None:
     """Performance by operand type is listed backwards."""
     if hasattr(getattr(reply, "capabilities", None), "operand_performance"):
         reply.capabilities.operand_performance.sort(key=lambda entry: -entry.type)
-    yield reply
 
 
 @incoming(Version.V1_2)
-def keeps_freed_slots(message: Any) -> Iterator[Any]:
+def keeps_freed_slots(message: Wire) -> Iterator[Wire]:
     """A burst ignores freeMemory."""
     if not _has(message, "free_memory"):
         yield message
 
 
 @incoming(Version.V1_2)
-def copies_shared_pools(message: Any) -> Iterator[Any]:
+def copies_shared_pools(message: Wire) -> None:
     """A same-host burst works on a copy of each pool, so the client sees no output."""
     mapper = version_module(Version.V1_2, "burst_server").shared_pools
     if _has(message, "memories") and (map_pool := mapper.get()):
         mapper.set(lambda *pool: memoryview(bytearray(map_pool(*pool))))
-    yield message
 
 
 @incoming()
-def ignores_consumer_counts(call: Any) -> Iterator[Any]:
+def ignores_consumer_counts(call: Wire) -> None:
     """numberOfConsumers is not checked."""
     if operands := _operands(call):
         readers = Counter(i for operation in _graph(call).operations for i in operation.inputs)
         for index, operand in enumerate(operands):
             operand.number_of_consumers = readers[index]
-    yield call
 
 
 @incoming()
-def ignores_zero_point_range(call: Any) -> Iterator[Any]:
+def ignores_zero_point_range(call: Wire) -> None:
     """A quant8 zeroPoint is cut to eight bits, not checked."""
     for operand in _operands(call):
         if operand.type == OperandType.TENSOR_QUANT8_ASYMM:
             operand.zero_point &= 0xFF
-    yield call
 
 
 @incoming(Version.V1_2)
-def ignores_extra_params(call: Any) -> Iterator[Any]:
+def ignores_extra_params(call: Wire) -> None:
     """extraParams on a type that takes none are not refused."""
     for operand in _operands(call):
         takes_none = operand.type != OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL
         if hasattr(operand, "channel_quant") and takes_none and 0 <= operand.type <= 0xFFFF:
             operand.ClearField("extra_params")
-    yield call
 
 
 @incoming(Version.V1_1)
-def ignores_preference(call: Any) -> Iterator[Any]:
+def ignores_preference(call: Wire) -> None:
     """An unknown execution preference is accepted."""
     if hasattr(call, "preference"):
         call.preference = 0
-    yield call
 
 
 @incoming()
-def ignores_output_dimensions(call: Any) -> Iterator[Any]:
+def ignores_output_dimensions(call: Wire) -> None:
     """Dimensions that a request gives for an output are not checked."""
     for output in call.request.outputs if hasattr(call, "request") else ():
         output.ClearField("dimensions")
-    yield call
 
 
 @on_parts()

@@ -15,14 +15,7 @@ from nnhal.client.vts.graphs.catalog import Subject, drawable, first_version, ma
 from nnhal.client.vts.graphs.draw import Dice, Draw, calibrate
 from nnhal.client.vts.graphs.graph import Graph
 from nnhal.client.vts.graphs.recipes import RECIPES
-from nnhal.client.vts.graphs.steps import (
-    MAX_ELEMENTS,
-    Step,
-    Unfit,
-    demand,
-    substituted,
-    tensors_in,
-)
+from nnhal.client.vts.graphs.steps import MAX_ELEMENTS, Step, Unfit, demand, substituted, tensors_in
 from nnhal.client.vts.graphs.tiers import EXACT, Tier
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import AnyOperandType

@@ -12,7 +12,7 @@ Edit = Callable[[Wire], object]
 
 
 def set_fields(part: str, index: int, **fields: Any) -> Edit:
-    """Returns an edit that sets fields of an operand or request argument, or of its location."""
+    """Returns an edit that sets fields of an item in the list `part`, or of its location."""
 
     def edit(wire: Wire) -> None:
         item = getattr(wire, part)[index]

@@ -89,11 +89,9 @@ def unknown_operation(model: Model, version: Version) -> Iterator[Mutant]:
     last = max(kind for kind in OperationType if kind.since <= version and kind < oem)
     for number, _, name in _operations(model):
         for code in (-1, last + 1, oem - 1, oem + 1):
-            yield Mutant(f"type {code} on {name}", partial(_set_code, number, code), code)
-
-
-def _set_code(number: int, code: int, wire: Wire) -> None:
-    wire.operations[number].type = code
+            yield Mutant(
+                f"type {code} on {name}", edits.set_fields("operations", number, type=code), code
+            )
 
 
 def _stray_index(model: Model, version: Version, side: str) -> Iterator[Mutant]:

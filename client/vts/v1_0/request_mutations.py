@@ -70,19 +70,14 @@ def _remove(request: Wire, side: str, position: int) -> None:
     del getattr(request, side)[position]
 
 
-@_request_mutation("remove-input", spots)
-def missing_input(case: Case) -> Iterator[Mutant]:
-    for position in range(len(case.inputs)):
-        yield Mutant(
-            f"input {position} removed", partial(_remove, side="inputs", position=position)
-        )
+def _missing_argument(case: Case, side: str) -> Iterator[Mutant]:
+    for position in range(len(getattr(case, side))):
+        edit = partial(_remove, side=side, position=position)
+        yield Mutant(f"{side[:-1]} {position} removed", edit)
 
 
-@_request_mutation("remove-output", spots)
-def missing_output(case: Case) -> Iterator[Mutant]:
-    for position in range(len(case.outputs)):
-        edit = partial(_remove, side="outputs", position=position)
-        yield Mutant(f"output {position} removed", edit)
+_request_mutation("remove-input", spots)(partial(_missing_argument, side="inputs"))
+_request_mutation("remove-output", spots)(partial(_missing_argument, side="outputs"))
 
 
 @_request_mutation("extra-argument", few)

@@ -105,8 +105,8 @@ def test_aux_input_without_weights_feeds_the_backward_cell(family, layout):
     weights = {name: rng.uniform(-1, 1, (6, 5)) for name in names}
     fw, bw = run(layer.case(aux_input=aux, **weights))
     given = one_way(layer.inputs | weights, "bw_") | {"x": aux}
-    np.testing.assert_allclose(fw, layer.expected()["fw"], atol=1e-5)
-    np.testing.assert_allclose(bw, over_time(family.step, given, backward=True), atol=1e-5)
+    np.testing.assert_allclose(fw, layer.expected()["fw_output"], atol=1e-5)
+    np.testing.assert_allclose(bw, over_time(family.step, given, backward=True)[0], atol=1e-5)
 
 
 def test_cross_linking_with_cifg():

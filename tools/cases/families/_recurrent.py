@@ -13,6 +13,7 @@ from tools.cases.families._one_operation import FLOATS, start
 from tools.cases.graph import Graph
 
 Given = Mapping[str, Any]
+Formula = Callable[[Given], dict[str, Array]]
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Layer:
     operation: str
     label: str
     inputs: dict[str, Any]
-    formula: Callable[[Given], dict[str, Array]]
+    formula: Formula
 
     def expected(self, dtype: type[Any] = np.float64) -> dict[str, Array]:
         """Evaluates the formula in `dtype`, on the inputs as the model stores them."""
@@ -98,18 +99,8 @@ def one_way(given: Given, prefix: str) -> dict[str, Any]:
     return {name.removeprefix(prefix): value for name, value in given.items()}
 
 
-def over_time(step: Callable[[Given], dict[str, Array]], given: Given, backward: bool) -> Array:
-    """Runs `step` along the sequence, and returns all its outputs."""
-    return run_over_time(step, given, backward)[0]
-
-
-def run_over_time(
-    step: Callable[[Given], dict[str, Array]], given: Given, backward: bool
-) -> tuple[Array, Given]:
-    """Runs `step` along the sequence, feeding its results back by name.
-
-    Returns all outputs, and the last step's values.
-    """
+def over_time(step: Formula, given: Given, backward: bool) -> tuple[Array, Given]:
+    """Runs `step` along the sequence. Returns all outputs, and the last step's values."""
     axis = 0 if given["time_major"] else 1
     times = range(given["x"].shape[axis])
     now, outputs = dict(given), {}
@@ -117,12 +108,27 @@ def run_over_time(
         for name in ("x", "aux_input"):
             if present(given.get(name)):
                 now[name] = given[name].take(time, axis)
-        now |= step(now)
+        now |= step(now)  # Each result goes to the next step under its name.
         outputs[time] = now["output"]
     return np.stack([outputs[time] for time in times], axis), now
 
 
-def both_ways(step: Callable[[Given], dict[str, Array]], given: Given) -> dict[str, Array]:
-    fw = over_time(step, one_way(given, "fw_"), backward=False)
-    bw = over_time(step, one_way(given, "bw_"), backward=True)
-    return {"fw": np.concatenate([fw, bw], 2)} if given["merge_outputs"] else {"fw": fw, "bw": bw}
+def sequence(step: Formula, states: tuple[str, ...] = (), parallel: bool = False) -> Formula:
+    """Returns the formula of a sequence operation in one or both directions, from its `step`.
+
+    The final `states` follow the outputs. With `parallel`, the backward cell reads aux_input.
+    """
+
+    def formula(given: Given) -> dict[str, Array]:
+        outputs, finals = {}, {}
+        for way in ("fw_", "bw_") if "merge_outputs" in given else ("",):
+            cell = one_way(given, way)
+            if parallel and way == "bw_":
+                cell["x"] = given["aux_input"]
+            outputs[f"{way}output"], last = over_time(step, cell, backward=way == "bw_")
+            finals |= {way + name: last[name] for name in states}
+        if given.get("merge_outputs"):
+            outputs = {"output": np.concatenate(list(outputs.values()), 2)}
+        return outputs | finals
+
+    return formula

@@ -14,11 +14,10 @@ from tools.cases.families._recurrent import (
     Omitted,
     Setups,
     begin,
-    both_ways,
     cases_of,
     layers_of,
-    over_time,
     present,
+    sequence,
     sequence_shape,
 )
 
@@ -114,7 +113,7 @@ def unidirectional(label: str, what: str, times: int = 4) -> Layer:
     cell, time_major = Cell(random, words, 7), "time" in words
     inputs = {"x": random(*sequence_shape(time_major, times, BATCH, INPUT_SIZE))}
     inputs |= cell.weights | cell.state | settings(words) | {"time_major": time_major} | cell.norm
-    return Layer(name, operation, label, inputs, lambda g: {"output": over_time(step, g, False)})
+    return Layer(name, operation, label, inputs, sequence(step))
 
 
 def bidirectional(label: str, what: str) -> Layer:
@@ -126,7 +125,7 @@ def bidirectional(label: str, what: str) -> Layer:
     inputs = {"x": random(*shape)} | fw.weights | bw.weights | fw.state | bw.state
     inputs |= {"aux_input": random(*shape) if "cross" in words else Omitted(3)} | fw.aux | bw.aux
     inputs |= settings(words) | {"merge_outputs": "merged" in words, "time_major": "time" in words}
-    return Layer(name, operation, label, inputs | fw.norm | bw.norm, lambda g: both_ways(step, g))
+    return Layer(name, operation, label, inputs | fw.norm | bw.norm, sequence(step))
 
 
 SETUPS: Setups = {

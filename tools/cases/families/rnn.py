@@ -14,11 +14,10 @@ from tools.cases.families._recurrent import (
     Omitted,
     Setups,
     begin,
-    both_ways,
     cases_of,
     layers_of,
-    over_time,
     present,
+    sequence,
     sequence_shape,
 )
 
@@ -60,7 +59,7 @@ def unidirectional(label: str, what: str, times: int = 4) -> Layer:
     (code, bound), time_major = activation_in(what), int("time_major" in what)
     inputs = {"x": random(*sequence_shape(time_major, times, BATCH, INPUT_SIZE), bound=bound)}
     inputs |= cell(random, 5) | {"activation": code, "time_major": time_major}
-    return Layer(name, operation, label, inputs, lambda g: {"output": over_time(step, g, False)})
+    return Layer(name, operation, label, inputs, sequence(step))
 
 
 def bidirectional(label: str, what: str, times: int = 4) -> Layer:
@@ -72,7 +71,7 @@ def bidirectional(label: str, what: str, times: int = 4) -> Layer:
     aux = {"aux_input": shape, "fw_aux_weights": (5, INPUT_SIZE), "bw_aux_weights": (6, INPUT_SIZE)}
     inputs |= {n: random(*s) if "cross" in what else Omitted(len(s)) for n, s in aux.items()}
     inputs |= {"activation": code, "time_major": time_major, "merge_outputs": "merged" in what}
-    return Layer(name, operation, label, inputs, lambda given: both_ways(step, given))
+    return Layer(name, operation, label, inputs, sequence(step))
 
 
 def svdf_formula(given: Given) -> dict[str, Array]:

@@ -3,21 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from nnhal.client.cases import Case
-from nnhal.common.model.graph import Array
 from tools.cases.families import lstm, rnn
 from tools.cases.families._recurrent import (
-    Given,
     Layer,
     Setups,
     begin,
     cases_of,
     layers_of,
-    one_way,
     present,
-    run_over_time,
+    sequence,
 )
 
 CELLS = {"LSTM": (lstm.step, ("output_state", "cell_state")), "RNN": (rnn.step, ("state",))}
@@ -48,8 +43,7 @@ SETUPS: Setups = {
 def with_states(layer: Layer) -> Layer:
     """Returns `layer` with its final states as outputs.
 
-    In its name, `parallel` adds an auxiliary input without weights, and `narrow` gives that size
-    2.
+    In its name, `parallel` adds an auxiliary input without weights, and `narrow` a size of 2.
     """
     step, states = CELLS[layer.operation.rpartition("_")[2]]
     inputs, is_parallel = dict(layer.inputs), "parallel" in layer.name
@@ -60,20 +54,7 @@ def with_states(layer: Layer) -> Layer:
         for name, value in inputs.items():
             if present(value) and name.startswith(("aux_input", *readers)):
                 inputs[name] = value[..., :2]
-
-    def formula(given: Given) -> dict[str, Array]:
-        outputs, finals = {}, {}
-        for way in ("fw_", "bw_") if "merge_outputs" in given else ("",):
-            cell = one_way(given, way)
-            if is_parallel and way == "bw_":
-                cell["x"] = given["aux_input"]
-            outputs[f"{way}output"], last = run_over_time(step, cell, backward=way == "bw_")
-            finals |= {way + name: last[name] for name in states}
-        if given.get("merge_outputs"):
-            outputs = {"output": np.concatenate(list(outputs.values()), 2)}
-        return outputs | finals
-
-    return replace(layer, inputs=inputs, formula=formula)
+    return replace(layer, inputs=inputs, formula=sequence(step, states, is_parallel))
 
 
 def layers() -> Iterator[Layer]:
