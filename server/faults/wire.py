@@ -107,7 +107,7 @@ def keeps_freed_slots(message: Wire) -> Iterator[Wire]:
 @incoming(Version.V1_2)
 def copies_shared_pools(message: Wire) -> None:
     """A same-host burst works on a copy of each pool, so the client sees no output."""
-    mapper = version_module(Version.V1_2, "burst_server").shared_pools
+    mapper = version_module(Version.V1_2, "burst.server").shared_pools
     if _has(message, "memories") and (map_pool := mapper.get()):
         mapper.set(lambda *pool: memoryview(bytearray(map_pool(*pool))))
 
