@@ -14,8 +14,8 @@ from nnhal.client.library.bursts import Burst
 from nnhal.client.library.device import Device, connect
 from nnhal.client.library.device_buffer import DeviceBuffer
 from nnhal.client.library.fences import Fence, FencedExecution
+from nnhal.client.library.layout import Outputs
 from nnhal.client.library.prepared import PreparedModel
-from nnhal.client.library.staging import Outputs
 from nnhal.common.model.enums import FenceState
 from nnhal.common.model.info import DeviceInfo, ExtensionInfo
 from nnhal.common.model.replies import CompilationCache, Mode, Timing

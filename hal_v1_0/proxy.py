@@ -5,18 +5,22 @@ A proxy sends wire messages as they are, valid or not, and reports what came bac
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, ClassVar, Protocol
 
 from nnhal.common.model.capabilities import Capabilities
 from nnhal.common.model.enums import DeviceStatus, ErrorStatus, ExecutionPreference
 from nnhal.common.model.graph import Model
 from nnhal.common.model.info import DeviceInfo
-from nnhal.common.model.replies import CompilationCache, Execution, Mode, Preparation, Supported
+from nnhal.common.model.replies import (
+    CompilationCache,
+    ExecutionResult,
+    Mode,
+    Preparation,
+    Supported,
+)
 from nnhal.common.model.request import RequestArgument
 from nnhal.common.support.errors import BadInput, ProtocolError
 from nnhal.hal_v1_0.convert import Codec, Wire, write_arguments
-from nnhal.hal_v1_0.repeater import Repeater
 from nnhal.hal_v1_0.stubs import device_pb2, device_pb2_grpc, types_pb2
 from nnhal.hal_v1_0.transport.link import NO_ARGUMENTS, Link, checked, read_reply
 from nnhal.hal_v1_0.transport.pools import SentPools
@@ -25,10 +29,9 @@ from nnhal.hal_v1_0.transport.pools import SentPools
 class Runner(Protocol):
     """Executes one prepared model in one mode."""
 
-    def execute(self, request: Wire, measure: int = 0) -> Execution: ...
+    mode: Mode
 
-    def repeater(self, request: Wire) -> Repeater | None:
-        """A faster way to execute `request` again, untimed. It must have only inline pools."""
+    def execute(self, request: Wire, measure: int = 0) -> ExecutionResult: ...
 
     def close(self) -> None: ...
 
@@ -98,31 +101,20 @@ class Proxy:
             raise BadInput(f"HAL {self.version} has no {mode} execution; use {self.modes[0]}")
         return _Calls(self, model_id, mode)
 
-    def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> Execution:
+    def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> ExecutionResult:
         """One execution as a call of its own."""
         call = self._execution(model_id, request, measure)
         if mode is Mode.ASYNC:
             return self._read_result(*self.link.callback(self._executions[mode], call))
-        return self._read_alone(self.link.call(self._executions[mode], call))
-
-    def repeater(self, model_id: str, request: Wire, mode: Mode) -> Repeater:
-        link, method = self.link, self._executions[mode]
-
-        def notification(call: Wire) -> Wire:
-            return link.callback(method, call)[0]
-
-        exchange = notification if mode is Mode.ASYNC else partial(link.call, method)
-        return Repeater(self._execution(model_id, request, 0), exchange, self._read_alone)
+        result = self.link.call(self._executions[mode], call)
+        return self._read_result(result, read_reply(result))
 
     def _execution(self, model_id: str, request: Wire, measure: int) -> Wire:
         """HAL 1.0 has no timing."""
         return device_pb2.ExecuteRequest(prepared_model_id=model_id, request=request)
 
-    def _read_alone(self, result: Wire) -> Execution:
-        return self._read_result(result, read_reply(result))
-
-    def _read_result(self, result: Wire, reply: dict[str, Any]) -> Execution:
-        return Execution(**reply, pools=read_written_pools(result))
+    def _read_result(self, result: Wire, reply: dict[str, Any]) -> ExecutionResult:
+        return ExecutionResult(**reply, pools=read_written_pools(result))
 
     def _get_capabilities(self) -> Any:
         return self._device_1_0.getCapabilities
@@ -134,13 +126,10 @@ class Proxy:
 
 class _Calls:
     def __init__(self, proxy: Proxy, model_id: str, mode: Mode) -> None:
-        self._proxy, self._model_id, self._mode = proxy, model_id, mode
+        self._proxy, self._model_id, self.mode = proxy, model_id, mode
 
-    def execute(self, request: Wire, measure: int = 0) -> Execution:
-        return self._proxy.execute(self._model_id, request, self._mode, measure)
-
-    def repeater(self, request: Wire) -> Repeater:
-        return self._proxy.repeater(self._model_id, request, self._mode)
+    def execute(self, request: Wire, measure: int = 0) -> ExecutionResult:
+        return self._proxy.execute(self._model_id, request, self.mode, measure)
 
     def close(self) -> None:
         return
@@ -163,7 +152,8 @@ def read_preparation(result: Wire, reply: dict[str, Any]) -> Preparation:
 
 
 def read_written_pools(result: Wire) -> dict[int, bytes]:
-    pools = {pool.pool_index: pool.data for pool in result.pools}
-    if len(pools) != len(result.pools):
+    written = result.pools[:]
+    pools = {pool.pool_index: pool.data for pool in written}
+    if len(pools) != len(written):
         raise ProtocolError("a result has the same pool twice")
     return pools

@@ -9,9 +9,8 @@ import grpc
 from nnhal.common.hosting.host import Host
 from nnhal.common.model.enums import DeviceStatus, Version
 from nnhal.common.model.errors import InvalidArgument
-from nnhal.common.model.replies import Execution
 from nnhal.hal_v1_0.convert import Codec, Wire
-from nnhal.hal_v1_0.repeats import Repeats
+from nnhal.hal_v1_0.execution import launch_execution, result_fields
 from nnhal.hal_v1_0.serving import (
     DeviceServicerBase,
     Servicer,
@@ -19,8 +18,6 @@ from nnhal.hal_v1_0.serving import (
     answer,
     callback,
     failure,
-    launch_request,
-    result_fields,
 )
 from nnhal.hal_v1_0.stubs import device_pb2, device_pb2_grpc, host_pb2, host_pb2_grpc, types_pb2
 from nnhal.hal_v1_0.transport.link import CHUNK_BYTES
@@ -50,22 +47,13 @@ class DeviceServicer(DeviceServicerBase):
 
 
 class PreparedModelServicer(Servicer):
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
-        self._repeats = Repeats(Version.V1_0, _write_result, lambda call: call.request.pools)
-
     def execute(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         def launch() -> Work:
-            if repeat := self._repeats.launch(caller := self.caller(context), call):
-                return repeat
-            task = launch_request(caller, call, Version.V1_0)
-            return lambda: result_fields(task())
+            caller, pools = self.caller(context), call.request.pools
+            reply = device_pb2.ExecutionResult()
+            return launch_execution(caller, call, pools, Version.V1_0, reply, result_fields)
 
         return callback(device_pb2.ExecuteEvent, launch)
-
-
-def _write_result(result: Execution) -> Wire:
-    return device_pb2.ExecutionResult(**result_fields(result))
 
 
 class HostServicer(Servicer):

@@ -3,22 +3,18 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import grpc
 
-from nnhal.common.hosting.device import PreparedModel
 from nnhal.common.hosting.host import Caller, Host
 from nnhal.common.model.enums import ErrorStatus, ExecutionPreference, OperandLifeTime, Version
 from nnhal.common.model.errors import HalError, InvalidArgument
 from nnhal.common.model.graph import Buffer
-from nnhal.common.model.replies import Execution
-from nnhal.common.model.request import Request
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.common.runtime.quota import OverLimit
 from nnhal.common.validation.valid_model import ValidModel
-from nnhal.hal_v1_0.convert import Codec, Wire, read_arguments, read_enum
+from nnhal.hal_v1_0.convert import Codec, Wire, read_enum
 from nnhal.hal_v1_0.stubs import device_pb2
 from nnhal.hal_v1_0.transport.link import SESSION_KEY
 
@@ -91,66 +87,6 @@ def read_pools(caller: Caller, memories: Sequence[Wire], noun: str = "pool") -> 
             case _:
                 raise InvalidArgument(f"{noun} {index} has no data, size or pool_id")
     return pools
-
-
-class Binding:
-    """The `inputs` and `outputs` of `wire`, validated against `pools`. Raises InvalidRequest.
-
-    It does not keep the prepared model alive.
-    """
-
-    def __init__(
-        self,
-        prepared: PreparedModel,
-        wire: Wire,
-        pools: Sequence[Buffer],
-        inline: Sequence[bool],
-        version: Version,
-    ) -> None:
-        outputs = read_arguments(wire.outputs)
-        written = {each.location.pool_index for each in outputs if not each.has_no_value}
-        pools = [
-            bytearray(pool) if index in written and isinstance(pool, bytes) else pool
-            for index, pool in enumerate(pools)
-        ]
-        self._version = version
-        self._valid = prepared.validate(
-            Request(read_arguments(wire.inputs), outputs, pools), version
-        )
-        self._returned = {index: pools[index] for index in sorted(written) if inline[index]}
-
-    def run(self, prepared: PreparedModel, measure: bool = False) -> Execution:
-        result = prepared.execute(self._valid, measure)
-        if not result.status:
-            result.pools = self._returned
-        return result
-
-    def run_again(self, prepared: PreparedModel) -> Execution:
-        """With what the pools hold now."""
-        if self._has_copies:
-            self._valid = prepared.validate(self._valid.source, self._version)
-        return self.run(prepared)
-
-    @cached_property
-    def _has_copies(self) -> bool:
-        return self._valid.has_copies()
-
-
-def launch_request(
-    caller: Caller, call: Wire, version: Version, measure: bool = False
-) -> Callable[[], Execution]:
-    """Validates a call with a `prepared_model_id` and a `request`, and returns its task."""
-    prepared = caller.prepared_model(call.prepared_model_id)
-    memories = call.request.pools
-    inline = [not memory.HasField("pool_id") for memory in memories]
-    pools = read_pools(caller, memories)
-    return partial(Binding(prepared, call.request, pools, inline, version).run, prepared, measure)
-
-
-def result_fields(result: Execution) -> dict[str, Any]:
-    """The fields that every version's ExecutionResult has."""
-    pools = [{"pool_index": index, "data": bytes(pool)} for index, pool in result.pools.items()]
-    return {"status": result.status, "message": result.message, "pools": pools}
 
 
 def _model_bytes(wire: Wire, graphs: Sequence[Wire], pools: Sequence[Buffer]) -> int:

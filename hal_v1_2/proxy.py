@@ -7,7 +7,7 @@ from typing import Any
 from nnhal.common.model.enums import DeviceType, ExecutionPreference
 from nnhal.common.model.graph import ExtensionOperandType
 from nnhal.common.model.info import DeviceInfo, ExtensionInfo
-from nnhal.common.model.replies import CompilationCache, Execution, Mode, Preparation
+from nnhal.common.model.replies import CompilationCache, ExecutionResult, Mode, Preparation
 from nnhal.common.support.errors import ProtocolError
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.proxy import Runner, read_preparation
@@ -134,7 +134,7 @@ class Proxy(v1_1.Proxy):
         call.measure = measure
         return call
 
-    def _read_result(self, result: Wire, reply: dict[str, Any]) -> Execution:
+    def _read_result(self, result: Wire, reply: dict[str, Any]) -> ExecutionResult:
         return read_result(result, reply)
 
     def _prepare(self, **fields: Any) -> tuple[Wire, dict[str, Any]]:

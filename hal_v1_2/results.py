@@ -3,8 +3,8 @@
 from typing import Any
 
 from nnhal.common.model.errors import InvalidRequest
-from nnhal.common.model.replies import NO_TIMING, Execution, OutputShape, Timing
-from nnhal.hal_v1_0 import serving
+from nnhal.common.model.replies import NO_TIMING, ExecutionResult, OutputShape, Timing
+from nnhal.hal_v1_0 import execution
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.proxy import read_written_pools
 from nnhal.hal_v1_2.stubs import types_pb2
@@ -18,24 +18,22 @@ def read_measure(value: int) -> bool:
     return bool(value)
 
 
-def result_fields(result: Execution) -> dict[str, Any]:
+def result_fields(result: ExecutionResult) -> dict[str, Any]:
     """The fields of an ExecutionResult."""
-    fields = serving.result_fields(result)
-    fields["output_shapes"] = [shape._asdict() for shape in result.shapes]
+    fields = execution.result_fields(result)
+    fields["output_shapes"] = [
+        {"dimensions": dimensions, "is_sufficient": fits} for dimensions, fits in result.shapes
+    ]
     if result.timing != NO_TIMING:
         fields["timing"] = write_timing(result.timing)
     return fields
 
 
-def write_result(result: Execution) -> Wire:
-    return types_pb2.ExecutionResult(**result_fields(result))
-
-
-def read_result(wire: Wire, reply: dict[str, Any]) -> Execution:
+def read_result(wire: Wire, reply: dict[str, Any]) -> ExecutionResult:
     """An ExecutionResult, given the fields that every Reply has."""
-    shapes = [OutputShape(tuple(s.dimensions), s.is_sufficient) for s in wire.output_shapes]
+    shapes = [OutputShape(tuple(s.dimensions[:]), s.is_sufficient) for s in wire.output_shapes[:]]
     timing = read_timing(wire, "timing")
-    return Execution(**reply, shapes=shapes, timing=timing, pools=read_written_pools(wire))
+    return ExecutionResult(**reply, shapes=shapes, timing=timing, pools=read_written_pools(wire))
 
 
 def write_timing(timing: Timing) -> dict[str, int]:

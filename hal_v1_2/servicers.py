@@ -13,14 +13,13 @@ from nnhal.common.model.errors import HalError
 from nnhal.common.model.graph import Buffer
 from nnhal.common.validation.valid_model import ValidModel
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.repeats import Repeats
+from nnhal.hal_v1_0.execution import launch_execution
 from nnhal.hal_v1_0.serving import (
     DeviceServicerBase,
     Servicer,
     Work,
     answer,
     callback,
-    launch_request,
     read_pools,
 )
 from nnhal.hal_v1_0.transport.link import CHUNK_BYTES
@@ -28,7 +27,7 @@ from nnhal.hal_v1_2 import cache
 from nnhal.hal_v1_2.burst.local_server import carry_burst
 from nnhal.hal_v1_2.burst.server import serve_burst
 from nnhal.hal_v1_2.convert import Codec
-from nnhal.hal_v1_2.results import read_measure, result_fields, write_result
+from nnhal.hal_v1_2.results import read_measure, result_fields
 from nnhal.hal_v1_2.stubs import device_pb2, device_pb2_grpc, types_pb2
 
 CARRIERS = {"/nnhal.v1_2.IPreparedModel/configureExecutionBurst": carry_burst}
@@ -133,12 +132,6 @@ def _memory(caller: Caller, contents: Buffer) -> dict[str, Any]:
 
 
 class PreparedModelServicer(Servicer):
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
-        self._repeats = Repeats(
-            Version.V1_2, write_result, lambda call: None if call.measure else call.request.pools
-        )
-
     def execute_1_2(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         return callback(device_pb2.ExecuteEvent, lambda: self._launch(call, context))
 
@@ -151,7 +144,6 @@ class PreparedModelServicer(Servicer):
         return serve_burst(self.caller(context), messages)
 
     def _launch(self, call: Wire, context: grpc.ServicerContext) -> Work:
-        if repeat := self._repeats.launch(caller := self.caller(context), call):
-            return repeat
-        task = launch_request(caller, call, Version.V1_2, read_measure(call.measure))
-        return lambda: result_fields(task())
+        caller, pools, reply = self.caller(context), call.request.pools, types_pb2.ExecutionResult()
+        measure = read_measure(call.measure)
+        return launch_execution(caller, call, pools, Version.V1_2, reply, result_fields, measure)

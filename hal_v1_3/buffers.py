@@ -53,7 +53,7 @@ class Buffers:
 
 
 def _roles(caller: Caller, call: Wire) -> dict[Role, Tensor]:
-    models = [caller.prepared_model(model_id) for model_id in call.prepared_models]
+    models = [caller.model(model_id).prepared for model_id in call.prepared_models]
     roles: dict[Role, Tensor] = {}
     for side, given in (("input", call.input_roles), ("output", call.output_roles)):
         for number, wire in enumerate(given):

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from nnhal.common.hosting.device_buffer import Contents, DeviceBuffer, Role
+from nnhal.common.hosting.execution import Execution
 from nnhal.common.hosting.host import Caller
 from nnhal.common.model.budget import (
-    DEFAULT_LOOP_SECONDS,
     MAX_LOOP_SECONDS,
     Budget,
     current_budget,
@@ -19,7 +19,7 @@ from nnhal.common.model.budget import (
 from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.errors import GeneralFailure, InvalidRequest, MissedDeadlinePersistent
 from nnhal.common.model.graph import Buffer
-from nnhal.common.model.replies import Execution
+from nnhal.common.model.replies import ExecutionResult
 from nnhal.common.model.tensor import (
     PartialShape,
     declared_shape,
@@ -28,7 +28,8 @@ from nnhal.common.model.tensor import (
     merge_shapes,
 )
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.serving import Binding, read_pools
+from nnhal.hal_v1_0.execution import new_execution
+from nnhal.hal_v1_0.serving import read_pools
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory, Request
 from nnhal.hal_v1_2.results import read_measure
 from nnhal.hal_v1_3.buffers import Buffers
@@ -42,33 +43,25 @@ def seconds_of(call: Wire, field: str) -> float | None:
 
 
 def budget_of(call: Wire) -> Budget:
-    """The running call's budget, with the deadline and any loop timeout of its message."""
-    remaining = seconds_of(call, "deadline")
-    deadline = None if remaining is None else time.monotonic() + remaining
-    budget = current_budget()._replace(deadline=deadline)
-    if not hasattr(call, "loop_timeout_duration"):
-        return budget
-    loop = seconds_of(call, "loop_timeout_duration")
-    if loop is not None and loop > MAX_LOOP_SECONDS:
-        raise InvalidRequest(
-            f"the loop timeout is {loop:g} s, must be at most {MAX_LOOP_SECONDS:g}"
-        )
-    return budget._replace(loop_seconds=DEFAULT_LOOP_SECONDS if loop is None else loop)
+    """Returns the running call's budget, with the deadline and loop timeout of its message."""
+    budget = current_budget()
+    if call.HasField("deadline"):
+        budget = budget._replace(deadline=time.monotonic() + call.deadline / 1e9)
+    if hasattr(call, "loop_timeout_duration") and call.HasField("loop_timeout_duration"):
+        if (loop := call.loop_timeout_duration / 1e9) > MAX_LOOP_SECONDS:
+            raise InvalidRequest(
+                f"the loop timeout is {loop:g} s, must be at most {MAX_LOOP_SECONDS:g}"
+            )
+        budget = budget._replace(loop_seconds=loop)
+    return budget
 
 
 def run_within(budget: Budget, work: Callable[[], _T]) -> _T:
+    """Returns the result of `work`, which runs with `budget` as the current one."""
     if budget.deadline is not None and time.monotonic() >= budget.deadline:
         raise MissedDeadlinePersistent("the deadline had passed before the work could start")
     with within(budget):
         return work()
-
-
-def plain_memories(call: Wire) -> list[Wire] | None:
-    """The pools of a call that uses nothing which 1.3 adds, and asks for no timing."""
-    pools = call.request.pools
-    if call.measure or call.HasField("deadline") or call.HasField("loop_timeout_duration"):
-        return None
-    return None if any(p.HasField("token") for p in pools) else [p.hidl_memory for p in pools]
 
 
 class _Use(NamedTuple):
@@ -88,7 +81,7 @@ class Launch:
 
     def __init__(self, caller: Caller, buffers: Buffers, call: Wire) -> None:
         self._caller = caller
-        self._prepared = caller.prepared_model(call.prepared_model_id)
+        self._prepared = caller.model(call.prepared_model_id).prepared
         self._measure = read_measure(call.measure)
         self.budget = budget_of(call)
         request = call.request
@@ -107,7 +100,7 @@ class Launch:
         self._uses = self._find_uses(call.prepared_model_id, held)
         self._written = [use for use in self._uses if use.role.side == "output"]
 
-    def bind(self, provisional: bool = False) -> Callable[[], Execution]:
+    def bind(self, provisional: bool = False) -> Callable[[], ExecutionResult]:
         """Validates the request with the buffers as they are now, and returns the task to run.
 
         A `provisional` binding only checks: its inputs may not have been written yet.
@@ -128,8 +121,8 @@ class Launch:
                 return lambda: self.bind()()
             pools[use.pool_index] = contents.data if contents else self._stand_in(use, shape)
             argument.dimensions[:] = shape
-        binding = Binding(self._prepared, arguments, pools, self._inline, Version.V1_3)
-        return lambda: self._run(partial(binding.run, self._prepared, self._measure), shapes)
+        execution = new_execution(self._prepared, arguments, pools, self._inline, Version.V1_3)
+        return lambda: self._run(execution, shapes)
 
     def require_known_outputs(self) -> None:
         """A fenced execution has no way to report shapes."""
@@ -154,9 +147,9 @@ class Launch:
     def _stand_in(self, use: _Use, shape: tuple[int, ...]) -> Buffer:
         return self._caller.new_pool(use.buffer.size_of(shape))
 
-    def _run(self, task: Callable[[], Execution], shapes: dict[_Use, PartialShape]) -> Execution:
+    def _run(self, execution: Execution, shapes: dict[_Use, PartialShape]) -> ExecutionResult:
         self.spoil_outputs()
-        result = run_within(self.budget, task)
+        result = run_within(self.budget, partial(execution.run, self._measure))
         if result.status is not ErrorStatus.NONE:
             return result
         kept = []

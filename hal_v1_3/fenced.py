@@ -10,8 +10,9 @@ from typing import Any
 from nnhal.common.hosting.fence import Fence
 from nnhal.common.model.enums import ErrorStatus, FenceState, Version
 from nnhal.common.model.errors import GeneralFailure, HalError, MissedDeadlineTransient
-from nnhal.common.model.replies import Execution
-from nnhal.hal_v1_0.serving import answer, failure, result_fields
+from nnhal.common.model.replies import ExecutionResult
+from nnhal.hal_v1_0.execution import result_fields
+from nnhal.hal_v1_0.serving import answer, failure
 from nnhal.hal_v1_2.results import write_timing
 from nnhal.hal_v1_3.execution import Launch
 from nnhal.hal_v1_3.stubs.fence_pb2 import ExecutionInfo
@@ -113,7 +114,7 @@ class FencedExecution(Fence):
             launch.spoil_outputs()
         self.settle(FenceState.ERROR if self.info.status else FenceState.SIGNALED)
 
-    def _info_of(self, result: Execution, unblocked: int) -> dict[str, Any]:
+    def _info_of(self, result: ExecutionResult, unblocked: int) -> dict[str, Any]:
         fields, now = result_fields(result), time.perf_counter_ns()
         if result.timing.time_in_driver is not None:
             for name, since in (("timing_launched", self._launched), ("timing_fenced", unblocked)):

@@ -10,7 +10,7 @@ from nnhal.common.model.graph import Shape
 from nnhal.common.model.replies import (
     Allocation,
     CallOptions,
-    Execution,
+    ExecutionResult,
     FencedLaunch,
     Mode,
     Reply,
@@ -86,7 +86,7 @@ class Proxy(v1_2.Proxy):
             raise ProtocolError(f"executeFenced gave {launch}, with ids that do not go with that")
         return launch
 
-    def finish_fenced(self, launch: FencedLaunch) -> Execution:
+    def finish_fenced(self, launch: FencedLaunch) -> ExecutionResult:
         """Waits for the execution. Its timing is from the launch."""
         state = self.wait_fence(launch.fence) if launch.fence else None
         result, fenced = self.execution_info(launch.callback)
@@ -100,11 +100,11 @@ class Proxy(v1_2.Proxy):
             )
         return replace(result, timing_fenced=fenced)
 
-    def execution_info(self, callback_id: str) -> tuple[Execution, Timing]:
+    def execution_info(self, callback_id: str) -> tuple[ExecutionResult, Timing]:
         call = fence_pb2.GetExecutionInfoRequest(callback_id=callback_id)
         info = self.link.call(self._fenced.getExecutionInfo, call)
         launched, pools = read_timing(info, "timing_launched"), read_written_pools(info)
-        result = Execution(
+        result = ExecutionResult(
             **read_reply(info), timing=launched, pools=pools, launch=ErrorStatus.NONE
         )
         return result, read_timing(info, "timing_fenced")
@@ -161,12 +161,12 @@ class Proxy(v1_2.Proxy):
             )
             return Reply(**read_reply(self.link.call(self._buffer.copyFrom, call)))
 
-    def copy_to(self, buffer_id: str, size: int) -> Execution:
+    def copy_to(self, buffer_id: str, size: int) -> ExecutionResult:
         """The value comes back as pool 0."""
         with SentPools(self.link, [size]) as sent:
             call = buffer_pb2.CopyToRequest(buffer_id=buffer_id, dst=sent.memories[0])
             reply = self.link.call(self._buffer.copyTo, call)
-            result = Execution(**read_reply(reply), pools={0: reply.data})
+            result = ExecutionResult(**read_reply(reply), pools={0: reply.data})
             return result if result.status else replace(result, pools={0: sent.fetch(0, result)})
 
     def _execution(self, model_id: str, request: Wire, measure: int) -> Wire:
@@ -205,20 +205,21 @@ class Proxy(v1_2.Proxy):
 class _Fenced:
     """Launches a fenced execution, and waits for it."""
 
+    mode = Mode.FENCED
+
     def __init__(self, proxy: Proxy, model_id: str) -> None:
         self._proxy, self._model_id = proxy, model_id
 
-    def execute(self, request: Wire, measure: int = 0) -> Execution:
+    def execute(self, request: Wire, measure: int = 0) -> ExecutionResult:
         launch = self._proxy.launch_fenced(self._model_id, request, measure)
         if launch.status is not ErrorStatus.NONE:
-            return Execution(status=launch.status, message=launch.message, launch=launch.status)
+            return ExecutionResult(
+                status=launch.status, message=launch.message, launch=launch.status
+            )
         try:
             return self._proxy.finish_fenced(launch)
         finally:
             self._proxy.discard_fenced(launch)
-
-    def repeater(self, request: Wire) -> None:
-        return
 
     def close(self) -> None:
         return

@@ -13,17 +13,16 @@ from nnhal.common.hosting.fence import Fence
 from nnhal.common.hosting.host import Caller, Host
 from nnhal.common.model.enums import FenceState, Priority, Version
 from nnhal.common.model.errors import InvalidArgument
-from nnhal.common.model.replies import Execution
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.hal_v1_0 import serving
 from nnhal.hal_v1_0.convert import Wire, read_enum
-from nnhal.hal_v1_0.repeats import Repeats
+from nnhal.hal_v1_0.execution import launch_execution
 from nnhal.hal_v1_0.serving import Servicer, Work
 from nnhal.hal_v1_2 import servicers as v1_2
-from nnhal.hal_v1_2.results import result_fields
+from nnhal.hal_v1_2.results import read_measure, result_fields
 from nnhal.hal_v1_3.buffers import Buffers, copy_from, copy_to
 from nnhal.hal_v1_3.convert import Codec
-from nnhal.hal_v1_3.execution import Launch, budget_of, plain_memories, run_within, seconds_of
+from nnhal.hal_v1_3.execution import Launch, budget_of, run_within, seconds_of
 from nnhal.hal_v1_3.fenced import Dispatcher, FencedExecution
 from nnhal.hal_v1_3.stubs import (
     buffer_pb2,
@@ -95,7 +94,6 @@ class PreparedModelServicer(Servicer):
         super().__init__(host)
         self._buffers = buffers
         self._dispatcher = Dispatcher()
-        self._repeats = Repeats(Version.V1_3, _write_result, plain_memories)
 
     def execute_1_3(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         return callback(device_pb2.ExecuteEvent, lambda: self._launch(call, context))
@@ -108,10 +106,18 @@ class PreparedModelServicer(Servicer):
         return answer(device_pb2.ExecuteFencedReply, lambda: self._launch_fenced(caller, call))
 
     def _launch(self, call: Wire, context: grpc.ServicerContext) -> Work:
-        if repeat := self._repeats.launch(caller := self.caller(context), call):
-            return repeat
-        task = Launch(caller, self._buffers, call).bind()
-        return lambda: result_fields(task())
+        caller, pools = self.caller(context), call.request.pools
+        memories = [pool.hidl_memory for pool in pools if not pool.HasField("token")]
+        if len(memories) < len(pools):  # A device buffer's contents are replaced, not rewritten.
+            run = Launch(caller, self._buffers, call).bind()
+            return lambda: result_fields(run())
+        measure, budget, reply = (
+            read_measure(call.measure),
+            budget_of(call),
+            types_pb2.ExecutionResult(),
+        )
+        task = launch_execution(caller, call, memories, Version.V1_3, reply, result_fields, measure)
+        return partial(run_within, budget, task)
 
     def _launch_fenced(self, caller: Caller, call: Wire) -> dict[str, Any]:
         fences = [caller.get(fence_id, Fence, "fence") for fence_id in call.wait_for]
@@ -127,15 +133,10 @@ class PreparedModelServicer(Servicer):
         execution = FencedExecution(launch, seconds_of(call, "duration"), self._dispatcher)
         size = BOOKKEEPING_BYTES * (4 + len(fences)) + 2 * call.ByteSize()
         size += sum(pool.hidl_memory.size for pool in call.request.pools)
-        with self.host.memory.claim(size, "a fenced execution") as claim:
-            claim.pass_to(execution)
+        self.host.memory.hold_for(execution, size, "a fenced execution")
         execution_id = caller.add(execution, "fenced execution")
         execution.start_after(fences)
         return {"sync_fence": execution_id, "callback_id": execution_id}
-
-
-def _write_result(result: Execution) -> Wire:
-    return types_pb2.ExecutionResult(**result_fields(result))
 
 
 class BufferServicer(Servicer):
@@ -150,8 +151,7 @@ class FenceServicer(Servicer):
     def createFence(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         def work() -> dict[str, Any]:
             fence, at_death = Fence(), ExitStack()
-            with self.host.memory.claim(BOOKKEEPING_BYTES, "a fence") as claim:
-                claim.pass_to(fence)
+            self.host.memory.hold_for(fence, BOOKKEEPING_BYTES, "a fence")
             at_death.callback(fence.settle, FenceState.ERROR)
             return {"fence_id": self.caller(context).add(fence, "fence", at_death)}
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from nnhal.common.hosting.device import Device, PreparedModel
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array, Model
-from nnhal.common.model.replies import Execution
+from nnhal.common.model.replies import ExecutionResult
 from nnhal.common.model.request import Request
 from nnhal.common.runtime.driver import Driver, Executable
 from nnhal.common.validation.requests import ValidRequest
@@ -65,5 +65,5 @@ class PreparedWrapper(PreparedModel):
     def validate(self, request: Request, version: Version) -> ValidRequest:
         return self.inner.validate(request, version)
 
-    def execute(self, request: ValidRequest, measure: bool) -> Execution:
+    def execute(self, request: ValidRequest, measure: bool) -> ExecutionResult:
         return self.inner.execute(request, measure)

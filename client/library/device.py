@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from nnhal.client.library.connection import DEFAULT_TIMEOUT, Connection
 from nnhal.client.library.device_buffer import DeviceBuffer
-from nnhal.client.library.features import newer, with_options
+from nnhal.client.library.features import require_1_3, with_options
 from nnhal.client.library.fences import Fence
 from nnhal.client.library.local_server import local_server, require_no_tls
 from nnhal.client.library.prepared import PreparedModel
@@ -143,7 +143,7 @@ class Device:
 
     def fence(self) -> Fence:
         """A fence for `PreparedModel.execute_fenced` to wait for. Needs HAL 1.3."""
-        proxy = newer(self._proxy, "a fence")
+        proxy = require_1_3(self._proxy, "a fence")
         return Fence(proxy, proxy.create_fence())
 
     def allocate(
@@ -156,11 +156,13 @@ class Device:
 
         `shape` fixes extents that the models leave open. Needs HAL 1.3.
         """
-        proxy = newer(self._proxy, "a device buffer")
+        proxy = require_1_3(self._proxy, "a device buffer")
         models = list(dict.fromkeys(model for model, _ in (*inputs, *outputs)))
-        roles = ([(models.index(m), at, 1.0) for m, at in side] for side in (inputs, outputs))
+        read, written = ([(models.index(m), at, 1.0) for m, at in s] for s in (inputs, outputs))
         try:
-            allocation = proxy.allocate([m._id for m in models], *roles, [e or 0 for e in shape])
+            allocation = proxy.allocate(
+                [m._id for m in models], read, written, tuple(e or 0 for e in shape)
+            )
         except (TypeError, ValueError):
             raise BadInput("a position or an extent must be a whole number from 0") from None
         allocation.check()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.library.arrays import as_stored
+from nnhal.client.library.features import Proxy13
 from nnhal.client.library.remote_object import RemoteObject
 from nnhal.common.model.errors import GeneralFailure, InvalidRequest
 from nnhal.common.model.graph import AnyOperandType, Array, Shape, decode
@@ -18,8 +19,9 @@ class DeviceBuffer(RemoteObject):
     `shape` is that of the value that was last put in it, or None.
     """
 
-    def __init__(self, proxy: Any, allocation: Allocation, kind: AnyOperandType) -> None:
-        super().__init__(proxy, allocation.buffer_id)
+    def __init__(self, proxy: Proxy13, allocation: Allocation, kind: AnyOperandType) -> None:
+        super().__init__(proxy.link, allocation.buffer_id)
+        self._proxy = proxy
         self.shape: Shape | None = None
         self._token = allocation.token
         self._type = kind

@@ -2,22 +2,25 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
+from nnhal.client.library.features import Proxy13
+from nnhal.client.library.layout import Outputs
 from nnhal.client.library.remote_object import RemoteObject
-from nnhal.client.library.staging import Outputs
 from nnhal.common.model.enums import FenceState
-from nnhal.common.model.replies import Execution, FencedLaunch
+from nnhal.common.model.replies import ExecutionResult, FencedLaunch
 
 
 class _Waitable(RemoteObject):
+    def __init__(self, proxy: Proxy13, object_id: str) -> None:
+        super().__init__(proxy.link, object_id)
+        self._proxy = proxy
+
     def wait(self, timeout: float | None = None) -> FenceState:
         """The state once it is not ACTIVE, or after `timeout` seconds.
 
         Without a timeout, raises CallTimeout after the connection's.
         """
-        state: FenceState = self._proxy.wait_fence(self._id, timeout)
-        return state
+        return self._proxy.wait_fence(self._id, timeout)
 
 
 class Fence(_Waitable):
@@ -36,9 +39,9 @@ class FencedExecution(_Waitable):
 
     def __init__(
         self,
-        proxy: Any,
+        proxy: Proxy13,
         launch: FencedLaunch,
-        outputs_of: Callable[[Execution], Outputs],
+        outputs_of: Callable[[ExecutionResult], Outputs],
         resources: ExitStack,
     ) -> None:
         super().__init__(proxy, launch.fence)

@@ -1,8 +1,8 @@
-"""Where the arguments of a request lie. Executions with the same shapes share one layout."""
+"""Where the arguments of a request lie in its pools, and the outputs that are read from there."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from nnhal.client.library.arrays import require_fit
 from nnhal.client.library.device_buffer import DeviceBuffer
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.graph import MAX_OPERAND_BYTES, Array, Buffer, Shape
-from nnhal.common.model.replies import Execution
+from nnhal.common.model.replies import NO_TIMING, ExecutionResult, OutputShape, Timing
 from nnhal.common.model.request import DataLocation, RequestArgument
 from nnhal.common.model.tensor import PartialShape, Tensor, full_shape
 from nnhal.common.support.errors import ProtocolError
@@ -44,11 +44,19 @@ class Place(NamedTuple):
         return np.ndarray(self.shape, self.dtype, pools[self.pool], self.offset)
 
 
-class Outgrown(Exception):
-    """An output of unknown shape needs more room, which `layout` gives it."""
+class Outputs(list[Any]):
+    """An array for each output in the model's order, or the DeviceBuffer that it went to.
 
-    def __init__(self, layout: "Layout") -> None:
-        self.layout = layout
+    `timing` is the execution's.
+    """
+
+    timing: Timing = NO_TIMING
+
+
+def own_copy(view: Array) -> Array:
+    """Returns a copy of an output that lies in a pool."""
+    # The HAL reads any non-zero byte as true; numpy needs exactly 1.
+    return np.asarray(view.view(np.uint8) != 0) if view.dtype.kind == "b" else view.copy()
 
 
 class Layout:
@@ -85,22 +93,27 @@ class Layout:
             self._argument(each, rooms.get(at), stated[at])
             for at, each in enumerate(arguments.outputs)
         ]
-        self._last: tuple[object, list[Place]] = (None, [])
+        # What a right device reports, and where the outputs then are, if every shape is known.
+        known = [OutputShape(s, True) for s in map(full_shape, arguments.shapes) if s is not None]
+        self._reports = known if len(known) == len(outputs) else None
+        self._places = self._reports and self._checked_places(ExecutionResult(shapes=known))
 
-    def output_places(self, result: Execution) -> list[Place]:
-        """Where `result` has put each output. Raises its error, or Outgrown."""
-        if result.status:
-            if (larger := self._larger(result)) != self.arguments.outputs:
-                raise Outgrown(Layout(self.arguments._replace(outputs=larger), *self._tensors))
+    def output_places(self, result: ExecutionResult) -> list[Place]:
+        """Returns where a successful execution has put each output. Raises ProtocolError."""
+        if self._places and result.shapes == self._reports:
+            return self._places
+        return self._checked_places(result)
+
+    def _checked_places(self, result: ExecutionResult) -> list[Place]:
+        if len(result.shapes) not in (0, count := len(self.outputs)):
+            raise ProtocolError(f"the device gave {len(result.shapes)} shapes for {count}")
+        return [self._output_place(at, result) for at in range(count)]
+
+    def enlarged(self, result: ExecutionResult) -> "Layout":
+        """Returns a layout with more room for short outputs, or raises the error of `result`."""
+        if (larger := self._larger(result)) == self.arguments.outputs:
             result.check()
-        reported, places = self._last
-        if result.shapes != reported:
-            if len(result.shapes) not in (0, len(self.outputs)):
-                count = len(self.outputs)
-                raise ProtocolError(f"the device gave {len(result.shapes)} shapes for {count}")
-            places = [self._output_place(at, result) for at in range(len(self.outputs))]
-            self._last = (result.shapes, places)
-        return places
+        return Layout(self.arguments._replace(outputs=larger), *self._tensors)
 
     def _place(self, sizes: Iterable[int | None]) -> dict[int, DataLocation]:
         locations, shared = {}, None
@@ -127,7 +140,7 @@ class Layout:
             return RequestArgument(has_no_value=True)
         return RequestArgument(False, location, dimensions or ())
 
-    def _output_place(self, position: int, result: Execution) -> Place:
+    def _output_place(self, position: int, result: ExecutionResult) -> Place:
         known = self.arguments.shapes[position]
         shape = result.shapes[position].dimensions if result.shapes else full_shape(known)
         try:
@@ -142,8 +155,8 @@ class Layout:
             raise ProtocolError(f"output {position} is said to be {list(shape)}, past its room")
         return Place(pool, offset, dtype, shape)
 
-    def _larger(self, result: Execution) -> list[DeviceBuffer | int]:
-        """The outputs, with more room for those of unknown shape that the device found short."""
+    def _larger(self, result: ExecutionResult) -> list[DeviceBuffer | int]:
+        """Returns the outputs, with more room for the short ones of unknown shape."""
         outputs = list(self.arguments.outputs)
         is_short = result.status is ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
         reports = result.shapes if is_short and len(result.shapes) == len(outputs) else ()

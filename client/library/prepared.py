@@ -1,23 +1,24 @@
 """A model that is prepared on a remote device: numpy in, numpy out."""
 
+import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from nnhal.client.library.bursts import Burst, BurstRunner
+from nnhal.client.library.bursts import Burst, BurstConnection
 from nnhal.client.library.device_buffer import DeviceBuffer
-from nnhal.client.library.features import newer, with_options
+from nnhal.client.library.execution import Executions
+from nnhal.client.library.features import Proxy13, require_1_3, with_options
 from nnhal.client.library.fences import Fence, FencedExecution
-from nnhal.client.library.layout import Layout, Outgrown
-from nnhal.client.library.planning import Planner
+from nnhal.client.library.layout import Outputs
 from nnhal.client.library.remote_object import RemoteObject
-from nnhal.client.library.staging import Outputs, Staging, Stagings
+from nnhal.client.library.sent_arrays import SentArrays
 from nnhal.common.model.errors import InvalidRequest
 from nnhal.common.model.graph import Array, Shape
-from nnhal.common.model.replies import Execution, Mode, Preparation
+from nnhal.common.model.replies import ExecutionResult, Mode, Preparation
 from nnhal.common.model.tensor import describe_shape, full_shape
 from nnhal.common.support.errors import BadInput
 from nnhal.common.validation.valid_model import ValidModel
@@ -27,6 +28,14 @@ _BURSTS = (Mode.BURST, Mode.LOCAL_BURST, Mode.STREAM_BURST)
 _NOT_IN_A_BURST = "a burst takes no deadline, loop timeout or device buffer"
 
 
+class _KeptBurst(NamedTuple):
+    """The burst that `execute` keeps for one mode, and its executions, one at a time."""
+
+    connection: BurstConnection
+    executions: Executions
+    lock: threading.Lock
+
+
 class PreparedModel(RemoteObject):
     """A model on a device, from `Device.prepare`. Many threads may execute it at once.
 
@@ -34,24 +43,25 @@ class PreparedModel(RemoteObject):
     """
 
     def __init__(self, proxy: Proxy, model: ValidModel, preparation: Preparation) -> None:
-        super().__init__(proxy, preparation.model_id)
+        super().__init__(proxy.link, preparation.model_id)
+        self._proxy = proxy
         self.cache = preparation.cache
         self._model = model
-        self._planner = Planner(model)
-        self._stagings = Stagings(proxy.link)
+        self._executions = Executions(proxy.link, model)
         self._runners: dict[Mode, Runner] = {}
-        self._bursts: dict[Mode, BurstRunner] = {}
+        self._bursts: dict[Mode, _KeptBurst] = {}
         self._opened: weakref.WeakSet[Burst] = weakref.WeakSet()
         self._modes: dict[object, Mode] = {mode: mode for mode in Mode}
         self._modes[None] = Mode.SYNC if Mode.SYNC in proxy.modes else Mode.ASYNC
 
     def close(self) -> None:
         """Ends the model's bursts, and frees it on the device."""
-        for runner in list(self._bursts.values()):
-            runner.close()
+        for connection, executions, _ in list(self._bursts.values()):
+            connection.close()
+            executions.close()
         for burst in list(self._opened):
             burst.close()
-        self._stagings.close()
+        self._executions.close()
         super().close()
 
     def execute(
@@ -73,18 +83,29 @@ class PreparedModel(RemoteObject):
         report them. From 1.3, an input or an entry of `outputs` may be a DeviceBuffer, and
         `deadline` and `loop_timeout` are seconds.
         """
-        chosen, proxy = self._mode(mode), self._proxy
+        chosen, proxy, timing = self._mode(mode), self._proxy, 1 if measure else 0
+        is_timed = deadline is not None or loop_timeout is not None
+        if chosen in _BURSTS:
+            connection, executions, lock = self._bursts.get(chosen) or self._new_burst(chosen)
+            with lock:
+                execution, given = executions.take(inputs, outputs, output_shapes, False)
+                try:
+                    if is_timed or execution.layout.tokens:
+                        raise BadInput(_NOT_IN_A_BURST)
+                    return connection.run(execution, given, timing, True)
+                finally:
+                    executions.put_back(execution)
         state_shapes = chosen is Mode.FENCED or not proxy.reports_shapes
-        given, layout = self._planner.plan(inputs, outputs, output_shapes, state_shapes)
-        if layout.tokens or deadline is not None or loop_timeout is not None:
-            times = {"deadline": deadline, "loop_timeout": loop_timeout}
-            proxy = with_options(proxy, tokens=layout.tokens, **times)
-        while True:
-            try:
-                return self._run(proxy, chosen, layout, given, 1 if measure else 0)
-            except Outgrown as outgrown:
-                self._planner.replace(layout, outgrown.layout)
-                layout = outgrown.layout
+        execution, given = self._executions.take(inputs, outputs, output_shapes, state_shapes)
+        try:
+            if (tokens := execution.layout.tokens) or is_timed:
+                times = {"deadline": deadline, "loop_timeout": loop_timeout}
+                runner = with_options(proxy, tokens=tokens, **times).runner(self._id, chosen)
+            else:
+                runner = self._runners.get(chosen) or self._new_runner(chosen)
+            return execution.run(runner, given, timing, True)
+        finally:
+            self._executions.put_back(execution)
 
     def open_burst(
         self, inputs: Sequence[Any] | None = None, mode: Mode | str = Mode.BURST
@@ -95,13 +116,13 @@ class PreparedModel(RemoteObject):
         """
         if (chosen := self._mode(mode)) not in _BURSTS:
             raise BadInput(f"the mode is {chosen.value!r}, must be one of {', '.join(_BURSTS)}")
-        runner = BurstRunner(self._proxy, self._id, chosen)
+        connection = BurstConnection(self._proxy, self._id, chosen)
         first = self._zeros() if inputs is None else inputs
-        given, layout = self._planner.plan(first, None, None, False)
-        if layout.tokens:
+        execution, given = Executions(self._link, self._model).take(first, None, None, False)
+        if execution.layout.tokens:
             raise BadInput(_NOT_IN_A_BURST)
-        self._opened.add(burst := Burst(runner, layout, given))
-        weakref.finalize(burst, runner.hang_up).atexit = False
+        self._opened.add(burst := Burst(connection, execution, given))
+        weakref.finalize(burst, connection.close).atexit = False
         return burst
 
     def execute_fenced(
@@ -121,17 +142,21 @@ class PreparedModel(RemoteObject):
         Arrays are sent now, and device buffers are read then. `duration` is a second deadline, in
         seconds from then. The rest is as for `execute`. Needs HAL 1.3.
         """
-        newer(self._proxy, "fenced execution")
+        require_1_3(self._proxy, "fenced execution")
         for each in wait_for:
             if isinstance(each, FencedExecution) and not each._id:
                 each.result()  # It is over, so only its failure matters.
         fences = tuple(each._id for each in wait_for if each._id)
         times = {"deadline": deadline, "loop_timeout": loop_timeout, "duration": duration}
-        given, layout = self._planner.plan(inputs, outputs, output_shapes, True)
-        proxy: Any = with_options(self._proxy, tokens=layout.tokens, wait_for=fences, **times)
+        execution, given = self._executions.take(inputs, outputs, output_shapes, True)
+        layout = execution.layout
+        self._executions.put_back(execution)  # Each launch needs pools of its own.
+        proxy = cast(
+            Proxy13, with_options(self._proxy, tokens=layout.tokens, wait_for=fences, **times)
+        )
         with ExitStack() as resources:
-            staging = resources.enter_context(closing(Staging(self._proxy.link, layout)))
-            launch = proxy.launch_fenced(self._id, staging.request(given), int(measure)).check()
+            arrays = resources.enter_context(closing(SentArrays(self._link, layout)))
+            launch = proxy.launch_fenced(self._id, arrays.request(given), int(measure)).check()
             # So that an execution which waits for this one can infer its own shapes.
             for target, shape in zip(
                 layout.arguments.outputs, layout.arguments.shapes, strict=True
@@ -139,8 +164,8 @@ class PreparedModel(RemoteObject):
                 if isinstance(target, DeviceBuffer):
                     target.shape = full_shape(shape)
 
-            def outputs_of(result: Execution) -> Outputs:
-                return staging.outputs(result.check())
+            def outputs_of(result: ExecutionResult) -> Outputs:
+                return arrays.outputs(result.check())
 
             return FencedExecution(proxy, launch, outputs_of, resources.pop_all())
 
@@ -150,20 +175,13 @@ class PreparedModel(RemoteObject):
         except (KeyError, TypeError):
             raise BadInput(f"the mode is {mode!r}, must be one of {', '.join(Mode)}") from None
 
-    def _run(
-        self, proxy: Proxy, mode: Mode, layout: Layout, inputs: Sequence[Any], measure: int
-    ) -> Outputs:
-        if proxy is not self._proxy:
-            if mode in _BURSTS:
-                raise BadInput(_NOT_IN_A_BURST)
-            return self._stagings.run(layout, inputs, proxy.runner(self._id, mode), measure)
-        if mode not in _BURSTS:
-            if mode not in self._runners:
-                self._runners[mode] = proxy.runner(self._id, mode)
-            return self._stagings.run(layout, inputs, self._runners[mode], measure)
-        if mode not in self._bursts:
-            self._bursts.setdefault(mode, BurstRunner(proxy, self._id, mode))
-        return self._bursts[mode].run(layout, inputs, measure, True)
+    def _new_runner(self, mode: Mode) -> Runner:
+        return self._runners.setdefault(mode, self._proxy.runner(self._id, mode))
+
+    def _new_burst(self, mode: Mode) -> _KeptBurst:
+        connection = BurstConnection(self._proxy, self._id, mode)
+        burst = _KeptBurst(connection, Executions(self._link, self._model), threading.Lock())
+        return self._bursts.setdefault(mode, burst)
 
     def _zeros(self) -> list[Array]:
         for position, tensor in enumerate(self._model.inputs):

@@ -1,15 +1,16 @@
 """What the library's handles on a device's objects share."""
 
-from typing import Any, Self
+from typing import Self
 
+from nnhal.hal_v1_0.transport.link import Link
 from nnhal.hal_v1_0.transport.pools import discard
 
 
 class RemoteObject:
     """An object on the device, freed by `close` or at the end of a `with` block."""
 
-    def __init__(self, proxy: Any, object_id: str) -> None:
-        self._proxy = proxy
+    def __init__(self, link: Link, object_id: str) -> None:
+        self._link = link
         self._id = object_id
 
     def __enter__(self) -> Self:
@@ -19,4 +20,4 @@ class RemoteObject:
         self.close()
 
     def close(self) -> None:
-        discard(self._proxy.link, self._id)
+        discard(self._link, self._id)

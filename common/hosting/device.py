@@ -1,8 +1,8 @@
 """The HAL's rules around a driver, the same for every version."""
 
+import inspect
 import time
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -11,19 +11,16 @@ from nnhal.common.hosting.resources import Resources
 from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.errors import GeneralFailure, InvalidArgument
 from nnhal.common.model.graph import MAX_RANK, Array, Model
-from nnhal.common.model.replies import Execution, OutputShape, Timing
+from nnhal.common.model.replies import ExecutionResult, OutputShape, Timing
 from nnhal.common.model.request import Request
 from nnhal.common.model.tensor import PartialShape, describe_shape, merge_shapes
 from nnhal.common.runtime.driver import Driver, Executable
-from nnhal.common.runtime.executor import Executor
-from nnhal.common.runtime.footprint import peak_bytes, stored_bytes
+from nnhal.common.runtime.footprint import peak_bytes
 from nnhal.common.runtime.quota import Claim
 from nnhal.common.validation.models import validate_model
 from nnhal.common.validation.requests import RequestValidator, ValidRequest
 from nnhal.common.validation.subgraphs import declined_operations
 from nnhal.common.validation.valid_model import Node, ValidModel
-
-_LARGE_BYTES = 64 << 10
 
 
 class Device:
@@ -79,51 +76,39 @@ class PreparedModel:
         self._executable = executable
         self._resources = resources
         self._peak = peak
-        # The reference executor may compute these in place. A subclass's `run` cannot be asked to.
-        self._large = [
-            (position, output)
-            for position, output in enumerate(model.outputs if type(executable) is Executor else ())
-            if output.dtype == np.float32 and stored_bytes([output]) >= _LARGE_BYTES
-        ]
+        self._takes_buffers = _takes_output_buffers(executable)
 
     def validate(self, request: Request, version: Version) -> ValidRequest:
         """Raises InvalidRequest."""
         valid = self._validate(request, version >= Version.V1_2)
         if (limits := self._resources.limits).rank < MAX_RANK:
-            rank = max((array.ndim for array in valid.inputs if array is not None), default=0)
+            rank = max((array.ndim for array in valid.views if array is not None), default=0)
             limits.require("rank", rank, "an input has rank {}")
         return valid
 
-    def execute(self, request: ValidRequest, measure: bool) -> Execution:
+    def execute(self, request: ValidRequest, measure: bool) -> ExecutionResult:
         """Runs the model and writes its outputs, unless one is short. Raises other failures."""
         resources, entered = self._resources, time.perf_counter_ns() if measure else None
         claim = ExecutionClaim(resources.memory, resources.limits)
         return resources.run(claim, self.model.priority, self._execute, request, claim, entered)
 
-    def _execute(self, request: ValidRequest, claim: Claim, entered: int | None) -> Execution:
+    def _execute(self, request: ValidRequest, claim: Claim, entered: int | None) -> ExecutionResult:
         claim.grow_to(self._peak, "the execution")
-        run = self._executable.run
-        if self._large:
-            run = partial(run, output_buffers=self._buffers(request))  # type: ignore[call-arg]
+        inputs, run = request.read_inputs(), self._executable.run
+        started = 0 if entered is None else time.perf_counter_ns()
+        if self._takes_buffers:
+            results = run(inputs, output_buffers=request.output_buffers)  # type: ignore[call-arg]
+        else:
+            results = run(inputs)
         if entered is None:
-            return self._deliver(run(request.inputs), request)
-        started = time.perf_counter_ns()
-        results = run(request.inputs)
+            return self._deliver(results, request)
         on_device = time.perf_counter_ns() - started
         result = self._deliver(results, request)
         if not result.status:
             result.timing = Timing(on_device // 1000, (time.perf_counter_ns() - entered) // 1000)
         return result
 
-    def _buffers(self, request: ValidRequest) -> list[Array | None]:
-        buffers: list[Array | None] = [None] * len(self._dtypes)
-        for position, output in self._large:
-            memory = request.outputs[position].memory
-            if memory and len(memory) >= stored_bytes([output]):
-                buffers[position] = np.ndarray(output.shape, output.dtype, memory)
-        return buffers
-
-    def _deliver(self, results: Sequence[Array], request: ValidRequest) -> Execution:
+    def _deliver(self, results: Sequence[Array], request: ValidRequest) -> ExecutionResult:
         if len(results) != len(self._dtypes):
             raise GeneralFailure(
                 f"the driver gave {len(results)} outputs, but the model has {len(self._dtypes)}"
@@ -138,14 +123,14 @@ class PreparedModel:
             shapes.append(OutputShape(result.shape, size <= room))
             if size > room:
                 short.append(f"output {position} needs {size} bytes, but has {room}")
-            elif size and memory is not None:
+            elif size and memory is not None and result is not request.output_buffers[position]:
                 wanted.append((result, memory))
         if short:
             status = ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
-            return Execution(status=status, message="; ".join(short), shapes=shapes)
-        for result, memory in wanted:  # numpy copies nothing onto the same memory.
+            return ExecutionResult(status=status, message="; ".join(short), shapes=shapes)
+        for result, memory in wanted:
             np.ndarray(result.shape, result.dtype, memory)[...] = result
-        return Execution(shapes=shapes, values=results)
+        return ExecutionResult(shapes=shapes, values=results)
 
     def _check(self, position: int, result: Array, wanted: PartialShape) -> None:
         if result.dtype != self._dtypes[position]:
@@ -158,3 +143,12 @@ class PreparedModel:
                 f"output {position} comes out as {list(result.shape)}, "
                 f"but is declared as {describe_shape(wanted)}"
             ) from None
+
+
+def _takes_output_buffers(executable: Executable) -> bool:
+    """Whether `run` names that parameter, and any decorator of it passes the keyword on."""
+    try:
+        inspect.signature(executable.run, follow_wrapped=False).bind([], output_buffers=[])
+    except (TypeError, ValueError):  # A function of an extension module may have no signature.
+        return False
+    return "output_buffers" in inspect.signature(executable.run).parameters

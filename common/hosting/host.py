@@ -1,5 +1,6 @@
 """Everything that the services of one server share."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from nnhal.common.hosting.cache_key import CacheKey
 from nnhal.common.hosting.device import Device, PreparedModel
+from nnhal.common.hosting.execution import Execution
 from nnhal.common.hosting.objects import Closable, Objects, Owner
 from nnhal.common.hosting.resources import Resources
 from nnhal.common.model.graph import Buffer
@@ -36,6 +38,28 @@ class Host:
         self.local_bursts = self.limits.quota("local_bursts")
 
 
+class HeldModel:
+    """A prepared model under its id, and the latest of its executions that can be run again.
+
+    The execution refers to the model, so keeping it in the model would make a reference cycle.
+    """
+
+    def __init__(self, prepared: PreparedModel) -> None:
+        self.prepared = prepared
+        self._idle: deque[Execution] = deque(maxlen=1)
+
+    def take_execution(self) -> Execution | None:
+        """Removes and returns the kept execution, if there is one."""
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def put_back(self, execution: Execution) -> None:
+        if execution.layout is not None:
+            self._idle.append(execution)
+
+
 class Caller(NamedTuple):
     """The host as one call sees it: with only the objects that its client may reach."""
 
@@ -61,13 +85,13 @@ class Caller(NamedTuple):
         """The id of a new prepared model."""
         claim = self.host.prepared_models.claim(1, "a prepared model")
         try:
-            return self.add(self.host.device.prepare(model), "prepared model", claim)
+            return self.add(HeldModel(self.host.device.prepare(model)), "prepared model", claim)
         except BaseException:
             claim.close()
             raise
 
-    def prepared_model(self, object_id: str) -> PreparedModel:
-        return self.get(object_id, PreparedModel, "prepared model")
+    def model(self, object_id: str) -> HeldModel:
+        return self.get(object_id, HeldModel, "prepared model")
 
     def pool(self, object_id: str) -> memoryview:
         return self.get(object_id, memoryview, "pool")

@@ -80,7 +80,7 @@ class Preparation(Reply):
 
 
 @dataclass(kw_only=True, slots=True)
-class Execution(Reply):
+class ExecutionResult(Reply):
     """`pools` has the inline pools that came back, by index. `values` never leave the device."""
 
     shapes: Sequence[OutputShape] = ()

@@ -48,6 +48,11 @@ class Quota:
         with self._lock:
             self.used -= amount
 
+    def hold_for(self, holder: object, amount: int, what: str) -> None:
+        """Takes `amount`, and gives it back when `holder` is freed. Raises OverLimit."""
+        self.take(amount, what)
+        weakref.finalize(holder, self.give, amount).atexit = False
+
     def claim(self, amount: int, what: str) -> "Claim":
         claim = Claim(self)
         claim.grow_to(amount, what)

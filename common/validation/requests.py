@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nnhal.common.model.enums import OperandType
 from nnhal.common.model.errors import InvalidRequest
-from nnhal.common.model.graph import MAX_RANK, Array, Buffer, Shape, decode
+from nnhal.common.model.graph import MAX_RANK, Array, Buffer, decode
 from nnhal.common.model.request import Request, RequestArgument
 from nnhal.common.model.tensor import PartialShape, Tensor, describe_shape, full_shape, merge_shapes
 from nnhal.common.validation.valid_model import ValidModel
 
 
-class OutputBuffer(NamedTuple):
+class OutputMemory(NamedTuple):
     """Where an output goes (None if it is not wanted), and what is fixed of its shape."""
 
     memory: memoryview | None
@@ -22,22 +22,25 @@ class OutputBuffer(NamedTuple):
 
 
 class ValidRequest(NamedTuple):
-    """A request that fits its model: inputs as arrays (None if omitted), and room for outputs.
+    """A request that fits its model. It views the pools of `source`, and so can be run again.
 
-    Most inputs are views of the pools of its `source`, but some are copies.
+    `views` has each input, or None for an omitted one. `copied` are the positions of those that a
+    driver must not get as views.
     """
 
-    inputs: Sequence[Array | None]
-    outputs: Sequence[OutputBuffer]
+    views: Sequence[Array | None]
+    copied: Sequence[int]
+    outputs: Sequence[OutputMemory]
+    output_buffers: Sequence[Array | None]
     source: Request
 
-    def has_copies(self) -> bool:
-        """Whether an input would miss a change to its pool."""
-        pools = [np.frombuffer(pool, np.uint8) for pool in self.source.pools]
-        return any(
-            array is not None and not np.may_share_memory(array, pools[each.location.pool_index])
-            for array, each in zip(self.inputs, self.source.inputs, strict=True)
-        )
+    def read_inputs(self) -> list[Array | None]:
+        """Returns the inputs for a driver, with the values that the pools hold now."""
+        inputs = list(self.views)
+        for position in self.copied:
+            if (view := inputs[position]) is not None:
+                inputs[position] = decode(view.tobytes(), view.dtype, view.shape)
+        return inputs
 
 
 def required_inputs(model: ValidModel) -> dict[int, str]:
@@ -51,52 +54,18 @@ def required_inputs(model: ValidModel) -> dict[int, str]:
     }
 
 
-class _Input(NamedTuple):
-    """An input that has a value. If it `steers`, its values may be shapes or indexes."""
-
-    pool: int
-    where: slice
-    dtype: np.dtype[Any]
-    shape: Shape
-    steers: bool
-
-
-class _Plan(NamedTuple):
-    """Where a valid request's arguments lie. An output has a pool and a range, if it is wanted."""
-
-    inputs: Sequence[_Input | None]
-    outputs: Sequence[tuple[int, slice | None, PartialShape]]
-
-
 class RequestValidator:
     """Checks requests against one model."""
 
     def __init__(self, model: ValidModel) -> None:
         self._inputs = model.inputs
+        self._inferred = model.outputs
         # Against the declared shapes: a mistake in what was inferred is not the request's.
         self._outputs = [Tensor.declared(tensor.index, tensor.operand) for tensor in model.outputs]
         self._required = required_inputs(model)
-        self._last: tuple[object, _Plan] = (None, _Plan((), ()))
 
     def __call__(self, request: Request, unknown_outputs: bool) -> ValidRequest:
         """Raises InvalidRequest. `unknown_outputs` is whether the interface can report shapes."""
-        pools = request.pools
-        # All that the checks depend on, unless the request lists one pool twice.
-        facts = (tuple(request.inputs), tuple(request.outputs), unknown_outputs, *map(len, pools))
-        checked, plan = self._last
-        is_plain = len(set(map(id, pools))) == len(pools)
-        if facts != checked or not is_plain:
-            plan = self._check(request, unknown_outputs)
-            if is_plain:
-                self._last = (facts, plan)
-        views = [memoryview(pool) for pool in pools]
-        return ValidRequest(
-            [each and _read(each, views[each.pool]) for each in plan.inputs],
-            [OutputBuffer(where and views[at][where], shape) for at, where, shape in plan.outputs],
-            request,
-        )
-
-    def _check(self, request: Request, unknown_outputs: bool) -> _Plan:
         for side, arguments, tensors in (
             ("inputs", request.inputs, self._inputs),
             ("outputs", request.outputs, self._outputs),
@@ -106,20 +75,22 @@ class RequestValidator:
                     f"the request has {len(arguments)} {side}, but the model has {len(tensors)}"
                 )
         spans: list[_Span] = []
-        inputs = [self._input(i, a, request.pools, spans) for i, a in enumerate(request.inputs)]
+        views = [self._input(i, a, request.pools, spans) for i, a in enumerate(request.inputs)]
         outputs = []
         for position, argument in enumerate(request.outputs):
             name = f"output {position}"
-            where = _range(name, argument, request.pools, spans)
+            memory = _memory(name, argument, request.pools, spans)
             shape = _shape(name, argument, self._outputs[position])
-            if where is not None and not unknown_outputs and full_shape(shape) is None:
+            if memory is not None and not unknown_outputs and full_shape(shape) is None:
                 raise InvalidRequest(
                     f"{name} is {describe_shape(shape)}; before HAL 1.2 the model or the request "
                     "must give every extent"
                 )
-            outputs.append((argument.location.pool_index, where, shape))
+            outputs.append(OutputMemory(memory, shape))
         _check_overlaps(spans)
-        return _Plan(inputs, outputs)
+        copied = [at for at, view in enumerate(views) if _needs_copy(self._inputs[at], view)]
+        buffers = list(map(_output_buffer, self._inferred, outputs))
+        return ValidRequest(views, copied, outputs, buffers, request)
 
     def _input(
         self,
@@ -127,10 +98,10 @@ class RequestValidator:
         argument: RequestArgument,
         pools: Sequence[Buffer],
         spans: list["_Span"],
-    ) -> _Input | None:
+    ) -> Array | None:
         name, tensor = f"input {position}", self._inputs[position]
-        where = _range(name, argument, pools, spans)
-        if where is None:
+        memory = _memory(name, argument, pools, spans)
+        if memory is None:
             if tensor.index in self._required:
                 raise InvalidRequest(f"{name} has no value, but {self._required[tensor.index]}")
             return None
@@ -139,21 +110,35 @@ class RequestValidator:
             raise InvalidRequest(
                 f"{name} is {describe_shape(known)}; the model or request must give every extent"
             )
-        size, length = math.prod(shape) * tensor.dtype.itemsize, where.stop - where.start
+        size, length = math.prod(shape) * tensor.dtype.itemsize, len(memory)
         is_whole_pool = argument.location.length == 0
         if length < size or (length > size and not is_whole_pool):
             raise InvalidRequest(
                 f"{name} has {length} bytes, but {tensor.type.name} {list(shape)} needs {size}"
             )
-        steers = tensor.type is OperandType.TENSOR_INT32 or not tensor.type.is_tensor
-        used = slice(where.start, where.start + size)
-        return _Input(argument.location.pool_index, used, tensor.dtype, shape, steers)
+        return np.ndarray(shape, tensor.dtype, memory.toreadonly())
 
 
-def _read(place: _Input, pool: memoryview) -> Array:
-    """A client can change a pool at any time, so what is checked before its use is a copy."""
-    _, where, dtype, shape, steers = place
-    return decode(pool[where].tobytes() if steers else pool[where], dtype, shape)
+def _needs_copy(tensor: Tensor, view: Array | None) -> bool:
+    """Whether an input is unaligned, is boolean, or may hold a shape, an index or a parameter.
+
+    A client can change a pool at any time, so a value that is checked before its use is a copy.
+    """
+    if view is None:
+        return False
+    is_checked = tensor.type is OperandType.TENSOR_INT32 or not tensor.type.is_tensor
+    return is_checked or view.dtype.kind == "b" or not view.flags.aligned
+
+
+def _output_buffer(tensor: Tensor, output: OutputMemory) -> Array | None:
+    """Returns an output's memory as an aligned array, if the model fixes a shape that fits it."""
+    shape = full_shape(tensor.known_shape)
+    if shape is None or not 0 < math.prod(shape) * tensor.dtype.itemsize <= len(
+        output.memory or b""
+    ):
+        return None
+    array: Array = np.ndarray(shape, tensor.dtype, output.memory)
+    return array if array.flags.aligned else None
 
 
 class _Span(NamedTuple):
@@ -163,9 +148,10 @@ class _Span(NamedTuple):
     name: str
 
 
-def _range(
+def _memory(
     name: str, argument: RequestArgument, pools: Sequence[Buffer], spans: list[_Span]
-) -> slice | None:
+) -> memoryview | None:
+    """Returns an argument's bytes, or None if it has no value, and adds their range to `spans`."""
     location = argument.location
     if argument.has_no_value:
         if any(location) or argument.dimensions:
@@ -178,7 +164,7 @@ def _range(
     if end > location.offset:
         # By identity, because a request may list one pool twice.
         spans.append(_Span(id(pool), location.offset, end, name))
-    return slice(location.offset, end)
+    return memoryview(pool)[location.offset : end]
 
 
 def _shape(name: str, argument: RequestArgument, tensor: Tensor) -> PartialShape:

@@ -9,7 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from nnhal.common.model.graph import Buffer
-from nnhal.common.model.replies import Execution
+from nnhal.common.model.replies import ExecutionResult
 from nnhal.common.support.errors import NnhalError, ProtocolError
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.stubs import host_pb2, types_pb2
@@ -148,7 +148,7 @@ class SentPools:
         for pool_id in filter(None, self.ids):
             discard(self._link, pool_id)
 
-    def fetch(self, index: int, result: Execution) -> Buffer:
+    def fetch(self, index: int, result: ExecutionResult) -> Buffer:
         """The contents of a pool after `result`: a registered one, or one that held an output."""
         pool_id, size = self.ids[index], self._sizes[index]
         contents: Buffer | None = result.pools.get(index)

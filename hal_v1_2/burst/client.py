@@ -3,15 +3,14 @@
 import itertools
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from nnhal.common.model.enums import ErrorStatus
-from nnhal.common.model.replies import Execution
+from nnhal.common.model.replies import ExecutionResult, Mode
 from nnhal.common.support.errors import NoLocalBurst, ProtocolError
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.repeater import Repeater
 from nnhal.hal_v1_0.transport.link import Link, checked, read_reply
 from nnhal.hal_v1_2.results import read_result
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage
@@ -58,7 +57,7 @@ class Burst:
     for during the last exchange. `why_not_local` is for one that was asked to be.
     """
 
-    is_local = False
+    mode = Mode.STREAM_BURST
 
     def __init__(self, call: BurstCall, why_not_local: NoLocalBurst | None = None) -> None:
         self.why_not_local = why_not_local
@@ -70,6 +69,10 @@ class Burst:
         self._new_slots = itertools.count()
         self._held: list[tuple[int, object]] = []
 
+    @property
+    def is_local(self) -> bool:
+        return self.mode is Mode.LOCAL_BURST
+
     def close(self) -> None:
         self.is_closed = True
         self._call.close()
@@ -78,35 +81,45 @@ class Burst:
         self.memories.pop(slot, None)
         self._send(BurstClientMessage(free_memory=slot))
 
-    def execute(self, request: Wire, measure: int = 0) -> Execution:
+    def execute(self, request: Wire, measure: int = 0) -> ExecutionResult:
         """Runs an ordinary Request. An inline pool like the last in its place keeps its slot."""
         with self._lock:
-            result = self.exchange(self._message(request, measure, write_all=False))
+            result = self.exchange(self._message(request, measure))
             # A slot would keep a registered pool alive on the device after its release.
             for index, memory in enumerate(request.pools):
                 if memory.pool_id:
                     self._vacate(index)
             return result
 
-    def repeater(self, request: Wire) -> Repeater | None:
-        """It is valid until the next `execute`."""
-        message = self._message(request, 0, write_all=True)
-        return Repeater(
-            message, self._first_reply, lambda reply: self._result(reply, message, None)
-        )
+    def bind(self, request: Wire) -> Callable[[Mapping[int, bytes], int], ExecutionResult]:
+        """Returns a function that runs `request` with new contents in some of its inline pools.
 
-    def exchange(self, message: Wire, answer: Wire | None = None) -> Execution:
+        It takes those by index, and MeasureTiming. Any other request makes it invalid.
+        """
+        serialized = self._message(request, 0).SerializeToString()
+
+        def run(contents: Mapping[int, bytes], measure: int) -> ExecutionResult:
+            message: Wire = BurstClientMessage.FromString(serialized)
+            for index, data in contents.items():
+                message.execute.writes.add(pool_index=index, data=data)
+            if measure:
+                message.execute.measure = measure
+            return self.exchange(message)
+
+        return run
+
+    def exchange(self, message: Wire, answer: Wire | None = None) -> ExecutionResult:
         """Sends any message and waits for its result. `answer` replaces that to getMemories."""
         self.asked = []
         return self._result(self._first_reply(message), message, answer)
 
-    def _message(self, request: Wire, measure: int, write_all: bool) -> Wire:
+    def _message(self, request: Wire, measure: int) -> Wire:
         message = execute_message(request.inputs, request.outputs, measure)
         for index, memory in enumerate(request.pools):
             data = memory.data
             identity = (memory.WhichOneof("kind"), memory.pool_id, memory.size, len(data))
             slot, is_new = self._slot_at(index, identity)
-            if data and (write_all or not is_new):
+            if data and not is_new:
                 message.execute.writes.add(pool_index=index, data=data)
             self.memories[slot] = memory
             message.execute.slots.append(slot)
@@ -138,7 +151,7 @@ class Burst:
         if slot in self.memories:
             self.free_memory(slot)
 
-    def _result(self, reply: Wire, message: Wire, answer: Wire | None) -> Execution:
+    def _result(self, reply: Wire, message: Wire, answer: Wire | None) -> ExecutionResult:
         try:
             result = self._after_questions(reply, message, answer).result
             return read_result(result, read_reply(result))

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from google.protobuf.message import DecodeError
 
-from nnhal.common.model.replies import Execution
+from nnhal.common.model.replies import ExecutionResult, Mode
 from nnhal.common.model.request import RequestArgument
 from nnhal.common.support.errors import NoLocalBurst, ProtocolError, Unreachable
 from nnhal.common.support.shared_memory import (
@@ -26,23 +26,23 @@ from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage, BurstDeviceMessag
 
 _OTHER_HOST = "a same-host burst needs a device on this host, and in this network namespace"
 _LONGEST_POLL_SECONDS = 3600
+_RESULT_TAG = BurstDeviceMessage(result={}).SerializeToString()[:1]
 
 
 class LocalBurst(Burst):
     """A burst in shared memory. A value of `memories` is a SharedPool, or a Memory to send."""
 
-    is_local = True
+    mode = Mode.LOCAL_BURST
 
     def __init__(self, call: BurstCall, queue: Queue) -> None:
         super().__init__(call)
         self.queue = queue
-        self._last: tuple[bytes, Execution] | None = None
 
     def close(self) -> None:
         super().close()
         self.queue.hang_up()
 
-    def execute(self, request: Wire, measure: int = 0) -> Execution:
+    def execute(self, request: Wire, measure: int = 0) -> ExecutionResult:
         """Runs an ordinary Request, with its inline pools copied to shared ones and back."""
         message = execute_message(request.inputs, request.outputs, measure)
         shared = {}
@@ -62,16 +62,13 @@ class LocalBurst(Burst):
             result.pools = {index: memory.tobytes() for index, memory in shared.items()}
             return result
 
-    def repeater(self, request: Wire) -> None:
-        """`describe` and `repeat` are faster still."""
-
     def describe(
         self,
         inputs: Sequence[RequestArgument],
         outputs: Sequence[RequestArgument],
         pools: Sequence[SharedPool],
     ) -> list[bytes]:
-        """A request for `repeat`, without and with timing. Earlier ones are no longer valid."""
+        """Returns a serialized request, without and with timing. Earlier ones become invalid."""
         message = execute_message(write_arguments(inputs), write_arguments(outputs), 0)
         for index, pool in enumerate(pools):
             slot, _ = self._slot_at(index, pool)
@@ -83,23 +80,27 @@ class LocalBurst(Burst):
         message.execute.measure = 1
         return [untimed, message.SerializeToString()]
 
-    def repeat(self, description: bytes) -> Execution:
-        """`exchange` for a serialized message. Callers share a result that is like the last."""
+    def exchange_serialized(self, request: bytes) -> bytes:
+        """Sends a request from `describe`, and returns the message with its result, unparsed."""
         try:
-            self._post(description)
-            reply = self._take()
-            if self._last and self._last[0] == reply:
-                return self._last[1]
-            parsed = _parsed(reply)
-            result = self._result(parsed, BurstClientMessage.FromString(description), None)
+            self._post(request)
+            if (reply := self._take()).startswith(_RESULT_TAG):
+                return reply
+            message = BurstClientMessage.FromString(request)
+            return bytes(self._after_questions(_parsed(reply), message, None).SerializeToString())
         except BaseException:
             self.close()
             raise
-        if parsed.HasField("result"):
-            self._last = (reply, result)
-        return result
 
-    def result_of(self, message: Wire) -> Execution:
+    def read_serialized(self, reply: bytes) -> ExecutionResult:
+        """Returns the result in a message from `exchange_serialized`."""
+        try:
+            return self._result(_parsed(reply), BurstClientMessage(), None)
+        except BaseException:
+            self.close()
+            raise
+
+    def result_of(self, message: Wire) -> ExecutionResult:
         """The result of a message that the caller has posted itself."""
         return self._result(self._receive(), message, None)
 

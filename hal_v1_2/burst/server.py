@@ -1,23 +1,22 @@
 """The device's side of a burst."""
 
-import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+from nnhal.common.hosting.execution import Execution
 from nnhal.common.hosting.host import Caller
 from nnhal.common.model.enums import Version
 from nnhal.common.model.errors import GeneralFailure, InvalidArgument, InvalidRequest
 from nnhal.common.model.graph import Buffer
-from nnhal.common.model.replies import Execution
 from nnhal.common.model.request import DataLocation
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.repeats import Repeat
-from nnhal.hal_v1_0.serving import Binding, answer, failure, read_pools
-from nnhal.hal_v1_0.transport.message_template import STENCIL_BYTES
+from nnhal.hal_v1_0.execution import new_execution, run_into
+from nnhal.hal_v1_0.serving import answer, failure, read_pools
 from nnhal.hal_v1_2.results import read_measure, result_fields
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstDeviceMessage
 
@@ -51,74 +50,97 @@ def _reply(**fields: Any) -> Wire:
     return BurstDeviceMessage(result=fields)
 
 
-def _write_result(result: Execution) -> Wire:
-    return _reply(**result_fields(result))
+class _Write(NamedTuple):
+    pool: int
+    offset: int
+    data: bytes
+
+
+def _take_writes(request: Wire) -> list[_Write]:
+    """Removes the writes from a request, which leaves only its layout, and returns them."""
+    writes = [_Write(write.pool_index, write.offset, write.data) for write in request.writes[:]]
+    request.ClearField("writes")
+    return writes
+
+
+def _apply(writes: Sequence[_Write], pools: Sequence[Buffer]) -> None:
+    for index, (pool, offset, data) in enumerate(writes):
+        if fault := DataLocation(pool, offset, len(data)).fault(pools):
+            raise InvalidRequest(f"write {index} {fault}")
+        memoryview(pools[pool])[offset : offset + len(data)] = data
+
+
+def _run(execution: Execution, writes: Sequence[_Write], measure: bool) -> Wire:
+    if writes:
+        _apply(writes, execution.pools)
+    reply = BurstDeviceMessage()
+    run_into(reply.result, execution, measure, result_fields)
+    return reply
 
 
 class _Burst:
+    """The slots of a burst, and the execution of its latest request for as long as they last."""
+
     def __init__(self, caller: Caller, model_id: str, messages: Iterator[Wire]) -> None:
         self._caller = caller
-        self._prepared = caller.prepared_model(model_id)
+        self._prepared = caller.model(model_id).prepared
         self._messages = messages
         self._slots: dict[int, _Slot] = {}
-        # The latest execution while its slots last; at first, only the length of its message.
-        self._kept: Repeat | int | None = None
+        self._execution: Execution | None = None
 
     def serve(self) -> Iterator[Wire]:
         while (message := self._next()) is not None:
-            if isinstance(self._kept, Repeat) and self._kept.load(message.SerializeToString()):
-                yield answer(_reply, functools.partial(self._kept.run, self._prepared))
-            elif message.HasField("execute"):
-                earlier, self._kept = self._kept, message.ByteSize()
-                yield from self._answer(message, earlier == self._kept <= STENCIL_BYTES)
-            else:
+            if not message.HasField("execute"):
                 kind = message.WhichOneof("kind") or "an empty message"
                 yield _reply(**failure(GeneralFailure(f"the burst expected execute, not {kind}")))
+                continue
+            request = message.execute
+            writes = _take_writes(request) if request.writes else ()
+            if self._execution and self._execution.layout == request.SerializeToString():
+                yield answer(_reply, partial(_run, self._execution, writes, bool(request.measure)))
+            else:
+                self._execution = None
+                yield from self._serve_new(request, writes)
 
-    def _answer(self, message: Wire, keep: bool) -> Iterator[Wire]:
-        request = message.execute
+    def _serve_new(self, request: Wire, writes: Sequence[_Write]) -> Iterator[Wire]:
         # Held here, so that a slot freed while others are fetched still serves this request.
         slots = {slot: self._slots.get(slot) for slot in request.slots}
         reply = None
         if unknown := [slot for slot, known in slots.items() if known is None]:
             yield BurstDeviceMessage(get_memories={"slots": unknown})
             reply = self._next()
-        keep = keep and not (unknown or request.measure)
-        yield answer(_reply, functools.partial(self._execute, message, slots, reply, keep))
+        yield answer(_reply, lambda: self._run_new(request, writes, slots, reply))
 
     def _next(self) -> Wire | None:
-        """The next message that is not a freeMemory, after carrying those out."""
+        """Returns the next message that is not a freeMemory, after carrying those out."""
         for message in self._messages:
             if not message.HasField("free_memory"):
                 return message
             self._slots.pop(message.free_memory, None)
-            self._kept = None
+            self._execution = None
         return None
 
-    def _execute(
-        self, message: Wire, slots: dict[int, _Slot | None], reply: Wire | None, keep: bool
-    ) -> dict[str, Any]:
-        request = message.execute
+    def _run_new(
+        self,
+        request: Wire,
+        writes: Sequence[_Write],
+        slots: dict[int, _Slot | None],
+        reply: Wire | None,
+    ) -> Wire:
         known = {slot: held for slot, held in slots.items() if held is not None}
         if unknown := [slot for slot in slots if slot not in known]:
             known |= self._learn(unknown, reply)
         pools = [known[slot].pool for slot in request.slots]
         inline = [known[slot].inline for slot in request.slots]
-        measure = read_measure(request.measure)
+        measure, host = read_measure(request.measure), self._caller.host
         size = sum(len(known[slot].pool) for slot in request.slots if known[slot].inline)
-        self._caller.host.limits.require("message_bytes", size, "inline slots have {} bytes")
-        targets = []
-        for index, write in enumerate(request.writes):
-            data = write.data
-            if fault := DataLocation(write.pool_index, write.offset, len(data)).fault(pools):
-                raise InvalidRequest(f"write {index} {fault}")
-            if data:
-                targets.append(pools[write.pool_index][write.offset : write.offset + len(data)])
-                targets[-1][:] = data
-        binding = Binding(self._prepared, request, pools, inline, Version.V1_2)
-        if keep and size <= STENCIL_BYTES:
-            self._kept = Repeat(message, binding, targets, (), _write_result)
-        return result_fields(binding.run(self._prepared, measure))
+        host.limits.require("message_bytes", size, "inline slots have {} bytes")
+        _apply(writes, pools)
+        execution = new_execution(self._prepared, request, pools, inline, Version.V1_2)
+        is_held = known.keys() <= self._slots.keys()
+        if is_held and execution.keep(request.SerializeToString(), host.memory):
+            self._execution = execution
+        return _run(execution, (), measure)
 
     def _learn(self, slots: list[int], reply: Wire | None) -> dict[int, _Slot]:
         answered = reply is not None and reply.HasField("memories") and not reply.memories.status
@@ -153,9 +175,6 @@ class _Burst:
         return pools
 
     def _new_slot(self, pool: Buffer, inline: bool) -> _Slot:
-        with self._caller.host.memory.claim(BOOKKEEPING_BYTES, "a slot") as claim:
-            slot = _Slot(
-                pool if isinstance(pool, memoryview) else self._caller.pool_of(pool), inline
-            )
-            claim.pass_to(slot)
+        slot = _Slot(pool if isinstance(pool, memoryview) else self._caller.pool_of(pool), inline)
+        self._caller.host.memory.hold_for(slot, BOOKKEEPING_BYTES, "a slot")
         return slot

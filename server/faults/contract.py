@@ -10,21 +10,21 @@ from nnhal.common.hosting.cache_key import TOKEN_BYTES, CacheKey
 from nnhal.common.hosting.device import PreparedModel
 from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.graph import Buffer, Model
-from nnhal.common.model.replies import Execution, OutputShape, Timing
+from nnhal.common.model.replies import ExecutionResult, OutputShape, Timing
 from nnhal.common.model.request import Request
 from nnhal.common.validation.requests import ValidRequest
 from nnhal.common.validation.valid_model import Node, ValidModel
 from nnhal.server.faults.fault import Parts, declares, on_parts
 from nnhal.server.wrappers import DeviceWrapper, DriverWrapper, PreparedWrapper
 
-Run = Callable[[], Execution]
+Run = Callable[[], ExecutionResult]
 # Gets the request, whether timing was asked for, and the good execution to call.
-Around = Callable[[Request, bool, Run], Execution]
+Around = Callable[[Request, bool, Run], ExecutionResult]
 
 
 def _install_around(parts: Parts, around: Around) -> None:
     class Prepared(PreparedWrapper):
-        def execute(self, request: ValidRequest, measure: bool) -> Execution:
+        def execute(self, request: ValidRequest, measure: bool) -> ExecutionResult:
             return around(request.source, measure, lambda: self.inner.execute(request, measure))
 
     class Device(DeviceWrapper):
@@ -43,7 +43,7 @@ def _flip(pool: Buffer, offset: int) -> None:
 
 
 @_around()
-def writes_past_output(request: Request, measure: bool, run: Run) -> Execution:
+def writes_past_output(request: Request, measure: bool, run: Run) -> ExecutionResult:
     """The byte after the last output is overwritten."""
     result = run()
     pool, offset, length = request.outputs[-1].location
@@ -53,7 +53,7 @@ def writes_past_output(request: Request, measure: bool, run: Run) -> Execution:
 
 
 @_around()
-def overruns_short_output(request: Request, measure: bool, run: Run) -> Execution:
+def overruns_short_output(request: Request, measure: bool, run: Run) -> ExecutionResult:
     """An output that is too short is reported, but only after it has been overrun."""
     result = run()
     pool, offset, length = request.outputs[0].location
@@ -63,7 +63,7 @@ def overruns_short_output(request: Request, measure: bool, run: Run) -> Executio
 
 
 @_around()
-def clobbers_input(request: Request, measure: bool, run: Run) -> Execution:
+def clobbers_input(request: Request, measure: bool, run: Run) -> ExecutionResult:
     """The first input is used as scratch space."""
     result = run()
     for argument in request.inputs[:1]:
@@ -73,7 +73,7 @@ def clobbers_input(request: Request, measure: bool, run: Run) -> Execution:
 
 
 @_around()
-def assumes_zeroed_output(request: Request, measure: bool, run: Run) -> Execution:
+def assumes_zeroed_output(request: Request, measure: bool, run: Run) -> ExecutionResult:
     """Bytes of an output that come out as zero are not written."""
     pool, offset, length = request.outputs[0].location
     if not length:
@@ -86,33 +86,33 @@ def assumes_zeroed_output(request: Request, measure: bool, run: Run) -> Executio
 
 
 @_around()
-def hides_short_output(request: Request, measure: bool, run: Run) -> Execution:
+def hides_short_output(request: Request, measure: bool, run: Run) -> ExecutionResult:
     """An output that is too short gets status NONE."""
     result = run()
     return replace(result, status=ErrorStatus.NONE, message="")
 
 
 @_around(Version.V1_2)
-def no_shapes(request: Request, measure: bool, run: Run) -> Execution:
+def no_shapes(request: Request, measure: bool, run: Run) -> ExecutionResult:
     """Output shapes are never reported."""
     return replace(run(), shapes=())
 
 
 @_around(Version.V1_2)
-def reversed_shapes(request: Request, measure: bool, run: Run) -> Execution:
+def reversed_shapes(request: Request, measure: bool, run: Run) -> ExecutionResult:
     """Output shapes are reported last axis first."""
     result = run()
     return replace(result, shapes=[OutputShape(dims[::-1], ok) for dims, ok in result.shapes])
 
 
 @_around(Version.V1_2)
-def unasked_timing(request: Request, measure: bool, run: Run) -> Execution:
+def unasked_timing(request: Request, measure: bool, run: Run) -> ExecutionResult:
     """Timing is 0, not UINT64_MAX, when it was not asked for."""
     return run() if measure else replace(run(), timing=Timing(0, 0))
 
 
 @_around(Version.V1_2)
-def inverted_timing(request: Request, measure: bool, run: Run) -> Execution:
+def inverted_timing(request: Request, measure: bool, run: Run) -> ExecutionResult:
     """The time on the device exceeds the time in the driver."""
     result = run()
     in_driver = result.timing.time_in_driver

@@ -108,7 +108,7 @@ def test_large_outputs_are_computed_where_the_request_wants_them(name, offset):
     valid = prepared.validate(Request([RequestArgument()], outputs, pools), Version.V1_2)
     results = prepared.execute(valid, False).check().values
     written = [np.frombuffer(pool, np.float32, offset=offset) for pool in pools[1:]]
-    assert list(map(np.shares_memory, results, written)) == [True, True, False]
+    assert list(map(np.shares_memory, results, written)) == [not offset, not offset, False]
     for actual, expected in zip(written, Executor(model).run([values]), strict=True):
         np.testing.assert_array_equal(actual, expected.ravel())
 

@@ -21,13 +21,13 @@ def check(x=None, y=None, output=None, unknown_outputs=True, pools=None):
 
 
 def test_inputs_become_read_only_arrays():
-    x, y = check().inputs
+    x, y = check().read_inputs()
     assert (x.tolist(), y.tolist(), x.flags.writeable) == ([0, 1], [2, 3], False)
 
 
 def test_inputs_may_overlap_and_be_unaligned():
     pool = bytearray(b"\0" + np.float32([1, 2]).tobytes() + bytes(23))
-    x, y = check(x=at(1, 8, (2,)), y=at(1), pools=[pool]).inputs
+    x, y = check(x=at(1, 8, (2,)), y=at(1), pools=[pool]).read_inputs()
     assert x.tolist() == y.tolist() == [1, 2]
 
 
@@ -67,18 +67,20 @@ def test_a_request_like_the_last_is_checked_against_its_own_pools():
 
     for value in (1, 2):
         pool = bytearray(np.float32([value, 0]).tobytes())
-        assert validate(pool, bytearray(8)).inputs[0].tolist() == [value, 0]
+        assert validate(pool, bytearray(8)).read_inputs()[0].tolist() == [value, 0]
     with pytest.raises(InvalidRequest, match="output 0 overlaps input 0"):
         validate(pool, pool)
     with pytest.raises(InvalidRequest, match="which has 7"):
         validate(pool, bytearray(7))
 
 
-def test_indexes_cannot_change_after_validation():
+def test_indexes_cannot_change_under_a_driver():
     builder = ModelBuilder()
     model = builder.finish(builder.gather(builder.input((2,)), indices=builder.input((2,), "i4")))
     pool = bytearray(24)
     valid = RequestValidator(validate_model(model))(Request([at(0), at(8)], [at(16)], [pool]), True)
+    values, indexes = valid.read_inputs()
     pool[:16] = b"\x40" * 16
-    assert valid.inputs[0].all()
-    assert not valid.inputs[1].any()
+    assert values.all()
+    assert not indexes.any()
+    assert valid.read_inputs()[1].all()

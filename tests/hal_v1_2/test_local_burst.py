@@ -22,6 +22,10 @@ from nnhal.server import Limits, Server
 from tests.server.served import MIB, adder, check_adder, check_serves, eventually, held
 
 
+def send(burst, request):
+    return burst.read_serialized(burst.exchange_serialized(request))
+
+
 @pytest.fixture
 def server():
     with Server() as server:
@@ -89,15 +93,15 @@ def test_shared_pools_count_against_the_limits(flag):
         with proxy.sent_model(adder()) as wire:
             burst = proxy.local_burst(proxy.prepare(wire).model_id)
         with pytest.raises(GeneralFailure, match=flag.replace("_", "-")):
-            burst.repeat(burst.describe(at(0), at(0, 16), [SharedPool(7 * MIB)])[0]).check()
+            send(burst, burst.describe(at(0), at(0, 16), [SharedPool(7 * MIB)])[0]).check()
         for _ in range(4):  # Each takes the place of the last.
-            burst.repeat(burst.describe(at(0), at(0, 16), [SharedPool(4 * MIB)])[0]).check()
+            send(burst, burst.describe(at(0), at(0, 16), [SharedPool(4 * MIB)])[0]).check()
         burst.close()
 
 
 def test_one_memfd_in_two_slots_cannot_hide_an_overlap(burst):
     pool = SharedPool(32)
-    result = burst.repeat(burst.describe(at(0), at(1, 8), [pool, pool])[0])
+    result = send(burst, burst.describe(at(0), at(1, 8), [pool, pool])[0])
     assert (result.status, result.message) == (
         ErrorStatus.INVALID_ARGUMENT,
         "output 0 overlaps input 0",
@@ -108,19 +112,19 @@ def test_a_request_that_repeats_is_checked_against_the_slots_as_they_are_now(bur
     pools = [SharedPool(16), SharedPool(16)]
     (request, _) = burst.describe(at(0), at(1), pools)
     for _ in range(3):
-        burst.repeat(request).check()
+        send(burst, request).check()
     slot = BurstClientMessage.FromString(request).execute.slots[1]
     for size, status in ((8, ErrorStatus.INVALID_ARGUMENT), (16, ErrorStatus.NONE)):
         burst.free_memory(slot)
         burst.memories[slot] = SharedPool(size)
-        assert burst.repeat(request).status is status
+        assert send(burst, request).status is status
     assert floats(burst.memories[slot]) == [0, 1, 2, 3]
 
 
 def test_a_description_that_changes_under_the_device_is_run_whole_or_refused(burst):
     pool = SharedPool(48)
     good, bad = (burst.describe(at(0), at(0, offset), [pool])[0] for offset in (16, 44))
-    burst.repeat(good).check()
+    send(burst, good).check()
     stop = threading.Event()
 
     def scribble():
@@ -131,7 +135,7 @@ def test_a_description_that_changes_under_the_device_is_run_whole_or_refused(bur
 
     (scribbler := threading.Thread(target=scribble)).start()
     try:
-        statuses = {burst.repeat(good).status for _ in range(300)}
+        statuses = {send(burst, good).status for _ in range(300)}
     finally:
         stop.set()
         scribbler.join()
@@ -141,7 +145,7 @@ def test_a_description_that_changes_under_the_device_is_run_whole_or_refused(bur
 
 def test_bytes_that_are_no_message_end_the_burst_as_on_the_stream(server, burst):
     with pytest.raises(ProtocolError, match=r"INVALID_ARGUMENT.*not a request"):
-        burst.repeat(b"\xff\xff\xff")
+        send(burst, b"\xff\xff\xff")
     with connect(server.address) as device:
         check_serves(device)
 

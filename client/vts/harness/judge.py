@@ -8,7 +8,7 @@ from nnhal.client.vts.harness.outcomes import Failed, expect, expect_status
 from nnhal.client.vts.harness.trial import Trial
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.graph import Array, Buffer, Model
-from nnhal.common.model.replies import Execution, Timing
+from nnhal.common.model.replies import ExecutionResult, Timing
 from nnhal.common.model.tensor import declared_shape, describe_shape, full_shape, merge_shapes
 
 
@@ -18,7 +18,7 @@ class Observation:
 
     model: Model
     trial: Trial
-    result: Execution
+    result: ExecutionResult
     pools: Mapping[int, Buffer]
     measured: bool
     reports_shapes: bool
@@ -78,13 +78,13 @@ def expect_insufficient(seen: Observation) -> None:
         )
 
 
-def expect_bare_error(what: str, result: Execution) -> None:
+def expect_bare_error(what: str, result: ExecutionResult) -> None:
     """Checks that a failed execution reports no output shapes and no timing."""
     expect(not result.shapes, f"{what} gave {result.status.name} together with output shapes")
     expect_no_timing(result, f"after {result.status.name}")
 
 
-def expect_no_timing(result: Execution, when: str) -> None:
+def expect_no_timing(result: ExecutionResult, when: str) -> None:
     times = " and ".join("UINT64_MAX" if time is None else str(time) for time in result.timing)
     expect(result.timing == Timing(), f"timing is {times} {when}; both must be UINT64_MAX")
 

@@ -12,7 +12,7 @@ from nnhal.client.vts.harness.probes import Probe, probe
 from nnhal.client.vts.harness.trial import Layout, Trial
 from nnhal.client.vts.v1_2.proxy import proxy_of
 from nnhal.common.model.enums import ErrorStatus
-from nnhal.common.model.replies import Execution
+from nnhal.common.model.replies import ExecutionResult
 from nnhal.common.support.shared_memory import SharedPool
 from nnhal.hal_v1_0.convert import Wire, write_arguments
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory
@@ -58,7 +58,7 @@ class BurstSession:
     def verify(self, seed: int, write: bool = True) -> None:
         self.judge(self.burst.exchange(self.message(seed, write)))
 
-    def judge(self, result: Execution) -> None:
+    def judge(self, result: ExecutionResult) -> None:
         index, pools = self.trial.output_pool, result.pools
         if self.burst.is_local:
             pools = {index: self.burst.memories[_OUTPUTS].memory}
@@ -68,7 +68,7 @@ class BurstSession:
         expect_correct(Observation(self.probe.model, self.trial, result, seen, False, True))
 
 
-def expect_error(text: str, result: Execution) -> None:
+def expect_error(text: str, result: ExecutionResult) -> None:
     what = f"with {text}, the burst"
     expect_status(what, result, *REFUSALS)
     expect_bare_error(what, result)

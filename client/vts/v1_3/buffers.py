@@ -11,7 +11,7 @@ from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.v1_3.proxy import each_call, proxy_of, with_options
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.graph import Array, Shape, decode
-from nnhal.common.model.replies import Allocation, Execution, Mode
+from nnhal.common.model.replies import Allocation, ExecutionResult, Mode
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.transport.pools import discard
 
@@ -51,7 +51,7 @@ def run_with(
     mode: Mode,
     tokens: Mapping[Slot, int],
     dimensions: Mapping[Slot, Shape] | None = None,
-) -> Execution:
+) -> ExecutionResult:
     """Executes `case` with these arguments in device buffers, and the rest in memory."""
 
     def edit(request: Wire) -> None:

@@ -25,7 +25,7 @@ from nnhal.client.vts.harness.trial import Layout, Trial
 from nnhal.client.vts.v1_3.buffers import has_nonempty_outputs
 from nnhal.client.vts.v1_3.proxy import proxy_of, with_options
 from nnhal.common.model.enums import ErrorStatus, FenceState
-from nnhal.common.model.replies import Execution, Mode, Timing
+from nnhal.common.model.replies import ExecutionResult, Mode, Timing
 from nnhal.common.model.tensor import declared_shape, full_shape
 from nnhal.hal_v1_0.proxy import write_request
 from nnhal.hal_v1_0.transport.pools import SentPools, discard, read_pool, write_pool
@@ -135,10 +135,10 @@ class Held:
     def supply_inputs(self) -> None:
         write_pool(self._proxy.link, self._sent.memories[0].pool_id, self._trial.pools[0])
 
-    def result(self) -> Execution:
+    def result(self) -> ExecutionResult:
         return self._proxy.finish_fenced(self.launch)
 
-    def verify(self) -> Execution:
+    def verify(self) -> ExecutionResult:
         result = self.result()
         pools = {index: self._sent.fetch(index, result) for index in range(2)}
         seen = Observation(self._made.model, self._trial, result, pools, bool(self._measure), False)

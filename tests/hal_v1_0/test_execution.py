@@ -1,4 +1,4 @@
-"""An execution that is like the last takes a short cut, which must change no answer."""
+"""Requests of one layout share an execution on the device, which must change no answer."""
 
 from contextlib import closing
 
@@ -8,13 +8,12 @@ import pytest
 from nnhal.client import Mode, ModelBuilder, Spec, connect
 from nnhal.client.library.connection import Connection
 from nnhal.common import ErrorStatus, GeneralFailure
-from nnhal.hal_v1_0.repeats import Repeat
+from nnhal.common.hosting.execution import Execution
 from nnhal.hal_v1_0.stubs.types_pb2 import Request
 from nnhal.hal_v1_0.transport import pools
-from nnhal.hal_v1_0.transport.message_template import Stencil
-from nnhal.server import Server
+from nnhal.server import Limits, Server
 from nnhal.server.versions import installed_versions
-from tests.server.served import adder, eventually, held
+from tests.server.served import adder, check_adder, eventually, held
 
 WAYS = [
     (str(version), mode)
@@ -32,10 +31,10 @@ def server():
 
 
 @pytest.fixture
-def repeats(monkeypatch):
-    """An entry for each execution that the server has taken for a repeat."""
-    seen, run = [], Repeat.run
-    monkeypatch.setattr(Repeat, "run", lambda *given: seen.append(1) or run(*given))
+def made(monkeypatch):
+    """An entry for each execution that the server has made."""
+    seen, init = [], Execution.__init__
+    monkeypatch.setattr(Execution, "__init__", lambda *given: seen.append(1) or init(*given))
     return seen
 
 
@@ -47,31 +46,13 @@ def request(data=bytes(16), offset=0, **output_pool):
     )
 
 
-@pytest.mark.parametrize("data", [b"\x0a", b"\x0a\x01\x0a", bytes(200), bytes(range(256)) * 70])
-def test_a_stencil_finds_bytes_that_look_like_their_surroundings(data):
-    def message(first, second):
-        return Request(pools=[{"data": first}, {"data": b""}, {"size": 10}, {"data": second}])
-
-    stencil, other = Stencil(message(data, data)), [data[::-1], b"\x1a" * len(data)]
-    assert stencil.fill(other) == message(*other)
-    assert stencil.match(message(*other).SerializeToString()) == other
-    assert stencil.match(message(data + b"0", data[1:]).SerializeToString()) is None
-
-
-def test_a_stencil_matches_no_message_with_another_byte_outside_its_holes():
-    whole, stencil = request(b"\xee" * 16).SerializeToString(), Stencil(request())
-    for at, byte in enumerate(whole):
-        changed = whole[:at] + bytes([byte ^ 1]) + whole[at + 1 :]
-        assert (stencil.match(changed) is None) == (byte != 0xEE)
-
-
 @each_way
-def test_every_repeat_reads_its_own_inputs(server, repeats, version, mode):
+def test_one_execution_serves_a_layout_and_reads_each_calls_inputs(server, made, version, mode):
     with connect(server.address, version) as device:
         prepared = device.prepare(adder())
         outputs = [prepared.execute([np.full(4, n, np.float32)], mode)[0] for n in range(8)]
     assert [y.tolist() for y in outputs] == [[n, n + 1, n + 2, n + 3] for n in range(8)]
-    assert len(repeats) >= 5
+    assert len(made) == 1
     eventually(lambda: not held(server))
 
 
@@ -95,7 +76,7 @@ def test_inputs_that_are_copied_are_copied_again_and_shapes_may_change(server, v
 
 
 @pytest.mark.parametrize(("version", "mode"), [way for way in WAYS if "burst" not in way[1]])
-def test_a_repeat_keeps_the_rules_of_pools(server, version, mode):
+def test_a_kept_execution_follows_the_rules_of_pools(server, version, mode):
     with closing(Connection(server.address)) as connection:
         proxy = connection.proxy(version)
         with proxy.sent_model(adder()) as wire:
@@ -120,3 +101,40 @@ def test_a_repeat_keeps_the_rules_of_pools(server, version, mode):
             execute(request()).check()
         pools.release(connection.link, model_id)
         assert execute(request()).status is ErrorStatus.INVALID_ARGUMENT
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_kept_execution_counts_against_the_memory_limit(server, mode):
+    size = 4096
+    with connect(server.address) as device:
+        with device.prepare(adder(size)) as prepared:
+            before = server.usage()["memory_bytes"]
+            check_adder(prepared, size, mode)
+            eventually(lambda: server.usage()["memory_bytes"] > before + 2 * 4 * size)
+        eventually(lambda: set(held(server)) == {"sessions"})
+
+
+def test_an_execution_that_cannot_be_kept_still_runs(made):
+    with Server() as server, connect(server.address) as device:
+        prepared = device.prepare(adder())
+        needed = server.usage()["memory_bytes"]
+    limits = Limits(memory_bytes=needed + 2048, execution_bytes=2048)
+    with Server(limits=limits) as server, connect(server.address) as device:
+        prepared = device.prepare(adder())
+        for _ in range(3):
+            check_adder(prepared)
+        eventually(lambda: server.usage()["memory_bytes"] == needed)
+    assert len(made) == 3
+
+
+def test_an_execution_is_not_shared_between_versions(server):
+    """Before 1.2, a request must give every extent of an output."""
+    builder = ModelBuilder()
+    model = builder.finish(builder.floor(builder.input((4,)), out=Spec(shape=(None,))))
+    with closing(Connection(server.address)) as connection:
+        newer, older = connection.proxy("1.2"), connection.proxy("1.0")
+        with newer.sent_model(model) as wire:
+            wire.operands[wire.output_indexes[0]].dimensions[:] = [0]
+            model_id = newer.prepare(wire).model_id
+        newer.execute(model_id, request(), Mode.ASYNC, 0).check()
+        assert "before HAL 1.2" in older.execute(model_id, request(), Mode.ASYNC, 0).message
