@@ -45,7 +45,8 @@ class Scope:
 
     `samples` has one case for each distinct signature, and `spots` one for each operation. `newer`
     has samples of later versions, and `pool` every case that the interface can express. Checks
-    that need no case run only for the target that `is_first` for its interface.
+    that need no case run only for the target that `is_first` for its interface. Tests that
+    run once for each device belong to the targets of the run's newest interface, `is_newest`.
     """
 
     target: Target
@@ -59,6 +60,7 @@ class Scope:
     exhaustive: bool
     seed: int
     failures_folder: Path
+    is_newest: bool
 
 
 @dataclass(frozen=True)

@@ -93,9 +93,10 @@ def all_tests(selection: Selection, targets: Sequence[Target], corpus: Corpus) -
             "; ".join([f"no case has version {versions}", *left_out(selection, targets, corpus)])
         )
     tests = []
+    newest = max(target.interface for target in targets)
     for _, group in itertools.groupby(targets, key=lambda target: target.interface):
         for number, target in enumerate(group):
-            scope = _scope(selection, target, corpus, is_first=number == 0)
+            scope = _scope(selection, target, corpus, number == 0, target.interface == newest)
             for suite in (suite for suite in SUITES if suite in suites):
                 tests += _by_case(list(_suite_tests(scope, suite)))
     return tests
@@ -123,7 +124,9 @@ def group_of(test: Test) -> tuple[Target, str, str]:
     return test.target, test.suite, test.case_name or test.name
 
 
-def _scope(selection: Selection, target: Target, corpus: Corpus, is_first: bool) -> Scope:
+def _scope(
+    selection: Selection, target: Target, corpus: Corpus, is_first: bool, is_newest: bool
+) -> Scope:
     return Scope(
         target,
         proxy_class(target.interface),
@@ -136,6 +139,7 @@ def _scope(selection: Selection, target: Target, corpus: Corpus, is_first: bool)
         selection.exhaustive,
         selection.seed,
         selection.failures_folder,
+        is_newest,
     )
 
 
