@@ -26,12 +26,17 @@ class Tolerance:
 
 @dataclass(frozen=True, eq=False)
 class Expected:
-    """One expected output. `values` is flat if `shape` has unknown extents."""
+    """One expected output. `values` is flat if `shape` has unknown extents.
+
+    `margins` has, for each of `values`, an error that is allowed even beyond the tolerance. An
+    element whose margin is infinite is not judged.
+    """
 
     values: Array
     shape: PartialShape
     ignored: bool = False
     tolerance: Tolerance | None = None
+    margins: Array | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, values: Array, tolerance: Tolerance | None = None) -> "Expected":

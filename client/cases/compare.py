@@ -32,7 +32,9 @@ class Comparison(NamedTuple):
     wrong: Array
 
 
-def compare(actual: Array, expected: Array, tolerance: Tolerance, floor: float = 0.0) -> Comparison:
+def compare(
+    actual: Array, expected: Array, tolerance: Tolerance, floor: Array | float = 0.0
+) -> Comparison:
     """Judges each element of two arrays of one shape. Every check of values is made with this.
 
     An element is right if it equals the expected one, or if both are finite and within
@@ -65,9 +67,11 @@ def mismatch(case: Case, outputs: Sequence[Array]) -> str | None:
             fault = _distribution_mismatch(case, position, actual, case.multinomial_tolerance)
         elif not expected.ignored:
             wanted, tolerance = expected.values.reshape(actual.shape), case.tolerance(position)
+            margins = None if expected.margins is None else expected.margins.reshape(actual.shape)
             # Axis names take a validation to find, so they wait for a difference.
-            if values_mismatch(actual, wanted, tolerance):
-                fault = values_mismatch(actual, wanted, tolerance, _is_nchw(case, position))
+            if values_mismatch(actual, wanted, tolerance, margins=margins):
+                nchw = _is_nchw(case, position)
+                fault = values_mismatch(actual, wanted, tolerance, nchw, margins)
         if fault:
             return f"output {position}{fault}"
     return None
@@ -87,18 +91,28 @@ def shape_mismatch(case: Case, position: int, shape: Sequence[int]) -> str | Non
 
 
 def values_mismatch(
-    actual: Array, expected: Array, tolerance: Tolerance, nchw: bool = False
+    actual: Array,
+    expected: Array,
+    tolerance: Tolerance,
+    nchw: bool = False,
+    margins: Array | None = None,
 ) -> str | None:
-    """Describes how two arrays differ, in words that follow an output's name, or returns None."""
+    """Describes how two arrays differ, in words that follow an output's name, or returns None.
+
+    `margins` are as in `Expected`.
+    """
     if actual.shape != expected.shape:
         return f" has shape {list(actual.shape)}, expected {list(expected.shape)}"
     if np.array_equal(actual, expected):  # The usual result, found without copies in float64.
         return None
-    errors, bounds, wrong = compare(actual, expected, tolerance)
+    errors, bounds, wrong = compare(actual, expected, tolerance, 0 if margins is None else margins)
+    judged = np.True_ if margins is None else np.isfinite(margins)
+    wrong &= judged
     if not wrong.any():
         if expected.dtype.kind == "f":
-            errors = errors / np.maximum(1, np.abs(expected, dtype=np.float64))
-        return _means_mismatch(errors, tolerance)
+            with np.errstate(invalid="ignore"):
+                errors = errors / np.maximum(1, np.abs(expected, dtype=np.float64))
+        return _means_mismatch(errors[judged], tolerance)
     first = np.unravel_index(np.argmax(wrong), actual.shape)
     is_nan = expected.dtype.kind == "f" and np.isnan(expected[first])
     margin = ", which nothing matches" if is_nan else f" +/- {bounds[first]:.3g}"

@@ -32,7 +32,7 @@ _GRAPH = ("operands", "operations", "inputIndexes", "outputIndexes")
 _CASE = (*_GRAPH, "name", "version", "referenced", "relaxed", "expectFailure")
 _OPERAND = (
     *("type", "lifetime", "dimensions", "scale", "zeroPoint", "channelQuant", "extension"),
-    *("data", "dataDimensions", "ignored", "tolerance"),
+    *("data", "dataDimensions", "ignored", "tolerance", "margins"),
 )
 _NON_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _E = TypeVar("_E", bound=Enum)
@@ -197,7 +197,18 @@ def _output(fields: Fields, operand: Operand, expect_failure: bool, sampled: boo
     shape = _data_shape(fields, operand, values)
     if (known := full_shape(shape)) is not None:
         values = values.reshape(known)
-    return Expected(values, shape, ignored, _tolerance(fields))
+    return Expected(values, shape, ignored, _tolerance(fields), margins=_margins(fields, values))
+
+
+def _margins(fields: Fields, values: Array) -> Array | None:
+    if fields.raw("margins") is None:
+        return None
+    margins = _values(fields, OperandType.TENSOR_FLOAT32, "margins")
+    if margins.size != values.size:
+        fields.fail("margins", f"has {margins.size} values, but data has {values.size}")
+    if (wrong := np.flatnonzero(~(margins >= 0))).size:
+        fields.fail(f"margins[{wrong[0]}]", f"is {margins[wrong[0]]}, must be at least 0")
+    return margins.reshape(values.shape)
 
 
 def _tolerance(fields: Fields) -> Tolerance | None:
@@ -243,30 +254,30 @@ def _require_count(fields: Fields, values: Array, shape: tuple[int, ...]) -> Non
         fields.fail("data", f"has {values.size} values, which do not fill shape {list(shape)}")
 
 
-def _values(fields: Fields, kind: AnyOperandType) -> Array:
-    """Reads `data` as a flat array of the operand's type. An extension type's data is bytes."""
-    data: list[Any] = fields.get("data", list, [])
+def _values(fields: Fields, kind: AnyOperandType, key: str = "data") -> Array:
+    """Reads `key` as a flat array of the operand's type. An extension type's data is bytes."""
+    data: list[Any] = fields.get(key, list, [])
     dtype = np.dtype(np.uint8) if isinstance(kind, ExtensionOperandType) else kind.dtype
     if not set(map(type, data)) <= {int, float, bool}:
-        data = [_number(fields, position, value) for position, value in enumerate(data)]
+        data = [_number(fields, key, position, value) for position, value in enumerate(data)]
     try:
         numbers = np.array(data, np.float64)
     except OverflowError:
-        fields.fail("data", f"has a number too large for {kind.name}")
+        fields.fail(key, f"has a number too large for {kind.name}")
     with np.errstate(all="ignore"):
         values = numbers.astype(dtype)
     if dtype.kind != "f" and (wrong := np.flatnonzero(values != numbers)).size:
         position = int(wrong[0])
-        fields.fail(f"data[{position}]", f"is {data[position]}, which {kind.name} cannot hold")
+        fields.fail(f"{key}[{position}]", f"is {data[position]}, which {kind.name} cannot hold")
     if values.nbytes % kind.dtype.itemsize:
-        fields.fail("data", f"has {values.nbytes} bytes, not a multiple of byteSize")
+        fields.fail(key, f"has {values.nbytes} bytes, not a multiple of byteSize")
     return values.view(kind.dtype)
 
 
-def _number(fields: Fields, position: int, value: object) -> float:
+def _number(fields: Fields, key: str, position: int, value: object) -> float:
     if isinstance(value, str) and _NON_FINITE.fullmatch(value):
         return float(value)
     if not isinstance(value, int | float):
-        rule = 'a number, "inf", "-inf" or "nan" (data is flat)'
-        fields.fail(f"data[{position}]", f"is {brief(value)}, must be {rule}")
+        rule = f'a number, "inf", "-inf" or "nan" ({key} is flat)'
+        fields.fail(f"{key}[{position}]", f"is {brief(value)}, must be {rule}")
     return value

@@ -29,6 +29,8 @@ def write_case(case: Case) -> dict[str, Any]:
         if expected.tolerance:
             limits = dataclasses.asdict(expected.tolerance)
             operand["tolerance"] = {k: v for k, v in limits.items() if math.isfinite(v)}
+        if expected.margins is not None:
+            operand["margins"] = _data(expected.margins)
     optional = {
         "referenced": [_graph(graph) for graph in model.referenced],
         "relaxed": model.relaxed,
