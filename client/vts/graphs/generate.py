@@ -30,6 +30,8 @@ _ALONE_SIZES = (16, MAX_ELEMENTS)
 _GRAPH_SIZES = (96, MAX_ELEMENTS // 8)
 # No more of a result than this may be one value, or be clamped.
 _MOST_ALIKE = 0.8
+# Besides the convolutions, networks have more of these than of other operations.
+_COMMON = ("ADD", "DIV", "FULLY_CONNECTED", "MAX_POOL_2D", "MUL", "PRELU", "RELU1", "RELU6", "SUB")
 
 
 def random_case(name: str, seed: int) -> Case:
@@ -85,7 +87,7 @@ def _links(
             if main_type(v) is kind and oldest <= first_version(op, v) <= newest
         ]
         if variants and not recipe.alone:
-            weight = 4 if recipe.tier in (Tier.CONVOLUTION, Tier.MEDIUM) else 1
+            weight = 4 if recipe.tier is Tier.CONVOLUTION or op.name in _COMMON else 1
             links += [(op, variants)] * weight
     return links
 

@@ -85,7 +85,7 @@ def _transpose_conv(draw: Draw) -> Arguments:
     return arguments | window | _layer(draw, x, (depth, *taps, image[3]), fan_in)
 
 
-@recipe(Tier.CONVOLUTION, "FULLY_CONNECTED", several=True)
+@recipe(Tier.RELAXED, "FULLY_CONNECTED", several=True)
 def _fully_connected(draw: Draw) -> Arguments:
     x = draw.x()
     size, units = math.prod(x.shape[draw.dice.between(1, x.rank - 1) :]), draw.dice.between(4, 64)
@@ -95,8 +95,7 @@ def _fully_connected(draw: Draw) -> Arguments:
     return {"x": x, "weights": weights, "bias": bias, "activation": draw.activation()}
 
 
-@recipe(Tier.MEDIUM, "MAX_POOL_2D", several=True)
-@recipe(Tier.RELAXED, "AVERAGE_POOL_2D", "L2_POOL_2D", several=True)
+@recipe(Tier.RELAXED, "AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D", several=True)
 def _pool(draw: Draw) -> Arguments:
     arguments, _, image = _image(draw)
     window, (height, width) = _window(draw, image)
@@ -118,7 +117,7 @@ def _picks_clear_cells(step: Step) -> bool:
     return True
 
 
-@recipe(Tier.STRICT, "RESIZE_NEAREST_NEIGHBOR", safe=_picks_clear_cells, several=True)
+@recipe(Tier.RELAXED, "RESIZE_NEAREST_NEIGHBOR", safe=_picks_clear_cells, several=True)
 @recipe(Tier.RELAXED, "RESIZE_BILINEAR", several=True)
 def _resize(draw: Draw) -> Arguments:
     arguments, _, image = _image(draw, draw.image_shape(side=40, depth=24))
@@ -178,8 +177,7 @@ def _batch_indexes(draw: Draw, count: int, batch: int) -> Tensor:
     return draw.storing("batch_indexes", np.sort(draw.dice.integers(0, batch - 1, [count])))
 
 
-@recipe(Tier.STRICT, "ROI_POOLING", alone=True)
-@recipe(Tier.RELAXED, "ROI_ALIGN", alone=True)
+@recipe(Tier.RELAXED, "ROI_ALIGN", "ROI_POOLING", alone=True)
 def _regions(draw: Draw) -> Arguments:
     arguments, _, image = _image(draw, draw.image_shape(32, 24))
     dice, count = draw.dice, draw.dice.between(1, 8)

@@ -57,7 +57,7 @@ def _channel_shuffle(draw: Draw) -> Arguments:
     return {"x": x, "num_groups": draw.divisor(x.shape[axis], x.shape[axis] // 2), "axis": axis}
 
 
-@recipe(Tier.STRICT, "CONCATENATION", rescales=True)
+@recipe(Tier.MEDIUM, "CONCATENATION")
 def _concatenation(draw: Draw) -> Arguments:
     x = draw.x()
     axis = draw.dice.between(0, x.rank - 1)
@@ -76,7 +76,7 @@ def _concatenation(draw: Draw) -> Arguments:
     return {"x": parts, "axis": axis, "out": (x.scale, x.zero_point) if shared else None}
 
 
-@recipe(Tier.STRICT, "SPLIT")
+@recipe(Tier.MEDIUM, "SPLIT")
 def _split(draw: Draw) -> Arguments:
     x = draw.x()
     axis = draw.axis(x)

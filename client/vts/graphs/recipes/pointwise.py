@@ -22,8 +22,8 @@ def _has_clear_divisor(step: Step) -> bool:
     return bool(np.abs(step.arguments["y"].real).min() >= _CLEARANCE)
 
 
-@recipe(Tier.STRICT, "ABS", "NEG", "RELU", "LOGICAL_NOT")
-@recipe(Tier.MEDIUM, "RELU1")
+@recipe(Tier.STRICT, "LOGICAL_NOT")
+@recipe(Tier.MEDIUM, "ABS", "NEG", "RELU", "RELU1")
 @recipe(Tier.RELAXED, "EXP", "LOGISTIC", "SIN", "TANH")
 def _signed(draw: Draw) -> Arguments:
     reach = draw.dice.pick((2, 3, 4))
@@ -35,7 +35,7 @@ def _beyond_six(draw: Draw) -> Arguments:
     return {"x": draw.x(span=(-3, 9))}
 
 
-@recipe(Tier.RELAXED, "ELU", "HARD_SWISH")
+@recipe(Tier.MEDIUM, "ELU", "HARD_SWISH")
 def _smooth(draw: Draw) -> Arguments:
     return {"x": draw.x(span=(-4, 4)), "alpha": draw.dice.pick((0.5, 1.0, 1.5, 2.0))}
 
@@ -51,7 +51,8 @@ def _pair(draw: Draw) -> Arguments:
     return {"x": y, "y": x} if draw.dice.chance(0.3) else {"x": x, "y": y}
 
 
-recipe(Tier.STRICT, "MAXIMUM", "MINIMUM", "LOGICAL_AND", "LOGICAL_OR", rescales=True)(_pair)
+recipe(Tier.STRICT, "LOGICAL_AND", "LOGICAL_OR")(_pair)
+recipe(Tier.MEDIUM, "MAXIMUM", "MINIMUM")(_pair)
 
 
 @recipe(Tier.MEDIUM, "ADD", "MUL", "SUB")
@@ -59,7 +60,7 @@ def _arithmetic(draw: Draw) -> Arguments:
     return _pair(draw) | {"activation": draw.activation()}
 
 
-@recipe(Tier.MEDIUM, "DIV", safe=_has_clear_divisor)
+@recipe(Tier.RELAXED, "DIV", safe=_has_clear_divisor)
 def _div(draw: Draw) -> Arguments:
     x = draw.x()
     offsets = draw.dice.uniform(-2, 2, draw.broadcasting(x))
@@ -102,30 +103,30 @@ def _comparison(draw: Draw) -> Arguments:
     return {"x": x, "y": side("y", draw.broadcasting(x))}
 
 
-@recipe(Tier.STRICT, "FLOOR", alone=True)
+@recipe(Tier.MEDIUM, "FLOOR", alone=True)
 def _floor(draw: Draw) -> Arguments:
     shape = draw.shape()
     real = draw.dice.integers(-20, 20, shape) + draw.dice.uniform(0.1, 0.9, shape)
     return {"x": draw.holding("x", real)}
 
 
-@recipe(Tier.STRICT, "CAST", alone=True)
+@recipe(Tier.MEDIUM, "CAST", alone=True)
 def _cast(draw: Draw) -> Arguments:
-    """Draws values that both types hold, with fractions that float16 keeps."""
+    """Draws values that both types hold. Only floats get fractions, as CAST names no rounding."""
     shape, source, target = draw.shape(), draw.type_of("x"), draw.type_of("output")
     low = 0 if "u" in (source.dtype.kind, target.dtype.kind) else -99
     stored = draw.dice.integers(low, 99, shape).astype(np.float64)
     if source.dtype.kind == "b":
         stored = np.sign(stored).clip(0)
-    elif source.dtype.kind == "f":
+    elif source.dtype.kind == target.dtype.kind == "f":
         stored += draw.dice.integers(1, 3, shape) / 4
     x = draw.storing("x", stored, *calibrate(-1, 3, source) if source.is_quantized else ())
     return {"x": x, "out": calibrate(-2, 1, target) if target.is_quantized else None}
 
 
-@recipe(Tier.STRICT, "QUANTIZE", alone=True)
+@recipe(Tier.MEDIUM, "QUANTIZE", alone=True)
 def _quantize(draw: Draw) -> Arguments:
-    """Draws values far from a rounding tie, so that only a wrong rounding fails."""
+    """Draws values far from a rounding tie, and a few beyond each end of the range."""
     shape, kind = draw.shape(), draw.type_of("output")
     scale, zero_point = calibrate(*draw.span(), kind)
     limits = np.iinfo(kind.dtype)

@@ -32,8 +32,7 @@ def _axes(draw: Draw, shape: Shape, most: int) -> tuple[Arguments, int]:
     }, count
 
 
-@recipe(Tier.STRICT, "REDUCE_MAX", "REDUCE_MIN")
-@recipe(Tier.RELAXED, "MEAN", "REDUCE_SUM")
+@recipe(Tier.RELAXED, "MEAN", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_SUM")
 def _reduction(draw: Draw) -> Arguments:
     x = draw.x(draw.shape(min_rank=2))
     # A longer sum in float16, which is how Android adds, would leave the tier.
@@ -48,7 +47,7 @@ def _product(draw: Draw) -> Arguments:
     return {"x": x} | _axes(draw, shape, most=24)[0]
 
 
-@recipe(Tier.STRICT, "REDUCE_ALL", "REDUCE_ANY")
+@recipe(Tier.RELAXED, "REDUCE_ALL", "REDUCE_ANY")
 def _quantifier(draw: Draw) -> Arguments:
     shape = draw.shape(min_rank=2)
     arguments, count = _axes(draw, shape, most=1024)

@@ -104,7 +104,7 @@ def test_expectations_are_moderate_and_a_constant_output_fails():
     [
         ("v1_0_reshape_float32_0", Tolerance(1e-6, 1e-6, 1e-7, 1e-10)),
         ("v1_1_reshape_relaxed_0", Tolerance(1e-3, 1e-3, 1e-4, 1e-8)),
-        ("v1_0_concatenation_quant8_0", Tolerance(1, 0, 0.1, 0.1)),
+        ("v1_0_reshape_quant8_0", Tolerance(1, 0, 0.1, 0.1)),
         ("v1_2_concatenation_quant8_0", Tolerance(2, 0, 1.2, 1.2)),
         ("v1_2_add_float16_0", Tolerance(1e-2, 1e-2, 1e-3, 1e-5)),
         ("v1_0_tanh_float32_0", Tolerance(1e-3, 1e-3, 3e-5, 1e-6)),

@@ -52,13 +52,17 @@ def test_the_correct_devices_really_differ_from_the_reference(pattern, device):
 
 
 @pytest.mark.parametrize("rounding", [np.trunc, np.floor, np.ceil])
-def test_a_quantize_that_does_not_round_to_nearest_fails(rounding):
+def test_quantize_has_androids_tier_in_which_any_rounding_passes(rounding):
+    def far(steps):
+        return rounding(steps) + 4
+
     for case in matching("_quantize_"):
-        assert "mean" in verdict(case, lambda node, tensors: in_float64(node, tensors, rounding))
+        assert not verdict(case, lambda node, tensors: in_float64(node, tensors, rounding))
+        assert verdict(case, lambda node, tensors: in_float64(node, tensors, far))
 
 
 def test_half_precision_fails_where_the_model_is_not_relaxed():
-    for case in matching("_(add|mul|div|reshape|transpose)_float32"):
+    for case in matching("_(add|mul|reshape|transpose)_float32"):
         assert verdict(case, in_float16), case.name
 
 
