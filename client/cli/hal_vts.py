@@ -63,6 +63,7 @@ _NOT_FOR_RERUN = ("only", "shard", "json_path", "junit", "html", "baseline", "fa
 @click.option("--shard", metavar="K/N", help="Run the Kth of N parts, counting from 1.")
 @click.option("--exhaustive", is_flag=True, help="Mutate everything; ten times the graphs.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of random graphs.")
+@click.option("--strict", is_flag=True, help="Make warnings failures.")
 @click.option("--require", type=INPUT_PATH, help="Rules for the tests that may not be declined.")
 @click.option(
     "--known-failures", type=INPUT_PATH, help="Rules for the tests that are known to fail."
@@ -102,9 +103,9 @@ def command(**options: Any) -> Exit:
     baseline = options["baseline"] and read_baseline(options["baseline"])
     for path in filter(None, (options["json_path"], options["junit"], options["html"])):
         require_writable(path)  # Now, rather than after the run.
-    settings = (options[name] for name in ("timeout", "require", "known_failures", "credentials"))
+    settings = ("timeout", "require", "known_failures", "credentials", "strict")
     terminal = Terminal()
-    with Session(selection, options["target"], *settings) as session:
+    with Session(selection, options["target"], *(options[name] for name in settings)) as session:
         for fault in session.bad_cases:
             click.echo(f"hal-vts: {printable(fault)}", err=True)
         if options["list_only"]:

@@ -41,6 +41,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--hal-suite", choices=SUITES, action="append", default=[])
     group.addoption("--hal-tls", action="store_true")
     group.addoption("--hal-exhaustive", action="store_true")
+    group.addoption("--hal-strict", action="store_true")
     group.addoption("--hal-seed", type=int, default=0)
     group.addoption("--hal-save-failures", type=Path, default=DEFAULT_FAILURES_FOLDER)
     group.addoption("--hal-timeout", type=float, default=DEFAULT_TIMEOUT)
@@ -73,7 +74,9 @@ def _open(option: argparse.Namespace) -> Session:
     )
     rules = (option.hal_require, option.hal_known_failures)
     credentials = credentials_from(vars(option), "hal_")
-    return Session(selection, option.hal_target, option.hal_timeout, *rules, credentials)
+    return Session(
+        selection, option.hal_target, option.hal_timeout, *rules, credentials, option.hal_strict
+    )
 
 
 def pytest_make_collect_report(collector: pytest.Collector) -> pytest.CollectReport | None:
@@ -98,11 +101,16 @@ class _Item(pytest.Item):
     def runtest(self) -> None:
         session = self.config.stash[_SESSION]
         result = session.run(self._test)
-        message = printable(result.message)
+        message = printable(result.explanation)
         self.user_properties += [
             ("outcome", result.outcome.value),
             ("evidence", int(evidence_of(self._test))),
         ]
+        if result.basis:
+            self.user_properties.append(("basis", result.basis.value))
+        for warning in map(printable, result.warnings):
+            self.user_properties.append(("warning", warning))
+            self.warn(UserWarning(f"{self.name}: {warning}"))
         if reason := session.runner.given_up:
             self.session.shouldfail = reason
         if result.fails_run or reason:

@@ -10,7 +10,8 @@ from nnhal.client.library.connection import Connection
 from nnhal.client.library.local_server import local_server
 from nnhal.client.vts.harness.checks import Target
 from nnhal.client.vts.harness.corpus import Corpus
-from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.expectations import Expectations
+from nnhal.client.vts.harness.outcomes import Basis, Outcome
 from nnhal.client.vts.harness.plan import Selection, all_tests
 from nnhal.client.vts.harness.runner import Runner
 from nnhal.common.model.enums import Version
@@ -76,6 +77,8 @@ CAUGHT_BY = {
     "overflows-deadline": (r"1.3/deadline/execute/sync/unlimited", "MISSED_DEADLINE"),
     "reads-uninitialized-buffer": (r"1.3/memory-domain/copy/.*", "came back with 0 bytes"),
 }
+# The HAL allows these, so they give warnings and fail only with --strict.
+NEED_STRICT = {"off-by-one", "unrepeatable", "wrong-rounding"}
 TESTED_AS_PROGRAMS = {"crash", "hang", "declines-everything"}
 
 
@@ -101,10 +104,12 @@ def test_the_check_meant_for_a_fault_catches_it(fault, tmp_path_factory):
         closing(Connection(server.address)) as connection,
         closing(Runner(connection)) as runner,
     ):
-        results = (runner.run(test) for test in tests if re.fullmatch(ids, test.id))
+        strict = Expectations(None, None, strict=True)
+        results = (strict.apply(runner.run(test)) for test in tests if re.fullmatch(ids, test.id))
         failure = next((result for result in results if result.outcome is Outcome.FAILED), None)
     assert failure, f"no test that matches {ids} failed"
     assert re.search(words, failure.message)
+    assert (failure.basis is Basis.ADVICE) == (fault in NEED_STRICT)
 
 
 def test_a_device_that_declines_everything_exits_with_1(tmp_path):

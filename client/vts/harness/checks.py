@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from nnhal.client.cases import Case
 from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.outcomes import Basis
 from nnhal.common.model.enums import Version
 from nnhal.common.model.replies import Mode
 from nnhal.hal_v1_0.proxy import Proxy
@@ -71,6 +72,7 @@ class Test:
 
     target: Target
     suite: str
+    basis: Basis
     case_name: str | None
     name: str
     run: Callable[[DeviceUnderTest], None]
@@ -82,10 +84,27 @@ class Test:
         return "/".join(part for part in parts if part)
 
 
+class Instance(NamedTuple):
+    """What sets one test of a check apart from the others. The fields are those of Test."""
+
+    case_name: str | None
+    name: str
+    run: Callable[[DeviceUnderTest], None]
+    case: Case | None = None
+
+
+class Declared(NamedTuple):
+    """A check as its module declares it. docs/checks.md lists it as SUITE/NAME."""
+
+    name: str
+    basis: Basis
+    instances: Callable[[Scope], Iterable[Instance]]
+
+
 # Lists the ways to run a check. Each is the last part of a test id, and the check's extra
 # arguments.
 Ways: TypeAlias = Callable[[Scope, Any], Iterable[tuple[str, tuple[Any, ...]]]]
-Family: TypeAlias = Callable[[Scope], Iterable[Test]]
+Family: TypeAlias = Callable[[Scope], Iterable[Instance]]
 _Check = TypeVar("_Check", bound=Callable[..., None])
 
 
@@ -123,32 +142,44 @@ class Checks:
 
     def __init__(self, suite: str) -> None:
         self.suite = suite
-        self.families: list[Family] = []
+        self.declared: list[Declared] = []
 
-    def family(self, make: Family) -> Family:
-        """Declares a function that makes its tests itself."""
-        self.families.append(make)
-        return make
+    def tests(self, scope: Scope) -> Iterator[Test]:
+        for check in self.declared:
+            for instance in check.instances(scope):
+                yield Test(scope.target, self.suite, check.basis, *instance)
 
-    def once(self, name: str, ways: Ways = one_way) -> Callable[[_Check], _Check]:
+    def family(self, name: str, basis: Basis) -> Callable[[Family], Family]:
+        """Declares a function that lists its tests itself. `name` is no part of their ids."""
+
+        def declare(make: Family) -> Family:
+            self.declared.append(Declared(name, basis, make))
+            return make
+
+        return declare
+
+    def once(self, name: str, basis: Basis, ways: Ways = one_way) -> Callable[[_Check], _Check]:
         """Declares `check(device, ...)`, run once for each interface."""
-        return self.per_case(name, lambda scope: [None] if scope.is_first else [], ways)
+        return self.per_case(name, basis, lambda scope: [None] if scope.is_first else [], ways)
 
     def per_case(
-        self, name: str, cases: Callable[[Scope], Iterable[Case | None]], ways: Ways = one_way
+        self,
+        name: str,
+        basis: Basis,
+        cases: Callable[[Scope], Iterable[Case | None]],
+        ways: Ways = one_way,
     ) -> Callable[[_Check], _Check]:
         """Declares `check(device, case, ...)`. A case that has no ways gets no test."""
 
         def declare(check: _Check) -> _Check:
-            def make(scope: Scope) -> Iterator[Test]:
+            @self.family(name, basis)
+            def make(scope: Scope) -> Iterator[Instance]:
                 for case in cases(scope):
                     for way, arguments in ways(scope, case):
                         run = partial(_call, check, (case, *arguments) if case else arguments)
                         full_name = "/".join(part for part in (name, way) if part)
-                        case_name = case.name if case else None
-                        yield Test(scope.target, self.suite, case_name, full_name, run, case)
+                        yield Instance(case.name if case else None, full_name, run, case)
 
-            self.families.append(make)
             return check
 
         return declare

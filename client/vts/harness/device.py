@@ -1,5 +1,6 @@
 """The device under test and its prepared models, which the checks reach only over the wire."""
 
+import copy
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -7,7 +8,15 @@ from dataclasses import replace
 
 from nnhal.client.cases import Case
 from nnhal.client.vts.harness.judge import Observation, expect_correct
-from nnhal.client.vts.harness.outcomes import Skipped, Unsupported, Verdict, expect, expect_status
+from nnhal.client.vts.harness.outcomes import (
+    Basis,
+    Skipped,
+    Unsupported,
+    Verdict,
+    expect,
+    expect_status,
+    held_to,
+)
 from nnhal.client.vts.harness.trial import Layout, Trial
 from nnhal.common.model.enums import ErrorStatus, ExecutionPreference
 from nnhal.common.model.errors import InvalidModel
@@ -123,7 +132,7 @@ class DeviceUnderTest:
                 self._kept = ((case, unspecified), verdict, None)
         _, prepared, declined = self._kept
         if isinstance(prepared, Verdict):
-            raise type(prepared)(*prepared.args)
+            raise copy.copy(prepared)
         self.declined = self.declined or declined
         return prepared
 
@@ -143,6 +152,7 @@ class DeviceUnderTest:
             self.cleanup.callback(prepared.close)
         return prepared
 
+    @held_to(Basis.VTS)
     def _prepare(
         self, model: Model, preference: int = ExecutionPreference.FAST_SINGLE_ANSWER
     ) -> tuple[Prepared, str | None]:

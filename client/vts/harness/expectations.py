@@ -1,11 +1,11 @@
-"""Applying --require and --known-failures to results."""
+"""Applying --strict, --require and --known-failures to results."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from nnhal.client.vts.harness.checks import Test
-from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.outcomes import Basis, Outcome
 from nnhal.client.vts.harness.results import Result
 from nnhal.client.vts.harness.rules import Rules, sdk_level
 from nnhal.common.support.errors import BadFile
@@ -14,7 +14,8 @@ from nnhal.common.support.errors import BadFile
 class Expectations:
     """The two rule lists. A rule's SDK level is compared with that of the test's interface."""
 
-    def __init__(self, require: Path | None, known_failures: Path | None) -> None:
+    def __init__(self, require: Path | None, known_failures: Path | None, strict: bool) -> None:
+        self._strict = strict
         self._required = Rules(require) if require else None
         self._known = Rules(known_failures) if known_failures else None
 
@@ -35,10 +36,17 @@ class Expectations:
         declined = result.outcome is Outcome.UNSUPPORTED
         if declined and self._required and (rule := self._required.listing(test_id, level)):
             message = f"required by {rule.source}, but {result.message}"
-            result = replace(result, outcome=Outcome.FAILED, message=message)
+            result = _failed(result, message, Basis.PROTOCOL)
+        if self._strict and result.warnings and result.outcome is not Outcome.FAILED:
+            result = _failed(result, result.warnings[0], Basis.ADVICE)
         if self._known and (rule := self._known.listing(test_id, level)):
-            if result.outcome is Outcome.PASSED:
+            # A listed test may pass with a warning, so one list serves with and without --strict.
+            if result.outcome is Outcome.PASSED and not result.warnings:
                 message = f"passed, but {rule.source} lists it as a known failure; remove it there"
-                return replace(result, outcome=Outcome.FAILED, message=message)
+                return _failed(result, message, Basis.PROTOCOL)
             return replace(result, known=result.outcome is Outcome.FAILED)
         return result
+
+
+def _failed(result: Result, message: str, basis: Basis) -> Result:
+    return replace(result, outcome=Outcome.FAILED, message=message, basis=basis)

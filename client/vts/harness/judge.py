@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nnhal.client.cases.compare import mismatch, shape_mismatch
-from nnhal.client.vts.harness.outcomes import Failed, expect, expect_status
+from nnhal.client.vts.harness.outcomes import Basis, Failed, expect, expect_status, held_to
 from nnhal.client.vts.harness.trial import Trial
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.graph import Array, Buffer, Model
@@ -24,6 +24,7 @@ class Observation:
     reports_shapes: bool
 
 
+@held_to(Basis.HAL)
 def expect_correct(seen: Observation) -> list[Array]:
     """Checks an execution's status, timing, shapes, values and guard bytes. Returns the outputs."""
     result, case = seen.result, seen.trial.case
@@ -45,11 +46,12 @@ def expect_correct(seen: Observation) -> list[Array]:
     shapes = [shape.dimensions for shape in result.shapes] or [e.values.shape for e in case.outputs]
     outputs = [seen.trial.output(at, seen.pools, shape) for at, shape in enumerate(shapes)]
     if fault := mismatch(case, outputs):
-        raise Failed(fault + _unwritten(seen))
+        raise Failed(fault + _unwritten(seen), Basis.VTS)
     expect_no_stray_write(seen)
     return outputs
 
 
+@held_to(Basis.HAL)
 def expect_insufficient(seen: Observation) -> None:
     """Checks the OUTPUT_INSUFFICIENT_SIZE reply to a request whose output 0 is a byte short."""
     result, case = seen.result, seen.trial.case
@@ -78,6 +80,7 @@ def expect_insufficient(seen: Observation) -> None:
         )
 
 
+@held_to(Basis.HAL)
 def expect_bare_error(what: str, result: ExecutionResult) -> None:
     """Checks that a failed execution reports no output shapes and no timing."""
     expect(not result.shapes, f"{what} gave {result.status.name} together with output shapes")
@@ -89,6 +92,7 @@ def expect_no_timing(result: ExecutionResult, when: str) -> None:
     expect(result.timing == Timing(), f"timing is {times} {when}; both must be UINT64_MAX")
 
 
+@held_to(Basis.HAL)
 def expect_no_stray_write(seen: Observation) -> None:
     if fault := seen.trial.stray_write(seen.pools):
         raise Failed(fault)

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from nnhal.client.cases import Case
 from nnhal.client.vts.harness.checks import Checks, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest
-from nnhal.client.vts.harness.outcomes import Skipped, expect, expect_refusal, expect_status
+from nnhal.client.vts.harness.outcomes import Basis, Skipped, expect, expect_refusal, expect_status
 from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.errors import InvalidArgument
 from nnhal.common.model.graph import Buffer, Model
@@ -32,7 +32,7 @@ Mutation: TypeAlias = Callable[[Model, Version], Iterator[Mutant]]
 
 
 def model_mutation(
-    checks: Checks, name: str, by_signature: bool = False
+    checks: Checks, name: str, basis: Basis, by_signature: bool = False
 ) -> Callable[[Mutation], Mutation]:
     """Declares a check that tries a mutation on one case of each operation.
 
@@ -48,7 +48,7 @@ def model_mutation(
             if next(mutation(case.model, scope.target.interface), None):
                 yield "", (scope.exhaustive,)
 
-        @checks.per_case(f"model/{name}", cases, ways)
+        @checks.per_case(f"model/{name}", basis, cases, ways)
         def check(device: DeviceUnderTest, case: Case, exhaustive: bool) -> None:
             mutants = list(mutation(device.model_of(case), device.version))
             if not exhaustive:  # So that different cases try different ones.

@@ -1,7 +1,8 @@
-"""The outcomes of a check, and the assertions that raise them. A check that returns has passed."""
+"""The outcomes of a check, their bases, and the assertions. A check that returns has passed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from enum import StrEnum
 from typing import ClassVar
 
@@ -11,6 +12,17 @@ from nnhal.common.model.replies import Reply
 
 # The statuses with which a device may refuse, where the HAL does not say which.
 REFUSALS = (ErrorStatus.INVALID_ARGUMENT, ErrorStatus.GENERAL_FAILURE)
+_WARNINGS: ContextVar[list[str]] = ContextVar("warnings")
+
+
+class Basis(StrEnum):
+    """What entitles a check to object. docs/checks.md has the file and clause of each."""
+
+    HAL = "hal"
+    VTS = "vts"
+    ARITHMETIC = "arithmetic"
+    PROTOCOL = "protocol"
+    ADVICE = "advice"
 
 
 class Outcome(StrEnum):
@@ -27,9 +39,13 @@ class Verdict(Exception):
 
 
 class Failed(Verdict):
-    """The device broke a promise of the HAL."""
+    """The device broke a rule. Without a `basis`, it is that of the nearest `held_to` block."""
 
     outcome = Outcome.FAILED
+
+    def __init__(self, message: str, basis: Basis | None = None) -> None:
+        super().__init__(message)
+        self.basis = basis
 
 
 class Unsupported(Verdict):
@@ -42,6 +58,34 @@ class Skipped(Verdict):
     """The check cannot be made on this case, or from this host, whatever the device."""
 
     outcome = Outcome.SKIPPED
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Yields a list, to which `held_to` adds the warnings that are given inside the block."""
+    warnings: list[str] = []
+    token = _WARNINGS.set(warnings)
+    try:
+        yield warnings
+    finally:
+        _WARNINGS.reset(token)
+
+
+@contextmanager
+def held_to(basis: Basis) -> Iterator[None]:
+    """Gives `basis` to a failure in the block that has none yet.
+
+    If that is advice, the failure becomes a warning and the check goes on after the block. Where
+    nothing collects warnings it stays a failure, so that none is lost.
+    """
+    try:
+        yield
+    except Failed as failure:
+        failure.basis = failure.basis or basis
+        warnings = _WARNINGS.get(None)
+        if failure.basis is not Basis.ADVICE or warnings is None:
+            raise
+        warnings.append(str(failure))
 
 
 def expect(condition: object, otherwise: str) -> None:

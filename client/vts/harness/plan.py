@@ -148,8 +148,8 @@ def _suite_tests(scope: Scope, suite: str) -> Iterator[Test]:
         module = importlib.import_module(f"nnhal.client.vts.{version.name.lower()}")
         declared: Sequence[Checks] = module.CHECKS
         for checks in declared:
-            for family in checks.families if checks.suite == suite else ():
-                yield from family(scope)
+            if checks.suite == suite:
+                yield from checks.tests(scope)
 
 
 def _by_case(tests: list[Test]) -> list[Test]:

@@ -8,24 +8,31 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from nnhal.client.vts.harness.checks import Target, Test
-from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.outcomes import Basis, Outcome
 
 _EXECUTING_SUITES = ("execute", "dynamic-shape", "fenced", "random")
 
 
 @dataclass(frozen=True)
 class Result:
-    """How one test ended. `known` marks a failure that --known-failures lists."""
+    """How one test ended. A failure has a `basis`, and is `known` if --known-failures lists it."""
 
     test: Test
     outcome: Outcome
     message: str = ""
     seconds: float = 0.0
     known: bool = False
+    basis: Basis | None = None
+    warnings: Sequence[str] = ()
 
     @property
     def fails_run(self) -> bool:
         return self.outcome is Outcome.FAILED and not self.known
+
+    @property
+    def explanation(self) -> str:
+        """The message, followed by the basis if there is one."""
+        return f"{self.message} [basis: {self.basis}]" if self.basis else self.message
 
 
 def count(results: Iterable[Result]) -> dict[str, int]:
@@ -39,6 +46,7 @@ class Changes:
 
     newly_failed: Sequence[str]
     newly_declined: Sequence[str]
+    newly_warned: Sequence[str]
 
 
 @dataclass
@@ -61,6 +69,10 @@ class Run:
     @property
     def passed(self) -> bool:
         return not self.problems and not any(result.fails_run for result in self.results)
+
+    @property
+    def warning_count(self) -> int:
+        return sum(len(result.warnings) for result in self.results)
 
     def by_target(self) -> dict[Target, dict[str, int]]:
         return {t: count(r for r in self.results if r.test.target == t) for t in self.targets}

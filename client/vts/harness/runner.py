@@ -6,7 +6,14 @@ from contextlib import suppress
 from nnhal.client.library.connection import CONNECT_TIMEOUT, Connection
 from nnhal.client.vts.harness.checks import Test
 from nnhal.client.vts.harness.device import DeviceUnderTest
-from nnhal.client.vts.harness.outcomes import Outcome, Verdict
+from nnhal.client.vts.harness.outcomes import (
+    Basis,
+    Failed,
+    Outcome,
+    Verdict,
+    collecting_warnings,
+    held_to,
+)
 from nnhal.client.vts.harness.results import Result
 from nnhal.common.model.errors import HalError, InvalidModel
 from nnhal.common.support.errors import CallTimeout, NnhalError, NoLocalBurst, Unreachable
@@ -32,11 +39,15 @@ class Runner:
             self.close()
             self._device = DeviceUnderTest(self._connection.proxy(test.target.interface))
         device, started = self._device, time.perf_counter()
-        trouble = None
+        # An error that no assertion raised is a call that did not end as the protocol says.
+        trouble, basis = None, Basis.PROTOCOL
         try:
-            test.run(device)
+            with collecting_warnings() as warnings, held_to(test.basis):
+                test.run(device)
             outcome = Outcome.UNSUPPORTED if device.declined else Outcome.PASSED
             message = device.declined or ""
+        except Failed as failure:
+            outcome, message, basis = Outcome.FAILED, str(failure), failure.basis or test.basis
         except Verdict as verdict:
             outcome, message = verdict.outcome, str(verdict)
         except NoLocalBurst as reason:  # With an offer, the obstacle is on this side.
@@ -52,9 +63,11 @@ class Runner:
             self._recover(trouble)
         if not self.given_up:
             device.end_test(keep=outcome is not Outcome.FAILED)
-        if outcome is Outcome.FAILED:
-            message += _doubt_about_case(test)
-        return Result(test, outcome, message, time.perf_counter() - started)
+        seconds, distinct = time.perf_counter() - started, tuple(dict.fromkeys(warnings))
+        if outcome is not Outcome.FAILED:
+            return Result(test, outcome, message, seconds, warnings=distinct)
+        message += _doubt_about_case(test)
+        return Result(test, outcome, message, seconds, basis=basis, warnings=distinct)
 
     def close(self) -> None:
         if self._device and not self.given_up:

@@ -32,10 +32,11 @@ class Session:
         require: Path | None = None,
         known_failures: Path | None = None,
         credentials: Credentials | None = None,
+        strict: bool = False,
     ) -> None:
         if not target:
             require_no_tls(credentials)
-        self._expectations = Expectations(require, known_failures)
+        self._expectations = Expectations(require, known_failures, strict)
         corpus = Corpus(selection.cases, selection.exhaustive)
         self.bad_cases = corpus.faults
         with ExitStack() as resources:

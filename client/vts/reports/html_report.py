@@ -28,6 +28,7 @@ def html_of(run: Run) -> str:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     verdict = "passed" if run.passed else "failed"
     totals = ", ".join(f"{number:,} {name}" for name, number in count(run.results).items())
+    totals += f"; {run.warning_count:,} warning{'s' * (run.warning_count != 1)}"
     failures = [result for result in run.results if result.outcome is Outcome.FAILED]
     return f"""<!DOCTYPE html>
 <html lang="en">
@@ -42,7 +43,8 @@ def html_of(run: Run) -> str:
   &middot; hal-vts {_text(software_version())}</p>
 {"".join(f'<p class="problem">{_text(problem)}</p>' for problem in run.problems)}
 {"".join(f'<p class="note">{_text(note)}</p>' for note in run.notes)}
-{_targets(run)}{_changes(run)}{_failures(run, failures)}{_matrix(run)}{_declined(run)}
+{_targets(run)}{_changes(run)}{_failures(run, failures)}{_warnings(run)}
+{_matrix(run)}{_declined(run)}
 <script>{script}</script>
 </html>
 """
@@ -67,7 +69,11 @@ def _targets(run: Run) -> str:
 def _changes(run: Run) -> str:
     if not run.changes:
         return ""
-    lists = {"Newly failed": run.changes.newly_failed, "Newly declined": run.changes.newly_declined}
+    lists = {
+        "Newly failed": run.changes.newly_failed,
+        "Newly declined": run.changes.newly_declined,
+        "Newly warned": run.changes.newly_warned,
+    }
     return "<h2>Since the baseline</h2>\n" + "".join(
         f"<details><summary>{title}: {len(ids):,}</summary>"
         f"<pre>{'<br>'.join(map(_text, ids))}</pre></details>\n"
@@ -86,7 +92,7 @@ def _failures(run: Run, failures: Sequence[Result]) -> str:
         tags = " ".join([*(["known"] if result.known else []), *operations])
         items.append(
             f'<li data-suite="{result.test.suite}"><b>{_text(result.test.id)}</b> '
-            f'<span class="note">{_text(tags)}</span><div>{_text(result.message)}</div>'
+            f'<span class="note">{_text(tags)}</span><div>{_text(result.explanation)}</div>'
             f"<code>{_text(run.rerun(result))}</code></li>\n"
         )
     return f"""<h2>Failures</h2>
@@ -96,6 +102,20 @@ def _failures(run: Run, failures: Sequence[Result]) -> str:
 {"".join(f"<option>{suite}</option>" for suite in suites)}</select>
 <span id="shown" class="note"></span></p>
 <ul id="failures">{"".join(items)}</ul>
+"""
+
+
+def _warnings(run: Run) -> str:
+    items = "".join(
+        f"<li><b>{_text(result.test.id)}</b><div>{_text(warning)}</div></li>\n"
+        for result in run.results
+        for warning in result.warnings
+    )
+    if not items:
+        return ""
+    return f"""<h2>Warnings</h2>
+<p class="note">The HAL allows these. They fail a test only with --strict.</p>
+<ul id="warnings">{items}</ul>
 """
 
 

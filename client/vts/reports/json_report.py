@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.outcomes import Basis, Outcome
 from nnhal.client.vts.harness.results import Changes, Result, Run, count
 from nnhal.common.support.about import software_version
 from nnhal.common.support.errors import BadFile
@@ -23,6 +23,7 @@ def report_of(run: Run) -> dict[str, Any]:
         "address": run.address,
         "seconds": round(run.seconds, 3),
         "summary": count(run.results),
+        "warnings": run.warning_count,
         "targets": [
             {"target": str(target), "summary": counts} for target, counts in run.by_target().items()
         ],
@@ -33,6 +34,8 @@ def report_of(run: Run) -> dict[str, Any]:
             "newlyFailed": changes.newly_failed,
             "newlyDeclined": changes.newly_declined,
         }
+        if changes.newly_warned:
+            report["baseline"]["newlyWarned"] = changes.newly_warned
     return report
 
 
@@ -43,14 +46,22 @@ def _entry(run: Run, result: Result) -> dict[str, Any]:
         "outcome": result.outcome.value,
         "message": result.message,
         "target": str(result.test.target),
+        "warnings": list(result.warnings),
     }
     if result.outcome is Outcome.FAILED:
-        entry |= {"known": result.known, "rerun": run.rerun(result)}
+        entry |= {"basis": result.basis, "known": result.known, "rerun": run.rerun(result)}
     return entry
 
 
-def read_baseline(path: Path) -> dict[str, Outcome]:
-    """Returns the outcome of each test in an earlier JSON report. Raises BadFile."""
+class Earlier(NamedTuple):
+    """How a test ended in the baseline. A test that was not in it has no outcome."""
+
+    outcome: Outcome | None = None
+    warned: bool = False
+
+
+def read_baseline(path: Path) -> dict[str, Earlier]:
+    """Returns how each test ended in an earlier JSON report. Raises BadFile."""
     try:
         report = json.loads(read_text(path))
     except json.JSONDecodeError as error:
@@ -64,20 +75,28 @@ def read_baseline(path: Path) -> dict[str, Outcome]:
     outcomes = {}
     for position, entry in enumerate(report["results"]):
         try:
-            outcomes[entry["id"]] = Outcome(entry["outcome"])
+            outcomes[entry["id"]] = Earlier(Outcome(entry["outcome"]), bool(entry.get("warnings")))
         except (TypeError, KeyError, ValueError):
             raise BadFile(f"{path}: results[{position}] needs an id and an outcome") from None
     return outcomes
 
 
-def changes_since(baseline: Mapping[str, Outcome], results: Sequence[Result]) -> Changes:
-    """Returns the tests that got worse. A new test counts if it fails, but not if declined."""
-    before = [(result, baseline.get(result.test.id)) for result in results]
-    return Changes(
-        [r.test.id for r, old in before if r.outcome is Outcome.FAILED and old is not r.outcome],
-        [
-            r.test.id
-            for r, old in before
-            if r.outcome is Outcome.UNSUPPORTED and old in (Outcome.PASSED, Outcome.FAILED)
-        ],
-    )
+def changes_since(baseline: Mapping[str, Earlier], results: Sequence[Result]) -> Changes:
+    """Returns the tests that got worse. A new test counts if it fails or warns, not if declined.
+
+    An old warning is nothing new when --strict makes it a failure.
+    """
+    failed, declined, warned = [], [], []
+    for result in results:
+        old = baseline.get(result.test.id, Earlier())
+        had_failed = old.outcome is Outcome.FAILED
+        if result.outcome is Outcome.FAILED:
+            if not (had_failed or (old.warned and result.basis is Basis.ADVICE)):
+                failed.append(result.test.id)
+        elif result.outcome is Outcome.UNSUPPORTED and (
+            had_failed or old.outcome is Outcome.PASSED
+        ):
+            declined.append(result.test.id)
+        elif result.warnings and not (had_failed or old.warned):
+            warned.append(result.test.id)
+    return Changes(failed, declined, warned)

@@ -14,10 +14,13 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 def junit_of(run: Run) -> bytes:
     """Returns the XML. JUnit lacks "unsupported" and "known failure", so they become skips."""
     root = Element("testsuites", name="hal-vts", time=f"{run.seconds:.3f}")
-    for (target, name), results in itertools.groupby(
+    for (target, name), group in itertools.groupby(
         run.results, key=lambda result: (result.test.target, result.test.suite)
     ):
         suite = SubElement(root, "testsuite", name=f"{target}: {name}")
+        results = list(group)
+        warnings = str(sum(len(result.warnings) for result in results))
+        SubElement(SubElement(suite, "properties"), "property", name="warnings", value=warnings)
         for result in results:
             _add_case(suite, run, result)
     if run.problems:  # So that a viewer of this file alone does not show green.
@@ -33,7 +36,7 @@ def junit_of(run: Run) -> bytes:
 
 
 def _add_case(suite: Element, run: Run, result: Result) -> None:
-    test, message = result.test, printable(result.message)
+    test, message = result.test, printable(result.explanation)
     case = SubElement(
         suite,
         "testcase",
@@ -43,7 +46,11 @@ def _add_case(suite: Element, run: Run, result: Result) -> None:
     )
     if result.fails_run:
         rerun = printable(run.rerun(result))
-        SubElement(case, "failure", message=message).text = f"{message}\nrerun: {rerun}"
+        failure = SubElement(case, "failure", message=message, type=str(result.basis))
+        failure.text = f"{message}\nrerun: {rerun}"
     elif result.outcome is not Outcome.PASSED:
         kind = "known failure" if result.known else result.outcome.value
         SubElement(case, "skipped", message=f"{kind}: {message}")
+    if result.warnings:
+        lines = (f"warning: {printable(warning)}" for warning in result.warnings)
+        SubElement(case, "system-out").text = "\n".join(lines)

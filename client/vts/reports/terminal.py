@@ -42,6 +42,7 @@ class Terminal:
                 if result.fails_run:
                     self._line(f"FAIL {test.id}: {result.message}", "red")
                     self._line(f"  rerun: {run.rerun(result)}")
+                    self._line(f"  basis: {result.basis}")
 
             yield show
 
@@ -56,13 +57,19 @@ class Terminal:
             self._line(f"unsupported x{number}: {reason}", "yellow")
         if len(reasons) > _REASONS_SHOWN:
             self._line(f"and {len(reasons) - _REASONS_SHOWN} more reasons; see --html or --json")
+        self._warnings(run)
         if changes := run.changes:
             for test_id in changes.newly_failed:
                 self._line(f"newly failed: {test_id}", "red")
             for test_id in changes.newly_declined:
                 self._line(f"newly declined: {test_id}", "yellow")
+            for test_id in changes.newly_warned:
+                self._line(f"newly warned: {test_id}", "yellow")
             failed, declined = len(changes.newly_failed), len(changes.newly_declined)
-            self._line(f"since the baseline: {failed} newly failed, {declined} newly declined")
+            self._line(
+                f"since the baseline: {failed} newly failed, {declined} newly declined, "
+                f"{len(changes.newly_warned)} newly warned"
+            )
         for note in run.notes:
             self._line(f"note: {note}", "yellow")
         for problem in run.problems:
@@ -70,8 +77,21 @@ class Terminal:
         totals = ", ".join(f"{number} {name}" for name, number in count(run.results).items())
         if known := sum(result.known for result in run.results):
             totals += f"; {known} of the failures are known"
+        if number := run.warning_count:
+            totals += f"; {number} warning{'s' * (number > 1)}"
         verdict, style = ("PASSED", "bold green") if run.passed else ("FAILED", "bold red")
         self._line(f"{verdict} in {run.seconds:.1f} s: {totals}", style)
+
+    def _warnings(self, run: Run) -> None:
+        """Shows the first warning of each check, since one habit of a device can give hundreds."""
+        by_check: dict[tuple[str, str], list[str]] = {}
+        for result in run.results:
+            test = result.test
+            for warning in result.warnings:
+                by_check.setdefault((test.suite, test.name), []).append(f"{test.id}: {warning}")
+        for first, *others in by_check.values():
+            more = f" (and {len(others)} more from this check)" if others else ""
+            self._line(f"WARN {first}{more}", "yellow")
 
     def _line(self, text: str, style: str = "") -> None:
         self._console.print(printable(text), style=style, soft_wrap=True)

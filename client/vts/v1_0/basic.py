@@ -4,7 +4,7 @@ import math
 
 from nnhal.client.vts.harness.checks import Checks
 from nnhal.client.vts.harness.device import DeviceUnderTest
-from nnhal.client.vts.harness.outcomes import expect, expect_status
+from nnhal.client.vts.harness.outcomes import Basis, expect, expect_status
 from nnhal.client.vts.harness.probes import probe_model
 from nnhal.client.vts.v1_0.edits import recount
 from nnhal.common.model.capabilities import PerformanceInfo
@@ -13,13 +13,13 @@ from nnhal.common.model.enums import DeviceStatus, ErrorStatus
 checks = Checks("basic")
 
 
-@checks.once("status")
+@checks.once("status", Basis.VTS)
 def device_is_available(device: DeviceUnderTest) -> None:
     status = device.proxy.status()
     expect(status is DeviceStatus.AVAILABLE, f"getStatus gave {status.name}, expected AVAILABLE")
 
 
-@checks.once("capabilities")
+@checks.once("capabilities", Basis.VTS)
 def costs_are_positive(device: DeviceUnderTest) -> None:
     capabilities = device.proxy.capabilities()
     costs = [(kind.name, cost) for kind, cost in capabilities.operand_performance]
@@ -32,7 +32,7 @@ def costs_are_positive(device: DeviceUnderTest) -> None:
         )
 
 
-@checks.once("cycle")
+@checks.once("cycle", Basis.VTS)
 def cycle_is_refused(device: DeviceUnderTest) -> None:
     """Checks that a model is refused if two of its three ADDs feed each other."""
     model = probe_model(lambda add, x, y: [add(add(add(x, y), y), y)])

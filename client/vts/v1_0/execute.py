@@ -6,7 +6,7 @@ from nnhal.client.cases import Case
 from nnhal.client.vts.harness.checks import Checks, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest, why_declined
 from nnhal.client.vts.harness.judge import expect_bare_error, expect_correct
-from nnhal.client.vts.harness.outcomes import REFUSALS, Unsupported, expect_status
+from nnhal.client.vts.harness.outcomes import REFUSALS, Basis, Unsupported, expect_status
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.replies import Mode
 
@@ -22,7 +22,7 @@ def each_run(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[Mode, int]]]
             yield mode + "-timed" * measure, (mode, measure)
 
 
-@checks.per_case("", lambda scope: scope.cases, each_run)
+@checks.per_case("", Basis.VTS, lambda scope: scope.cases, each_run)
 def case_gives_its_outputs(device: DeviceUnderTest, case: Case, mode: Mode, measure: int) -> None:
     if case.expect_failure:
         _expect_failure(device, case, mode, measure)

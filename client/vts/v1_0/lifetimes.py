@@ -4,7 +4,7 @@ import time
 
 from nnhal.client.vts.harness.checks import Checks, each_mode
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.harness.outcomes import expect, expect_refusal, expecting_invalid
+from nnhal.client.vts.harness.outcomes import Basis, expect, expect_refusal, expecting_invalid
 from nnhal.client.vts.harness.probes import Probe, probe
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.errors import InvalidArgument
@@ -25,7 +25,7 @@ def _expect_unusable(what: str, prepared: Prepared, made: Probe, mode: Mode) -> 
     expect_refusal(what, result)
 
 
-@checks.once("released-model", each_mode)
+@checks.once("released-model", Basis.PROTOCOL, each_mode)
 def released_model_is_gone(device: DeviceUnderTest, mode: Mode) -> None:
     made = probe(device)
     made.prepared.verify(made.case(), mode)
@@ -34,7 +34,7 @@ def released_model_is_gone(device: DeviceUnderTest, mode: Mode) -> None:
     _expect_unusable("executing a released model", made.prepared, made, mode)
 
 
-@checks.once("registered-pool")
+@checks.once("registered-pool", Basis.PROTOCOL)
 def pool_holds_its_bytes_until_released(device: DeviceUnderTest) -> None:
     link, data = device.proxy.link, bytes(range(1, 200))
     pool_id = register_pool(link, len(data) + 3)
@@ -47,7 +47,7 @@ def pool_holds_its_bytes_until_released(device: DeviceUnderTest) -> None:
         read_pool(link, pool_id)
 
 
-@checks.once("sessions")
+@checks.once("sessions", Basis.PROTOCOL)
 def objects_belong_to_their_session(device: DeviceUnderTest) -> None:
     """Checks that only its own session can use a model, and only until the session ends."""
     link = device.proxy.link.sibling()

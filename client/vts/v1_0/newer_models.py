@@ -4,7 +4,7 @@ from nnhal.client.cases import Case
 from nnhal.client.vts.harness.checks import Checks, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.mutation import expect_model_refused, is_valid
-from nnhal.client.vts.harness.outcomes import expect_status
+from nnhal.client.vts.harness.outcomes import Basis, expect_status
 from nnhal.client.vts.harness.probes import probe_model
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.errors import InvalidModel
@@ -30,7 +30,7 @@ def _too_new(scope: Scope) -> list[Case]:
     return [case for case in scope.newer if scope.is_first and _is_too_new(scope, case)]
 
 
-@checks.per_case("too-new", _too_new)
+@checks.per_case("too-new", Basis.HAL, _too_new)
 def newer_model_is_refused(device: DeviceUnderTest, case: Case) -> None:
     with device.proxy.sent_model(case.model) as wire:
         expect_model_refused(device, wire, f"a model of HAL {case.version}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from nnhal.client.vts.harness.checks import Checks
 from nnhal.client.vts.harness.mutation import Mutant, model_mutation
+from nnhal.client.vts.harness.outcomes import Basis
 from nnhal.client.vts.v1_0 import edits
 from nnhal.client.vts.v1_0.edits import set_operand
 from nnhal.common.model.enums import OperandLifeTime as LifeTime
@@ -34,7 +35,7 @@ def _can_be_constant(operand: Operand) -> bool:
     return shape is not None and math.prod(shape) * 4 <= _LARGEST_NEW_CONSTANT
 
 
-@model_mutation(checks, "operand-type")
+@model_mutation(checks, "operand-type", Basis.VTS)
 def unknown_operand_type(model: Model, version: Version) -> Iterator[Mutant]:
     last = max(kind for kind in OperandType if kind.since <= version and kind < OperandType.OEM)
     for index in range(len(model.operands)):
@@ -42,7 +43,7 @@ def unknown_operand_type(model: Model, version: Version) -> Iterator[Mutant]:
             yield Mutant(f"type {code} on operand {index}", set_operand(index, type=code))
 
 
-@model_mutation(checks, "operand-rank")
+@model_mutation(checks, "operand-rank", Basis.VTS)
 def wrong_rank(model: Model, version: Version) -> Iterator[Mutant]:
     for index, operand, kind in base_operands(model):
         if not kind.is_tensor:
@@ -51,7 +52,7 @@ def wrong_rank(model: Model, version: Version) -> Iterator[Mutant]:
             yield Mutant(f"no dimensions on tensor {index}", set_operand(index, dimensions=[]))
 
 
-@model_mutation(checks, "operand-scale")
+@model_mutation(checks, "operand-scale", Basis.VTS)
 def wrong_scale(model: Model, version: Version) -> Iterator[Mutant]:
     for index, operand, kind in base_operands(model):
         if kind is OperandType.TENSOR_INT32:
@@ -63,7 +64,7 @@ def wrong_scale(model: Model, version: Version) -> Iterator[Mutant]:
             yield Mutant(text, set_operand(index, scale=scale), kind)
 
 
-@model_mutation(checks, "operand-zero-point")
+@model_mutation(checks, "operand-zero-point", Basis.VTS)
 def wrong_zero_point(model: Model, version: Version) -> Iterator[Mutant]:
     for index, _, kind in base_operands(model):
         values = [1]
@@ -75,7 +76,7 @@ def wrong_zero_point(model: Model, version: Version) -> Iterator[Mutant]:
             yield Mutant(text, set_operand(index, zero_point=value), (kind, value))
 
 
-@model_mutation(checks, "operand-lifetime")
+@model_mutation(checks, "operand-lifetime", Basis.VTS)
 def wrong_lifetime(model: Model, version: Version) -> Iterator[Mutant]:
     """Makes a computed operand an input or a constant, and the reverse."""
     for index, operand, _ in base_operands(model):
@@ -90,7 +91,7 @@ def wrong_lifetime(model: Model, version: Version) -> Iterator[Mutant]:
             yield Mutant(text, partial(edits.set_lifetime, index=index, lifetime=lifetime))
 
 
-@model_mutation(checks, "operand-input-output")
+@model_mutation(checks, "operand-input-output", Basis.VTS)
 def stale_index_lists(model: Model, version: Version) -> Iterator[Mutant]:
     swaps = {
         LifeTime.CONSTANT_COPY: LifeTime.MODEL_INPUT,
@@ -117,7 +118,7 @@ def _list_also(wire: Wire, field: str, index: int) -> None:
     getattr(wire, field).append(index)
 
 
-@model_mutation(checks, "operand-consumers")
+@model_mutation(checks, "operand-consumers", Basis.VTS)
 def wrong_consumer_count(model: Model, version: Version) -> Iterator[Mutant]:
     for index in range(len(model.operands)):
         count = sum(operation.inputs.count(index) for operation in model.operations)
@@ -126,7 +127,7 @@ def wrong_consumer_count(model: Model, version: Version) -> Iterator[Mutant]:
             yield Mutant(text, set_operand(index, number_of_consumers=wrong))
 
 
-@model_mutation(checks, "operand-location")
+@model_mutation(checks, "operand-location", Basis.HAL)
 def wrong_location(model: Model, version: Version) -> Iterator[Mutant]:
     for index, operand, _ in base_operands(model):
         changes = [{"pool_index": 1}, {"offset": 4}, {"length": 4}]
@@ -141,7 +142,7 @@ def wrong_location(model: Model, version: Version) -> Iterator[Mutant]:
             yield Mutant(text, set_operand(index, **change), pooled and str(change.keys()))
 
 
-@model_mutation(checks, "pools")
+@model_mutation(checks, "pools", Basis.HAL)
 def wrong_pools(model: Model, version: Version) -> Iterator[Mutant]:
     lifetimes = {operand.lifetime for operand in model.operands}
     if LifeTime.CONSTANT_REFERENCE in lifetimes:
@@ -156,7 +157,7 @@ def _shorten_values(wire: Wire) -> None:
     wire.operand_values = wire.operand_values[:-1]
 
 
-@model_mutation(checks, "remove-operand")
+@model_mutation(checks, "remove-operand", Basis.VTS)
 def missing_operand(model: Model, version: Version) -> Iterator[Mutant]:
     for index in range(len(model.operands)):
         yield Mutant(f"operand {index} removed", partial(edits.remove_operand, index=index))

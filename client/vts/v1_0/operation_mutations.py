@@ -5,6 +5,7 @@ from functools import partial
 
 from nnhal.client.vts.harness.checks import Checks
 from nnhal.client.vts.harness.mutation import Mutant, model_mutation
+from nnhal.client.vts.harness.outcomes import Basis
 from nnhal.client.vts.v1_0 import edits
 from nnhal.client.vts.v1_0.operand_mutations import base_operands
 from nnhal.common.model.enums import OperandLifeTime, OperandType, Version
@@ -32,7 +33,7 @@ def _splice(wire: Wire, number: int, side: str, at: slice, indexes: list[int]) -
     edits.recount(wire)
 
 
-@model_mutation(checks, "execution-order")
+@model_mutation(checks, "execution-order", Basis.VTS)
 def read_before_written(model: Model, version: Version) -> Iterator[Mutant]:
     read = {index for operation in model.operations for index in operation.inputs}
     for number, operation, name in _operations(model):
@@ -43,7 +44,7 @@ def read_before_written(model: Model, version: Version) -> Iterator[Mutant]:
             yield Mutant(f"{name} moved last", partial(move, destination=len(model.operations)))
 
 
-@model_mutation(checks, "add-writer")
+@model_mutation(checks, "add-writer", Basis.VTS)
 def two_writers(model: Model, version: Version) -> Iterator[Mutant]:
     for number, position, _, name in _slots(model, "outputs"):
         yield Mutant(f"a second writer of {name}", partial(_clone, number=number, shared=position))
@@ -59,7 +60,7 @@ def _clone(wire: Wire, number: int, shared: int) -> None:
     edits.recount(wire)
 
 
-@model_mutation(checks, "remove-write")
+@model_mutation(checks, "remove-write", Basis.VTS)
 def no_writer(model: Model, version: Version) -> Iterator[Mutant]:
     for number, position, index, name in _slots(model, "outputs"):
         text = f"{name} redirected, so that nothing writes operand {index}"
@@ -73,7 +74,7 @@ def _redirect(wire: Wire, number: int, position: int) -> None:
     )
 
 
-@model_mutation(checks, "operation-operand-type", by_signature=True)
+@model_mutation(checks, "operation-operand-type", Basis.VTS, by_signature=True)
 def operand_of_another_type(model: Model, version: Version) -> Iterator[Mutant]:
     kinds = [k for k in OperandType if k.since <= version and k < OperandType.SUBGRAPH]
     for index, _, own in base_operands(model):
@@ -83,7 +84,7 @@ def operand_of_another_type(model: Model, version: Version) -> Iterator[Mutant]:
                 yield Mutant(text, partial(edits.set_type, index=index, kind=kind), index)
 
 
-@model_mutation(checks, "operation-type")
+@model_mutation(checks, "operation-type", Basis.VTS)
 def unknown_operation(model: Model, version: Version) -> Iterator[Mutant]:
     oem = OperationType.OEM_OPERATION
     last = max(kind for kind in OperationType if kind.since <= version and kind < oem)
@@ -126,13 +127,17 @@ def _append(wire: Wire, number: int, side: str, kind: OperandType) -> None:
 
 
 for _side in ("inputs", "outputs"):
-    model_mutation(checks, f"operation-{_side[:-1]}-index")(partial(_stray_index, side=_side))
+    model_mutation(checks, f"operation-{_side[:-1]}-index", Basis.VTS)(
+        partial(_stray_index, side=_side)
+    )
     for _verb, _mutation in (("remove", _one_fewer), ("add", _one_more)):
-        _declare = model_mutation(checks, f"{_verb}-operation-{_side[:-1]}", by_signature=True)
+        _declare = model_mutation(
+            checks, f"{_verb}-operation-{_side[:-1]}", Basis.VTS, by_signature=True
+        )
         _declare(partial(_mutation, side=_side))
 
 
-@model_mutation(checks, "remove-operation")
+@model_mutation(checks, "remove-operation", Basis.VTS)
 def missing_operation(model: Model, version: Version) -> Iterator[Mutant]:
     for number, _, name in _operations(model):
         yield Mutant(f"{name} removed", partial(_remove, number=number))

@@ -8,9 +8,9 @@ from functools import partial
 
 from nnhal.client.cases import Case, save_cases
 from nnhal.client.vts.graphs import random_case, random_names, shrink
-from nnhal.client.vts.harness.checks import Checks, Scope, Test
+from nnhal.client.vts.harness.checks import Checks, Instance, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest
-from nnhal.client.vts.harness.outcomes import Failed, Verdict
+from nnhal.client.vts.harness.outcomes import Basis, Failed, Verdict
 from nnhal.common.model.replies import Mode
 from nnhal.common.support.errors import BadFile
 
@@ -18,12 +18,12 @@ checks = Checks("random")
 _SHRINK_BUDGET = 80
 
 
-@checks.family
-def _tests(scope: Scope) -> Iterator[Test]:
+@checks.family("", Basis.VTS)
+def _tests(scope: Scope) -> Iterator[Instance]:
     modes = scope.proxy.modes
     for name in random_names(scope.target.cases, scope.exhaustive):
         mode = modes[zlib.crc32(name.encode()) % len(modes)]
-        yield Test(scope.target, checks.suite, name, mode, partial(_check, scope, name, mode))
+        yield Instance(name, mode, partial(_check, scope, name, mode))
 
 
 def _check(scope: Scope, name: str, mode: Mode, device: DeviceUnderTest) -> None:
@@ -31,7 +31,9 @@ def _check(scope: Scope, name: str, mode: Mode, device: DeviceUnderTest) -> None
     try:
         device.prepared(case).verify(case, mode)
     except Failed as failure:
-        raise Failed(f"{failure}; {_save_shrunk(scope, device, case, mode)}") from None
+        raise Failed(
+            f"{failure}; {_save_shrunk(scope, device, case, mode)}", failure.basis
+        ) from None
 
 
 def _save_shrunk(scope: Scope, device: DeviceUnderTest, case: Case, mode: Mode) -> str:

@@ -8,7 +8,7 @@ from nnhal.client.vts.harness.checks import Checks, Scope, few, spots
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
 from nnhal.client.vts.harness.judge import expect_bare_error
 from nnhal.client.vts.harness.mutation import Mutant
-from nnhal.client.vts.harness.outcomes import REFUSALS, expect_refusal, expect_status
+from nnhal.client.vts.harness.outcomes import REFUSALS, Basis, expect_refusal, expect_status
 from nnhal.client.vts.v1_0.edits import set_fields
 from nnhal.common.model.graph import Shape
 from nnhal.common.model.replies import Mode
@@ -21,7 +21,7 @@ MUTATIONS: list[Callable[[Prepared, Case, Mode], None]] = []
 
 
 def _request_mutation(
-    name: str, cases: Callable[[Scope], Sequence[Case]], at_launch: bool = True
+    name: str, basis: Basis, cases: Callable[[Scope], Sequence[Case]], at_launch: bool = True
 ) -> Callable[[RequestMutation], RequestMutation]:
     """Declares a mutation. Unless `at_launch`, the device may refuse it during execution."""
 
@@ -42,7 +42,7 @@ def _request_mutation(
             # The intact request succeeds, so the mutation is what was refused.
             prepared.verify(case, mode)
 
-        @checks.per_case(f"request/{name}", applicable)
+        @checks.per_case(f"request/{name}", basis, applicable)
         def check(device: DeviceUnderTest, case: Case) -> None:
             for mode in device.proxy.modes:
                 expect_refused(device.prepared(case), case, mode)
@@ -76,17 +76,17 @@ def _missing_argument(case: Case, side: str) -> Iterator[Mutant]:
         yield Mutant(f"{side[:-1]} {position} removed", edit)
 
 
-_request_mutation("remove-input", spots)(partial(_missing_argument, side="inputs"))
-_request_mutation("remove-output", spots)(partial(_missing_argument, side="outputs"))
+_request_mutation("remove-input", Basis.VTS, spots)(partial(_missing_argument, side="inputs"))
+_request_mutation("remove-output", Basis.VTS, spots)(partial(_missing_argument, side="outputs"))
 
 
-@_request_mutation("extra-argument", few)
+@_request_mutation("extra-argument", Basis.HAL, few)
 def extra_argument(case: Case) -> Iterator[Mutant]:
     yield Mutant("an input too many", lambda request: request.inputs.add(has_no_value=True))
     yield Mutant("an output too many", lambda request: request.outputs.add(has_no_value=True))
 
 
-@_request_mutation("location", few)
+@_request_mutation("location", Basis.HAL, few)
 def wrong_location(case: Case) -> Iterator[Mutant]:
     for side, position, name, _, size in _arguments(case):
         # The last offset wraps round to the pool's start if the end is summed in 32 bits.
@@ -96,7 +96,7 @@ def wrong_location(case: Case) -> Iterator[Mutant]:
             yield Mutant(f"{change} on {name}", set_fields(side, position, **change))
 
 
-@_request_mutation("pools", few)
+@_request_mutation("pools", Basis.HAL, few)
 def wrong_pools(case: Case) -> Iterator[Mutant]:
     yield Mutant("no pools", lambda request: request.ClearField("pools"))
     yield Mutant("a pool of no kind", lambda request: request.pools[-1].Clear())
@@ -104,7 +104,7 @@ def wrong_pools(case: Case) -> Iterator[Mutant]:
     yield Mutant("a pool of one byte", lambda request: setattr(request.pools[-1], "data", b"\0"))
 
 
-@_request_mutation("dimensions", few)
+@_request_mutation("dimensions", Basis.HAL, few)
 def wrong_dimensions(case: Case) -> Iterator[Mutant]:
     for side, position, name, declared, _ in _arguments(case):
         if declared and all(declared):
@@ -115,7 +115,7 @@ def wrong_dimensions(case: Case) -> Iterator[Mutant]:
                     yield Mutant(text, set_fields(side, position, dimensions=wrong))
 
 
-@_request_mutation("short-input", few, at_launch=False)
+@_request_mutation("short-input", Basis.HAL, few, at_launch=False)
 def short_input(case: Case) -> Iterator[Mutant]:
     for side, position, name, _, size in _arguments(case):
         if side == "inputs" and size > 1:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from nnhal.client.cases import Case, Tolerance
@@ -10,7 +11,14 @@ from nnhal.client.cases.compare import values_mismatch
 from nnhal.client.vts.harness.checks import Checks, Scope, each_mode, spots
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
 from nnhal.client.vts.harness.judge import expect_correct, expect_insufficient
-from nnhal.client.vts.harness.outcomes import Failed, expect, expect_refusal, expect_status
+from nnhal.client.vts.harness.outcomes import (
+    Basis,
+    Failed,
+    expect,
+    expect_refusal,
+    expect_status,
+    held_to,
+)
 from nnhal.client.vts.harness.probes import Add, probe
 from nnhal.client.vts.harness.trial import Layout
 from nnhal.common.model.enums import ErrorStatus, OperandLifeTime
@@ -33,22 +41,23 @@ def _pooled(scope: Scope) -> list[Case]:
 
 
 def expect_same(case: Case, first: Sequence[Array], again: Sequence[Array], when: str) -> None:
-    """Requires exactly the same values, except where they are sampled or unspecified."""
-    for position, expected in enumerate(case.outputs):
-        if expected.ignored or case.multinomial_tolerance is not None:
-            continue
-        if fault := values_mismatch(again[position], first[position], Tolerance()):
-            raise Failed(f"{when}, the answer differs from the first: output {position}{fault}")
+    """Warns unless the values are exactly the same, where they are not sampled or unspecified."""
+    with held_to(Basis.ADVICE):
+        for position, expected in enumerate(case.outputs):
+            if expected.ignored or case.multinomial_tolerance is not None:
+                continue
+            if fault := values_mismatch(again[position], first[position], Tolerance()):
+                raise Failed(f"{when}, the answer differs from the first: output {position}{fault}")
 
 
-@checks.per_case("inputs-unchanged", spots)
+@checks.per_case("inputs-unchanged", Basis.HAL, spots)
 def inputs_are_not_written(device: DeviceUnderTest, case: Case) -> None:
     """Uses registered pools, because only those can be read back afterwards."""
     for mode in device.proxy.modes:
         expect_correct(device.prepared(case).run(case, mode, register=True))
 
 
-@checks.per_case("guard-bytes", spots)
+@checks.per_case("guard-bytes", Basis.HAL, spots)
 def only_outputs_are_written(device: DeviceUnderTest, case: Case) -> None:
     """Puts inputs and outputs in one pool in reverse order, then gives outputs spare bytes."""
     for mode in device.proxy.modes:
@@ -56,14 +65,14 @@ def only_outputs_are_written(device: DeviceUnderTest, case: Case) -> None:
             expect_correct(device.prepared(case).run(case, mode, layout=layout))
 
 
-@checks.per_case("short-output", _shortable)
+@checks.per_case("short-output", Basis.HAL, _shortable)
 def short_output_is_not_overrun(device: DeviceUnderTest, case: Case) -> None:
     layout = Layout(short=True, mixed=True)
     for mode in device.proxy.modes:
         expect_insufficient(device.prepared(case).run(case, mode, 1, layout, register=True))
 
 
-@checks.per_case("repeatable", spots)
+@checks.per_case("repeatable", Basis.ADVICE, spots)
 def same_answer_every_time(device: DeviceUnderTest, case: Case) -> None:
     prepared = device.prepared(case)
     first = prepared.verify(case)
@@ -72,7 +81,7 @@ def same_answer_every_time(device: DeviceUnderTest, case: Case) -> None:
             expect_same(case, first, prepared.verify(case, mode), f"on a repeat in {mode} mode")
 
 
-@checks.per_case("constants-pool", _pooled)
+@checks.per_case("constants-pool", Basis.HAL, _pooled)
 def constants_are_read_and_kept(device: DeviceUnderTest, case: Case) -> None:
     """Checks that a pool of constants is not written, and may be released after preparation."""
     device.prepared(case)
@@ -88,7 +97,7 @@ def constants_are_read_and_kept(device: DeviceUnderTest, case: Case) -> None:
     prepared.verify(case)
 
 
-@checks.once("notify-once")
+@checks.once("notify-once", Basis.HAL)
 def every_callback_fires_once(device: DeviceUnderTest) -> None:
     """Makes calls that succeed and fail in each way. The proxy counts each one's callbacks."""
     made = probe(device)
@@ -102,7 +111,7 @@ def every_callback_fires_once(device: DeviceUnderTest) -> None:
     )
 
 
-@checks.once("fresh-inputs", each_mode)
+@checks.once("fresh-inputs", Basis.HAL, each_mode)
 def each_execution_reads_its_inputs(device: DeviceUnderTest, mode: Mode) -> None:
     """Alternates between two models, which exposes results or weights that are left over."""
     first, second = probe(device), probe(device, lambda add, x, y: [add(add(x, y), x)])
@@ -111,7 +120,7 @@ def each_execution_reads_its_inputs(device: DeviceUnderTest, mode: Mode) -> None
         made.prepared.verify(made.case(seed), mode)
 
 
-@checks.once("concurrent", each_mode)
+@checks.once("concurrent", Basis.HAL, each_mode)
 def executions_of_one_model_overlap(device: DeviceUnderTest, mode: Mode) -> None:
     made = probe(device, shape=(1, 32, 32, 8))
 
@@ -126,7 +135,7 @@ def executions_of_one_model_overlap(device: DeviceUnderTest, mode: Mode) -> None
     _together(work)
 
 
-@checks.once("concurrent-preparation")
+@checks.once("concurrent-preparation", Basis.HAL)
 def preparations_overlap(device: DeviceUnderTest) -> None:
     def work(thread: int) -> None:
         made = probe(device, shape=(1, 2, 3, 1 + thread))
@@ -143,10 +152,12 @@ def _together(work: Callable[[int], None]) -> None:
         work(thread)
 
     with ThreadPoolExecutor(_THREADS) as threads:
-        list(threads.map(released, range(_THREADS)))
+        # Each gets the test's context, which collects the warnings.
+        for future in [threads.submit(copy_context().run, released, n) for n in range(_THREADS)]:
+            future.result()
 
 
-@checks.once("output-feeds-operation", each_mode)
+@checks.once("output-feeds-operation", Basis.HAL, each_mode)
 def output_is_read_again(device: DeviceUnderTest, mode: Mode) -> None:
     def recipe(add: Add[_T], x: _T, y: _T) -> list[_T]:
         total = add(x, y)
@@ -156,7 +167,7 @@ def output_is_read_again(device: DeviceUnderTest, mode: Mode) -> None:
     made.prepared.verify(made.case(), mode)
 
 
-@checks.once("swapped-outputs", each_mode)
+@checks.once("swapped-outputs", Basis.HAL, each_mode)
 def outputs_follow_the_index_list(device: DeviceUnderTest, mode: Mode) -> None:
     """Uses a model whose outputIndexes are in neither operand order nor execution order."""
 
@@ -168,7 +179,7 @@ def outputs_follow_the_index_list(device: DeviceUnderTest, mode: Mode) -> None:
     made.prepared.verify(made.case(), mode)
 
 
-@checks.once("large-pools", each_mode)
+@checks.once("large-pools", Basis.PROTOCOL, each_mode)
 def pools_of_several_chunks(device: DeviceUnderTest, mode: Mode) -> None:
     made = probe(device, shape=(1, 331, 257, 17))
     made.prepared.verify(made.case(), mode)

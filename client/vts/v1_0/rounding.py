@@ -10,8 +10,10 @@ import numpy as np
 
 from nnhal.client.builder import ModelBuilder, Spec, Value
 from nnhal.client.cases import Case, Expected, Tolerance
+from nnhal.client.cases.compare import values_mismatch
 from nnhal.client.vts.harness.checks import Checks, each_of
 from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.outcomes import Basis, Failed
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array
 
@@ -61,7 +63,7 @@ _RECIPES = {
 }
 
 
-@checks.once("rounding", each_of(_RECIPES))
+@checks.once("rounding", Basis.ADVICE, each_of(_RECIPES))
 def mean_error_is_near_zero(device: DeviceUnderTest, recipe: _Recipe) -> None:
     rng = np.random.default_rng(0)
     # All results are positive, so that truncation toward zero is as biased as rounding down.
@@ -72,5 +74,7 @@ def mean_error_is_near_zero(device: DeviceUnderTest, recipe: _Recipe) -> None:
     output, real = recipe(builder, x, stored * _SCALE, weights)
     steps = np.minimum(np.floor(real / _OUTPUT_SCALE + 0.5) + _OUTPUT_ZERO, 255).astype(np.uint8)
     model = builder.finish(output)
-    case = Case("rounding", Version.V1_0, model, (stored,), (Expected.of(steps, _UNBIASED),))
-    device.prepare(model).verify(case)
+    case = Case("rounding", Version.V1_0, model, (stored,), (Expected.of(steps),))
+    (actual,) = device.prepare(model).verify(case)
+    if fault := values_mismatch(actual, steps, _UNBIASED):
+        raise Failed(f"output 0{fault}")

@@ -3,13 +3,13 @@
 from nnhal.client.cases import Case
 from nnhal.client.vts.harness.checks import Checks, spots
 from nnhal.client.vts.harness.device import DeviceUnderTest
-from nnhal.client.vts.harness.outcomes import expect_refusal
+from nnhal.client.vts.harness.outcomes import Basis, expect_refusal
 from nnhal.common.model.enums import ExecutionPreference
 
 checks = Checks("validation")
 
 
-@checks.per_case("model/preference", spots)
+@checks.per_case("model/preference", Basis.VTS, spots)
 def only_known_preferences_are_accepted(device: DeviceUnderTest, case: Case) -> None:
     model = device.model_of(case)
     with device.proxy.sent_model(model) as wire:

@@ -4,7 +4,7 @@ import re
 
 from nnhal.client.vts.harness.checks import Checks
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.harness.outcomes import expect
+from nnhal.client.vts.harness.outcomes import Basis, expect
 from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.v1_2.proxy import proxy_of
 from nnhal.common.hosting.cache_key import MAX_CACHE_FILES
@@ -14,29 +14,29 @@ from nnhal.hal_v1_0.proxy import Proxy as OldestProxy
 checks = Checks("basic")
 
 
-@checks.once("version-string")
+@checks.once("version-string", Basis.VTS)
 def version_string_is_not_empty(device: DeviceUnderTest) -> None:
     expect(proxy_of(device).version_string(), "getVersionString gave an empty string")
 
 
-@checks.once("type")
+@checks.once("type", Basis.VTS)
 def type_is_known(device: DeviceUnderTest) -> None:
     proxy_of(device).device_type()  # It raises for a value that is no DeviceType.
 
 
-@checks.once("name")
+@checks.once("name", Basis.VTS)
 def name_has_one_dash(device: DeviceUnderTest) -> None:
     name = device.proxy.name()
     expect(re.fullmatch("[^-]+-[^-]+", name), f"the name {name!r} must be VENDOR-DEVICE")
 
 
-@checks.once("capabilities-sorted")
+@checks.once("capabilities-sorted", Basis.VTS)
 def performance_is_sorted_by_type(device: DeviceUnderTest) -> None:
     kinds = [int(kind) for kind, _ in device.proxy.capabilities().operand_performance]
     expect(kinds == sorted(set(kinds)), f"operandPerformance lists types {kinds}, not in order")
 
 
-@checks.once("extensions")
+@checks.once("extensions", Basis.VTS)
 def extensions_are_well_formed(device: DeviceUnderTest) -> None:
     extensions = proxy_of(device).extensions()
     names = [extension.name for extension in extensions]
@@ -50,13 +50,13 @@ def extensions_are_well_formed(device: DeviceUnderTest) -> None:
         )
 
 
-@checks.once("cache-files")
+@checks.once("cache-files", Basis.VTS)
 def cache_files_are_few(device: DeviceUnderTest) -> None:
     counts = proxy_of(device).cache_files_needed()
     expect(max(counts) <= MAX_CACHE_FILES, f"{counts} cache files exceed {MAX_CACHE_FILES}")
 
 
-@checks.once("across-versions")
+@checks.once("across-versions", Basis.HAL)
 def any_version_executes_a_prepared_model(device: DeviceUnderTest) -> None:
     made = probe(device)
     oldest = DeviceUnderTest(OldestProxy(device.proxy.link))

@@ -7,7 +7,13 @@ from typing import Any
 from nnhal.client.vts.harness.checks import Checks, Ways, each_name, one_way
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.judge import Observation, expect_bare_error, expect_correct
-from nnhal.client.vts.harness.outcomes import REFUSALS, expect, expect_status, expecting_invalid
+from nnhal.client.vts.harness.outcomes import (
+    REFUSALS,
+    Basis,
+    expect,
+    expect_status,
+    expecting_invalid,
+)
 from nnhal.client.vts.harness.probes import Probe, probe
 from nnhal.client.vts.harness.trial import Layout, Trial
 from nnhal.client.vts.v1_2.proxy import proxy_of
@@ -95,17 +101,19 @@ _BAD_ANSWERS: dict[str, dict[str, Any]] = {
 }
 
 
-def _on_both(name: str, ways: Ways = one_way) -> Callable[[Callable[..., None]], None]:
+def _on_both(
+    name: str, basis: Basis, ways: Ways = one_way
+) -> Callable[[Callable[..., None]], None]:
     """Declares a check for the stream, and as local/NAME for the same-host burst."""
 
     def declare(check: Callable[..., None]) -> None:
-        checks.once(name, ways)(partial(check, local=False))
-        checks.once(f"local/{name}", ways)(partial(check, local=True))
+        checks.once(name, basis, ways)(partial(check, local=False))
+        checks.once(f"local/{name}", basis, ways)(partial(check, local=True))
 
     return declare
 
 
-@_on_both("broken", each_name(_BROKEN))
+@_on_both("broken", Basis.PROTOCOL, each_name(_BROKEN))
 def broken_message_leaves_it_usable(device: DeviceUnderTest, name: str, local: bool) -> None:
     session = BurstSession(device, local)
     for seed in range(2):  # Before the device knows the slots, and after.
@@ -116,7 +124,7 @@ def broken_message_leaves_it_usable(device: DeviceUnderTest, name: str, local: b
         session.verify(seed)
 
 
-@_on_both("get-memories", each_name(_BAD_ANSWERS))
+@_on_both("get-memories", Basis.HAL, each_name(_BAD_ANSWERS))
 def bad_answer_fails_one_execution(device: DeviceUnderTest, name: str, local: bool) -> None:
     session = BurstSession(device, local)
     answer = BurstClientMessage(**_BAD_ANSWERS[name])
@@ -125,7 +133,7 @@ def bad_answer_fails_one_execution(device: DeviceUnderTest, name: str, local: bo
     session.verify(1, write=False)
 
 
-@_on_both("slots-kept")
+@_on_both("slots-kept", Basis.HAL)
 def known_slots_are_not_asked_for(device: DeviceUnderTest, local: bool) -> None:
     session = BurstSession(device, local)
     session.verify(0, write=False)
@@ -134,7 +142,7 @@ def known_slots_are_not_asked_for(device: DeviceUnderTest, local: bool) -> None:
         expect(not session.burst.asked, f"the device asked again for slots {session.burst.asked}")
 
 
-@_on_both("freed-slot")
+@_on_both("freed-slot", Basis.HAL)
 def freed_slot_is_dropped(device: DeviceUnderTest, local: bool) -> None:
     session = BurstSession(device, local)
     session.verify(0, write=False)
@@ -146,7 +154,7 @@ def freed_slot_is_dropped(device: DeviceUnderTest, local: bool) -> None:
     session.judge(result)
 
 
-@_on_both("free-memory")
+@_on_both("free-memory", Basis.VTS)
 def odd_frees_are_harmless(device: DeviceUnderTest, local: bool) -> None:
     """Frees an unknown slot, and the same slot twice."""
     session = BurstSession(device, local)
@@ -156,7 +164,7 @@ def odd_frees_are_harmless(device: DeviceUnderTest, local: bool) -> None:
         session.verify(seed)
 
 
-@_on_both("private-slots")
+@_on_both("private-slots", Basis.HAL)
 def slots_belong_to_one_burst(device: DeviceUnderTest, local: bool) -> None:
     first = BurstSession(device, local)
     first.verify(0, write=False)
@@ -164,7 +172,7 @@ def slots_belong_to_one_burst(device: DeviceUnderTest, local: bool) -> None:
     first.verify(0, write=local)
 
 
-@_on_both("unknown-model")
+@_on_both("unknown-model", Basis.PROTOCOL)
 def burst_needs_a_model(device: DeviceUnderTest, local: bool) -> None:
     with expecting_invalid("configuring a burst for a model that does not exist"):
         proxy_of(device).burst("no such model", try_local=local).close()

@@ -14,7 +14,7 @@ from nnhal.client.builder import ModelBuilder, Spec
 from nnhal.client.cases import Case, Expected
 from nnhal.client.vts.harness.checks import Checks, Scope, each_of
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.harness.outcomes import REFUSALS, Unsupported, expect, expect_status
+from nnhal.client.vts.harness.outcomes import REFUSALS, Basis, Unsupported, expect, expect_status
 from nnhal.client.vts.v1_0.robustness import expect_same
 from nnhal.client.vts.v1_2.proxy import proxy_of
 from nnhal.common.model.enums import ErrorStatus, ExecutionPreference, Version
@@ -90,7 +90,7 @@ def _samples(scope: Scope) -> list[Case]:
     return list(dict.fromkeys([*_largest(scope), *scope.spots]))
 
 
-@checks.per_case("save-and-load", _samples)
+@checks.per_case("save-and-load", Basis.VTS, _samples)
 def cached_model_gives_the_same_answer(device: DeviceUnderTest, case: Case) -> None:
     _, original, loaded = _usable(device, case)
     expect_same(case, original.verify(case), loaded.verify(case), "from the cache")
@@ -102,7 +102,7 @@ def _wrong_counts(needed: tuple[int, int]) -> Iterator[tuple[int, int]]:
     return (count for count in counts if min(count) >= 0)
 
 
-@checks.per_case("save/invalid-files", _largest)
+@checks.per_case("save/invalid-files", Basis.VTS, _largest)
 def cache_trouble_never_fails_a_preparation(device: DeviceUnderTest, case: Case) -> None:
     needed, token = proxy_of(device).cache_files_needed(), _token(case.name)
     for files, used in [*((count, token) for count in _wrong_counts(needed)), (needed, token[1:])]:
@@ -112,7 +112,7 @@ def cache_trouble_never_fails_a_preparation(device: DeviceUnderTest, case: Case)
     _usable(device, case)
 
 
-@checks.per_case("load/invalid-files", _largest)
+@checks.per_case("load/invalid-files", Basis.VTS, _largest)
 def malformed_load_is_refused(device: DeviceUnderTest, case: Case) -> None:
     cache, *_ = _usable(device, case)
     proxy, split = proxy_of(device), len(cache.model_cache)
@@ -163,7 +163,7 @@ def _damaged(files: Sequence[bytes], damage: _Damage) -> Iterator[tuple[list[byt
 _each_damage = each_of({"corrupted": _flip_a_bit, "wrong-length": _lengthen})
 
 
-@checks.per_case("model-cache", _largest, _each_damage)
+@checks.per_case("model-cache", Basis.VTS, _largest, _each_damage)
 def altered_model_cache_is_refused(device: DeviceUnderTest, case: Case, damage: _Damage) -> None:
     cache, *_ = _usable(device, case)
     if not cache.model_cache:
@@ -173,7 +173,7 @@ def altered_model_cache_is_refused(device: DeviceUnderTest, case: Case, damage: 
         expect_status(f"a model cache with {text}", preparation, ErrorStatus.GENERAL_FAILURE)
 
 
-@checks.per_case("data-cache", _largest, _each_damage)
+@checks.per_case("data-cache", Basis.VTS, _largest, _each_damage)
 def altered_data_cache_does_no_harm(device: DeviceUnderTest, case: Case, damage: _Damage) -> None:
     """Accepts any status and outputs, as long as the device answers and keeps working."""
     cache, _, intact = _usable(device, case)
@@ -186,7 +186,7 @@ def altered_data_cache_does_no_harm(device: DeviceUnderTest, case: Case, damage:
     intact.verify(case)
 
 
-@checks.per_case("wrong-token", _largest)
+@checks.per_case("wrong-token", Basis.VTS, _largest)
 def cache_is_bound_to_its_token(device: DeviceUnderTest, case: Case) -> None:
     cache, *_ = _usable(device, case)
     for (token,), text in _damaged([cache.token], _flip_a_bit):
@@ -222,14 +222,14 @@ def _similar_caches(
 _each_type = each_of({"float32": np.float32, "quant8": np.uint8})
 
 
-@checks.once("replaced", _each_type)
+@checks.once("replaced", Basis.VTS, _each_type)
 def another_models_cache_is_refused(device: DeviceUnderTest, dtype: type) -> None:
     adds, cache, other = _similar_caches(device, dtype)
     preparation = _load(device, adds, replace(cache, model_cache=other.model_cache))
     expect_status("a model cache of another model", preparation, ErrorStatus.GENERAL_FAILURE)
 
 
-@checks.once("replaced-while-loading", _each_type)
+@checks.once("replaced-while-loading", Basis.VTS, _each_type)
 def cache_cannot_change_after_its_check(device: DeviceUnderTest, dtype: type) -> None:
     """Loads a model cache from registered pools, which another thread keeps rewriting."""
     adds, cache, other = _similar_caches(device, dtype)

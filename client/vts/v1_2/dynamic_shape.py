@@ -9,7 +9,7 @@ from nnhal.client.vts.harness.judge import (
     expect_correct,
     expect_insufficient,
 )
-from nnhal.client.vts.harness.outcomes import Skipped, Unsupported
+from nnhal.client.vts.harness.outcomes import Basis, Skipped, Unsupported
 from nnhal.client.vts.harness.trial import Layout
 from nnhal.client.vts.v1_0.execute import each_run
 from nnhal.common.model.enums import ErrorStatus
@@ -18,12 +18,12 @@ from nnhal.common.model.replies import Mode
 checks = Checks("dynamic-shape")
 
 
-@checks.per_case("unspecified", lambda scope: scope.cases, each_run)
+@checks.per_case("unspecified", Basis.VTS, lambda scope: scope.cases, each_run)
 def shapes_are_reported(device: DeviceUnderTest, case: Case, mode: Mode, measure: int) -> None:
     expect_correct(_run(device, case, mode, measure, short=False))
 
 
-@checks.per_case("insufficient", lambda scope: scope.cases, each_run)
+@checks.per_case("insufficient", Basis.VTS, lambda scope: scope.cases, each_run)
 def short_output_is_reported(device: DeviceUnderTest, case: Case, mode: Mode, measure: int) -> None:
     expect_insufficient(_run(device, case, mode, measure, short=True))
 

@@ -12,7 +12,7 @@ from nnhal.client.cases import Case
 from nnhal.client.vts.harness.checks import Checks, each_name, each_of, few, spots
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.judge import expect_correct, expect_insufficient
-from nnhal.client.vts.harness.outcomes import Failed, expect, expecting_invalid
+from nnhal.client.vts.harness.outcomes import Basis, Failed, expect, expecting_invalid
 from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.harness.trial import Layout
 from nnhal.client.vts.v1_0 import request_mutations, robustness
@@ -33,7 +33,7 @@ checks = Checks("burst")
 _MODE = Mode.LOCAL_BURST
 
 
-@checks.per_case("local/execute", spots)
+@checks.per_case("local/execute", Basis.PROTOCOL, spots)
 def case_gives_its_outputs(device: DeviceUnderTest, case: Case) -> None:
     """Checks outputs and stray writes. Shared pools can all be read back, the inputs' too."""
     prepared = device.prepared(case)
@@ -46,13 +46,13 @@ def case_gives_its_outputs(device: DeviceUnderTest, case: Case) -> None:
         expect_insufficient(prepared.run(case, _MODE, 1, Layout(short=True, mixed=True)))
 
 
-@checks.per_case("local/request", few)
+@checks.per_case("local/request", Basis.PROTOCOL, few)
 def broken_requests_are_refused(device: DeviceUnderTest, case: Case) -> None:
     for mutation in request_mutations.MUTATIONS:
         mutation(device.prepared(case), case, _MODE)
 
 
-@checks.per_case("local/dynamic-shape", few)
+@checks.per_case("local/dynamic-shape", Basis.PROTOCOL, few)
 def shapes_are_reported(device: DeviceUnderTest, case: Case) -> None:
     dynamic_shape.shapes_are_reported(device, case, _MODE, 0)
 
@@ -60,9 +60,11 @@ def shapes_are_reported(device: DeviceUnderTest, case: Case) -> None:
 _local = each_of({"": _MODE})
 
 
-checks.once("local/fresh-inputs", _local)(robustness.each_execution_reads_its_inputs)
-checks.once("local/concurrent", _local)(robustness.executions_of_one_model_overlap)
-checks.once("local/large-pools", _local)(robustness.pools_of_several_chunks)
+checks.once("local/fresh-inputs", Basis.PROTOCOL, _local)(
+    robustness.each_execution_reads_its_inputs
+)
+checks.once("local/concurrent", Basis.PROTOCOL, _local)(robustness.executions_of_one_model_overlap)
+checks.once("local/large-pools", Basis.PROTOCOL, _local)(robustness.pools_of_several_chunks)
 
 
 def _stand_in(descriptor: int, size: int, keep: object = None) -> SimpleNamespace:
@@ -89,7 +91,7 @@ _BAD_POOLS: dict[str, Callable[[SharedPool, ExitStack], Any]] = {
 }
 
 
-@checks.once("local/pool", each_name(_BAD_POOLS))
+@checks.once("local/pool", Basis.PROTOCOL, each_name(_BAD_POOLS))
 def bad_pool_fails_one_execution(device: DeviceUnderTest, name: str) -> None:
     """Checks that unsafe pools are refused. A mapped pool that is truncated causes SIGBUS."""
     session = BurstSession(device, local=True)
@@ -99,7 +101,7 @@ def bad_pool_fails_one_execution(device: DeviceUnderTest, name: str) -> None:
     session.verify(1, write=False)
 
 
-@checks.once("local/length")
+@checks.once("local/length", Basis.PROTOCOL)
 def length_must_fit_the_mailbox(device: DeviceUnderTest) -> None:
     session = BurstSession(device, local=True)
     burst: Any = session.burst
@@ -131,7 +133,7 @@ def _expect_no_queue(stranger: socket.socket) -> None:
         expect(not descriptors, "the device gave the queue to a connection with the wrong key")
 
 
-@checks.once("local/wrong-key")
+@checks.once("local/wrong-key", Basis.PROTOCOL)
 def wrong_key_gets_nothing(device: DeviceUnderTest) -> None:
     call, offer = _offered(device, probe(device).prepared.id)
     with connect_to(offer, _wrong(offer.key)) as stranger:
@@ -142,7 +144,7 @@ def wrong_key_gets_nothing(device: DeviceUnderTest) -> None:
         require_configured(reply)
 
 
-@checks.once("local/stranger")
+@checks.once("local/stranger", Basis.PROTOCOL)
 def stranger_cannot_take_the_clients_place(device: DeviceUnderTest) -> None:
     made = probe(device)
     call, offer = _offered(device, made.prepared.id)
@@ -154,7 +156,7 @@ def stranger_cannot_take_the_clients_place(device: DeviceUnderTest) -> None:
     BurstSession(device, made=made, burst=burst).verify(0)
 
 
-@checks.once("local/declined-offer")
+@checks.once("local/declined-offer", Basis.PROTOCOL)
 def declined_offer_leaves_the_stream(device: DeviceUnderTest) -> None:
     made = probe(device)
     call, offer = _offered(device, made.prepared.id)
@@ -175,7 +177,7 @@ def _attached(device: DeviceUnderTest) -> tuple[BurstCall, LocalBurst]:
     return call, burst
 
 
-@checks.once("local/ends-with-stream")
+@checks.once("local/ends-with-stream", Basis.PROTOCOL)
 def socket_closes_with_the_call(device: DeviceUnderTest) -> None:
     """Checks that a burst does not outlive its gRPC call, which a failed keepalive may end."""
     call, burst = _attached(device)
@@ -187,7 +189,7 @@ def socket_closes_with_the_call(device: DeviceUnderTest) -> None:
         expect(is_closed, "the burst's call has ended, but the device keeps its socket open")
 
 
-@checks.once("local/ends-with-socket")
+@checks.once("local/ends-with-socket", Basis.PROTOCOL)
 def call_ends_with_the_socket(device: DeviceUnderTest) -> None:
     call, burst = _attached(device)
     burst.queue.hang_up()

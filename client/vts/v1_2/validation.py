@@ -7,7 +7,7 @@ from nnhal.client.vts.harness.checks import Checks, each_mode
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.judge import expect_bare_error
 from nnhal.client.vts.harness.mutation import Mutant, expect_model_refused, model_mutation
-from nnhal.client.vts.harness.outcomes import expect, expect_refusal, expect_status
+from nnhal.client.vts.harness.outcomes import Basis, expect, expect_refusal, expect_status
 from nnhal.client.vts.harness.probes import probe, probe_model
 from nnhal.client.vts.v1_0.edits import set_operand
 from nnhal.client.vts.v1_0.operand_mutations import base_operands
@@ -20,7 +20,7 @@ checks = Checks("validation")
 _ABSENT = "org.nnhal.no_such_extension"
 
 
-@model_mutation(checks, "extra-params")
+@model_mutation(checks, "extra-params", Basis.HAL)
 def wrong_extra_params(model: Model, version: Version) -> Iterator[Mutant]:
     for index, operand, kind in base_operands(model):
         name = f"operand {index} ({kind.name})"
@@ -50,7 +50,7 @@ def _clear_params(index: int, wire: Wire) -> None:
     wire.operands[index].ClearField("extra_params")
 
 
-@checks.once("extension-prefixes")
+@checks.once("extension-prefixes", Basis.HAL)
 def prefixes_are_one_to_one(device: DeviceUnderTest) -> None:
     """Checks that bad prefix tables are refused, and an unknown extension is only declined."""
     with device.proxy.sent_model(probe_model()) as wire:
@@ -72,7 +72,7 @@ def prefixes_are_one_to_one(device: DeviceUnderTest) -> None:
     expect(list(reply.operations) == [False], "an unknown extension's operation is not declined")
 
 
-@checks.once("measure", each_mode)
+@checks.once("measure", Basis.HAL, each_mode)
 def unknown_measure_is_refused(device: DeviceUnderTest, mode: Mode) -> None:
     made = probe(device)
     for measure in (-1, 2):

@@ -9,7 +9,7 @@ from nnhal.client.builder import ModelBuilder, Spec
 from nnhal.client.cases import Case, Expected
 from nnhal.client.vts.harness.checks import Checks, Scope, each_of
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.harness.outcomes import REFUSALS, expect_status
+from nnhal.client.vts.harness.outcomes import REFUSALS, Basis, expect_status
 from nnhal.client.vts.v1_3.buffers import allocate, fill, read, run_with
 from nnhal.client.vts.v1_3.proxy import each_call, proxy_of
 from nnhal.common.model.enums import ErrorStatus, OperandType, Version
@@ -61,7 +61,7 @@ def _each_type_and_call(scope: Scope, case: None) -> Iterator[tuple[str, tuple[t
         yield from ((f"{name}/{way}", (dtype, mode)) for way, (mode,) in each_call(scope, case))
 
 
-@checks.once("allocate", each_of(_TYPES))
+@checks.once("allocate", Basis.VTS, each_of(_TYPES))
 def bad_allocation_is_refused(device: DeviceUnderTest, dtype: type) -> None:
     subject = _Subject(device, dtype)
     own, role, second = subject.prepared.id, (0, 0, 1.0), (1, 0, 1.0)
@@ -99,7 +99,7 @@ def bad_allocation_is_refused(device: DeviceUnderTest, dtype: type) -> None:
             refused(f"roles that differ in {difference}", models, inputs, outputs)
 
 
-@checks.once("allocate/scalar")
+@checks.once("allocate/scalar", Basis.VTS)
 def scalar_has_no_dimensions(device: DeviceUnderTest) -> None:
     builder = ModelBuilder()
     x, activation = builder.input(_SHAPE), builder.input((), OperandType.INT32)
@@ -118,7 +118,7 @@ def _expect_uninitialized(subject: _Subject, buffer_id: str, when: str) -> None:
     expect_status(f"{when}, copyTo", reply, ErrorStatus.GENERAL_FAILURE)
 
 
-@checks.once("copy", _each_type_and_shape)
+@checks.once("copy", Basis.VTS, _each_type_and_shape)
 def bad_copy_is_refused(device: DeviceUnderTest, dtype: type, dynamic: bool) -> None:
     subject, proxy = _Subject(device, dtype, dynamic), proxy_of(device)
     buffer, data = allocate(device, subject.prepared, [_X]), subject.x.tobytes()
@@ -143,7 +143,7 @@ def bad_copy_is_refused(device: DeviceUnderTest, dtype: type, dynamic: bool) -> 
         _expect_uninitialized(subject, buffer.buffer_id, "after a failed copyFrom")
 
 
-@checks.once("execute", _each_type_and_call)
+@checks.once("execute", Basis.VTS, _each_type_and_call)
 def bad_use_is_refused(device: DeviceUnderTest, dtype: type, mode: Mode) -> None:
     subject = _Subject(device, dtype)
     prepared, case = subject.prepared, subject.case
@@ -178,7 +178,7 @@ def bad_use_is_refused(device: DeviceUnderTest, dtype: type, mode: Mode) -> None
     expect_status("with one buffer as two inputs, the execution", reply, ErrorStatus.NONE)
 
 
-@checks.once("shapes", _each_type_and_call)
+@checks.once("shapes", Basis.VTS, _each_type_and_call)
 def shapes_must_fit_the_buffer(device: DeviceUnderTest, dtype: type, mode: Mode) -> None:
     subject = _Subject(device, dtype, dynamic=True)
     prepared, case, doubled = subject.prepared, subject.case, (2, *_SHAPE[1:])

@@ -6,7 +6,7 @@ from nnhal.client.cases import Case
 from nnhal.client.cases.compare import mismatch
 from nnhal.client.vts.harness.checks import Checks
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.harness.outcomes import Failed, Unsupported, expect, expect_status
+from nnhal.client.vts.harness.outcomes import Basis, Failed, Unsupported, expect, expect_status
 from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.v1_3.proxy import each_call, proxy_of, with_options
 from nnhal.common.model.enums import ErrorStatus
@@ -69,7 +69,7 @@ def has_nonempty_outputs(case: Case) -> bool:
     return all(each.values.size and each.values.shape == each.shape for each in case.outputs)
 
 
-@checks.per_case("", lambda scope: filter(has_nonempty_outputs, scope.spots), each_call)
+@checks.per_case("", Basis.VTS, lambda scope: filter(has_nonempty_outputs, scope.spots), each_call)
 def case_runs_on_device_buffers(device: DeviceUnderTest, case: Case, mode: Mode) -> None:
     prepared = device.prepared(case)
     given = {("inputs", at): values for at, values in enumerate(case.inputs) if values is not None}
@@ -92,7 +92,7 @@ def case_runs_on_device_buffers(device: DeviceUnderTest, case: Case, mode: Mode)
         expect(unchanged, f"the device changed the buffer of input {slot[1]}")
 
 
-@checks.once("output-to-input", each_call)
+@checks.once("output-to-input", Basis.HAL, each_call)
 def result_stays_on_the_device(device: DeviceUnderTest, mode: Mode) -> None:
     """Doubles a value twice, with two buffers that take turns as both inputs and the output."""
     made = probe(device)

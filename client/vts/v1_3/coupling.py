@@ -4,7 +4,7 @@ from nnhal.client.cases import Case
 from nnhal.client.cases.signed import UNSIGNED, signed_twin
 from nnhal.client.vts.harness.checks import Checks, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest
-from nnhal.client.vts.harness.outcomes import Failed, Unsupported
+from nnhal.client.vts.harness.outcomes import Basis, Failed, Unsupported
 
 checks = Checks("quantization-coupling")
 # These have no signed form, or read bytes in a way that shifting would change.
@@ -23,7 +23,7 @@ def _single_unsigned_operations(scope: Scope) -> list[Case]:
     ]
 
 
-@checks.per_case("", _single_unsigned_operations)
+@checks.per_case("", Basis.VTS, _single_unsigned_operations)
 def both_twins_work_or_neither(device: DeviceUnderTest, case: Case) -> None:
     declined = {}
     for name, twin in (("unsigned", case), ("signed", signed_twin(case))):
@@ -32,7 +32,7 @@ def both_twins_work_or_neither(device: DeviceUnderTest, case: Case) -> None:
         except Unsupported as reason:
             declined[name] = reason
         except Failed as failure:
-            raise Failed(f"the {name} form: {failure}") from None
+            raise Failed(f"the {name} form: {failure}", failure.basis) from None
     if len(declined) == 2:
         raise declined["unsigned"]
     for name, why in declined.items():

@@ -10,7 +10,13 @@ from nnhal.client.cases import Case, Expected
 from nnhal.client.vts.harness.checks import Checks, Scope, each_name
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.judge import expect_bare_error, expect_correct
-from nnhal.client.vts.harness.outcomes import Unsupported, expect, expect_refusal, expect_status
+from nnhal.client.vts.harness.outcomes import (
+    Basis,
+    Unsupported,
+    expect,
+    expect_refusal,
+    expect_status,
+)
 from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.v1_3.fenced import hold
 from nnhal.client.vts.v1_3.proxy import each_call, proxy_of, with_options
@@ -41,7 +47,7 @@ def _unless_ignored(deadline: str, met: bool) -> None:
         raise Unsupported("the device does not give up on work whose deadline has passed")
 
 
-@checks.once("priority")
+@checks.once("priority", Basis.VTS)
 def every_priority_prepares(device: DeviceUnderTest) -> None:
     made = probe(device)
     for priority in Priority:
@@ -52,7 +58,7 @@ def every_priority_prepares(device: DeviceUnderTest) -> None:
         prepared.verify(made.case())
 
 
-@checks.once("prepare", each_name(_DEADLINES))
+@checks.once("prepare", Basis.VTS, each_name(_DEADLINES))
 def preparation_meets_or_misses(device: DeviceUnderTest, deadline: str) -> None:
     made = probe(device)
     with device.proxy.sent_model(made.model) as wire:
@@ -64,7 +70,7 @@ def preparation_meets_or_misses(device: DeviceUnderTest, deadline: str) -> None:
     _unless_ignored(deadline, met)
 
 
-@checks.once("execute", _each_deadline_and_call)
+@checks.once("execute", Basis.VTS, _each_deadline_and_call)
 def execution_meets_or_misses(device: DeviceUnderTest, deadline: str, mode: Mode) -> None:
     made = probe(device)
     seen = with_options(made.prepared, deadline=_DEADLINES[deadline]).run(made.case(), mode, 1)
@@ -78,7 +84,7 @@ def execution_meets_or_misses(device: DeviceUnderTest, deadline: str, mode: Mode
     _unless_ignored(deadline, met)
 
 
-@checks.once("while-held-back")
+@checks.once("while-held-back", Basis.HAL)
 def deadline_ends_a_wait_for_fences(device: DeviceUnderTest) -> None:
     held, _ = hold(device, deadline=0.2)
     if held.launch.fence and proxy_of(device).wait_fence(held.launch.fence, 2) is FenceState.ACTIVE:
@@ -106,7 +112,7 @@ def _loops() -> tuple[Case, Case]:
     return finite, endless
 
 
-@checks.once("loop-timeout", each_call)
+@checks.once("loop-timeout", Basis.VTS, each_call)
 def endless_loop_is_ended(device: DeviceUnderTest, mode: Mode) -> None:
     finite, endless = _loops()
     prepared = device.prepare(finite.model)
@@ -123,7 +129,7 @@ def endless_loop_is_ended(device: DeviceUnderTest, mode: Mode) -> None:
     with_options(prepared, loop_timeout=MAX_LOOP_SECONDS).verify(finite, mode)
 
 
-@checks.once("loop-timeout/burst")
+@checks.once("loop-timeout/burst", Basis.HAL)
 def older_call_gets_an_older_status(device: DeviceUnderTest) -> None:
     """Checks that a burst, which has no MISSED_DEADLINE status, gives GENERAL_FAILURE instead."""
     finite, endless = _loops()

@@ -15,6 +15,7 @@ from nnhal.client.vts.harness.judge import (
 )
 from nnhal.client.vts.harness.outcomes import (
     REFUSALS,
+    Basis,
     Failed,
     expect,
     expect_refusal,
@@ -50,7 +51,7 @@ def _timed_or_not(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[int]]]:
         yield "fenced-timed", (1,)
 
 
-@checks.per_case("", lambda scope: scope.cases, _timed_or_not)
+@checks.per_case("", Basis.VTS, lambda scope: scope.cases, _timed_or_not)
 def case_gives_its_outputs(device: DeviceUnderTest, case: Case, measure: int) -> None:
     declared = [declared_shape(case.model.operands[i]) for i in case.model.output_indexes]
     layout = Layout(stated=None in map(full_shape, declared))
@@ -61,7 +62,7 @@ def case_gives_its_outputs(device: DeviceUnderTest, case: Case, measure: int) ->
         expect_refusal("a fenced execution with an output of unknown shape", seen.result)
 
 
-@checks.once("invalid-request")
+@checks.once("invalid-request", Basis.VTS)
 def invalid_request_gets_no_fence(device: DeviceUnderTest) -> None:
     made = probe(device)
     for text, edit in (
@@ -77,7 +78,7 @@ def invalid_request_gets_no_fence(device: DeviceUnderTest) -> None:
     expect_fenced_correct(made.prepared.run(case, Mode.FENCED))
 
 
-@checks.once("short-output")
+@checks.once("short-output", Basis.HAL)
 def short_output_fails_the_fence(device: DeviceUnderTest) -> None:
     made = probe(device)
     seen = made.prepared.run(made.case(), Mode.FENCED, 1, Layout(short=True), register=True)
@@ -93,7 +94,7 @@ def _new_fence(device: DeviceUnderTest) -> str:
     return fence
 
 
-@checks.once("invalid-fence")
+@checks.once("invalid-fence", Basis.HAL)
 def bad_fence_is_refused(device: DeviceUnderTest) -> None:
     made, good, failed = probe(device), _new_fence(device), _new_fence(device)
     proxy_of(device).signal_fence(good)
@@ -151,7 +152,7 @@ def hold(device: DeviceUnderTest, fences: int = 1, **options: object) -> tuple[H
     return Held(device, 1, wait_for=ids, **options), ids
 
 
-@checks.once("held-back")
+@checks.once("held-back", Basis.HAL)
 def execution_waits_for_every_fence(device: DeviceUnderTest) -> None:
     held, (first, second) = hold(device, 2)
     proxy_of(device).signal_fence(first)
@@ -166,7 +167,7 @@ def execution_waits_for_every_fence(device: DeviceUnderTest) -> None:
         expect(waited > _HOLD_SECONDS / 2, f"the two timings differ by {waited} s, not by the wait")
 
 
-@checks.once("chain")
+@checks.once("chain", Basis.HAL)
 def execution_waits_for_another(device: DeviceUnderTest) -> None:
     first, (gate,) = hold(device)
     first.expect_waiting("with its fence held back")
@@ -180,7 +181,7 @@ def execution_waits_for_another(device: DeviceUnderTest) -> None:
     first.verify()
 
 
-@checks.once("failing-fence")
+@checks.once("failing-fence", Basis.HAL)
 def failure_reaches_the_execution(device: DeviceUnderTest) -> None:
     """Signals an error on one fence while another is still unsignalled."""
     held, (failing, _) = hold(device, 2)
@@ -190,7 +191,7 @@ def failure_reaches_the_execution(device: DeviceUnderTest) -> None:
     expect_no_timing(result, "after a failure")
 
 
-@checks.once("duration")
+@checks.once("duration", Basis.HAL)
 def duration_counts_from_the_last_fence(device: DeviceUnderTest) -> None:
     held, (fence,) = hold(device, duration=1.0)
     time.sleep(1.1)

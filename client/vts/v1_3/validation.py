@@ -6,7 +6,7 @@ from functools import partial
 from nnhal.client.vts.harness.checks import Checks
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.mutation import Mutant, model_mutation
-from nnhal.client.vts.harness.outcomes import expect, expect_refusal
+from nnhal.client.vts.harness.outcomes import Basis, expect, expect_refusal
 from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.v1_0.edits import set_operand
 from nnhal.client.vts.v1_3.proxy import proxy_of
@@ -19,13 +19,13 @@ basic_checks = Checks("basic")
 checks = Checks("validation")
 
 
-@basic_checks.once("capabilities-types")
+@basic_checks.once("capabilities-types", Basis.VTS)
 def subgraph_has_no_performance(device: DeviceUnderTest) -> None:
     kinds = [kind for kind, _ in device.proxy.capabilities().operand_performance]
     expect(OperandType.SUBGRAPH not in kinds, "operandPerformance lists SUBGRAPH")
 
 
-@checks.once("priority")
+@checks.once("priority", Basis.VTS)
 def only_known_priorities_are_accepted(device: DeviceUnderTest) -> None:
     model = probe(device).model
     with device.proxy.sent_model(model) as wire:
@@ -35,7 +35,7 @@ def only_known_priorities_are_accepted(device: DeviceUnderTest) -> None:
             expect_refusal(f"with priority {unknown}, prepareModel", preparation)
 
 
-@model_mutation(checks, "subgraph-reference", by_signature=True)
+@model_mutation(checks, "subgraph-reference", Basis.HAL, by_signature=True)
 def wrong_reference(model: Model, version: Version) -> Iterator[Mutant]:
     for index in references(model):
         for change in (
@@ -50,7 +50,7 @@ def wrong_reference(model: Model, version: Version) -> Iterator[Mutant]:
             yield Mutant(text, set_operand(index, **change), next(iter(change)))
 
 
-@model_mutation(checks, "subgraph", by_signature=True)
+@model_mutation(checks, "subgraph", Basis.HAL, by_signature=True)
 def broken_subgraph(model: Model, version: Version) -> Iterator[Mutant]:
     for number in range(len(model.referenced)):
         for text, fault in _SUBGRAPH_FAULTS.items():
