@@ -11,8 +11,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from nnhal.client.delegate.source import recast
 from nnhal.client.tflite import TfliteWriter
-from nnhal.client.tflite.carrier import recast
 from nnhal.common.model.enums import OperandType, PaddingCode
 from nnhal.common.model.graph import Array, Model, Operand, Operation
 

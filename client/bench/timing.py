@@ -4,7 +4,6 @@ import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,7 @@ class Samples:
     in_calls: list[float] = field(default_factory=list)
     on_device: list[float] = field(default_factory=list)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, float | None]:
         shares = {"min_ms": 0, "p50_ms": 50, "p90_ms": 90, "p99_ms": 99, "max_ms": 100}
         return {
             "runs": len(self.whole),
@@ -50,7 +49,7 @@ def _milliseconds(seconds: Sequence[float], percentile: int) -> float | None:
 
 @dataclass(frozen=True)
 class Timings:
-    """`missing` says why the device lacks each of the other paths."""
+    """The samples of each path. `missing` says why the device lacks each of the others."""
 
     prepare_ms: float
     paths: dict[str, Samples]
@@ -70,7 +69,7 @@ class _Path:
         reported: list[int | None] = []
         shapes = self._workload.output_shapes
 
-        def execute(prepared: PreparedModel, inputs: Sequence[Any]) -> Sequence[Array]:
+        def execute(prepared: PreparedModel, inputs: Sequence[Array | None]) -> Sequence[Array]:
             called = time.perf_counter()
             results = prepared.execute(inputs, self._mode, measure, shapes)
             calls.append(time.perf_counter() - called)
@@ -101,7 +100,7 @@ class _Path:
 def time_paths(
     workload: Workload, device: Device, runs: int | None, seconds: float, warmup: int
 ) -> Timings:
-    """`runs` of each path, or without that as many as fit in `seconds`. Raises NoResult."""
+    """Times `runs` of each path, or else as many as fit in `seconds`. Raises NoResult."""
     start = time.perf_counter()
     workload.prepare(device)
     prepare_ms = round(1e3 * (time.perf_counter() - start), 3)

@@ -1,18 +1,18 @@
-"""What is timed, a case or a .tflite model, and how its outputs are judged."""
+"""What can be timed, a case and a .tflite model, and the checks of their outputs."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from nnhal.client.cases import Case, Tolerance
 from nnhal.client.cases.compare import mismatch
+from nnhal.client.delegate.difference import difference
+from nnhal.client.delegate.plan import require_all_on_device
+from nnhal.client.delegate.source import Execute
 from nnhal.client.library.device import Device
 from nnhal.client.library.prepared import PreparedModel
-from nnhal.client.tflite.comparison import parity
-from nnhal.client.tflite.convert import Execute
-from nnhal.client.tflite.delegation import delegate, require_all_on_device
-from nnhal.client.tflite.difference import difference
+from nnhal.client.tflite.delegation import delegate, parity
 from nnhal.client.tflite.graph import TfliteModel
-from nnhal.client.tflite.oracle import trace
+from nnhal.client.tflite.litert.traces import trace
 from nnhal.client.tflite.text_report import brief_plan
 from nnhal.common.model.enums import Version
 from nnhal.common.model.errors import InvalidModel, InvalidRequest
@@ -26,7 +26,7 @@ class NoResult(NnhalError):
 
 
 class Workload(Protocol):
-    """`prepare` comes first. What it prepares is freed with the device."""
+    """A model with its inputs. Call `prepare` first; what it prepares is freed with the device."""
 
     # The sizes to state in a request, for an interface that cannot report them.
     output_shapes: Sequence[Shape] | None
@@ -36,11 +36,11 @@ class Workload(Protocol):
     def run(self, how: Execute) -> Sequence[Array]: ...
 
     def fault(self, outputs: Sequence[Array]) -> str | None:
-        """How the outputs of a run are wrong, or None."""
+        """Describes how the outputs of a run are wrong, or returns None."""
 
     def describe(self) -> list[str]: ...
 
-    def to_json(self) -> dict[str, Any]: ...
+    def to_json(self) -> dict[str, object]: ...
 
 
 class CaseWorkload:
@@ -85,7 +85,7 @@ class CaseWorkload:
     def describe(self) -> list[str]:
         return [f"case {self._case.name}: every run gave its expected outputs"]
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return {"case": self._case.name}
 
 
@@ -131,7 +131,7 @@ class TfliteWorkload:
         checked = "every run agreed with the first, and that with LiteRT"
         return [*brief_plan(plan), *[whole] * bool(plan.fallbacks), checked]
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return self._delegated.plan.to_json()
 
     def _require_delegation(self) -> None:
@@ -143,7 +143,7 @@ class TfliteWorkload:
             require_all_on_device(plan)
 
     def _gap(self, outputs: Sequence[Array], wanted: Sequence[Array]) -> str | None:
-        """How an output is further off than one operation may be, or None."""
+        """Describes the first output beyond one operation's tolerance, or returns None."""
         for position, tensor in enumerate(self._model.outputs):
             actual, expected = outputs[position], wanted[position]
             if are_identical([actual], [expected]):
@@ -158,7 +158,7 @@ class TfliteWorkload:
 
 
 def are_identical(these: Sequence[Array], those: Sequence[Array]) -> bool:
-    """Bit for bit, so a NaN equals itself."""
+    """Whether two runs gave the same bits, so that a verdict on one holds for the other."""
     return len(these) == len(those) and all(
         a.shape == b.shape and a.tobytes() == b.tobytes() for a, b in zip(these, those, strict=True)
     )

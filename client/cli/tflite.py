@@ -13,15 +13,17 @@ from typing import Any, Protocol
 import click
 import numpy as np
 
+from nnhal.client import tflite
 from nnhal.client.cases import Case, save_cases
 from nnhal.client.cli.options import OUTPUT_FILE
+from nnhal.client.delegate.compare import class_scores
+from nnhal.client.delegate.plan import require_all_on_device
 from nnhal.client.library.device import Device
-from nnhal.client.tflite import comparison, explanation, export
-from nnhal.client.tflite.classes import class_scores, top_classes
-from nnhal.client.tflite.delegation import delegate, require_all_on_device
+from nnhal.client.tflite.delegation import delegate
 from nnhal.client.tflite.graph import DEFAULT_LITERT_TIMEOUT, TfliteModel
 from nnhal.client.tflite.html_report import parity_html
-from nnhal.client.tflite.input_files import read_inputs, read_labels
+from nnhal.client.tflite.input_files import read_inputs
+from nnhal.client.tflite.labels import read_labels, top_classes
 from nnhal.client.tflite.loading import load_model
 from nnhal.client.tflite.text_report import (
     brief_plan,
@@ -207,8 +209,8 @@ def _save(path: Path, results: Sequence[Array]) -> Sequence[Path]:
 
 def _print_classes(
     model: TfliteModel, results: Sequence[Array], labels: Mapping[int, str], count: int
-) -> list[dict[str, Any]]:
-    found = []
+) -> list[dict[str, object]]:
+    found: list[dict[str, object]] = []
     for position, (tensor, values) in enumerate(zip(model.outputs, results, strict=True)):
         scores = class_scores(tensor, values)
         for row, each in enumerate(() if scores is None else scores):
@@ -235,7 +237,7 @@ def explain(
 ) -> Exit:
     """Show how a .tflite model is partitioned, and why each operation falls back."""
     with connect() as device:
-        result = explanation.explain(model, device)
+        result = tflite.explain(model, device)
     print_lines(explanation_lines(result))
     if json_path:
         write_json(json_path, result.to_json())
@@ -260,7 +262,7 @@ def parity(
 ) -> Exit:
     """Compare a device with LiteRT on a .tflite model, and name the first wrong operation."""
     with connect() as device:
-        report = comparison.parity(model, device, inputs, **options)
+        report = tflite.parity(model, device, inputs, **options)
     print_lines(parity_lines(report))
     if json_path:
         write_json(json_path, report.to_json())
@@ -289,7 +291,7 @@ def export_cases(
     if out.exists() and not out.is_dir():
         raise BadInput(f"{out}: is not a folder")
     files, skipped = [], []
-    for item in export.export_cases(model, connect.version(), inputs, **options):
+    for item in tflite.export_cases(model, connect.version(), inputs, **options):
         if isinstance(item, Case):
             files.append(out / f"{item.name}.jsonl")
             save_cases(files[-1], [item])

@@ -3,16 +3,15 @@
 Using it needs the `tflite` extra; importing it does not.
 """
 
-from nnhal.client.tflite.comparison import parity
-from nnhal.client.tflite.delegation import DelegatedModel, delegate
-from nnhal.client.tflite.explanation import Explanation, explain
+from nnhal.client.delegate.explain import Explanation
+from nnhal.client.delegate.fallback import Cause, Fallback, NotFullyDelegated
+from nnhal.client.delegate.parity_report import ParityReport
+from nnhal.client.delegate.plan import Plan
+from nnhal.client.tflite.delegation import DelegatedModel, delegate, explain, parity
 from nnhal.client.tflite.export import export_cases
-from nnhal.client.tflite.fallback import Cause, Fallback, NotFullyDelegated
-from nnhal.client.tflite.findings import ParityReport
 from nnhal.client.tflite.graph import TfliteModel
 from nnhal.client.tflite.input_files import read_inputs
 from nnhal.client.tflite.loading import load_model
-from nnhal.client.tflite.plan import Plan
 from nnhal.common.flatbuffer.writer import TfliteWriter
 
 __all__ = [

@@ -1,70 +1,26 @@
-"""From TFLite operations to a HAL model, or to the reason why there is none."""
+"""Converts TFLite operations to a HAL model, or says why they have no HAL form."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
 
 from nnhal.client.builder import InvalidParameter, Spec, Value
-from nnhal.client.library.prepared import PreparedModel
-from nnhal.client.tflite.carrier import recast
-from nnhal.client.tflite.fallback import Cause, Fallback, Unmappable, require
-from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
+from nnhal.client.delegate.fallback import Cause, Unmappable, require
+from nnhal.client.delegate.source import Converted, Source
+from nnhal.client.tflite.graph import Operator, TfliteModel
 from nnhal.client.tflite.mappings import MAPPINGS, ONLY_AS_NAMESAKE, SCALE_FREE
-from nnhal.client.tflite.site import Site, Target
+from nnhal.client.tflite.mappings.source_op import SourceOp, Target
 from nnhal.common.model.enums import Version
-from nnhal.common.model.graph import Array, Model
+from nnhal.common.model.graph import Model
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import describe_shape
 from nnhal.common.operations.op import Aspect
 from nnhal.common.validation.subgraphs import MAX_NESTING
 
 _CAUSES = {Aspect.TYPE: Cause.TYPE, Aspect.RANK: Cause.RANK, Aspect.SHAPE: Cause.SHAPE}
-# A way to run a prepared model on some inputs.
-Execute = Callable[[PreparedModel, Sequence[Any]], Sequence[Array]]
-
-
-@dataclass(frozen=True)
-class Converted:
-    """A HAL model, and the TFLite tensors that its inputs and outputs stand for.
-
-    `origins` has the TFLite index behind each of its operations. `version` is the oldest that
-    accepts it, because of `feature`.
-    """
-
-    model: Model
-    inputs: Sequence[Tensor]
-    outputs: Sequence[Tensor]
-    origins: Sequence[int]
-    version: Version
-    feature: str
-
-    def carry(self, values: Mapping[int, Array], outputs: bool = False) -> list[Array]:
-        """The inputs, or else the outputs, among TFLite `values`, as the HAL model has them."""
-        tensors = self.outputs if outputs else self.inputs
-        indexes = self.model.output_indexes if outputs else self.model.input_indexes
-        operands = (self.model.operands[index] for index in indexes)
-        return [
-            recast(values[tensor.index], operand.type.dtype).reshape(operand.dimensions)
-            for tensor, operand in zip(tensors, operands, strict=True)
-        ]
-
-    def execute(
-        self,
-        prepared: PreparedModel,
-        values: Mapping[int, Array],
-        how: Execute = PreparedModel.execute,
-    ) -> dict[int, Array]:
-        """Runs on the device, from TFLite values to TFLite values."""
-        results = how(prepared, self.carry(values))
-        return {
-            tensor.index: recast(result, tensor.dtype).reshape(tensor.shape or ())
-            for tensor, result in zip(self.outputs, results, strict=True)
-        }
 
 
 def convert(model: TfliteModel, operators: Sequence[Operator], version: Version) -> Converted:
-    """One HAL model for `operators`, in the forms meant for `version`. Raises Unmappable."""
+    """Builds one HAL model of `operators`, in the forms meant for `version`. Raises Unmappable."""
     target = Target(model, version, _Subgraphs(version).convert)
     origins: list[int] = []
     with _as_unmappable():
@@ -85,18 +41,9 @@ def convert(model: TfliteModel, operators: Sequence[Operator], version: Version)
     )
 
 
-def unconvertible(model: TfliteModel, version: Version) -> dict[int, Fallback]:
-    """The operations that no device of `version` can run, by index."""
-    fallbacks = {}
-    for op in model.live:
-        try:
-            converted = convert(model, [op], version)
-            needs = f"{converted.feature} needs HAL {converted.version}"
-            require(converted.version <= version, Cause.VERSION, needs)
-            require(converted.inputs, Cause.OPTION, "it has no input but constants and state")
-        except Unmappable as error:
-            fallbacks[op.index] = Fallback(op.index, op.name, error.cause, str(error))
-    return fallbacks
+def source_of(model: TfliteModel) -> Source:
+    """Returns `model` as the delegate takes it."""
+    return Source(model, lambda operators, version: convert(model, model.own(operators), version))
 
 
 @contextmanager
@@ -114,7 +61,7 @@ def _as_unmappable(place: str = "") -> Iterator[None]:
 
 
 class _Subgraphs:
-    """The HAL form of each graph that IF and WHILE call, made once."""
+    """Converts the graphs that IF and WHILE call, each of them once."""
 
     def __init__(self, version: Version) -> None:
         self._version = version
@@ -137,7 +84,7 @@ class _Subgraphs:
         target = Target(graph, self._version, self.convert)
 
         def operands(indexes: tuple[int, ...]) -> Iterator[Value]:
-            edge = Site(target, Operator(0, "", indexes, (), {}))
+            edge = SourceOp(target, Operator(0, "", indexes, (), {}))
             return map(edge.value, range(len(indexes)))
 
         with _as_unmappable(place):
@@ -156,8 +103,8 @@ class _Subgraphs:
 
 
 def _lower(target: Target, op: Operator) -> None:
-    _check_plain(target, op)
-    site = Site(target, op)
+    _check_mappable(target, op)
+    site = SourceOp(target, op)
     try:
         results = MAPPINGS[op.name](site)
     except (ValueError, IndexError, TypeError, ZeroDivisionError) as error:
@@ -186,8 +133,8 @@ def _lower(target: Target, op: Operator) -> None:
         target.values[tensor.index] = value
 
 
-def _check_plain(target: Target, op: Operator) -> None:
-    """What holds for every mapping."""
+def _check_mappable(target: Target, op: Operator) -> None:
+    """Raises Unmappable for the reasons that apply to any kind of operation."""
     model = target.model
     require(op.name != "CUSTOM", Cause.NO_HAL_FORM, f"it is the custom operation {op.custom_name}")
     require(op.name != "DENSIFY", Cause.TYPE, "input 0 is sparse")

@@ -1,20 +1,21 @@
-"""A model as a conformance suite, with one case for each operation."""
+"""Turns a model into a conformance suite, with one case for each operation."""
 
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from nnhal.client.cases import Case
-from nnhal.client.tflite.convert import unconvertible
-from nnhal.client.tflite.fallback import Cause, Fallback, Unmappable, require
+from nnhal.client.delegate.fallback import Cause, Fallback, Unmappable, require
+from nnhal.client.delegate.isolate import has_nan, isolate
+from nnhal.client.delegate.partition import unconvertible
+from nnhal.client.tflite.convert import source_of
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
-from nnhal.client.tflite.inputs import is_signal
-from nnhal.client.tflite.isolation import has_nan, isolate, rerun
-from nnhal.client.tflite.litert import LiteRtTimeout
-from nnhal.client.tflite.oracle import Trace, impatient, trace
+from nnhal.client.tflite.litert.process import LiteRtTimeout
+from nnhal.client.tflite.litert.traces import Trace, impatient, trace, trace_part
+from nnhal.client.tflite.oracle import LiteRtOracle
 from nnhal.client.tflite.subgraphs import called_by
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array
@@ -33,13 +34,13 @@ _BIASES = {
 def export_cases(
     model: TfliteModel,
     version: Version | str | None = None,
-    inputs: Sequence[Any] | None = None,
+    inputs: Sequence[npt.ArrayLike] | None = None,
     *,
     seed: int = 0,
     ramp: bool = False,
     synthetic_weights: bool = False,
 ) -> Iterator[Case | Fallback]:
-    """For each operation that is not folded, its case, or the Fallback that says why it has none.
+    """Yields a case for each operation that is not folded, or a Fallback that says why not.
 
     A case has the operation's HAL form at `version`, by default 1.2; the values that it
     reads when LiteRT runs the model, on inputs as for `parity`; and LiteRT's result.
@@ -47,7 +48,7 @@ def export_cases(
     and deviation. Raises BadInput.
     """
     chosen = require_version(version) if version else default_version()
-    fallbacks = unconvertible(model, chosen)
+    fallbacks = unconvertible(source_of(model), chosen)
     if len(fallbacks) == len(model.live):
         yield from fallbacks.values()
         return
@@ -60,11 +61,13 @@ def export_cases(
             yield Fallback(op.index, op.name, Cause.SHAPE, "its shapes are not the declared ones")
         else:
             try:
-                source = _synthetic(model, op, known, seed) if synthetic_weights else (model, known)
+                own, run = (
+                    _synthetic(model, op, known, seed) if synthetic_weights else (model, known)
+                )
             except Unmappable as error:
                 yield Fallback(op.index, op.name, error.cause, str(error))
                 continue
-            alone = isolate(source[0], op, chosen, source[1])
+            alone = isolate(source_of(own), op, chosen, LiteRtOracle(own, run))
             if any(has_nan(alone.values[index]) for index in op.outputs):
                 yield Fallback(op.index, op.name, Cause.OPTION, "LiteRT's result for it is NaN")
             else:
@@ -74,7 +77,7 @@ def export_cases(
 def _synthetic(
     model: TfliteModel, op: Operator, known: Trace, seed: int
 ) -> tuple[TfliteModel, Trace]:
-    """Activations are replaced too, since a layer's weights follow from its input and output."""
+    """Runs `op` on random weights, and random inputs too, since those would reveal the weights."""
     fault = "its subgraphs hold weights, which cannot be replaced with synthetic ones"
     require(not _calls_weights(model, op, set()), Cause.OPTION, fault)
     rng = np.random.default_rng([seed, op.index])
@@ -92,9 +95,9 @@ def _synthetic(
             constants.append(tensor.holding(values))
     changed = model.with_tensors(constants)
     if op.name != "WHILE":
-        return changed, rerun(changed, op, inputs, known)
+        return changed, trace_part(changed, [op], inputs, known)
     try:
-        return changed, rerun(impatient(changed, known.seconds), op, inputs, known)
+        return changed, trace_part(impatient(changed, known.seconds), [op], inputs, known)
     except LiteRtTimeout:
         raise Unmappable(Cause.OPTION, "its loop does not end on synthetic values") from None
 
@@ -120,10 +123,11 @@ def _is_learnt(op: Operator, position: int, tensor: Tensor) -> bool:
         ("EMBEDDING_LOOKUP", 1),
         ("HASHTABLE_LOOKUP", 2),
     )
-    return is_signal(tensor) or is_table or _BIASES.get(op.name) == position
+    return tensor.is_signal or is_table or _BIASES.get(op.name) == position
 
 
 def _resembling(values: Array, rng: np.random.Generator) -> Array:
+    """Draws random values with the mean and deviation of `values`."""
     finite = values[np.isfinite(values)].astype(np.float64)
     if finite.size < 2:
         return values

@@ -1,19 +1,19 @@
 """The page that `parity --html` writes. It stands alone: no script, font or image is fetched."""
 
-import html
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from nnhal.client.tflite.findings import Check, ParityReport
+from nnhal.client.delegate.parity_report import Check, ParityReport
 from nnhal.client.tflite.text_report import (
     fallback_lines,
+    non_finite_line,
     oracle_line,
     output_line,
     plan_summary,
     spans,
     verdict_line,
 )
-from nnhal.common.support.console import printable
+from nnhal.common.support.console import html_text
 
 _WIDTH, _LEFT, _TOP, _BOTTOM, _HEIGHT = 960, 64, 12, 270, 310
 # The plot's range, in powers of ten of an operation's bound.
@@ -36,23 +36,17 @@ circle { fill: var(--drift); } line { stroke: #8884; } line.bound { stroke: curr
 """
 
 
-def _text(value: object) -> str:
-    return html.escape(printable(str(value)))
-
-
 def parity_html(report: ParityReport) -> str:
-    title = _text(f"Parity of {report.plan.model.name}")
+    title = html_text(f"Parity of {report.plan.model.name}")
     facts = list(plan_summary(report.plan))
     if report.kernels:
-        non_finite = report.first_non_finite
-        facts.append(oracle_line(report))
-        facts.append(f"first non-finite value: {non_finite.describe() if non_finite else 'none'}")
+        facts += [oracle_line(report), non_finite_line(report)]
     verdict = "passed" if report.passed else "failed"
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
-        f'<p class="verdict {verdict}">{_text(verdict_line(report))}</p>',
+        f'<p class="verdict {verdict}">{html_text(verdict_line(report))}</p>',
         _list(facts),
     ]
     if report.operations:
@@ -70,7 +64,7 @@ def parity_html(report: ParityReport) -> str:
                 ),
             ),
             "<h2>Outputs of the whole model</h2>",
-            _list(map(output_line, report.outputs)) if report.outputs else _text(report.error),
+            _list(map(output_line, report.outputs)) if report.outputs else html_text(report.error),
             "<h2>Operations</h2>",
             *_table(
                 ("index", "operation"),
@@ -83,7 +77,7 @@ def parity_html(report: ParityReport) -> str:
 
 
 def _list(lines: Iterable[str]) -> str:
-    return "<ul>" + "".join(f"<li>{_text(line)}</li>" for line in lines) + "</ul>"
+    return "<ul>" + "".join(f"<li>{html_text(line)}</li>" for line in lines) + "</ul>"
 
 
 def _table(
@@ -92,13 +86,15 @@ def _table(
     titles = "".join(f"<th>{title}</th>" for title in (*heading, "outcome", "against LiteRT"))
     yield f'<div class="wide"><table><tr>{titles}</tr>'
     for anchor, names, check in rows:
-        cells = "".join(f"<td>{_text(c)}</td>" for c in (*names, check.outcome, check.describe()))
+        cells = "".join(
+            f"<td>{html_text(c)}</td>" for c in (*names, check.outcome, check.describe())
+        )
         yield f'<tr id="{anchor}" class="{check.outcome}">{cells}</tr>'
     yield "</table></div>"
 
 
 def _height_of(ratio: float) -> float:
-    """Where a multiple of the bound lies. No error at all is a stub, to show that it was judged."""
+    """Returns the y of a multiple of the bound. An error of 0 keeps a stub, to show it ran."""
     power = min(max(math.log10(ratio), _LOWEST), _HIGHEST) if ratio > 0 else _LOWEST
     return _TOP + (_BOTTOM - 3 - _TOP) * (_HIGHEST - power) / (_HIGHEST - _LOWEST)
 
@@ -120,7 +116,7 @@ def _plot(checks: Sequence[Check], count: int) -> Iterator[str]:
     for check in checks:
         x = _LEFT + (check.index + 0.5) * slot
         y = _height_of(check.worst.ratio if check.worst else math.inf if check.error else 0)
-        tip = _text(f"{check.index} ({check.op}): {check.describe()}")
+        tip = html_text(f"{check.index} ({check.op}): {check.describe()}")
         yield (
             f'<a href="#op{check.index}"><rect class="{check.outcome}" x="{x - width / 2:.2f}" '
             f'y="{y:.1f}" width="{width:.2f}" height="{_BOTTOM - y:.1f}"><title>{tip}</title>'

@@ -1,4 +1,4 @@
-"""Reading inputs from .npy, .npz and image files, and labels from text."""
+"""Reading inputs from .npy, .npz and image files."""
 
 import io
 import os
@@ -13,18 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.client.tflite.carrier import recast
+from nnhal.client.delegate.source import recast
 from nnhal.client.tflite.graph import Tensor, TfliteModel
 from nnhal.client.tflite.inputs import describe_tensor, fit_input, require_count
 from nnhal.common.model.graph import Array
 from nnhal.common.model.quantization import quantize
 from nnhal.common.support.errors import BadFile, BadInput
 from nnhal.common.support.extras import need
-from nnhal.common.support.files import read_bytes, read_text
+from nnhal.common.support.files import read_bytes
 
 HALF_RANGE = 127.5
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_NUMBERED_LABEL = re.compile(r"(\d+)(?:\s*[:,]\s*|\s+)(.+)")
 _BAD_ARRAY = (ValueError, OSError, EOFError, MemoryError, SyntaxError, TokenError, zlib.error)
 
 
@@ -34,7 +33,7 @@ def read_inputs(
     mean: float | None = None,
     std: float | None = None,
 ) -> list[Array]:
-    """An array for each input of `model`, from files in the order of its inputs. Raises BadInput.
+    """Reads an array for each input of `model`, from files in the inputs' order. Raises BadInput.
 
     An .npz file may hold several, by the inputs' names or in order. An image is resized; its
     pixels become (pixel - mean) / std for a float input, where both default to 127.5. A quantized
@@ -65,7 +64,7 @@ def read_inputs(
 
 
 def _contents(path: Path) -> list[tuple[str, Any]]:
-    """The arrays or the image in a file, each with any name."""
+    """Reads the arrays or the image in a file, each with its name or else ""."""
     content = read_bytes(path)
     if not content.startswith((b"\x93NUMPY", b"PK")) and path.suffix not in (".npy", ".npz"):
         return [("", _image(content, path))]
@@ -94,7 +93,7 @@ def _image(content: bytes, path: Path) -> Any:
 
 
 def _layout(tensor: Tensor) -> tuple[int, int, int, bool]:
-    """The height, width and channels that an input takes, and whether the channels come first."""
+    """Returns an input's height, width and channels, and whether the channels come first."""
     match tensor.shape:
         case (_, height, width, channels) if channels in _MODES:
             return height, width, channels, False
@@ -128,14 +127,3 @@ def _from_image(image: Any, tensor: Tensor, mean: float | None, std: float | Non
     if tensor.dtype.kind not in "iu":
         return np.asarray(real)
     return quantize(real, *tensor.quantization, tensor.dtype)
-
-
-def read_labels(path: Path) -> dict[int, str]:
-    """Class names by number, from a name a line, or from lines such as "3 cat". Raises BadFile."""
-    lines = [line.strip() for line in read_text(path).rstrip().split("\n")]
-    if not any(lines):
-        raise BadFile(f"{path}: holds no labels")
-    numbered = [_NUMBERED_LABEL.fullmatch(line) for line in lines if line]
-    if all(numbered):
-        return {int(match[1]): match[2] for match in numbered if match}
-    return dict(enumerate(lines))

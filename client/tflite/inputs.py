@@ -1,9 +1,9 @@
 """Inputs for a model: checking the arrays that are given, and making some up."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from nnhal.client.tflite.graph import Tensor, TfliteModel
 from nnhal.common.model.graph import Array
@@ -13,8 +13,8 @@ from nnhal.common.support.errors import BadInput
 INTEGER_RANGES = ((1, 9), (0, 1), (0, 0))
 
 
-def fit_inputs(model: TfliteModel, given: Sequence[Any]) -> list[Array]:
-    """An array of the right type and shape for each input. Raises BadInput."""
+def fit_inputs(model: TfliteModel, given: Sequence[npt.ArrayLike]) -> list[Array]:
+    """Converts each of `given` to the type and shape of its input. Raises BadInput."""
     if isinstance(given, np.ndarray):
         raise BadInput("inputs must be a list with one array for each input of the model")
     require_count(model, len(given))
@@ -32,8 +32,8 @@ def describe_tensor(tensor: Tensor) -> str:
     return f"{tensor.name!r}, {tensor.type_name.lower()} {list(tensor.shape or ())}"
 
 
-def fit_input(model: TfliteModel, position: int, values: Any) -> Array:
-    """`values` for one input. The batch axis may be missing. Raises BadInput."""
+def fit_input(model: TfliteModel, position: int, values: npt.ArrayLike) -> Array:
+    """Converts `values`, which may lack the batch axis, for one input. Raises BadInput."""
     tensor = model.inputs[position]
     try:
         return _in_shape(_in_type(np.asarray(values), tensor), tensor)
@@ -42,7 +42,7 @@ def fit_input(model: TfliteModel, position: int, values: Any) -> Array:
 
 
 def _in_type(array: Array, tensor: Tensor) -> Array:
-    """Allows only the widths that numpy picks by itself, since anything else hides a mistake."""
+    """Converts only between widths of one kind, since any other conversion hides a mistake."""
     dtype = tensor.dtype
     if dtype.kind == "S" and array.dtype.kind in "SU":
         return np.char.encode(array) if array.dtype.kind == "U" else array
@@ -77,7 +77,7 @@ def _in_shape(array: Array, tensor: Tensor) -> Array:
 def made_up(
     tensor: Tensor, rng: np.random.Generator | None, integers: tuple[int, int] = INTEGER_RANGES[0]
 ) -> Array:
-    """Uniform values, or with no `rng` a ramp: floats in [-1, 1], bytes over their range."""
+    """Makes uniform values, or a ramp if no `rng`: floats in [-1, 1], bytes over their range."""
     kind = tensor.dtype.kind
     if kind not in "fciub":
         raise BadInput(f"no values can be made up for {describe_tensor(tensor)}; give an input")
@@ -89,13 +89,7 @@ def made_up(
         values = 2 * unit - 1
     else:
         low, high = (0, 1) if kind == "b" else integers
-        if kind != "b" and is_signal(tensor):
+        if kind != "b" and tensor.is_signal:
             low, high = np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max
         values = np.floor(low + unit * (high - low + 1))
     return np.asarray(values.astype(tensor.dtype).reshape(tensor.shape or ()))
-
-
-def is_signal(tensor: Tensor) -> bool:
-    """Whether any value of its type will do, unlike for an index or a size."""
-    kind = tensor.dtype.kind
-    return kind == "f" or tensor.is_quantized or (kind in "iu" and tensor.dtype.itemsize == 1)

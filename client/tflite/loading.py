@@ -8,16 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from nnhal.client.tflite.excerpt import Excerpt
-from nnhal.client.tflite.graph import DEFAULT_LITERT_TIMEOUT, Operator, Tensor, TfliteModel
-from nnhal.client.tflite.litert import Kernels, LiteRtFailure
-from nnhal.client.tflite.reader import read_model
+from nnhal.client.tflite.graph import DEFAULT_LITERT_TIMEOUT, RANDOM, Operator, Tensor, TfliteModel
+from nnhal.client.tflite.litert.process import Kernels, LiteRtFailure
+from nnhal.client.tflite.litert.submodel import Submodel
+from nnhal.client.tflite.reader import integers, read_model
 from nnhal.common.model.graph import MAX_OPERAND_BYTES
 from nnhal.common.model.tensor import describe_shape
 from nnhal.common.support.errors import BadInput
 from nnhal.common.support.files import read_bytes
 
-_RANDOM = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
 _MEASURING = ("SHAPE", "RANK")
 _NEVER_FIXED = ("WHERE", "UNIQUE")
 _LONGEST_TIMEOUT = 86400
@@ -58,13 +57,13 @@ def load_model(
 
 
 def resolved(model: TfliteModel, inputs: Sequence[Tensor]) -> TfliteModel:
-    """`model` with these of its inputs, its shapes worked out and its constants folded."""
+    """Gives `model` the shapes of `inputs`, works out all other shapes, and folds constants."""
     resized = [t for t in inputs if t.shape != model.tensors[t.index].shape]
     return _Resolver(model.with_tensors(resized), bool(resized)).resolve()
 
 
 def input_position(model: TfliteModel, key: int | str) -> int:
-    """The position of the input that has this name or position. Raises BadInput."""
+    """Returns the position of the input that has this name or position. Raises BadInput."""
     names = [tensor.name for tensor in model.inputs]
     for known in (names, list(map(str, range(len(names))))):
         if str(key) in known:
@@ -87,7 +86,7 @@ def _resized(model: TfliteModel, key: int | str, shape: tuple[int, ...]) -> Tens
 
 
 class _Resolver:
-    """Settles operations in waves, since a shape may need a constant that needs a shape.
+    """Finds shapes and folds constants in turns, since either may depend on the other.
 
     Where a shape depends on values, the declared one is presumed if it looks fixed. Nothing is
     folded from a presumed shape, and a run checks it before it reaches a device.
@@ -123,7 +122,7 @@ class _Resolver:
         settle: Callable[[list[Operator]], None],
         failed: Callable[[Operator, LiteRtFailure], None],
     ) -> None:
-        """Settles all that `admits` lets in at once; if LiteRT objects, one at a time."""
+        """Settles the operations that `admits` accepts: together, or singly if LiteRT fails."""
         wave: list[Operator] = []
         coming: set[int] = set()
         for op in self._pending.values():
@@ -142,13 +141,13 @@ class _Resolver:
                     failed(op, error)
 
     def _foldable(self, op: Operator, coming: set[int]) -> bool:
-        if op.name in (*_RANDOM, "CUSTOM") or op.index in self._unfoldable or not op.outputs:
+        if op.name in (*RANDOM, "CUSTOM") or op.index in self._unfoldable or not op.outputs:
             return False
         plain = not any(self._tensors[index].unreadable for index in op.outputs)
         return plain and all(i in coming or self._tensors[i].data is not None for i in op.reads)
 
     def _fold(self, wave: list[Operator]) -> None:
-        values = Excerpt(self._model, wave, [i for op in wave for i in op.outputs]).run({})
+        values = Submodel(self._model, wave, [i for op in wave for i in op.outputs]).run({})
         for op in wave:
             self._settle(op, [self._tensors[i].holding(values[i]) for i in op.outputs])
 
@@ -173,13 +172,15 @@ class _Resolver:
         )
 
     def _measure(self, wave: list[Operator]) -> None:
-        excerpt = Excerpt(self._model, wave, [i for op in wave for i in op.outputs])
+        submodel = Submodel(self._model, wave, [i for op in wave for i in op.outputs])
         # A kernel may put off resizing its output until it runs.
-        inputs = [self._tensors[index] for index in excerpt.inputs if self._resized]
+        inputs = [self._tensors[index] for index in submodel.inputs if self._resized]
         zeros = {t.index: np.zeros(t.shape or (), t.dtype) for t in inputs}
-        shapes = excerpt.run(zeros, (Kernels.DEFAULT, Kernels.XNNPACK), "shapes")
+        shapes = submodel.run(zeros, (Kernels.DEFAULT, Kernels.XNNPACK), "shapes")
         for op in wave:
-            self._settle(op, [replace(self._tensors[i], shape=shapes[i]) for i in op.outputs])
+            self._settle(
+                op, [replace(self._tensors[i], shape=integers(shapes[i])) for i in op.outputs]
+            )
 
     def _unmeasured(self, op: Operator, error: LiteRtFailure) -> None:
         if self._resized and op.name != "CUSTOM" and self._presumed.isdisjoint(op.reads):

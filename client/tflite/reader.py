@@ -2,16 +2,22 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.common.flatbuffer import schema
-from nnhal.common.flatbuffer.names import IDENTIFIER, enum_names, operation_name, options_table
-from nnhal.common.model.graph import MAX_OPERAND_BYTES, decode
+from nnhal.common.flatbuffer.names import (
+    DTYPES,
+    IDENTIFIER,
+    enum_names,
+    operation_name,
+    options_table,
+)
+from nnhal.common.model.graph import MAX_OPERAND_BYTES, Array, decode
 from nnhal.common.support.errors import BadFile
 
 _SCHEMA_VERSION = 3
@@ -22,7 +28,7 @@ class _Damaged(Exception):
 
 
 def read_model(content: bytes, name: str) -> TfliteModel:
-    """The model as the file declares it. Raises BadFile."""
+    """Reads the main subgraph, with the shapes that the file declares. Raises BadFile."""
     if content[4:8] != IDENTIFIER:
         fact = "it lacks the identifier TFL3" if content else "the file is empty"
         raise BadFile(f"{name}: not a TFLite model: {fact}")
@@ -38,7 +44,7 @@ def read_model(content: bytes, name: str) -> TfliteModel:
 
 
 def read_subgraph(caller: TfliteModel, number: int) -> TfliteModel:
-    """Another subgraph of the same file, as declared. Raises BadFile."""
+    """Reads another subgraph of the caller's file. Raises BadFile."""
     try:
         graph = _graph(caller.file, number, caller.content, caller.name)
     except _Damaged as error:
@@ -46,8 +52,8 @@ def read_subgraph(caller: TfliteModel, number: int) -> TfliteModel:
     return replace(graph, litert_timeout=caller.litert_timeout, called=caller.called)
 
 
-def integers(vector: Any) -> tuple[int, ...]:
-    """A vector of the file, which is None if it was left out."""
+def integers(vector: Iterable[SupportsInt] | None) -> tuple[int, ...]:
+    """Converts a vector of the file, which is None if it was left out."""
     return () if vector is None else tuple(map(int, vector))
 
 
@@ -90,7 +96,7 @@ def _graph(file: Any, number: int, content: bytes, name: str) -> TfliteModel:
 def _inline_appended_data(file: Any, content: bytes) -> None:
     """Large models keep their buffers after the flatbuffer, at offsets from the file's start."""
 
-    def appended(offset: int, size: int) -> Any:
+    def appended(offset: int, size: int) -> Array:
         _require(offset + size <= len(content), "a buffer lies outside the file")
         return np.frombuffer(content, np.uint8, size, offset)
 
@@ -143,17 +149,19 @@ def _tensor(file: Any, index: int, table: Any) -> Tensor:
     scales = () if quantization.scale is None else tuple(map(float, quantization.scale))
     stored = file.buffers[table.buffer].data if table.buffer else None
     external = getattr(table, "externalBuffer", 0)
+    type_name = enum_names("TensorType").get(table.type, f"type {table.type}")
     tensor = Tensor(
         index,
         _text(table.name),
-        enum_names("TensorType").get(table.type, f"type {table.type}"),
+        DTYPES.get(type_name, np.dtype("V")),
         shape,
-        integers(table.shapeSignature),
         scales,
         integers(quantization.zeroPoint) or (0,) * len(scales),
-        quantization.quantizedDimension,
         is_constant=bool(external) or (stored is not None and len(stored) > 0),
         is_variable=table.isVariable,
+        type_name=type_name,
+        signature=integers(table.shapeSignature),
+        channel_axis=quantization.quantizedDimension,
         table=table,
     )
     special = {

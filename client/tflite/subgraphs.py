@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nnhal.client.tflite.fallback import Cause, Unmappable, require
+from nnhal.client.delegate.fallback import Cause, Unmappable, require
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.loading import resolved
 from nnhal.client.tflite.reader import read_subgraph
@@ -13,18 +13,18 @@ CONTROL_FLOW = tuple(_ROLES)
 
 
 def passed_by(model: TfliteModel, op: Operator) -> list[Tensor]:
-    """What `op` hands to its subgraphs, which is all but an IF's condition."""
+    """Returns the tensors that `op` passes to its subgraphs: all but an IF's condition."""
     return [model.tensors[index] for index in op.reads[op.name == "IF" :]]
 
 
 def called_by(model: TfliteModel, op: Operator) -> list[TfliteModel]:
-    """The branches of an IF, or the condition and body of a WHILE. Raises Unmappable."""
+    """Returns the branches of an IF, or the condition and body of a WHILE. Raises Unmappable."""
     numbers = (op.options.get(f"{role}SubgraphIndex", 0) for role in _ROLES.get(op.name, ()))
     return [_subgraph(model, number, passed_by(model, op)) for number in numbers]
 
 
 def _subgraph(caller: TfliteModel, number: int, passed: list[Tensor]) -> TfliteModel:
-    """With the shapes that follow from those of `passed`, and its constants folded."""
+    """Loads a subgraph for inputs that have the shapes of `passed`."""
     require(not any(x.is_variable for x in passed), Cause.OPTION, "it is given a variable tensor")
     key = (number, tuple(tensor.shape for tensor in passed))
     if key not in caller.called:

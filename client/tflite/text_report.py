@@ -1,15 +1,17 @@
-"""What the commands print."""
+"""The text that run, explain and parity print."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 from rich.filesize import decimal
 
-from nnhal.client.tflite.explanation import Explanation
-from nnhal.client.tflite.fallback import Fallback
-from nnhal.client.tflite.findings import OutputComparison, ParityReport
-from nnhal.client.tflite.litert import Kernels, has_faulty_reference
-from nnhal.client.tflite.plan import Plan
+from nnhal.client.delegate.explain import Explanation
+from nnhal.client.delegate.fallback import Cause, Fallback
+from nnhal.client.delegate.parity_report import OutputComparison, ParityReport
+from nnhal.client.delegate.plan import Plan
+from nnhal.client.tflite.graph import TfliteModel
+from nnhal.client.tflite.litert.process import Kernels, has_faulty_reference
 
 _MOST_LISTED = 8
 
@@ -19,7 +21,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def spans(indexes: Iterable[int]) -> str:
-    """Such as "0-4, 7"."""
+    """Writes indexes as ranges, such as "0-4, 7"."""
     groups = itertools.groupby(enumerate(indexes), lambda pair: pair[1] - pair[0])
     runs = [[index for _, index in group] for _, group in groups]
     parts = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
@@ -27,14 +29,14 @@ def spans(indexes: Iterable[int]) -> str:
 
 
 def _share(share: float) -> str:
-    """Never 0% or 100% for what is only nearly so."""
+    """Writes a percentage, which is 0% or 100% only if it is exactly that."""
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}".replace(".0%", "%")
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """Plain columns, so that a row is never wrapped or cut, and can be found with grep."""
+    """Lays out plain columns, so that a row is never wrapped or cut, and grep finds it."""
     cells = [[str(cell) for cell in row] for row in (heading, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -42,7 +44,7 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[
 
 
 def plan_summary(plan: Plan) -> Iterator[str]:
-    """How much runs on the device."""
+    """Says how much runs on the device."""
     yield (
         f"{plan.delegated} of {counted(plan.operations, 'operation')} on the device (HAL "
         f"{plan.version}) in {counted(len(plan.partitions), 'partition')}, "
@@ -54,15 +56,14 @@ def plan_summary(plan: Plan) -> Iterator[str]:
 
 
 def fallback_lines(fallbacks: Sequence[Fallback], limit: int | None = None) -> Iterator[str]:
-    """A line for each set of operations with one reason. Failures to prepare are never left out."""
+    """Yields a line for each reason, up to `limit`. Failures to prepare are never left out."""
     groups: dict[str, list[Fallback]] = {}
     for each in fallbacks:
-        whole_partition = each.cause is each.cause.NOT_PREPARED
-        name = "" if whole_partition else f" {each.op}"
+        name = "" if each.cause is Cause.NOT_PREPARED else f" {each.op}"
         groups.setdefault(f"{name}: {each.cause}: {each.reason}", []).append(each)
     left_out = 0
     for position, (text, group) in enumerate(groups.items()):
-        if limit is None or position < limit or text.startswith(":"):
+        if limit is None or position < limit or group[0].cause is Cause.NOT_PREPARED:
             yield f"  {spans(each.index for each in group)}{text}"
         else:
             left_out += len(group)
@@ -133,7 +134,8 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
 def oracle_line(report: ParityReport) -> str:
     if report.kernels is Kernels.REFERENCE:
         return "oracle: LiteRT's reference kernels"
-    why = has_faulty_reference(report.plan.model) or "its reference kernels cannot run this model"
+    model = cast(TfliteModel, report.plan.model)
+    why = has_faulty_reference(model) or "its reference kernels cannot run this model"
     return f"oracle: LiteRT's default kernels, because {why}"
 
 
@@ -147,9 +149,13 @@ def parity_lines(report: ParityReport) -> Iterator[str]:
         if report.outputs:
             yield "outputs of the whole model, not judged:"
             yield from (f"  {output_line(each)}" for each in report.outputs)
-        non_finite = report.first_non_finite
-        yield f"first non-finite value: {non_finite.describe() if non_finite else 'none'}"
+        yield non_finite_line(report)
     yield verdict_line(report)
+
+
+def non_finite_line(report: ParityReport) -> str:
+    first = report.first_non_finite
+    return f"first non-finite value: {first.describe() if first else 'none'}"
 
 
 def verdict_line(report: ParityReport) -> str:
@@ -182,8 +188,9 @@ def _checks(report: ParityReport) -> Iterator[str]:
             "" if check.outputs else f": {check.describe()}"
         )
         for each in check.outputs:
-            beyond = f"; {each.wrong} of {each.compared} values are beyond it" * bool(each.wrong)
-            bound = f"bound {each.describe_bound()} (spread {each.spread:.3g}){beyond}"
+            bound = (
+                f"bound {each.describe_bound()} (spread {each.spread:.3g}){each.describe_wrong()}"
+            )
             yield f"    tensor {each.tensor.index}: {each.describe()}; {bound}"
 
 

@@ -1,5 +1,6 @@
 """What the command-line programs share: exit statuses, and text that is safe to print."""
 
+import html
 import os
 import re
 import sys
@@ -38,6 +39,11 @@ software_version_option = click.version_option(
 def printable(text: str) -> str:
     """Escapes line breaks and control characters, so that `text` prints safely on one line."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def html_text(value: object) -> str:
+    """Escapes a device's or a user's text for an HTML report."""
+    return html.escape(printable(str(value)))
 
 
 def run_command(command: Callable[..., object], name: str) -> NoReturn:

@@ -14,7 +14,7 @@ from nnhal.client.tflite.mappings import (
     reductions,
     shapes,
 )
-from nnhal.client.tflite.site import Mapper
+from nnhal.client.tflite.mappings.source_op import Mapper
 
 MAPPINGS: dict[str, Mapper] = {
     **control_flow.MAPPINGS,

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from nnhal.client.builder import Value
-from nnhal.client.tflite.fallback import Cause, require
+from nnhal.client.delegate.fallback import Cause, require
 from nnhal.client.tflite.graph import Tensor
-from nnhal.client.tflite.site import Mapper, Site
+from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 from nnhal.common.model.tensor import describe_shape
 
 
@@ -15,7 +15,7 @@ def _require_shapes(given: Sequence[Tensor], wanted: Sequence[Tensor], who: str)
     require(found == fixed, Cause.SHAPE, f"{who} gives {found}, but the HAL needs {fixed}")
 
 
-def if_(s: Site) -> Sequence[Value]:
+def if_(s: SourceOp) -> Sequence[Value]:
     branches = s.called()
     for name, branch in zip(("then", "else"), branches, strict=True):
         _require_shapes(branch.outputs, s.outputs, f"its {name} branch")
@@ -24,7 +24,7 @@ def if_(s: Site) -> Sequence[Value]:
     return s.hal.if_(condition, then_model, else_model, x)
 
 
-def while_(s: Site) -> Sequence[Value]:
+def while_(s: SourceOp) -> Sequence[Value]:
     condition, body = s.called()
     models = s.subgraph(condition), s.subgraph(body)
     _require_shapes(body.outputs, body.inputs, "its body")

@@ -1,14 +1,13 @@
 """Arithmetic, activations, comparisons and conversions."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
 from nnhal.client.builder import Value
-from nnhal.client.tflite.fallback import Cause, require
+from nnhal.client.delegate.fallback import Cause, require
 from nnhal.client.tflite.mappings.integers import arithmetic, is_int32
-from nnhal.client.tflite.site import Mapper, Site
+from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import as_float32
 
@@ -16,24 +15,23 @@ from nnhal.common.model.quantization import as_float32
 _COMPARISON_GRID = 1 / 256
 
 
-def direct(s: Site, name: str | None = None, **options: Any) -> Value:
-    """The HAL operation of the same name on the same inputs."""
+def direct(s: SourceOp, name: str | None = None, **options: object) -> Value:
+    """Maps to the HAL operation `name`, by default its namesake, on the same inputs."""
     inputs = [s.value(position) for position in range(s.count)]
-    result: Value = s.hal.operation(name or s.name, *inputs, out=s.out(), **options)
-    return result
+    return s.build(name or s.name, *inputs, out=s.out(), **options)
 
 
-def on_real_values(s: Site, name: str | None = None, **options: Any) -> Value:
-    """`direct`, with DEQUANTIZE before it and QUANTIZE after it if the tensors are quantized."""
+def on_real_values(s: SourceOp, name: str | None = None, **options: object) -> Value:
+    """Maps as `direct` does, between DEQUANTIZE and QUANTIZE if the tensors are quantized."""
     inputs = [s.real(position) for position in range(s.count)]
-    return s.stored(s.hal.operation(name or s.name, *inputs, **options))
+    return s.stored(s.build(name or s.name, *inputs, **options))
 
 
-def add_or_sub(s: Site) -> Value:
+def add_or_sub(s: SourceOp) -> Value:
     return arithmetic(s) if is_int32(s) else direct(s, activation=s.activation())
 
 
-def mul(s: Site) -> Value:
+def mul(s: SourceOp) -> Value:
     if is_int32(s):
         return arithmetic(s)
     x, y, output = (t.quantization[0] for t in (s.tensor(0), s.tensor(1), s.outputs[0]))
@@ -42,7 +40,7 @@ def mul(s: Site) -> Value:
     return (on_real_values if scales_up else direct)(s, activation=s.activation())
 
 
-def div(s: Site) -> Value:
+def div(s: SourceOp) -> Value:
     if is_int32(s):
         return arithmetic(s)
     kind = s.tensor(0).dtype
@@ -50,45 +48,45 @@ def div(s: Site) -> Value:
     return direct(s, activation=s.activation())
 
 
-def add_n(s: Site) -> Value:
+def add_n(s: SourceOp) -> Value:
     require(s.count > 1, Cause.OPTION, "it has fewer than two inputs")
     return functools.reduce(s.hal.add, map(s.value, range(s.count)))
 
 
-def square(s: Site) -> Value:
+def square(s: SourceOp) -> Value:
     x = s.real(0)
     return s.stored(s.hal.mul(x, x))
 
 
-def squared_difference(s: Site) -> Value:
+def squared_difference(s: SourceOp) -> Value:
     difference = s.hal.sub(s.real(0), s.real(1))
     return s.stored(s.hal.mul(difference, difference))
 
 
-def require_same_quantization(s: Site, *positions: int) -> None:
+def require_same_quantization(s: SourceOp, *positions: int) -> None:
     fault = "its tensors differ in scale or zero point, which LiteRT ignores and the HAL does not"
     require(not s.rescales(*positions), Cause.TYPE, fault)
 
 
-def extreme(s: Site) -> Value:
+def maximum_or_minimum(s: SourceOp) -> Value:
     require_same_quantization(s, 0, 1)
     return direct(s)
 
 
-def relu(s: Site) -> Value:
+def relu(s: SourceOp) -> Value:
     name = "RELU1" if s.name == "RELU_N1_TO_1" else s.name
     return on_real_values(s, name) if s.rescales(0) else direct(s, name)
 
 
-def relu_0_to_1(s: Site) -> Value:
+def relu_0_to_1(s: SourceOp) -> Value:
     return s.stored(s.hal.relu1(s.hal.relu(s.real(0))))
 
 
-def leaky_relu(s: Site) -> Value:
+def leaky_relu(s: SourceOp) -> Value:
     return s.stored(s.hal.prelu(s.real(0), [s.option("alpha")]))
 
 
-def hard_swish(s: Site) -> Value:
+def hard_swish(s: SourceOp) -> Value:
     if s.version >= OperationType.HARD_SWISH.since:
         return direct(s)
     x = s.real(0)
@@ -96,8 +94,8 @@ def hard_swish(s: Site) -> Value:
     return s.stored(s.hal.mul(x, gate))
 
 
-def squash(s: Site) -> Value:
-    """The HAL fixes the output's quantization, and LiteRT does so only for some types."""
+def logistic_or_tanh(s: SourceOp) -> Value:
+    """Maps LOGISTIC and TANH, through floats unless the output has the HAL's fixed scale."""
     output = s.outputs[0]
     if output.is_quantized:
         scale, zero_point = output.quantization
@@ -107,14 +105,14 @@ def squash(s: Site) -> Value:
     return direct(s)
 
 
-def comparison(s: Site) -> Value:
+def comparison(s: SourceOp) -> Value:
     x, y = s.tensor(0).quantization, s.tensor(1).quantization
     fault = "LiteRT rounds these quantized values before it compares them, and the HAL does not"
     require(x == y and x[0] >= _COMPARISON_GRID, Cause.TYPE, fault)
     return direct(s)
 
 
-def select(s: Site) -> Value:
+def select(s: SourceOp) -> Value:
     require_same_quantization(s, 1, 2)
     shape = s.outputs[0].shape or (1,)
 
@@ -128,7 +126,7 @@ def select(s: Site) -> Value:
     return s.hal.select(full(0), full(1), full(2), out=s.out())
 
 
-def cast(s: Site) -> Value:
+def cast(s: SourceOp) -> Value:
     x, output = s.tensor(0), s.outputs[0]
     s.require_unshifted(x)
     narrows = output.dtype.itemsize == 1 and output.dtype.kind in "iu" and x.dtype != output.dtype
@@ -136,14 +134,14 @@ def cast(s: Site) -> Value:
     return direct(s)
 
 
-def quantize(s: Site) -> Value:
+def quantize(s: SourceOp) -> Value:
     x, output = s.value(0), s.out()
     if (x.type, x.scale, x.zero_point) == (output.type, output.scale, output.zero_point):
-        return s.hal.reshape(x, s.shape(0) or (1,))  # The carriers are the same: a copy will do.
+        return s.hal.reshape(x, s.shape(0) or (1,))  # Only the sign changes, so a copy will do.
     return s.hal.quantize(s.real(0), out=output)
 
 
-def dequantize(s: Site) -> Value:
+def dequantize(s: SourceOp) -> Value:
     return direct(s, "CAST" if s.tensor(0).dtype.kind == "f" else "DEQUANTIZE")
 
 
@@ -153,8 +151,8 @@ MAPPINGS: dict[str, Mapper] = {
     **dict.fromkeys(("ABS", "ELU", "EXP", "LOG", "RSQRT", "SIN", "SQRT"), on_real_values),
     **dict.fromkeys(("FLOOR", "NEG", "POW", "PRELU"), direct),
     **dict.fromkeys(("LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR"), direct),
-    **dict.fromkeys(("LOGISTIC", "TANH"), squash),
-    **dict.fromkeys(("MAXIMUM", "MINIMUM"), extreme),
+    **dict.fromkeys(("LOGISTIC", "TANH"), logistic_or_tanh),
+    **dict.fromkeys(("MAXIMUM", "MINIMUM"), maximum_or_minimum),
     **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1"), relu),
     **dict.fromkeys(("SELECT", "SELECT_V2"), select),
     **dict.fromkeys(_COMPARISONS, comparison),

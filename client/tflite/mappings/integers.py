@@ -1,8 +1,8 @@
 """Arithmetic on int32, for which the HAL fuses no activation and rounds a division down."""
 
 from nnhal.client.builder import Value
-from nnhal.client.tflite.fallback import Cause, require
-from nnhal.client.tflite.site import Mapper, Site
+from nnhal.client.delegate.fallback import Cause, require
+from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 from nnhal.common.model.enums import FusedActivationFunc
 
 _LIMITS: dict[int, tuple[int, ...]] = {
@@ -13,31 +13,31 @@ _LIMITS: dict[int, tuple[int, ...]] = {
 }
 
 
-def is_int32(s: Site) -> bool:
+def is_int32(s: SourceOp) -> bool:
     return s.tensor(0).type_name == "INT32"
 
 
-def arithmetic(s: Site) -> Value:
-    """ADD, SUB, MUL or DIV, and then its activation."""
+def arithmetic(s: SourceOp) -> Value:
+    """Maps ADD, SUB, MUL or DIV, with MAXIMUM and MINIMUM for its activation."""
     x, y = s.value(0), s.value(1)
-    result: Value = _towards_zero(s, x, y) if s.name == "DIV" else s.hal.operation(s.name, x, y)
+    result = _towards_zero(s, x, y) if s.name == "DIV" else s.build(s.name, x, y)
     for clamp, limit in zip((s.hal.maximum, s.hal.minimum), _LIMITS[s.activation()], strict=False):
         result = clamp(result, [limit])
     return result
 
 
-def _towards_zero(s: Site, x: Value, y: Value) -> Value:
+def _towards_zero(s: SourceOp, x: Value, y: Value) -> Value:
     floor = s.hal.div(x, y)
     too_low = s.hal.logical_and(s.hal.less(floor, [0]), s.hal.not_equal(s.hal.mul(floor, y), x))
     return s.hal.select(too_low, s.hal.add(floor, [1]), floor)
 
 
-def floor_div(s: Site) -> Value:
+def floor_div(s: SourceOp) -> Value:
     require(is_int32(s), Cause.NO_HAL_FORM, f"the HAL has no form of {s.name}, except for int32")
     return s.hal.div(s.value(0), s.value(1))
 
 
-def floor_mod(s: Site) -> Value:
+def floor_mod(s: SourceOp) -> Value:
     quotient = floor_div(s)
     return s.hal.sub(s.value(0), s.hal.mul(quotient, s.value(1)))
 

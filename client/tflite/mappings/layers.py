@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.builder import Value
-from nnhal.client.tflite.fallback import Cause, require
-from nnhal.client.tflite.site import Mapper, Site
+from nnhal.client.delegate.fallback import Cause, require
+from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 from nnhal.common.model.graph import Array, Shape
 
 _PADDINGS = {0: "same", 1: "valid"}
 
 
-def _window(s: Site) -> dict[str, Any]:
+def _window(s: SourceOp) -> dict[str, Any]:
     require(s.option("padding") in _PADDINGS, Cause.OPTION, "its padding is neither SAME nor VALID")
     return {
         "padding": _PADDINGS[s.option("padding")],
@@ -23,15 +23,15 @@ def _window(s: Site) -> dict[str, Any]:
     }
 
 
-def _dilation(s: Site) -> dict[str, Any]:
+def _dilation(s: SourceOp) -> dict[str, Any]:
     return {
         "dilation_width": s.option("dilationWFactor"),
         "dilation_height": s.option("dilationHFactor"),
     }
 
 
-def _filter(s: Site, x: int = 0, shape: Shape | None = None) -> Value:
-    """Input 1 as a convolution's filter, in any new `shape`."""
+def _filter(s: SourceOp, x: int = 0, shape: Shape | None = None) -> Value:
+    """Returns input 1 as the filter for input `x`, reshaped to any `shape`."""
     s.require_not_hybrid(x, 1)
     tensor = s.tensor(1)
     per_channel = tensor.is_quantized and len(tensor.scales) > 1
@@ -44,8 +44,8 @@ def _filter(s: Site, x: int = 0, shape: Shape | None = None) -> Value:
     return s.hal.constant(data, scale=tensor.scales, channel_dim=tensor.channel_axis)
 
 
-def _bias(s: Site, position: int, channels: int) -> Value | Array:
-    """The HAL always has a bias. A quantized one takes its scale from the other operands."""
+def _bias(s: SourceOp, position: int, channels: int) -> Value | Array:
+    """Returns the bias, or zeros if it is omitted. The builder gives a quantized one its scale."""
     dtype = s.outputs[0].dtype
     if not s.has(position):
         return np.zeros(channels, dtype if dtype.kind == "f" else np.int32)
@@ -54,7 +54,7 @@ def _bias(s: Site, position: int, channels: int) -> Value | Array:
     return s.constant(position, "a quantized bias").ravel()
 
 
-def conv_2d(s: Site) -> Value:
+def conv_2d(s: SourceOp) -> Value:
     channels, _, _, depth = s.shape(1, rank=4)
     operands = (s.value(0), _filter(s), _bias(s, 2, channels))
     groups = s.shape(0, rank=4)[3] // depth
@@ -65,7 +65,7 @@ def conv_2d(s: Site) -> Value:
     return s.hal.grouped_conv_2d(*operands, num_groups=groups, **_window(s))
 
 
-def depthwise_conv_2d(s: Site) -> Value:
+def depthwise_conv_2d(s: SourceOp) -> Value:
     channels = s.shape(1, rank=4)[3]
     operands = (s.value(0), _filter(s), _bias(s, 2, channels))
     # LiteRT ignores the option, which some converters leave at 0.
@@ -74,8 +74,8 @@ def depthwise_conv_2d(s: Site) -> Value:
     return s.hal.depthwise_conv_2d(*operands, depth_multiplier=multiplier, **options)
 
 
-def transpose_conv(s: Site) -> Value:
-    """With explicit padding: LiteRT takes output sizes that the HAL's SAME and VALID do not."""
+def transpose_conv(s: SourceOp) -> Value:
+    """Uses explicit padding, since LiteRT takes output sizes that SAME and VALID do not give."""
     options, wanted = _window(s), s.integers(0, "output shape")
     same = options.pop("padding") == "same"
     filter_shape, input_shape = s.shape(1, rank=4), s.shape(2, rank=4)
@@ -90,7 +90,7 @@ def transpose_conv(s: Site) -> Value:
     return s.hal.transpose_conv_2d(*operands, **options)
 
 
-def fully_connected(s: Site) -> Value:
+def fully_connected(s: SourceOp) -> Value:
     require(not s.option("weightsFormat"), Cause.OPTION, "its weights are shuffled")
     require(not np.any(s.option("quantSpec")), Cause.OPTION, "it has a quantSpec")
     s.require_not_hybrid(0, 1)
@@ -105,8 +105,8 @@ def fully_connected(s: Site) -> Value:
     return s.shaped(s.hal.fully_connected(x, s.value(1), bias, **options))
 
 
-def batch_matmul(s: Site) -> Value:
-    """A product with one constant matrix is a dense layer."""
+def batch_matmul(s: SourceOp) -> Value:
+    """Maps a product with one constant matrix to FULLY_CONNECTED."""
     s.require_not_hybrid(0, 1)
     single = s.tensor(1).is_constant and set(s.shape(1)[:-2]) <= {1} and not s.option("adjX")
     require(single, Cause.NO_HAL_FORM, "the HAL has only x times one constant matrix, with no adjX")
@@ -116,16 +116,15 @@ def batch_matmul(s: Site) -> Value:
     return s.shaped(s.hal.fully_connected(s.value(0), s.like(1, weights), bias, out=s.out()))
 
 
-def pool(s: Site) -> Value:
+def pool(s: SourceOp) -> Value:
     size = {"filter_width": s.option("filterWidth"), "filter_height": s.option("filterHeight")}
-    result: Value = s.hal.operation(s.name, s.value(0), **size, **_window(s))
-    return result
+    return s.build(s.name, s.value(0), **size, **_window(s))
 
 
-def resize(s: Site) -> Value:
+def resize(s: SourceOp) -> Value:
     # TFLite has the height first, and the HAL the width.
     height, width = s.integers(1, "size")
-    result: Value = s.hal.operation(
+    return s.build(
         s.name,
         s.value(0),
         output_width=width,
@@ -134,7 +133,6 @@ def resize(s: Site) -> Value:
         half_pixel_centers=bool(s.option("halfPixelCenters")),
         out=s.out(),
     )
-    return result
 
 
 MAPPINGS: dict[str, Mapper] = {

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnhal.client.builder import Value
-from nnhal.client.tflite.fallback import Cause, require
+from nnhal.client.delegate.fallback import Cause, require
 from nnhal.client.tflite.mappings.elementwise import direct, require_same_quantization
-from nnhal.client.tflite.site import Mapper, Site
+from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 from nnhal.common.model.graph import Shape
 
 _LSH_TYPES = {1: "sparse", 2: "dense"}
@@ -18,8 +18,8 @@ def _axis(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def _take(s: Site, x: Value, shape: Shape, spans: Sequence[slice | int]) -> Value:
-    """x[spans], as numpy means it, for an x of `shape`."""
+def _take(s: SourceOp, x: Value, shape: Shape, spans: Sequence[slice | int]) -> Value:
+    """Builds the STRIDED_SLICE for numpy's `x[spans]`, where x has `shape`."""
     begin, end, strides, open_ends, dropped = [], [], [], 0, 0
     for axis, extent in enumerate(shape):
         span = spans[axis] if axis < len(spans) else slice(None)
@@ -34,37 +34,37 @@ def _take(s: Site, x: Value, shape: Shape, spans: Sequence[slice | int]) -> Valu
     return s.hal.strided_slice(x, begin, end, strides, end_mask=open_ends, shrink_axis_mask=dropped)
 
 
-def reshape(s: Site) -> Value:
+def reshape(s: SourceOp) -> Value:
     if s.has(1):
         s.constant(1, "shape")
     return s.hal.reshape(s.value(0), s.outputs[0].shape or (1,), out=s.out())
 
 
-def squeeze(s: Site) -> Value:
+def squeeze(s: SourceOp) -> Value:
     listed = s.option("squeezeDims")
     axes = [int(axis) for axis in listed] if np.ndim(listed) else []
     axes = axes or [axis for axis, extent in enumerate(s.shape(0)) if extent == 1]
     return s.hal.squeeze(s.value(0), axes=axes or None, out=s.out())
 
 
-def expand_dims(s: Site) -> Value:
+def expand_dims(s: SourceOp) -> Value:
     (axis,) = s.integers(1, "axis")
     return s.shaped(s.hal.expand_dims(s.value(0), axis, out=s.out()))
 
 
-def transpose(s: Site) -> Value:
+def transpose(s: SourceOp) -> Value:
     order = [_axis(axis, len(s.shape(0))) for axis in s.integers(1, "permutation")]
     return s.hal.transpose(s.value(0), perm=order, out=s.out())
 
 
-def concatenation(s: Site) -> Value:
+def concatenation(s: SourceOp) -> Value:
     s.activation(last=0)
     axis = _axis(s.option("axis"), len(s.shape(0)) or 1)
     parts = [s.value(position) for position in range(s.count) if s.tensor(position).size]
     return s.hal.concatenation(parts, axis, out=s.out())
 
 
-def pack(s: Site) -> Value:
+def pack(s: SourceOp) -> Value:
     require_same_quantization(s, *range(s.count))
     shape = s.shape(0)
     axis = _axis(s.option("axis"), len(shape) + 1)
@@ -72,17 +72,17 @@ def pack(s: Site) -> Value:
     return s.hal.concatenation(parts, axis, out=s.out())
 
 
-def unpack(s: Site) -> list[Value]:
+def unpack(s: SourceOp) -> list[Value]:
     before = [slice(None)] * _axis(s.option("axis"), len(s.shape(0)))
     return [_take(s, s.value(0), s.shape(0), [*before, at]) for at in range(len(s.outputs))]
 
 
-def split(s: Site) -> Sequence[Value]:
+def split(s: SourceOp) -> Sequence[Value]:
     (axis,) = s.integers(0, "axis")
     return s.hal.split(s.value(1), axis, len(s.outputs))
 
 
-def split_v(s: Site) -> list[Value]:
+def split_v(s: SourceOp) -> list[Value]:
     s.constant(1, "sizes")
     (axis,) = s.integers(2, "axis")
     begin, parts = [0] * len(s.shape(0)), []
@@ -93,14 +93,14 @@ def split_v(s: Site) -> list[Value]:
     return parts
 
 
-def slice_(s: Site) -> Value:
+def slice_(s: SourceOp) -> Value:
     size = s.integers(2, "size")
     # Where the part starts may be left to the run, unless its size follows from that.
     begin = s.integers(1, "begin") if -1 in size or s.tensor(1).is_constant else s.value(1)
     return s.hal.slice(s.value(0), begin, size, out=s.sized_outs())
 
 
-def strided_slice(s: Site) -> Value:
+def strided_slice(s: SourceOp) -> Value:
     require(not s.option("offset"), Cause.OPTION, "the HAL has no offset option")
     shape = s.shape(0)
     entries = list(zip(*map(s.integers, (1, 2, 3), ("begin", "end", "strides")), strict=True))
@@ -125,42 +125,42 @@ def strided_slice(s: Site) -> Value:
     return s.shaped(_take(s, s.value(0), shape, spans))
 
 
-def reverse_v2(s: Site) -> Value:
+def reverse_v2(s: SourceOp) -> Value:
     shape = s.shape(0)
     axes = {_axis(axis, len(shape)) for axis in s.integers(1, "axes")}
     spans = [slice(None, None, -1 if axis in axes else 1) for axis in range(len(shape))]
     return _take(s, s.value(0), shape, spans)
 
 
-def pad(s: Site) -> Value:
+def pad(s: SourceOp) -> Value:
     paddings = s.constant(1, "paddings")
     if not s.has(2):
         return s.hal.pad(s.value(0), paddings, out=s.out())
-    filling = s.carried(0, s.constant(2, "the padding value")).item()
+    filling = s.in_type_of(0, s.constant(2, "the padding value")).item()
     return s.hal.pad_v2(s.value(0), paddings, filling, out=s.out())
 
 
-def tile(s: Site) -> Value:
+def tile(s: SourceOp) -> Value:
     return s.hal.tile(s.value(0), s.integers(1, "multiples"), out=s.out())
 
 
-def broadcast_to(s: Site) -> Value:
+def broadcast_to(s: SourceOp) -> Value:
     wanted = s.integers(1, "shape")
     shape = (1,) * (len(wanted) - len(s.shape(0))) + s.shape(0)
     multiples = [new // old for new, old in zip(wanted, shape, strict=True)]
     return s.hal.tile(s.value(0, shape), multiples, out=s.out())
 
 
-def regroup(s: Site) -> Value:
+def between_space_and_depth(s: SourceOp) -> Value:
     return direct(s, block_size=s.option("blockSize"))
 
 
-def space_to_batch_nd(s: Site) -> Value:
+def space_to_batch_nd(s: SourceOp) -> Value:
     block, paddings = s.integers(1, "block shape"), s.constant(2, "paddings")
     return s.hal.space_to_batch_nd(s.value(0), block, paddings, out=s.out())
 
 
-def batch_to_space_nd(s: Site) -> Value:
+def batch_to_space_nd(s: SourceOp) -> Value:
     """The HAL has no crops, so a slice follows."""
     whole = s.hal.batch_to_space_nd(s.value(0), s.integers(1, "block shape"), out=s.out())
     crops = s.constant(2, "crops")
@@ -170,32 +170,32 @@ def batch_to_space_nd(s: Site) -> Value:
     return _take(s, whole, tuple(extent or 0 for extent in whole.shape or ()), spans)
 
 
-def gather(s: Site) -> Value:
+def gather(s: SourceOp) -> Value:
     require(not s.option("batchDims"), Cause.OPTION, "the HAL's GATHER has no batch_dims")
     axis = _axis(s.option("axis"), len(s.shape(0)))
     return s.shaped(s.hal.gather(s.value(0), axis=axis, indices=s.value(1), out=s.out()))
 
 
-def embedding_lookup(s: Site) -> Value:
+def embedding_lookup(s: SourceOp) -> Value:
     table, output = s.tensor(1).dtype, s.outputs[0].dtype
     fault = f"hybrid weights: input 1 is {table}, but the output is {output}"
     require(table == output, Cause.TYPE, fault)
     return direct(s)
 
 
-def hashtable_lookup(s: Site) -> Sequence[Value]:
+def hashtable_lookup(s: SourceOp) -> Sequence[Value]:
     s.require_unshifted(s.tensor(2))
     return s.hal.hashtable_lookup(s.value(0), s.value(1), s.value(2), out=[s.out(0), s.out(1)])
 
 
-def lsh_projection(s: Site) -> Value:
+def lsh_projection(s: SourceOp) -> Value:
     require(s.option("type") in _LSH_TYPES, Cause.OPTION, "its type is neither sparse nor dense")
     x, kind = s.tensor(1), _LSH_TYPES[s.option("type")]
     s.require_unshifted(x)
     require(x.dtype != np.int64, Cause.TYPE, "input 1 is INT64, for which the HAL has no type")
     require(kind == "dense" or not s.has(2), Cause.OPTION, "the HAL's sparse form has no weights")
     ones = np.ones(s.shape(1)[:1], np.float32) if kind == "dense" else None
-    result: Value = s.hal.operation(
+    return s.build(
         s.name,
         s.value(0),
         s.value(1),
@@ -203,11 +203,10 @@ def lsh_projection(s: Site) -> Value:
         projection_type=kind,
         out=s.sized_outs(),
     )
-    return result
 
 
 MAPPINGS: dict[str, Mapper] = {
-    **dict.fromkeys(("DEPTH_TO_SPACE", "SPACE_TO_DEPTH"), regroup),
+    **dict.fromkeys(("DEPTH_TO_SPACE", "SPACE_TO_DEPTH"), between_space_and_depth),
     **dict.fromkeys(("PAD", "PADV2"), pad),
     "BATCH_TO_SPACE_ND": batch_to_space_nd,
     "BROADCAST_TO": broadcast_to,

@@ -7,8 +7,8 @@ import numpy as np
 
 from nnhal.client.builder import Value
 from nnhal.client.builder.arguments import all_params
-from nnhal.client.tflite.fallback import Cause, require
-from nnhal.client.tflite.site import Mapper, Site
+from nnhal.client.delegate.fallback import Cause, require
+from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 from nnhal.common.model.enums import OperandType
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.operations.definitions import DEFINITIONS
@@ -20,8 +20,8 @@ _GATES = ("input", "forget", "cell", "output")
 _BASIC_GATES = ("input", "cell", "forget", "output")
 
 
-def _layer(s: Site, **options: Any) -> Any:
-    """The HAL operation of the same name, which has its tensors in the same order."""
+def _layer(s: SourceOp, **options: Any) -> Sequence[Value]:
+    """Maps to the HAL operation of the same name, whose tensors are in the same order."""
     kind = s.tensor(0).dtype
     require(kind.kind == "f", Cause.TYPE, f"the HAL's {s.name} has no {kind} form")
     s.require_not_hybrid(0, *range(s.count))
@@ -29,14 +29,15 @@ def _layer(s: Site, **options: Any) -> Any:
     names = [param.name for param in params if param.is_tensor]
     require(s.count <= len(names), Cause.OPTION, f"it has {s.count} inputs")
     tensors: dict[str, Any] = {name: s.value(at) for at, name in enumerate(names) if s.has(at)}
-    return s.hal.operation(s.name, **tensors, activation=s.activation(last=_TANH), **options)
+    results = s.hal.operation(s.name, **tensors, activation=s.activation(last=_TANH), **options)
+    return [results] if isinstance(results, Value) else list(results)
 
 
-def _clips(s: Site) -> dict[str, float]:
+def _clips(s: SourceOp) -> dict[str, float]:
     return {"cell_clip": float(s.option("cellClip")), "proj_clip": float(s.option("projClip"))}
 
 
-def _both_ways(s: Site) -> dict[str, Any]:
+def _both_ways(s: SourceOp) -> dict[str, object]:
     return {
         "time_major": bool(s.option("timeMajor")),
         "merge_outputs": bool(s.option("mergeOutputs")),
@@ -44,15 +45,15 @@ def _both_ways(s: Site) -> dict[str, Any]:
     }
 
 
-def rnn(s: Site) -> Sequence[Value]:
+def rnn(s: SourceOp) -> Sequence[Value]:
     return [_layer(s)[-1]]
 
 
-def svdf(s: Site) -> Sequence[Value]:
+def svdf(s: SourceOp) -> Sequence[Value]:
     return [_layer(s, rank=s.option("rank"))[-1]]
 
 
-def lstm(s: Site) -> Sequence[Value | None]:
+def lstm(s: SourceOp) -> Sequence[Value | None]:
     if s.option("kernelType") == _BASIC_KERNEL:
         return _basic_lstm(s)
     if s.tensor(0).dtype == np.int8:
@@ -60,8 +61,8 @@ def lstm(s: Site) -> Sequence[Value | None]:
     return [_layer(s, **_clips(s))[-1]]
 
 
-def _basic_lstm(s: Site) -> Sequence[Value | None]:
-    """One matrix holds all the gates. Its last two outputs are scratch space."""
+def _basic_lstm(s: SourceOp) -> Sequence[Value | None]:
+    """Maps the basic kernel, which has all gates in one matrix, and two outputs of scratch."""
     quantized = s.tensor(0).is_quantized
     s.require_not_hybrid(0, 1, 2)
     weights, biases = np.split(s.constant(2, "weights"), 4), np.split(s.constant(3, "bias"), 4)
@@ -78,8 +79,8 @@ def _basic_lstm(s: Site) -> Sequence[Value | None]:
     return output, cell_state, None, None
 
 
-def _integer_steps(s: Site, steps: Iterable[Value]) -> Iterator[Value]:
-    """The output of QUANTIZED_LSTM, whose tensors are in LiteRT's order, for each of `steps`."""
+def _integer_steps(s: SourceOp, steps: Iterable[Value]) -> Iterator[Value]:
+    """Adds a QUANTIZED_LSTM for each of `steps`, passing on the state, and yields its output."""
     needs = OperationType.QUANTIZED_LSTM.since
     inner = s.intermediates()
     plain = len(inner) == len(_GATES) + 1 and inner[-1].is_quantized
@@ -110,7 +111,7 @@ def _integer_steps(s: Site, steps: Iterable[Value]) -> Iterator[Value]:
         yield output
 
 
-def _integer_sequence(s: Site) -> Value:
+def _integer_sequence(s: SourceOp) -> Value:
     """The HAL has the integer LSTM only as a single step, so the sequence is unrolled."""
     axis, shape = int(not s.option("timeMajor")), s.shape(0, rank=3)
     count, batch = shape[axis], shape[1 - axis]
@@ -125,23 +126,23 @@ def _integer_sequence(s: Site) -> Value:
     return s.shaped(s.hal.concatenation(outputs, axis))
 
 
-def sequence_rnn(s: Site) -> Any:
+def sequence_rnn(s: SourceOp) -> Sequence[Value]:
     return _layer(s, time_major=int(s.option("timeMajor")))
 
 
-def sequence_lstm(s: Site) -> Any:
+def sequence_lstm(s: SourceOp) -> Sequence[Value]:
     diagonal = s.option("diagonalRecurrentTensors")
     require(not diagonal, Cause.OPTION, "the HAL has no diagonal recurrent weights")
     if s.tensor(0).dtype == np.int8:
-        return _integer_sequence(s)
+        return [_integer_sequence(s)]
     return _layer(s, time_major=bool(s.option("timeMajor")), out=s.sized_outs(), **_clips(s))
 
 
-def bidirectional_rnn(s: Site) -> Any:
+def bidirectional_rnn(s: SourceOp) -> Sequence[Value]:
     return _layer(s, **_both_ways(s))
 
 
-def bidirectional_lstm(s: Site) -> Any:
+def bidirectional_lstm(s: SourceOp) -> Sequence[Value]:
     merged_batches = s.option("mergeOutputs") and not s.option("timeMajor") and s.shape(0)[0] > 1
     fault = "with merged outputs and batches first, LiteRT reads other state than the HAL does"
     require(not merged_batches, Cause.OPTION, fault)

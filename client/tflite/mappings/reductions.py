@@ -4,34 +4,32 @@ import numpy as np
 
 from nnhal.client.builder import Value
 from nnhal.client.tflite.mappings.elementwise import direct, on_real_values
-from nnhal.client.tflite.site import Mapper, Site
+from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 
 
-def mean(s: Site) -> Value:
+def mean(s: SourceOp) -> Value:
     axes, keep = s.integers(1, "axes"), int(s.option("keepDims"))
     if s.rescales(0):  # The HAL's MEAN keeps the input's quantization.
         return s.stored(s.hal.mean(s.real(0), axes, keep_dims=keep))
     return s.hal.mean(s.value(0), axes, keep_dims=keep, out=s.out())
 
 
-def sum_(s: Site) -> Value:
+def sum_(s: SourceOp) -> Value:
     keep = bool(s.option("keepDims"))
     return s.stored(s.hal.reduce_sum(s.real(0), s.integers(1, "axes"), keep_dims=keep))
 
 
-def reduce(s: Site) -> Value:
+def reduce(s: SourceOp) -> Value:
     axes, keep = s.integers(1, "axes"), bool(s.option("keepDims"))
-    result: Value = s.hal.operation(s.name, s.value(0), axes, keep_dims=keep, out=s.out())
-    return result
+    return s.build(s.name, s.value(0), axes, keep_dims=keep, out=s.out())
 
 
-def position_of_extreme(s: Site) -> Value:
+def arg_max_or_min(s: SourceOp) -> Value:
     (axis,) = s.integers(1, "axis")
-    result: Value = s.hal.operation(s.name.replace("_", ""), s.value(0), axis=axis)
-    return result
+    return s.build(s.name.replace("_", ""), s.value(0), axis=axis)
 
 
-def topk_v2(s: Site) -> tuple[Value, Value]:
+def topk_v2(s: SourceOp) -> tuple[Value, Value]:
     """Of equal values, LiteRT lists the first one first and the HAL the last, so x is flipped."""
     (k,), shape = s.integers(1, "k"), s.shape(0)
     backwards = np.arange(shape[-1], dtype=np.int32)[::-1]
@@ -40,22 +38,22 @@ def topk_v2(s: Site) -> tuple[Value, Value]:
     return values, s.hal.gather(backwards, indices=places)
 
 
-def softmax(s: Site) -> Value:
+def softmax(s: SourceOp) -> Value:
     return direct(s, beta=float(s.option("beta")))
 
 
-def l2_normalization(s: Site) -> Value:
+def l2_normalization(s: SourceOp) -> Value:
     s.activation(last=0)
     return direct(s)
 
 
-def local_response_normalization(s: Site) -> Value:
+def local_response_normalization(s: SourceOp) -> Value:
     return direct(s, **{name: s.option(name) for name in ("radius", "bias", "alpha", "beta")})
 
 
 _REDUCTIONS = ("REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD")
 MAPPINGS: dict[str, Mapper] = {
-    **dict.fromkeys(("ARG_MAX", "ARG_MIN"), position_of_extreme),
+    **dict.fromkeys(("ARG_MAX", "ARG_MIN"), arg_max_or_min),
     **dict.fromkeys(_REDUCTIONS, reduce),
     "L2_NORMALIZATION": l2_normalization,
     "LOCAL_RESPONSE_NORMALIZATION": local_response_normalization,

@@ -1,11 +1,11 @@
 """Operations between a tensor and its shape."""
 
 from nnhal.client.builder import Value
-from nnhal.client.tflite.fallback import Cause, require
-from nnhal.client.tflite.site import Mapper, Site
+from nnhal.client.delegate.fallback import Cause, require
+from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 
 
-def fill(s: Site) -> Value:
+def fill(s: SourceOp) -> Value:
     """The HAL's FILL takes a scalar, which a request can give but no operation on tensors can."""
     shape = s.integers(0, "shape") or [1]
     if (scalar := s.scalar(1)) is not None:
@@ -16,7 +16,7 @@ def fill(s: Site) -> Value:
     return s.hal.tile(x, shape, out=s.out())
 
 
-def rank(s: Site) -> Value:
+def rank(s: SourceOp) -> Value:
     """It is folded unless the shape depends on values. FILL makes a tensor of the HAL's scalar."""
     require(s.shape(0), Cause.RANK, "input 0 has rank 0, and the HAL's tensors have an axis")
     return s.hal.fill([1], s.hal.rank(s.value(0)), out=s.sized_outs())

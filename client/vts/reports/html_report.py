@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import html
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,7 +11,7 @@ from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.results import Result, Run, count
 from nnhal.client.vts.reports.coverage import COLUMN_ORDER, Cell, coverage, worst
 from nnhal.common.support.about import software_version
-from nnhal.common.support.console import printable
+from nnhal.common.support.console import html_text
 
 _ASSETS = Path(__file__).parent
 _MARKS = {
@@ -35,21 +34,17 @@ def html_of(run: Run) -> str:
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
   content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
-<title>hal-vts: {_text(run.device)} {verdict}</title>
+<title>hal-vts: {html_text(run.device)} {verdict}</title>
 <style>{style}</style>
-<h1><span class="verdict {verdict}">{verdict}</span> {_text(run.device)}</h1>
-<p class="note">{totals} &middot; {_text(run.address)} &middot; {run.seconds:.0f} s
-  &middot; hal-vts {_text(software_version())}</p>
-{"".join(f'<p class="problem">{_text(problem)}</p>' for problem in run.problems)}
-{"".join(f'<p class="note">{_text(note)}</p>' for note in run.notes)}
+<h1><span class="verdict {verdict}">{verdict}</span> {html_text(run.device)}</h1>
+<p class="note">{totals} &middot; {html_text(run.address)} &middot; {run.seconds:.0f} s
+  &middot; hal-vts {html_text(software_version())}</p>
+{"".join(f'<p class="problem">{html_text(problem)}</p>' for problem in run.problems)}
+{"".join(f'<p class="note">{html_text(note)}</p>' for note in run.notes)}
 {_targets(run)}{_changes(run)}{_failures(run, failures)}{_matrix(run)}{_declined(run)}
 <script>{script}</script>
 </html>
 """
-
-
-def _text(text: object) -> str:
-    return html.escape(printable(str(text)))
 
 
 def _row(cells: Iterable[str]) -> str:
@@ -70,7 +65,7 @@ def _changes(run: Run) -> str:
     lists = {"Newly failed": run.changes.newly_failed, "Newly declined": run.changes.newly_declined}
     return "<h2>Since the baseline</h2>\n" + "".join(
         f"<details><summary>{title}: {len(ids):,}</summary>"
-        f"<pre>{'<br>'.join(map(_text, ids))}</pre></details>\n"
+        f"<pre>{'<br>'.join(map(html_text, ids))}</pre></details>\n"
         for title, ids in lists.items()
     )
 
@@ -85,9 +80,9 @@ def _failures(run: Run, failures: Sequence[Result]) -> str:
         operations = dict.fromkeys(o.type.name for o in case.model.operations) if case else {}
         tags = " ".join([*(["known"] if result.known else []), *operations])
         items.append(
-            f'<li data-suite="{result.test.suite}"><b>{_text(result.test.id)}</b> '
-            f'<span class="note">{_text(tags)}</span><div>{_text(result.message)}</div>'
-            f"<code>{_text(run.rerun(result))}</code></li>\n"
+            f'<li data-suite="{result.test.suite}"><b>{html_text(result.test.id)}</b> '
+            f'<span class="note">{html_text(tags)}</span><div>{html_text(result.message)}</div>'
+            f"<code>{html_text(run.rerun(result))}</code></li>\n"
         )
     return f"""<h2>Failures</h2>
 <p><input id="filter" type="search" placeholder="Filter by test, operation or message"
@@ -112,7 +107,7 @@ def _matrix(run: Run) -> str:
     head = _row(['<th rowspan="2">operation</th>', *versions])
     head += _row(f"<th>{label}</th>" for _, label in columns)
     rows = (
-        _row([f"<th>{_text(name)}</th>", *(_cell(cells.get(Cell(name, *c))) for c in columns)])
+        _row([f"<th>{html_text(name)}</th>", *(_cell(cells.get(Cell(name, *c))) for c in columns)])
         for name in sorted({cell.operation for cell in cells})
     )
     legend = " ".join(f'<span class="{o}">{mark} {o}</span>' for o, mark in _MARKS.items())
@@ -135,7 +130,7 @@ def _declined(run: Run) -> str:
     reasons = Counter(r.message for r in run.results if r.outcome is Outcome.UNSUPPORTED)
     if not reasons:
         return ""
-    rows = (_row([f"<td>{n:,}</td><td>{_text(why)}</td>"]) for why, n in reasons.most_common())
+    rows = (_row([f"<td>{n:,}</td><td>{html_text(why)}</td>"]) for why, n in reasons.most_common())
     return (
         f"<h2>Unsupported</h2><details><summary>{len(reasons):,} reasons</summary>"
         f'<table class="reasons">{"".join(rows)}</table></details>\n'

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from nnhal.client.delegate.plan import schedule
 from nnhal.client.tflite import Cause, NotFullyDelegated, delegate, explain, load_model, parity
-from nnhal.client.tflite.plan import schedule
 from nnhal.client.tflite.reader import read_model
 from nnhal.common.support.errors import BadInput
 from tests.client.tflite.small_models import (

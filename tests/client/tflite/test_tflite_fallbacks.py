@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from nnhal.client.tflite import Cause, delegate, explain, litert, load_model, parity
+from nnhal.client.tflite import Cause, delegate, explain, load_model, parity
 from nnhal.client.tflite.inputs import made_up
+from nnhal.client.tflite.litert import process
 from nnhal.client.tflite.text_report import oracle_line
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.operations.definitions import DEFINITIONS
@@ -153,12 +154,12 @@ def test_options_in_the_wrong_table_are_ignored_as_litert_does(device):
 
 
 def test_parity_uses_the_default_kernels_if_the_reference_ones_fail(device, monkeypatch):
-    ask = litert._WORKER.ask  # This LiteRT's reference set lacks nothing; older ones do.
+    ask = process._WORKER.ask  # This LiteRT's reference set lacks nothing; older ones do.
 
     def without_reference(job, timeout):
         return (False, "Didn't find op") if "BUILTIN_REF" in job else ask(job, timeout)
 
-    monkeypatch.setattr(litert._WORKER, "ask", without_reference)
+    monkeypatch.setattr(process._WORKER, "ask", without_reference)
     report = parity(load_model(small_cnn()), device)
     assert report.passed
     assert report.to_json()["oracle"] == "default"

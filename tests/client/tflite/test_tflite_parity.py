@@ -9,9 +9,9 @@ import pytest
 from nnhal.client.cases import Case, load_cases, save_cases
 from nnhal.client.cases.compare import mismatch
 from nnhal.client.tflite import export_cases, load_model, parity
-from nnhal.client.tflite.excerpt import Excerpt
 from nnhal.client.tflite.html_report import parity_html
-from nnhal.client.tflite.litert import Kernels
+from nnhal.client.tflite.litert.process import Kernels
+from nnhal.client.tflite.litert.submodel import Submodel
 from nnhal.common.model.errors import GeneralFailure
 from nnhal.server.drivers.reference import ReferenceDriver
 from tests.client.tflite.small_models import (
@@ -175,7 +175,7 @@ def test_the_two_roundings_of_a_dense_layer_are_within_the_partition_s_bound(dev
     assert report.operations[0].worst.error == 1
     assert report.partitions[0].worst.error == 4
     assert report.passed
-    twice = Excerpt(model, model.live, model.output_indexes, dense_as_convolution=True)
+    twice = Submodel(model, model.live, model.output_indexes, dense_as_convolution=True)
     (expected,) = twice.run({model.input_indexes[0]: x}, [Kernels.REFERENCE]).values()
     assert report.partitions[0].worst.actual == expected[report.partitions[0].worst.position]
 

@@ -1,18 +1,18 @@
-"""What `parity` finds."""
+"""The result of comparing a device with an oracle."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
-from nnhal.client.tflite.difference import Difference
-from nnhal.client.tflite.graph import Operator, Tensor
-from nnhal.client.tflite.litert import Kernels
-from nnhal.client.tflite.plan import Plan
+from nnhal.client.delegate.difference import Difference
+from nnhal.client.delegate.graph import SourceOperator, SourceTensor
+from nnhal.client.delegate.plan import Plan
 
 
 @dataclass(frozen=True)
 class Check:
-    """One operation or one partition, run on the inputs that it had in LiteRT.
+    """One operation or one partition, run on the inputs that it had in the oracle.
 
     `error` is the device's message if it failed to run it. `skipped` is its message if it takes
     an operation only together with others. `drift` compares a single operation when it reads what
@@ -20,7 +20,7 @@ class Check:
     `inner` describes the first operation of an IF's or a WHILE's subgraphs that is wrong alone.
     """
 
-    operators: Sequence[Operator]
+    operators: Sequence[SourceOperator]
     outputs: Sequence[Difference] = ()
     error: str | None = None
     skipped: str | None = None
@@ -34,7 +34,7 @@ class Check:
 
     @property
     def op(self) -> str:
-        """The TFLite name of the first operation."""
+        """The source's name of the first operation."""
         return self.operators[0].name
 
     @property
@@ -54,8 +54,7 @@ class Check:
             return self.inner
         if (worst := self.worst) is None:
             return f"the device failed: {self.error}" if self.error else f"skipped: {self.skipped}"
-        beyond = f"; {worst.wrong} of {worst.compared} values are beyond it" * bool(worst.wrong)
-        return f"{worst.describe()}; bound {worst.describe_bound()}{beyond}"
+        return f"{worst.describe()}; bound {worst.describe_bound()}{worst.describe_wrong()}"
 
     def to_json(self) -> dict[str, Any]:
         outputs = [each.to_json() for each in self.outputs]
@@ -64,9 +63,9 @@ class Check:
 
 @dataclass(frozen=True)
 class OutputComparison:
-    """An output of the whole model. `top_classes` has the device's and LiteRT's, for each row."""
+    """An output of the whole model. `top_classes` has the device's and the oracle's, by row."""
 
-    tensor: Tensor
+    tensor: SourceTensor
     difference: Difference | None
     note: str = ""
     top_classes: tuple[list[int], list[int]] | None = None
@@ -77,22 +76,32 @@ class OutputComparison:
 class NonFinite:
     """The first operation with an infinity or NaN in its result, and on which side."""
 
-    operator: Operator
+    operator: SourceOperator
     on_device: bool
-    in_litert: bool
+    in_oracle: bool
+    oracle: str
+
+    @property
+    def in_litert(self) -> bool:
+        """`in_oracle`, by the name that nnhal.client.tflite has published."""
+        return self.in_oracle
 
     def describe(self) -> str:
-        sides = ["on the device"] * self.on_device + ["in LiteRT"] * self.in_litert
+        sides = ["on the device"] * self.on_device + [f"in {self.oracle}"] * self.in_oracle
         return f"{self.operator}, {' and '.join(sides)}{' only' * (len(sides) == 1)}"
 
 
 @dataclass(frozen=True)
 class ParityReport:
-    """The result of `parity`. `error` is the device's message if the whole model did not run."""
+    """The checks and the verdict. `error` is the message if the whole model did not run.
+
+    `kernels` is the set that the oracle ran on, if it has several. `inputs_redrawn` says that a
+    loop did not end on the first made-up inputs.
+    """
 
     plan: Plan
     require_full: bool = False
-    kernels: Kernels | None = None
+    kernels: Enum | None = None
     operations: Sequence[Check] = field(default=(), repr=False)
     partitions: Sequence[Check] = field(default=(), repr=False)
     outputs: Sequence[OutputComparison] = field(default=(), repr=False)
@@ -139,7 +148,7 @@ class ParityReport:
                 "index": non_finite.operator.index,
                 "op": non_finite.operator.name,
                 "on_device": non_finite.on_device,
-                "in_litert": non_finite.in_litert,
+                f"in_{non_finite.oracle.lower()}": non_finite.in_oracle,
             },
             "operation_checks": [
                 {"index": check.index, "op": check.op, **check.to_json()}

@@ -1,4 +1,4 @@
-"""What a mapping works with: one TFLite operation, and the builder that its HAL form goes into."""
+"""The argument of every mapping: one TFLite operation, and the builder of its HAL form."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.builder import ModelBuilder, Spec, Value
-from nnhal.client.tflite.carrier import CARRIED, carrier_of, is_shifted, recast
-from nnhal.client.tflite.fallback import Cause, Unmappable, require
+from nnhal.client.builder.operands import operand_type
+from nnhal.client.delegate.fallback import Cause, Unmappable, require
+from nnhal.client.delegate.source import SIGN_SHIFT, recast
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.reader import integers
 from nnhal.client.tflite.subgraphs import called_by
@@ -16,12 +17,13 @@ from nnhal.common.flatbuffer.names import enum_names
 from nnhal.common.model.enums import FusedActivationFunc, OperandType, Version
 from nnhal.common.model.graph import Array, Model, Shape
 
+_HAL_TYPES = ("FLOAT32", "FLOAT16", "INT32", "INT64", "BOOL", "UINT8", "INT8", "INT16")
 # An output that the HAL form lacks is None, which is allowed if nothing reads it.
-Mapper = Callable[["Site"], Value | Sequence[Value | None]]
+Mapper = Callable[["SourceOp"], Value | Sequence[Value | None]]
 
 
 class Target:
-    """A HAL model in the making, with the operand of each TFLite tensor that it has so far.
+    """The HAL model that is being built, with the operand for each TFLite tensor so far.
 
     `subgraph` gives the HAL form of a graph that one of its operations calls.
     """
@@ -35,7 +37,7 @@ class Target:
         self.inputs: list[int] = []
 
 
-class Site:
+class SourceOp:
     """One operation. Inputs are named by their TFLite position. Any call may raise Unmappable."""
 
     def __init__(self, target: Target, op: Operator) -> None:
@@ -45,11 +47,16 @@ class Site:
         self.count, self.subgraph = len(op.inputs), target.subgraph
 
     def option(self, name: str) -> Any:
-        """An option by the schema's name. LiteRT reads those of a missing table as 0."""
+        """Returns an option by the schema's name. LiteRT reads those of a missing table as 0."""
         return self._op.options.get(name, 0)
 
+    def build(self, name: str, /, *inputs: object, **options: Any) -> Value:
+        """Adds the HAL operation `name`, which has one output."""
+        result: Value = self.hal.operation(name, *inputs, **options)
+        return result
+
     def activation(self, last: int = FusedActivationFunc.RELU6) -> int:
-        """The fused activation. The two formats number them alike, up to `last`."""
+        """Returns the fused activation, which TFLite and the HAL number alike up to `last`."""
         code = int(self.option("fusedActivationFunction"))
         name = enum_names("ActivationFunctionType").get(code, code)
         require(0 <= code <= last, Cause.OPTION, f"the HAL cannot fuse the activation {name}")
@@ -63,14 +70,14 @@ class Site:
         return self._target.model.tensors[self._op.inputs[position]]
 
     def shape(self, position: int, rank: int | None = None) -> Shape:
-        """The shape of an input, which must have `rank` if that is given."""
+        """Returns the shape of an input, which must have `rank` if that is given."""
         shape = self.tensor(position).shape or ()
         fault = f"input {position} has rank {len(shape)}, must be {rank}"
         require(rank in (None, len(shape)), Cause.RANK, fault)
         return shape
 
     def constant(self, position: int, what: str) -> Array:
-        """The stored values of an input that the HAL form needs in advance."""
+        """Returns the stored values of an input, which must be a constant. `what` names it."""
         data = self.tensor(position).data
         if data is None:
             raise Unmappable(Cause.OPTION, f"input {position} ({what}) is not a constant")
@@ -80,9 +87,9 @@ class Site:
         return [int(number) for number in self.constant(position, what).ravel()]
 
     def value(self, position: int, shape: Shape | None = None) -> Value:
-        """The operand for an input, reshaped to any `shape`. A scalar has shape [1]."""
+        """Returns the operand for an input, reshaped to any `shape`. A scalar has shape [1]."""
         tensor, target = self.tensor(position), self._target
-        spec = self._carrier(tensor, f"input {position}")
+        spec = self._spec(tensor, f"input {position}")
         if shape is not None and tensor.data is not None:
             return self.like(position, tensor.data.reshape(shape))
         if tensor.index not in target.values:
@@ -100,7 +107,7 @@ class Site:
         return value if shape is None else self.shaped(value, shape)
 
     def scalar(self, position: int) -> Value | None:
-        """An input as a scalar operand, if the whole model takes it and its type has one."""
+        """Returns a scalar operand for an input of the whole model, or else None."""
         tensor, model = self.tensor(position), self._target.model
         kind = OperandType.__members__.get(tensor.type_name)
         requested = not model.number and tensor.index in model.input_indexes
@@ -110,39 +117,39 @@ class Site:
         return self.hal.input((), kind)
 
     def called(self) -> list[TfliteModel]:
-        """The graphs that an IF or a WHILE calls."""
+        """Returns the graphs that an IF or a WHILE calls."""
         return called_by(self._target.model, self._op)
 
     def intermediates(self) -> list[Tensor]:
-        """Tensors that only hold the scales of an integer LSTM's inner results."""
+        """Returns the tensors that only hold the scales of an integer LSTM's inner results."""
         return [self._target.model.tensors[i] for i in integers(self._op.table.intermediates)]
 
     def like(self, position: int, data: Array) -> Value:
-        """A constant that is stored as that input is."""
-        spec = self._carrier(self.tensor(position), f"input {position}")
-        return self.hal.constant(self.carried(position, data), **_declaration(spec))
+        """Adds a constant with the type and quantization of the input at `position`."""
+        spec = self._spec(self.tensor(position), f"input {position}")
+        return self.hal.constant(self.in_type_of(position, data), **_declaration(spec))
 
-    def carried(self, position: int, data: Array) -> Array:
-        """Stored values of that input, as its operand would hold them."""
-        spec = self._carrier(self.tensor(position), f"input {position}")
+    def in_type_of(self, position: int, data: Array) -> Array:
+        """Converts `data` to the type of the operand for the input at `position`."""
+        spec = self._spec(self.tensor(position), f"input {position}")
         return recast(data, _declaration(spec)["type"].dtype)
 
     def out(self, position: int = 0) -> Spec:
-        """The type and quantization of an output."""
-        return self._carrier(self.outputs[position], f"output {position}")
+        """Returns the type and quantization of an output."""
+        return self._spec(self.outputs[position], f"output {position}")
 
     def sized_outs(self) -> list[Spec]:
-        """Every output with its shape too, for a form whose own shape rule waits for a request."""
+        """Returns a Spec with a shape for each output, where the HAL could not infer one."""
         shapes = (tensor.shape or (1,) for tensor in self.outputs)
         return [replace(self.out(position), shape=shape) for position, shape in enumerate(shapes)]
 
     def shaped(self, value: Value, shape: Shape | None = None) -> Value:
-        """`value` in `shape`, by default that of the output."""
+        """Reshapes `value` to `shape`, by default that of the output."""
         shape = (self.outputs[0].shape if shape is None else shape) or (1,)
         return value if value.shape == shape else self.hal.reshape(value, shape)
 
     def real(self, position: int) -> Value:
-        """An input, dequantized if it is quantized."""
+        """Returns the operand for an input, dequantized if it is quantized."""
         tensor = self.tensor(position)
         if not tensor.is_quantized:
             return self.value(position)
@@ -151,7 +158,7 @@ class Site:
         return self.hal.dequantize(self.value(position))
 
     def stored(self, value: Value) -> Value:
-        """A real result, quantized if the output is."""
+        """Quantizes a float result if the output is quantized."""
         return self.hal.quantize(value, out=self.out()) if self.outputs[0].is_quantized else value
 
     def rescales(self, *positions: int) -> bool:
@@ -160,9 +167,9 @@ class Site:
         return any(self.tensor(at).quantization != output.quantization for at in positions)
 
     def require_unshifted(self, tensor: Tensor) -> None:
-        """For an operation that works on stored bytes, not on what they stand for."""
+        """Refuses int8 that is sent as uint8, for an operation that reads the stored bytes."""
         fault = "its result depends on the stored int8 values, which this version carries as uint8"
-        require(not is_shifted(tensor, self.version), Cause.TYPE, fault)
+        require(not self._is_shifted(tensor), Cause.TYPE, fault)
 
     def require_not_hybrid(self, x: int, *weights: int) -> None:
         kind = self.tensor(x).dtype
@@ -172,14 +179,22 @@ class Site:
             fault = f"{mix}: input {position} is {other}, but input {x} is {kind}"
             require(other == kind, Cause.TYPE, fault)
 
-    def _carrier(self, tensor: Tensor, place: str) -> Spec:
+    def _is_shifted(self, tensor: Tensor) -> bool:
+        """Whether `tensor` is sent as uint8, with 128 added to its values and its zero point."""
+        return tensor.dtype == np.int8 and self.version < Version.V1_3
+
+    def _spec(self, tensor: Tensor, place: str) -> Spec:
+        """Returns the type and quantization of the operand that stands for `tensor`."""
         fault = f"{place} is {tensor.type_name}, for which the HAL has no type"
-        require(tensor.type_name in CARRIED, Cause.TYPE, fault)
+        require(tensor.type_name in _HAL_TYPES, Cause.TYPE, fault)
         require(tensor.dtype != np.int64 or self._fits_int32(tensor), Cause.TYPE, fault)
         one_scale = not tensor.is_quantized or len(tensor.scales) == 1
         require(one_scale, Cause.TYPE, f"{place} has a scale for each channel")
         require(tensor.size, Cause.SHAPE, f"{place} has no elements")
-        return carrier_of(tensor, self.version)
+        shifted = self._is_shifted(tensor)
+        kind = operand_type(np.uint8 if shifted else tensor.dtype, per_channel=False)
+        scale, zero_point = tensor.quantization if kind.is_quantized else (0.0, 0)
+        return Spec(scale, zero_point + SIGN_SHIFT * shifted, kind)
 
     def _fits_int32(self, tensor: Tensor) -> bool:
         if tensor.data is not None:

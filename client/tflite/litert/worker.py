@@ -1,7 +1,7 @@
 """The process in which LiteRT runs, so that it can be stopped if it hangs and survived if it dies.
 
-It is started by its path and imports nothing of nnhal, which would double the time to start. Each
-job gets a new interpreter, so no state passes from one run to the next.
+It is started by its path and imports nothing of nnhal, which would double the time to start. A job
+is the tuple that `process._Job` describes.
 """
 
 import contextlib
@@ -12,15 +12,15 @@ import threading
 from multiprocessing.connection import Connection
 from typing import Any
 
+import numpy as np
+import numpy.typing as npt
 
-def _do(
-    litert: Any,
-    content: bytes,
-    resolver: str,
-    inputs: dict[int, Any],
-    wanted: list[int],
-    mode: str,
-) -> dict[int, Any]:
+Arrays = dict[int, npt.NDArray[Any]]
+_LITERT = "ai_edge_litert.interpreter"
+
+
+def _build(content: bytes, resolver: str, inputs: Arrays, mode: str) -> Any:
+    litert = sys.modules[_LITERT]
     interpreter = litert.Interpreter(
         model_content=content,
         experimental_op_resolver_type=litert.OpResolverType[resolver],
@@ -31,6 +31,10 @@ def _do(
         if values is not None and values.shape != tuple(details["shape"]):
             interpreter.resize_tensor_input(details["index"], values.shape)
     interpreter.allocate_tensors()
+    return interpreter
+
+
+def _run(interpreter: Any, inputs: Arrays, wanted: list[int], mode: str) -> Arrays:
     for index, values in inputs.items():
         interpreter.set_tensor(index, values)
     if mode == "shapes":
@@ -38,7 +42,7 @@ def _do(
             with contextlib.suppress(RuntimeError):  # The made-up values may not suit the model.
                 interpreter.invoke()
         shapes = {each["index"]: each["shape"] for each in interpreter.get_tensor_details()}
-        return {index: tuple(map(int, shapes[index])) for index in wanted}
+        return {index: shapes[index] for index in wanted}
     interpreter.reset_all_variables()
     interpreter.invoke()
     return {index: _value(interpreter, index) for index in wanted}
@@ -51,7 +55,18 @@ def _value(interpreter: Any, index: int) -> Any:
         details = next(each for each in interpreter.get_tensor_details() if each["index"] == index)
         if details["shape"].all():
             raise
-        return importlib.import_module("numpy").zeros(details["shape"], details["dtype"])
+        return np.zeros(details["shape"], details["dtype"])
+
+
+def _do(kept: dict[int, Any], job: tuple[Any, ...]) -> Arrays:
+    content, resolver, inputs, wanted, mode, key = job
+    interpreter = kept.pop(key, None)  # One that fails is not used again.
+    if content is not None:
+        interpreter = _build(content, resolver, inputs, mode)
+    results = _run(interpreter, inputs, wanted, mode)
+    if key is not None:
+        kept[key] = interpreter
+    return results
 
 
 def _end_with_parent() -> None:
@@ -62,12 +77,16 @@ def _end_with_parent() -> None:
 def main() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     parent: Connection[Any, Any] = Connection(int(sys.argv[1]))
-    litert = importlib.import_module("ai_edge_litert.interpreter")
+    importlib.import_module(_LITERT)
     parent.send((True, None))
+    kept: dict[int, Any] = {}
     while True:
         job = parent.recv()
+        if isinstance(job, int):  # The key of an interpreter that is released.
+            kept.pop(job, None)
+            continue
         try:
-            parent.send((True, _do(litert, *job)))
+            parent.send((True, _do(kept, job)))
         except Exception as error:  # LiteRT's bindings raise many kinds.
             parent.send((False, str(error) or type(error).__name__))
 

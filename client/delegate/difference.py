@@ -1,4 +1,4 @@
-"""How a device's tensor differs from LiteRT's."""
+"""How a device's tensor differs from the oracle's."""
 
 import math
 from dataclasses import dataclass
@@ -8,20 +8,20 @@ import numpy as np
 
 from nnhal.client.cases import Tolerance
 from nnhal.client.cases.compare import compare, describe_position
-from nnhal.client.tflite.graph import Tensor
+from nnhal.client.delegate.graph import SourceTensor
 from nnhal.common.model.graph import Array
 
 
 @dataclass(frozen=True)
 class Difference:
-    """Errors are in stored values, which for a quantized tensor are steps.
+    """Summarizes the errors of one tensor in stored values, which are steps if it is quantized.
 
     `actual` and `expected` are the values at `position`, where the error is largest, or largest
     of those beyond their bound if any is. `bias` is the mean error, and `ratio` the largest share
-    of its bound that any error takes. Elements where LiteRT gives NaN are not `compared`.
+    of its bound that any error takes. Elements at which the oracle has NaN are not `compared`.
     """
 
-    tensor: Tensor
+    tensor: SourceTensor
     error: float
     position: tuple[int, ...]
     actual: float
@@ -32,6 +32,7 @@ class Difference:
     ratio: float
     wrong: int
     compared: int
+    oracle: str
 
     @property
     def passed(self) -> bool:
@@ -44,17 +45,20 @@ class Difference:
         wide = f"{2 * self.spread:.3g}"
         return f"max({wide}, {own})" if self.bound.rtol else wide
 
+    def describe_wrong(self) -> str:
+        return f"; {self.wrong} of {self.compared} values are beyond it" if self.wrong else ""
+
     def describe(self) -> str:
-        """The largest error, where it is, and the bias."""
+        """Gives the largest error, its position, and the bias."""
         if not self.compared:
-            return "LiteRT gives only NaN, so nothing can be compared; try another input"
+            return f"{self.oracle} gives only NaN, so nothing can be compared; try another input"
         if not self.error:
             return "identical"
         unit = f" step{'s' * (self.error != 1)}" * self.tensor.is_quantized
         place = f" at {describe_position(self.position)}" * bool(self.position)
         return (
             f"largest error {self.error:.3g}{unit}{place}: {self.actual:.9g}, "
-            f"LiteRT has {self.expected:.9g}; bias {self.bias:+.3g}"
+            f"{self.oracle} has {self.expected:.9g}; bias {self.bias:+.3g}"
         )
 
     def to_json(self, bounded: bool = True) -> dict[str, Any]:
@@ -73,11 +77,12 @@ class Difference:
 
 
 def difference(
-    tensor: Tensor,
+    tensor: SourceTensor,
     actual: Array,
     expected: Array,
     bound: Tolerance = Tolerance(),  # noqa: B008
     spread: float = 0.0,
+    oracle: str = "the oracle",
 ) -> Difference:
     """Summarizes `compare` with a floor of twice `spread`, leaving out the oracle's NaNs."""
     compared = ~np.isnan(expected.ravel())
@@ -101,4 +106,5 @@ def difference(
         float(ratios.max()),
         int(wrong.sum()),
         int(compared.sum()),
+        oracle,
     )

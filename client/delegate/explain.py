@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from nnhal.client.library.device import Device
-from nnhal.client.tflite.convert import unconvertible
-from nnhal.client.tflite.delegation import delegate
-from nnhal.client.tflite.fallback import Cause, Fallback
-from nnhal.client.tflite.graph import TfliteModel
-from nnhal.client.tflite.plan import Plan
+from nnhal.client.delegate.fallback import Cause, Fallback
+from nnhal.client.delegate.partition import unconvertible
+from nnhal.client.delegate.plan import Plan
+from nnhal.client.delegate.source import Source
 from nnhal.server.versions import installed_versions
 
-# Reasons that differ only in an index, a shape or a scale have one fix. A version is not such.
+# Reasons that differ only in an index, a shape or a scale have one fix. They may be a device's
+# own words, so there are no fields to compare. A version's number is kept.
 _PARTICULARS = re.compile(r"\[.*?\]|(?<!HAL )(?<![\w.])-?\d[\d.e-]*")
 
 
@@ -68,10 +67,8 @@ class Explanation:
         }
 
 
-def explain(model: TfliteModel, device: Device) -> Explanation:
-    """Partitions and prepares `model` for `device`, without running it."""
-    with delegate(model, device) as delegated:
-        plan = delegated.plan
+def explain(source: Source, plan: Plan) -> Explanation:
+    """Ranks what keeps operations off the device, and plans the graph for each HAL version."""
     groups: dict[object, list[Fallback]] = {}
     for each in plan.fallbacks:
         groups.setdefault((each.op, each.cause, _PARTICULARS.sub("", each.reason)), []).append(each)
@@ -80,14 +77,15 @@ def explain(model: TfliteModel, device: Device) -> Explanation:
         key=lambda b: (round(b.work_gained, 2), b.partitions_saved, b.bytes_saved, len(b.indexes)),
         reverse=True,
     )
-    versions = [Plan.of(model, v, unconvertible(model, v)) for v in installed_versions()]
+    versions = [Plan.of(plan.model, v, unconvertible(source, v)) for v in installed_versions()]
     return Explanation(plan, blockers, versions)
 
 
 def _blocker(plan: Plan, group: Sequence[Fallback]) -> Blocker:
     indexes = {each.index for each in group}
     rest = {each.index: each for each in plan.fallbacks if each.index not in indexes}
-    fixed = Plan.of(plan.model, plan.version, rest)
+    devices = {op.index: step.device for step in plan.partitions for op in step.operators}
+    fixed = Plan.of(plan.model, plan.version, rest, devices)
     return Blocker(
         group[0].op,
         group[0].cause,

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.tflite.graph import Operator, TfliteModel
-from nnhal.client.tflite.litert import Kernels, Mode, run_litert
+from nnhal.client.tflite.litert.process import Kernels, Mode, run_litert
 from nnhal.client.tflite.reader import integers
 from nnhal.common.flatbuffer.writer import TfliteWriter
 from nnhal.common.model.graph import Array
 
 
-class Excerpt(TfliteWriter):
-    """`operators` with their constants, folded ones too. Tensors keep the model's indexes.
+class Submodel(TfliteWriter):
+    """A file that holds `operators` and their constants. Callers use the model's tensor indexes.
 
     With `dense_as_convolution`, a quantized FULLY_CONNECTED is left to LiteRT's CONV_2D, which
     rounds twice as the HAL's FULLY_CONNECTED does. LiteRT's own rounds once.
@@ -45,11 +45,12 @@ class Excerpt(TfliteWriter):
         values: Mapping[int, Array],
         choices: Sequence[Kernels] = tuple(Kernels),
         mode: Mode = "run",
-    ) -> dict[int, Any]:
-        """The outputs by index, given `values` that hold the inputs. Raises LiteRtError."""
+        key: int | None = None,
+    ) -> dict[int, Array]:
+        """Returns the outputs by index, given `values` that hold the inputs. Raises LiteRtError."""
         inputs = {self._numbers[index]: values[index] for index in self.inputs if index in values}
         wanted = self._renumber(self.outputs)
-        results, _ = run_litert(self._model, self._content, inputs, wanted, choices, mode)
+        results, _ = run_litert(self._model, self._content, inputs, wanted, choices, mode, key)
         return {index: results[self._numbers[index]] for index in self.outputs}
 
     def _renumber(self, indexes: Sequence[int]) -> list[int]:

@@ -1,4 +1,4 @@
-"""Why an operation stays in LiteRT."""
+"""Why an operation stays off the device."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -21,7 +21,7 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True)
 class Fallback:
-    """Operation number `index` of the main subgraph, whose TFLite name is `op`, runs in LiteRT."""
+    """Says why the source's operation number `index`, whose name is `op`, runs on the host."""
 
     index: int
     op: str

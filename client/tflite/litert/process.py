@@ -6,12 +6,13 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from nnhal.client.tflite.graph import TfliteModel
-from nnhal.common.model.graph import Array
+from nnhal.common.model.graph import Array, Shape
 from nnhal.common.support.errors import BadInput
 
 Mode = Literal["run", "trace", "shapes"]
@@ -42,27 +43,65 @@ class LiteRtTimeout(LiteRtError):
     """LiteRT did not finish in time, and was stopped."""
 
 
+class _Job(NamedTuple):
+    """One run. The worker keeps the interpreter under any `key`; no `content` means reuse it."""
+
+    content: bytes | None
+    resolver: str
+    inputs: dict[int, Array]
+    wanted: list[int]
+    mode: Mode
+    key: int | None
+
+
 class _Worker:
     """One process for all models. It starts when needed, and again after it was lost."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
+        # The resolver and the input shapes of each interpreter that the process holds.
+        self._kept: dict[int | None, tuple[str, dict[int, Shape]]] = {}
+        self._released: list[int] = []
         atexit.register(self._stop)
 
-    def ask(self, job: tuple[Any, ...], timeout: float) -> tuple[bool, Any]:
-        """Whether the job succeeded, and its result or error. Raises TimeoutError."""
+    def ask(self, job: _Job, timeout: float) -> tuple[bool, Any]:
+        """Returns whether the job succeeded, and its result or error. Raises TimeoutError."""
         with self._lock:
             try:
                 if self._process is None or self._process.poll() is not None:
                     self._start()
-                self._pipe.send(job)
-                return self._reply(timeout)
+                self._send_releases()
+                setup = job.resolver, {index: x.shape for index, x in job.inputs.items()}
+                reuse = self._kept.pop(job.key, None) == setup
+                self._pipe.send(tuple(job._replace(content=None) if reuse else job))
+                succeeded, result = self._reply(timeout)
+                if succeeded and job.key is not None:
+                    self._kept[job.key] = setup
+                return succeeded, result
             except (EOFError, ConnectionError):
                 return False, f"its process ended with status {self._stop(patience=1)}"
             except BaseException:  # A late reply must not answer the next job.
                 self._stop()
                 raise
+
+    def keeps(self, key: int | None, kernels: Kernels) -> bool:
+        return self._kept.get(key, [None])[0] == kernels.value
+
+    def release(self, key: int) -> None:
+        """Frees a kept interpreter. A finalizer may call this, so it never waits for a job."""
+        self._released.append(key)
+        if self._lock.acquire(blocking=False):
+            try:
+                with suppress(ConnectionError):
+                    self._send_releases()
+            finally:
+                self._lock.release()
+
+    def _send_releases(self) -> None:
+        while self._released:
+            if self._kept.pop(key := self._released.pop(), None):
+                self._pipe.send(key)
 
     def _reply(self, timeout: float) -> tuple[bool, Any]:
         if not self._pipe.poll(timeout):
@@ -86,6 +125,7 @@ class _Worker:
 
     def _stop(self, patience: float = 0) -> int | None:
         process, self._process = self._process, None
+        self._kept.clear()
         if process is None:
             return None
         with process, self._pipe:
@@ -97,10 +137,11 @@ class _Worker:
 
 
 _WORKER = _Worker()
+release_interpreter = _WORKER.release
 
 
 def has_faulty_reference(model: TfliteModel) -> str | None:
-    """Why LiteRT's reference kernels must not be used for `model`, if so."""
+    """Says why LiteRT's reference kernels must not be used for `model`, or returns None."""
     if "LOCAL_RESPONSE_NORMALIZATION" in model.operation_names:
         return "its reference LOCAL_RESPONSE_NORMALIZATION leaves out the window's last element"
     return None
@@ -113,17 +154,19 @@ def run_litert(
     wanted: Sequence[int],
     choices: Sequence[Kernels] = tuple(Kernels),
     mode: Mode = "run",
-) -> tuple[dict[int, Any], Kernels]:
-    """The `wanted` tensors of `content`, from the first of `choices` that can run it.
+    key: int | None = None,
+) -> tuple[dict[int, Array], Kernels]:
+    """Returns the `wanted` tensors of `content`, from the first of `choices` that can run it.
 
     `content` is `model` or a part of it. "trace" keeps every tensor, and "shapes" gives only
-    shapes. Raises LiteRtError.
+    shapes. With a `key`, the interpreter serves later calls too, until it is released, fails or
+    gets other shapes. Raises LiteRtError.
     """
     causes = []
     if Kernels.REFERENCE in choices and (fault := has_faulty_reference(model)):
         choices, causes = [each for each in choices if each is not Kernels.REFERENCE], [fault]
-    for kernels in choices:
-        job = (content, kernels.value, dict(inputs), list(wanted), mode)
+    for kernels in sorted(choices, key=lambda each: not _WORKER.keeps(key, each)):
+        job = _Job(content, kernels.value, dict(inputs), list(wanted), mode, key)
         try:
             succeeded, result = _WORKER.ask(job, model.litert_timeout)
         except TimeoutError:

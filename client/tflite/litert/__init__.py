@@ -1,0 +1,1 @@
+"""Running a .tflite model, or a part of it, in LiteRT."""
