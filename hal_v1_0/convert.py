@@ -50,11 +50,11 @@ class Codec:
     messages: ClassVar[Any] = types_pb2
 
     def graphs(self, wire: Wire) -> Sequence[Wire]:
-        """The messages that have a model's operands and operations, the main one first."""
+        """Returns the messages that hold a model's operands and operations, the main one first."""
         return [wire]
 
     def flat(self, wire: Wire) -> Wire:
-        """A model with its main graph's fields beside its own, for reading and for changing."""
+        """Returns a model message with its main graph's fields on top, to read or to set."""
         return wire
 
     def read_model(self, wire: Wire, pools: Sequence[Buffer]) -> Model:
@@ -63,7 +63,7 @@ class Codec:
         return self._read_graph(self.graphs(wire)[0], wire.operand_values, pools, names)
 
     def write_model(self, model: Model) -> tuple[Wire, list[Buffer]]:
-        """The message without its pools, and their contents. It does not check the version."""
+        """Returns a model's message and, apart, its pools. The version is not checked."""
         wire, stores = self.messages.Model(), Stores(bytearray(), bytearray())
         prefixes = self._write_extension_names(model, wire)
         for graph, message in self._graphs_to_write(model, wire):

@@ -67,7 +67,7 @@ class Proxy:
 
     @contextmanager
     def sent_model(self, model: Model, register: bool = False) -> Iterator[Wire]:
-        """The wire form of `model`, whose pools the device can see until the block ends."""
+        """Yields the message of `model`, whose pools the device can see until the block ends."""
         wire, pools = self.codec.write_model(model)
         with SentPools(self.link, pools, register) as sent:
             wire.pools.extend(sent.memories)
@@ -84,25 +84,25 @@ class Proxy:
     def prepare(
         self, model: Wire, preference: int = ExecutionPreference.FAST_SINGLE_ANSWER
     ) -> Preparation:
-        """HAL 1.0 has no preference, and ignores it."""
+        """Calls prepareModel. HAL 1.0 has no preference, so it is ignored."""
         call = device_pb2.PrepareModelRequest(model=model)
         return read_preparation(*self.link.callback(self._device_1_0.prepareModel, call))
 
     def prepare_with_cache(self, model: Wire, preference: int, token: bytes) -> Preparation:
-        """Also asks for a compilation cache, which versions before 1.2 never give."""
+        """Prepares a model and asks for a compilation cache, which needs 1.2 to be given."""
         return self.prepare(model, preference)
 
     def prepare_from_cache(self, cache: CompilationCache) -> Preparation:
         raise BadInput(f"HAL {self.version} has no compilation caching")
 
     def runner(self, model_id: str, mode: Mode) -> Runner:
-        """A way to execute a prepared model, to be closed after use."""
+        """Returns a Runner for a prepared model in one mode. Close it after use."""
         if mode not in self.modes:
             raise BadInput(f"HAL {self.version} has no {mode} execution; use {self.modes[0]}")
         return _Calls(self, model_id, mode)
 
     def execute(self, model_id: str, request: Wire, mode: Mode, measure: int) -> ExecutionResult:
-        """One execution as a call of its own."""
+        """Executes a request with one call, async or sync."""
         call = self._execution(model_id, request, measure)
         if mode is Mode.ASYNC:
             return self._read_result(*self.link.callback(self._executions[mode], call))
@@ -110,7 +110,7 @@ class Proxy:
         return self._read_result(result, read_reply(result))
 
     def _execution(self, model_id: str, request: Wire, measure: int) -> Wire:
-        """HAL 1.0 has no timing."""
+        """Returns the message of an execute call. HAL 1.0 has no timing."""
         return device_pb2.ExecuteRequest(prepared_model_id=model_id, request=request)
 
     def _read_result(self, result: Wire, reply: dict[str, Any]) -> ExecutionResult:

@@ -24,7 +24,7 @@ from nnhal.hal_v1_0.transport.link import CHUNK_BYTES
 
 
 def add_services(server: grpc.Server, host: Host) -> None:
-    """Serves what this version adds."""
+    """Adds the services that are new in this version to `server`."""
     host_pb2_grpc.add_IHostServicer_to_server(HostServicer(host), server)
     device_pb2_grpc.add_IDeviceServicer_to_server(DeviceServicer(host), server)
     device_pb2_grpc.add_IPreparedModelServicer_to_server(PreparedModelServicer(host), server)

@@ -27,7 +27,7 @@ Work: TypeAlias = Callable[[], dict[str, Any] | Wire]
 
 
 def failure(error: BaseException, version: Version = Version.V1_0) -> dict[str, Any]:
-    """The status and message of a reply. This is the one place where errors become replies."""
+    """Returns the status and message for an error. Only here do errors become replies."""
     if isinstance(error, HalError):
         status, message = error.status.for_version(version), str(error)
         if isinstance(error, OverLimit):
@@ -39,7 +39,7 @@ def failure(error: BaseException, version: Version = Version.V1_0) -> dict[str, 
 
 
 def answer(reply_type: Callable[..., Wire], work: Work, version: Version = Version.V1_0) -> Wire:
-    """The reply that `work` returns, whole or as fields, or one with the error that it raises."""
+    """Returns the reply that `work` gives, whole or as fields, or one for the error it raises."""
     try:
         made = work()
         return reply_type(**made) if isinstance(made, dict) else made
@@ -50,7 +50,7 @@ def answer(reply_type: Callable[..., Wire], work: Work, version: Version = Versi
 def callback(
     event_type: Callable[..., Wire], launch: Callable[[], Work], version: Version = Version.V1_0
 ) -> Iterator[Wire]:
-    """The stream for a callback. `launch` checks the arguments and returns the task."""
+    """Yields a callback's launch and notify. `launch` checks the call and returns its task."""
     try:
         task = launch()
     except _FAILURES as error:
@@ -67,7 +67,7 @@ def callback(
 
 
 def read_pools(caller: Caller, memories: Sequence[Wire], noun: str = "pool") -> list[Buffer]:
-    """The contents of each Memory. Inline data is read-only, and a registered pool is itself."""
+    """Returns each Memory's bytes: inline data read-only, and a registered pool in place."""
     limits = caller.host.limits
     zeroed = sum(memory.size for memory in memories)
     limits.require("message_bytes", zeroed, "pools that are not registered have {} bytes")
@@ -90,7 +90,7 @@ def read_pools(caller: Caller, memories: Sequence[Wire], noun: str = "pool") -> 
 
 
 def _model_bytes(wire: Wire, graphs: Sequence[Wire], pools: Sequence[Buffer]) -> int:
-    """Each constant gets a copy of its own, even if they all lie on the same bytes."""
+    """Returns the memory that a model will take, with its own copy of each constant."""
     sizes = {OperandLifeTime.CONSTANT_COPY: [len(wire.operand_values)]}
     sizes[OperandLifeTime.CONSTANT_REFERENCE] = [len(pool) for pool in pools]
     total = BOOKKEEPING_BYTES * sum(len(g.operands) + len(g.operations) for g in graphs)
@@ -122,7 +122,7 @@ class Servicer:
 
 
 class DeviceServicerBase(Servicer):
-    """The three IDevice methods that every version has a form of."""
+    """The capabilities, supported operations and preparation that each version's IDevice has."""
 
     codec: Codec
     # Where GetSupportedOperationsReply comes from.
@@ -138,7 +138,7 @@ class DeviceServicerBase(Servicer):
         return replace(valid, preference=read_enum(ExecutionPreference, preference, "preference"))
 
     def validated_with(self, wire: Wire, pools: Sequence[Buffer]) -> ValidModel:
-        """A wire model with these pools. Its memory is claimed before its constants are copied."""
+        """Reads and validates a model, after claiming the memory for its constants."""
         limits, graphs = self.host.limits, self.codec.graphs(wire)
         for part in ("operands", "operations"):
             count = sum(len(getattr(graph, part)) for graph in graphs)

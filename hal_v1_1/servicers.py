@@ -12,7 +12,7 @@ from nnhal.hal_v1_1.stubs import device_pb2, device_pb2_grpc
 
 
 def add_services(server: grpc.Server, host: Host) -> None:
-    """Serves what this version adds."""
+    """Adds the services that are new in this version to `server`."""
     device_pb2_grpc.add_IDeviceServicer_to_server(DeviceServicer(host), server)
 
 

@@ -32,7 +32,7 @@ def why_not_cacheable(model_files: int, data_files: int, token: bytes) -> str | 
 
 
 def save(host: Host, codec: Codec, model: ValidModel, token: bytes) -> tuple[Buffer, Buffer]:
-    """The model cache and the data cache."""
+    """Returns the signed model cache and the data cache for a model."""
     wire, pools = codec.write_model(model.model)
     body = bytes([model.preference, model.priority]) + wire.SerializeToString()
     data = pools[0] if pools else b""
@@ -42,7 +42,7 @@ def save(host: Host, codec: Codec, model: ValidModel, token: bytes) -> tuple[Buf
 def load(
     host: Host, codec: Codec, model_cache: Sequence[Buffer], data: Sequence[Buffer], token: bytes
 ) -> tuple[Wire, list[Buffer], dict[str, Any]]:
-    """The wire model, its pools and its settings, from authentic files. Raises HalError."""
+    """Verifies cache files, and returns their model, pools and settings. Raises HalError."""
     if fault := why_not_cacheable(len(model_cache), len(data), token):
         raise InvalidArgument(fault)
     # Copies, since a client could rewrite a registered pool between the check and the use.

@@ -82,7 +82,7 @@ class Proxy(v1_1.Proxy):
     def prepare_with_cache(
         self, model: Wire, preference: int, token: bytes, files: tuple[int, int] | None = None
     ) -> Preparation:
-        """`files` is how many model and data cache files to offer; by default, those needed."""
+        """Prepares a model, offering `files` model and data caches: by default those needed."""
         num_model_cache, num_data_cache = files or self.cache_files_needed()
         result, reply = self._prepare(
             model=model,
@@ -112,7 +112,7 @@ class Proxy(v1_1.Proxy):
         )
 
     def runner(self, model_id: str, mode: Mode) -> Runner:
-        """BURST is on the stream. LOCAL_BURST is not among `modes`, and raises NoLocalBurst."""
+        """Returns a Runner. BURST is on the stream, and LOCAL_BURST may raise NoLocalBurst."""
         if mode is Mode.LOCAL_BURST:
             return self.local_burst(model_id)
         is_stream = mode in (Mode.BURST, Mode.STREAM_BURST)

@@ -19,7 +19,7 @@ def read_measure(value: int) -> bool:
 
 
 def result_fields(result: ExecutionResult) -> dict[str, Any]:
-    """The fields of an ExecutionResult."""
+    """Returns the fields of an ExecutionResult message."""
     fields = execution.result_fields(result)
     fields["output_shapes"] = [
         {"dimensions": dimensions, "is_sufficient": fits} for dimensions, fits in result.shapes
@@ -30,7 +30,7 @@ def result_fields(result: ExecutionResult) -> dict[str, Any]:
 
 
 def read_result(wire: Wire, reply: dict[str, Any]) -> ExecutionResult:
-    """An ExecutionResult, given the fields that every Reply has."""
+    """Reads an ExecutionResult message, whose status and message are already in `reply`."""
     shapes = [OutputShape(tuple(s.dimensions[:]), s.is_sufficient) for s in wire.output_shapes[:]]
     timing = read_timing(wire, "timing")
     return ExecutionResult(**reply, shapes=shapes, timing=timing, pools=read_written_pools(wire))

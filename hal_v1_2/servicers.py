@@ -35,7 +35,7 @@ _log = logging.getLogger("nnhal.server")
 
 
 def add_services(server: grpc.Server, host: Host) -> None:
-    """Serves what this version adds."""
+    """Adds the services that are new in this version to `server`."""
     device_pb2_grpc.add_IDeviceServicer_to_server(DeviceServicer(host), server)
     device_pb2_grpc.add_IPreparedModelServicer_to_server(PreparedModelServicer(host), server)
 

@@ -17,7 +17,7 @@ _KIND = "device buffer"
 
 
 class Buffers:
-    """The tokens of a device's live buffers. The buffers themselves are objects like any other."""
+    """Allocates device buffers, and finds a client's buffer by its token."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

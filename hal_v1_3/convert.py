@@ -16,7 +16,7 @@ _INDEX_BYTES = OperandType.SUBGRAPH.dtype.itemsize
 
 
 class _Flat:
-    """A model with the fields of its main graph in reach, as older versions have them."""
+    """A view of a 1.3 model with its main graph's fields on top, as older versions have them."""
 
     def __init__(self, wire: Wire) -> None:
         vars(self)["_wire"] = wire

@@ -38,7 +38,7 @@ _T = TypeVar("_T")
 
 
 def seconds_of(call: Wire, field: str) -> float | None:
-    """An optional field of nanoseconds."""
+    """Returns an optional field of nanoseconds in seconds, or None."""
     return getattr(call, field) / 1e9 if call.HasField(field) else None
 
 
@@ -77,7 +77,7 @@ class _Use(NamedTuple):
 
 
 class Launch:
-    """A request whose pools and buffers have been found. Raises InvalidArgument."""
+    """A fenced request, or one with device buffers, before it is bound. Raises InvalidArgument."""
 
     def __init__(self, caller: Caller, buffers: Buffers, call: Wire) -> None:
         self._caller = caller
@@ -125,7 +125,7 @@ class Launch:
         return lambda: self._run(execution, shapes)
 
     def require_known_outputs(self) -> None:
-        """A fenced execution has no way to report shapes."""
+        """Requires every extent of each output, since a fenced execution cannot report shapes."""
         held = {use.role.position: use.buffer.shape for use in self._written}
         for position, (tensor, argument) in enumerate(
             zip(self._prepared.model.outputs, self._arguments.outputs, strict=False)

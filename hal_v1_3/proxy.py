@@ -38,7 +38,7 @@ _LONGEST = 2**64 - 1
 
 
 def _nanoseconds(**seconds: float | None) -> dict[str, Any]:
-    """The optional fields that are given."""
+    """Converts seconds to the wire's nanoseconds, leaving out those that are None."""
     return {n: round(min(max(s, 0) * 1e9, _LONGEST)) for n, s in seconds.items() if s is not None}
 
 
@@ -61,13 +61,13 @@ class Proxy(v1_2.Proxy):
         self._fenced = fence_pb2_grpc.IFencedExecutionCallbackStub(link.channel)
 
     def with_options(self, **changes: Any) -> Self:
-        """The same interface, with other CallOptions."""
+        """Returns a copy of this proxy with other CallOptions."""
         other = copy.copy(self)
         other.options = replace(self.options, **changes)
         return other
 
     def runner(self, model_id: str, mode: Mode) -> Runner:
-        """FENCED is not among `modes`, whose rules about shapes it does not follow."""
+        """Returns a Runner. FENCED is not among `modes`, because it cannot report shapes."""
         return _Fenced(self, model_id) if mode is Mode.FENCED else super().runner(model_id, mode)
 
     def launch_fenced(self, model_id: str, request: Wire, measure: int = 0) -> FencedLaunch:
@@ -121,7 +121,7 @@ class Proxy(v1_2.Proxy):
         checked(self.link.call(self._fence.signalFence, call))
 
     def wait_fence(self, fence_id: str, timeout: float | None = None) -> FenceState:
-        """ACTIVE after `timeout` seconds; without one, CallTimeout after the link's."""
+        """Returns the state, which is ACTIVE after `timeout`. Without one, raises CallTimeout."""
         call = fence_pb2.WaitFenceRequest(fence_id=fence_id, **_nanoseconds(timeout=timeout))
         patience = self.link.timeout + min(max(timeout or 0, 0), 1e9)
         state = checked(self.link.call(self._fence.waitFence, call, patience)).state
@@ -136,7 +136,7 @@ class Proxy(v1_2.Proxy):
         output_roles: Sequence[tuple[int, int, float]],
         dimensions: Shape = (),
     ) -> Allocation:
-        """A role is a position in `model_ids`, a position in that model, and a frequency."""
+        """Allocates a buffer. A role is an index into `model_ids`, a position and a frequency."""
         call: Wire = buffer_pb2.AllocateRequest(prepared_models=model_ids)
         call.desc.dimensions.extend(dimensions)
         for roles, given in ((call.input_roles, input_roles), (call.output_roles, output_roles)):
@@ -162,7 +162,7 @@ class Proxy(v1_2.Proxy):
             return Reply(**read_reply(self.link.call(self._buffer.copyFrom, call)))
 
     def copy_to(self, buffer_id: str, size: int) -> ExecutionResult:
-        """The value comes back as pool 0."""
+        """Reads a buffer, whose value comes back as pool 0."""
         with SentPools(self.link, [size]) as sent:
             call = buffer_pb2.CopyToRequest(buffer_id=buffer_id, dst=sent.memories[0])
             reply = self.link.call(self._buffer.copyTo, call)
@@ -173,7 +173,7 @@ class Proxy(v1_2.Proxy):
         return self._call(device_pb2.ExecuteRequest, model_id, request, measure)
 
     def _call(self, call_type: Any, model_id: str, request: Wire, measure: int) -> Wire:
-        """`request` is one of 1.0. The tokens of the options follow its pools."""
+        """Returns a 1.3 execute message for a 1.0 `request`. The tokens follow its pools."""
         options = self.options
         pools = [types_pb2.MemoryPool(hidl_memory=memory) for memory in request.pools]
         pools += [types_pb2.MemoryPool(token=token) for token in options.tokens]

@@ -39,7 +39,7 @@ callback = partial(serving.callback, version=Version.V1_3)
 
 
 def add_services(server: grpc.Server, host: Host) -> None:
-    """Serves what this version adds."""
+    """Adds the services that are new in this version to `server`."""
     buffers, fences = Buffers(), FenceServicer(host)
     device_pb2_grpc.add_IDeviceServicer_to_server(DeviceServicer(host, buffers), server)
     prepared = PreparedModelServicer(host, buffers)

@@ -117,7 +117,7 @@ class Server:
         self._running.close()
 
     def usage(self) -> dict[str, int]:
-        """What clients hold now: objects in all and by kind, open calls, and counted memory."""
+        """Returns what clients hold now: objects in all and by kind, open calls, and memory."""
         host = self._host
         kinds = {"prepared model": 0, "pool": 0, **host.objects.counts()}
         return {
@@ -152,7 +152,7 @@ class Server:
         return server
 
     def _carried(self, method: str, handler: Handler, behaviour: Behaviour) -> Behaviour:
-        """A version's CARRIERS may move a method's messages off gRPC, outside the gate."""
+        """Lets a version's CARRIERS move a method's messages off gRPC, outside the gate."""
         for served in versions_up_to(self.version):
             if carry := getattr(version_module(served, "servicers"), "CARRIERS", {}).get(method):
                 return partial(carry, self._host, behaviour)

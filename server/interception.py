@@ -22,7 +22,7 @@ def behaviour_of(handler: Handler) -> Behaviour:
 
 
 def layer_of(wrap: Callable[[str, Handler, Behaviour], Behaviour]) -> Layer:
-    """A layer that serves each method with what `wrap(method, handler, behaviour)` returns."""
+    """Returns a layer that serves each method with `wrap(method, handler, behaviour)`."""
 
     def layer(method: str, handler: Handler) -> Handler:
         behaviour = wrap(method, handler, behaviour_of(handler))

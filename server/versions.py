@@ -17,7 +17,7 @@ def _package(version: Version) -> str:
 
 @functools.cache
 def installed_versions() -> tuple[Version, ...]:
-    """Oldest first."""
+    """Returns the HAL versions whose packages are installed, oldest first."""
     specs = {version: importlib.util.find_spec(_package(version)) for version in Version}
     # A folder with nothing left in it but caches is found too, with no origin.
     return tuple(version for version, spec in specs.items() if spec and spec.origin)
@@ -41,5 +41,5 @@ def versions_up_to(version: Version) -> list[Version]:
 
 
 def version_module(version: Version, name: str) -> ModuleType:
-    """A module that every version package has, such as "servicers" or "proxy"."""
+    """Imports a module that every version's package has, such as "servicers" or "proxy"."""
     return importlib.import_module(f"{_package(version)}.{name}")

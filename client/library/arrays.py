@@ -14,7 +14,7 @@ from nnhal.common.model.tensor import PartialShape, Tensor, describe_shape, merg
 def fit_arrays(
     side: str, given: Sequence[Any], tensors: Sequence[Tensor], kept: type = NoneType
 ) -> list[Any]:
-    """An array for each "input" or "output" of a model. Raises InvalidRequest.
+    """Returns an array for each "input" or "output" of a model. Raises InvalidRequest.
 
     None, and anything of the type `kept`, stays as it is.
     """
@@ -48,7 +48,7 @@ def require_fit(shape: Shape, known: PartialShape) -> None:
 
 
 def as_stored(values: Any, kind: AnyOperandType) -> Array:
-    """`values` in the dtype of `kind`. Floats may be rounded. Raises ValueError with the cause."""
+    """Converts `values` to the dtype of `kind`, rounding only floats. Raises ValueError."""
     try:
         array = np.asarray(values)
     except (ValueError, TypeError, OverflowError):

@@ -25,7 +25,7 @@ def proxy_class(version: Version) -> type[Proxy]:
 
 
 def open_link(target: str, timeout: float, credentials: Credentials | None = None) -> Link:
-    """A link that has made no call yet. Raises BadInput."""
+    """Returns a link to `target`, without connecting yet. Raises BadInput."""
     if not 0 < timeout < 1e9:
         raise BadInput(f"the timeout is {timeout}, must be a positive number of seconds")
     address, credentials = Address.parse(target), credentials or Credentials()
@@ -67,7 +67,7 @@ class Connection:
             raise
 
     def proxy(self, version: Version | str | None = None) -> Proxy:
-        """The interface of `version`, or the newest. Raises BadInput if the device lacks it."""
+        """Returns the proxy of `version`, or the newest. Raises BadInput if the device lacks it."""
         newest = max(self.proxies)
         wanted = require_version(version or newest)
         if wanted not in self.proxies:
@@ -106,7 +106,7 @@ class Connection:
 
 
 def _tls_hint(failure: str, credentials: Credentials | None) -> str:
-    """A server that dislikes the handshake just hangs up, and gRPC can say no more than that."""
+    """Returns advice on TLS for a failure to connect, of which gRPC says only that it hung up."""
     if "CERTIFICATE_VERIFY_FAILED" in failure:
         return "; give the authority that signed the device's certificate with --tls-ca"
     if not _HUNG_UP.search(failure):

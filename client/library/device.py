@@ -96,7 +96,7 @@ class Device:
         return self._proxy.info()
 
     def declined(self, model: Model) -> dict[int, str]:
-        """The operations that the device cannot run, by index, each with any reason it gave."""
+        """Returns the operations that the device cannot run, by index, with any reasons it gave."""
         with self._sent(model, keep=True) as (_, wire):
             reply = self._proxy.supported_operations(wire).check()
         if len(reply.operations) != len(model.operations):
@@ -142,7 +142,7 @@ class Device:
         return PreparedModel(self._proxy, valid, reply.check())
 
     def fence(self) -> Fence:
-        """A fence for `PreparedModel.execute_fenced` to wait for. Needs HAL 1.3."""
+        """Creates a fence for `PreparedModel.execute_fenced` to wait for. Needs HAL 1.3."""
         proxy = require_1_3(self._proxy, "a fence")
         return Fence(proxy, proxy.create_fence())
 
@@ -152,7 +152,7 @@ class Device:
         outputs: Sequence[tuple[PreparedModel, int]] = (),
         shape: Sequence[int | None] = (),
     ) -> DeviceBuffer:
-        """A buffer that may be each of these inputs and outputs, given by model and position.
+        """Allocates a buffer for use as these inputs and outputs, given by model and position.
 
         `shape` fixes extents that the models leave open. Needs HAL 1.3.
         """
@@ -172,7 +172,7 @@ class Device:
 
     @contextmanager
     def _sent(self, model: Model, keep: bool = False) -> Iterator[tuple[ValidModel, Wire]]:
-        """`keep` leaves registered weights on the device, for a `prepare` of the same model."""
+        """Sends a model. `keep` leaves its registered weights on the device for `prepare`."""
         with self._lock:
             sent, self._kept = self._kept, None
         if sent is None or sent.model is not model:
@@ -194,7 +194,7 @@ class Device:
 
 
 def _with_few_copies(model: Model) -> Model:
-    """The model with its largest constants in a pool: operandValues cannot move in chunks."""
+    """Moves the largest constants to a pool, which unlike operandValues can be sent in chunks."""
     operands, copied = list(model.operands), OperandLifeTime.CONSTANT_COPY
     sizes = {i: len(o.value or b"") for i, o in enumerate(operands) if o.lifetime is copied}
     excess = sum(sizes.values()) - CHUNK_BYTES

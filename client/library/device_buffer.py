@@ -14,7 +14,7 @@ from nnhal.common.model.replies import Allocation
 
 
 class DeviceBuffer(RemoteObject):
-    """From `Device.allocate`. Pass it to an execution as an input, or among its `outputs`.
+    """A tensor on the device, from `Device.allocate`, to use as an input or among `outputs`.
 
     `shape` is that of the value that was last put in it, or None.
     """
@@ -37,7 +37,7 @@ class DeviceBuffer(RemoteObject):
         self.shape = array.shape
 
     def copy_to(self) -> Array:
-        """The buffer's value. Raises GeneralFailure if it has none."""
+        """Returns the buffer's value. Raises GeneralFailure if it has none."""
         if (shape := self.shape) is None:
             raise GeneralFailure("the buffer is uninitialized")
         reply = self._proxy.copy_to(self._id, math.prod(shape) * self._type.dtype.itemsize).check()

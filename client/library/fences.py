@@ -16,7 +16,7 @@ class _Waitable(RemoteObject):
         self._proxy = proxy
 
     def wait(self, timeout: float | None = None) -> FenceState:
-        """The state once it is not ACTIVE, or after `timeout` seconds.
+        """Waits until the state is not ACTIVE, or for `timeout` seconds, and returns the state.
 
         Without a timeout, raises CallTimeout after the connection's.
         """
@@ -24,7 +24,7 @@ class _Waitable(RemoteObject):
 
 
 class Fence(_Waitable):
-    """From `Device.fence`. Closing one that is not signalled fails it."""
+    """A fence that the client signals, from `Device.fence`. Closing an active one fails it."""
 
     def signal(self) -> None:
         self._proxy.signal_fence(self._id)
@@ -35,7 +35,7 @@ class Fence(_Waitable):
 
 
 class FencedExecution(_Waitable):
-    """From `PreparedModel.execute_fenced`. Until it is closed, others can wait for it."""
+    """A launched execution, from `execute_fenced`. Others can wait for it until it is closed."""
 
     def __init__(
         self,
@@ -61,5 +61,5 @@ class FencedExecution(_Waitable):
         return FenceState.ERROR if failed else FenceState.SIGNALED
 
     def result(self) -> Outputs:
-        """Waits, and gives the outputs or raises the execution's error."""
+        """Waits, and returns the outputs or raises the execution's error."""
         return self._outputs_of(self._proxy.finish_fenced(self._launch))

@@ -21,7 +21,7 @@ _ALIGNMENT = 16
 
 
 class Arguments(NamedTuple):
-    """An input is its shape, a buffer or None; an output is its room in bytes, or a buffer.
+    """A request's inputs, as shapes, buffers or None, and its outputs, as sizes or buffers.
 
     With `state_shapes`, the request gives the outputs' `shapes` to the device.
     """
@@ -33,7 +33,7 @@ class Arguments(NamedTuple):
 
 
 class Place(NamedTuple):
-    """An array in a pool."""
+    """Where an array lies in a request's pools, and its type and shape."""
 
     pool: int
     offset: int
@@ -60,7 +60,7 @@ def own_copy(view: Array) -> Array:
 
 
 class Layout:
-    """Pools of `sizes` hold the inputs, then from `first_output_pool` on the outputs.
+    """The pools of a request: `sizes` for the inputs, then from `first_output_pool` the outputs.
 
     Small arrays share a pool, as each pool costs time; a large one has its own, to save a copy.
     `tokens` follow the pools.

@@ -14,13 +14,13 @@ _READY = "listening on "
 
 
 def require_no_tls(credentials: Credentials | None) -> None:
-    """TLS with no target is a mistake, which would test the reference device in silence."""
+    """Refuses TLS options without a target, lest the reference device be tested by mistake."""
     if credentials and credentials.uses_tls:
         raise BadInput("TLS is for a device of your own; name it with --target")
 
 
 def server_environment() -> dict[str, str]:
-    """This process's, without the variables that are meant for a server which the user starts."""
+    """Returns this process's environment without HAL_*, which is for a server the user starts."""
     return {name: value for name, value in os.environ.items() if not name.startswith("HAL_")}
 
 

@@ -12,7 +12,7 @@ MAX_CACHE_FILES = 32
 
 
 class CacheKey:
-    """Signs with `secret`; by default a new one, so that caches last as long as the process."""
+    """Signs and verifies cache files. Without a `secret`, they last as long as the process."""
 
     SECRET_BYTES = 32
     TAG_BYTES = hashlib.sha256().digest_size

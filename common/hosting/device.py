@@ -24,7 +24,7 @@ from nnhal.common.validation.valid_model import Node, ValidModel
 
 
 class Device:
-    """A driver behind validation, and within the threads and limits of `resources`."""
+    """Validates and prepares models for a driver, within the threads and limits of `resources`."""
 
     def __init__(self, driver: Driver, resources: Resources | None = None) -> None:
         self.driver = driver
@@ -35,7 +35,7 @@ class Device:
         return validate_model(model, version, self.driver.extensions)
 
     def declined(self, model: ValidModel) -> dict[int, str]:
-        """Why the device cannot run each operation that it cannot, by index."""
+        """Returns the reason for each operation that the device cannot run, by index."""
         return declined_operations(model, self._why_unsupported)
 
     def prepare(self, model: ValidModel) -> "PreparedModel":
@@ -65,7 +65,7 @@ class Device:
 
 
 class PreparedModel:
-    """A driver's executable behind request validation."""
+    """Validates requests for a driver's executable, runs it, and writes its outputs."""
 
     def __init__(
         self, model: ValidModel, executable: Executable, resources: Resources, peak: int
@@ -87,7 +87,7 @@ class PreparedModel:
         return valid
 
     def execute(self, request: ValidRequest, measure: bool) -> ExecutionResult:
-        """Runs the model and writes its outputs, unless one is short. Raises other failures."""
+        """Runs the model and writes its outputs. A short one is a status; other failures raise."""
         resources, entered = self._resources, time.perf_counter_ns() if measure else None
         claim = ExecutionClaim(resources.memory, resources.limits)
         return resources.run(claim, self.model.priority, self._execute, request, claim, entered)
@@ -146,7 +146,7 @@ class PreparedModel:
 
 
 def _takes_output_buffers(executable: Executable) -> bool:
-    """Whether `run` names that parameter, and any decorator of it passes the keyword on."""
+    """Returns whether `run` has that parameter, and any decorator of it passes the keyword on."""
     try:
         inspect.signature(executable.run, follow_wrapped=False).bind([], output_buffers=[])
     except (TypeError, ValueError):  # A function of an extension module may have no signature.

@@ -32,7 +32,7 @@ class Contents(NamedTuple):
 
 
 class DeviceBuffer:
-    """`shape` is what the descriptor and the roles fix. `contents` is None while uninitialized."""
+    """An IBuffer. Its descriptor and roles fix `shape`; `contents` is None until it is written."""
 
     def __init__(self, dimensions: Shape, roles: Mapping[Role, Tensor]) -> None:
         """Raises InvalidArgument if the roles' operands clash."""
@@ -53,7 +53,7 @@ class DeviceBuffer:
             self.shape = _merged(place, declared_shape(tensor.operand), self.shape)
 
     def agreeing(self, place: str, dimensions: Sequence[int], known: PartialShape) -> PartialShape:
-        """`known`, and what `dimensions` add. Raises InvalidArgument if they contradict it."""
+        """Merges `dimensions` into the shape `known`. Raises InvalidArgument if they disagree."""
         if len(dimensions) > MAX_RANK:
             raise InvalidArgument(f"{place} has rank {len(dimensions)}; the limit is {MAX_RANK}")
         return _merged(place, tuple(extent or None for extent in dimensions) or None, known)
@@ -69,7 +69,7 @@ class DeviceBuffer:
         return contents
 
     def shape_for_copy(self, dimensions: Sequence[int], size: int) -> Shape:
-        """The shape that a copyFrom of `size` bytes gives the buffer. Raises InvalidArgument."""
+        """Returns the buffer's shape after a copyFrom of `size` bytes. Raises InvalidArgument."""
         known = self.agreeing("the copy", dimensions, self.shape)
         shape = full_shape(known)
         if shape is None or 0 in dimensions:

@@ -9,7 +9,7 @@ Listener = Callable[[FenceState], object]
 
 
 class Fence:
-    """Waiting is done with listeners, so that it holds no thread."""
+    """A sync fence. It calls listeners when it settles, so that waiting holds no thread."""
 
     def __init__(self) -> None:
         self.state = FenceState.ACTIVE
@@ -17,7 +17,7 @@ class Fence:
         self._listeners: dict[Listener, None] = {}
 
     def settle(self, state: FenceState) -> bool:
-        """Tells the listeners, which must be quick. Returns False if the fence was not ACTIVE."""
+        """Sets the state and calls the listeners. Returns False if the fence was not ACTIVE."""
         with self._lock:
             if self.state is not FenceState.ACTIVE:
                 return False
@@ -28,7 +28,7 @@ class Fence:
         return True
 
     def listen(self, listener: Listener) -> None:
-        """Calls `listener` when the fence settles, or at once if it has."""
+        """Calls `listener`, which must be quick, when the fence settles, or at once if it has."""
         with self._lock:
             if self.state is FenceState.ACTIVE:
                 self._listeners[listener] = None

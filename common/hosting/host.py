@@ -61,7 +61,7 @@ class HeldModel:
 
 
 class Caller(NamedTuple):
-    """The host as one call sees it: with only the objects that its client may reach."""
+    """One call's access to the host, limited to the objects that its client may reach."""
 
     host: Host
     session: str | None
@@ -72,7 +72,7 @@ class Caller(NamedTuple):
         return Owner(self.session, self.identity)
 
     def add(self, value: object, kind: str = "pool", claim: Closable | None = None) -> str:
-        """Gives any object an id. `kind` names it in messages and metrics."""
+        """Stores an object and returns its id. `kind` names it in messages and metrics."""
         return self.host.objects.add(value, self.owner, kind, claim)
 
     def get(self, object_id: str, expected: type[_T], kind: str) -> _T:
@@ -82,7 +82,7 @@ class Caller(NamedTuple):
         self.host.objects.release(object_id, self.owner)
 
     def prepare(self, model: ValidModel) -> str:
-        """The id of a new prepared model."""
+        """Prepares a model, and returns its id."""
         claim = self.host.prepared_models.claim(1, "a prepared model")
         try:
             return self.add(HeldModel(self.host.device.prepare(model)), "prepared model", claim)
@@ -97,7 +97,7 @@ class Caller(NamedTuple):
         return self.get(object_id, memoryview, "pool")
 
     def new_pool(self, size: int) -> memoryview:
-        """Zero bytes, which count against the memory limit for as long as anything uses them."""
+        """Returns a pool of zeros, which counts against the memory limit until it is freed."""
         self.host.limits.require("pool_bytes", size, "a pool has {} bytes")
         with self.host.memory.claim(size + BOOKKEEPING_BYTES, "a pool") as claim:
             contents = np.zeros(size, np.uint8)
@@ -105,7 +105,7 @@ class Caller(NamedTuple):
         return contents.data
 
     def pool_of(self, contents: Buffer) -> memoryview:
-        """A new pool with a copy of `contents`."""
+        """Returns a new pool with a copy of `contents`."""
         pool = self.new_pool(len(contents))
         pool[:] = contents
         return pool

@@ -52,7 +52,7 @@ class Limits:
                 raise BadInput(f"{flag_of(each.name)} is {value}, must be {rule}")
 
     def describe(self, name: str) -> str:
-        """The words with which every refusal names its limit."""
+        """Returns a limit's value and flag, as a refusal names them."""
         return f"the limit of {getattr(self, name)} ({flag_of(name)})"
 
     def quota(self, name: str) -> Quota:
@@ -70,7 +70,7 @@ def flag_of(name: str) -> str:
 
 
 def _available_memory() -> int:
-    """The least of the machine's memory, the container's and the process's address space."""
+    """Returns the least of the machine's memory, the container's and the address space."""
     amounts = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     amounts += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     for path in _CGROUP_LIMITS:

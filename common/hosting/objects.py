@@ -19,7 +19,7 @@ class Closable(Protocol):
 
 
 class Owner(NamedTuple):
-    """A call's session, and what its client certificate says, where it has them."""
+    """Who owns an object: a session and a client certificate's identity, either optional."""
 
     session: str | None = None
     identity: str | None = None
@@ -35,7 +35,7 @@ class _Entry:
 
 
 class Objects:
-    """Objects by unguessable id. One dies with its session or, without one, when left idle."""
+    """Clients' objects, by unguessable id. Each is freed with its session, or else when idle."""
 
     def __init__(self, idle_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._idle_seconds = idle_seconds
@@ -51,7 +51,7 @@ class Objects:
         return len(self._entries)
 
     def counts(self) -> Counter[str]:
-        """How many there are of each kind."""
+        """Returns the number of objects of each kind."""
         with self._lock:
             return Counter(entry.kind for entry in self._entries.values())
 
@@ -68,7 +68,7 @@ class Objects:
             self._sessions.pop(owner, None)
 
     def add(self, value: object, owner: Owner, kind: str, claim: Closable | None = None) -> str:
-        """`claim` is closed when the object dies."""
+        """Stores an object and returns its id. Its `claim` is closed when the object is removed."""
         object_id = self._new_id()
         with self._lock:
             if owner.session and owner not in self._sessions:

@@ -23,7 +23,7 @@ class _Waiter:
 
 
 class Resources:
-    """At most `threads` pieces of work run at once, and the rest wait in a bounded queue.
+    """Runs at most `threads` pieces of work at once, and keeps the rest in a bounded queue.
 
     Clients are served in the order they came. Within one client's work, priority decides.
     """
@@ -37,7 +37,7 @@ class Resources:
         self._waiting: list[_Waiter] = []
 
     def run(self, claim: Claim, priority: Priority, work: Callable[..., _T], *given: Any) -> _T:
-        """`work(*given)` in its turn, with `claim` as the current one. Closes the claim after."""
+        """Waits for a turn, and calls `work(*given)` with `claim` as the current one. Closes it."""
         self._acquire(priority)
         previous = current_claim.set(claim)
         try:

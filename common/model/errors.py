@@ -79,7 +79,7 @@ class ResourceExhaustedPersistent(ResourceExhausted):
 
 
 def error_for(status: ErrorStatus, message: str) -> HalError:
-    """The typed error for a reply whose status is not NONE."""
+    """Returns the HalError for a reply whose status is not NONE."""
     kinds = (
         *(DeviceUnavailable, GeneralFailure, OutputInsufficientSize, InvalidArgument),
         *(MissedDeadlineTransient, MissedDeadlinePersistent),

@@ -30,7 +30,7 @@ class OutputShape(NamedTuple):
 
 
 class Timing(NamedTuple):
-    """Microseconds, or None if not measured. The time in the driver includes the other."""
+    """An execution's times in microseconds, or None. That in the driver includes the other."""
 
     time_on_device: int | None = None
     time_in_driver: int | None = None
@@ -51,7 +51,7 @@ class CompilationCache:
 # Not frozen, which would make each one several times as slow to construct.
 @dataclass(kw_only=True, slots=True)
 class Reply:
-    """A status. `launch` is that of the call itself, if the rest came by callback."""
+    """A call's status and message. With a callback, `launch` is the status of the call itself."""
 
     status: ErrorStatus = ErrorStatus.NONE
     message: str = ""
@@ -61,7 +61,7 @@ class Reply:
         return self.status.name + (f" ({self.message})" if self.message else "")
 
     def check(self) -> Self:
-        """This reply if it is a success. Otherwise raises the HalError for its status."""
+        """Returns this reply if it is a success, or else raises the HalError for its status."""
         if self.status is not ErrorStatus.NONE:
             raise error_for(self.status, self.message)
         return self
@@ -81,7 +81,7 @@ class Preparation(Reply):
 
 @dataclass(kw_only=True, slots=True)
 class ExecutionResult(Reply):
-    """`pools` has the inline pools that came back, by index. `values` never leave the device."""
+    """An execution's reply, with its inline output `pools` by index. `values` are never sent."""
 
     shapes: Sequence[OutputShape] = ()
     timing: Timing = NO_TIMING

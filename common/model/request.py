@@ -14,7 +14,7 @@ class DataLocation(NamedTuple):
     length: int = 0
 
     def fault(self, pools: Sequence[Buffer]) -> str | None:
-        """Why this is not a range of one of `pools`, or None."""
+        """Returns why this is not a range of one of `pools`, or None."""
         if self.pool_index >= len(pools):
             return f"is in pool {self.pool_index}, but there are {len(pools)} pools"
         size = len(pools[self.pool_index])

@@ -44,7 +44,7 @@ class ValidRequest(NamedTuple):
 
 
 def required_inputs(model: ValidModel) -> dict[int, str]:
-    """The input operands that a request cannot omit, each with the reason."""
+    """Returns the input operands that a request cannot omit, each with the reason."""
     inputs = set(model.model.input_indexes)
     return {
         index: f"{node} needs it as {node.place(param.name)}"
@@ -120,7 +120,7 @@ class RequestValidator:
 
 
 def _needs_copy(tensor: Tensor, view: Array | None) -> bool:
-    """Whether an input is unaligned, is boolean, or may hold a shape, an index or a parameter.
+    """Returns whether an input is unaligned or boolean, or may hold shapes or parameters.
 
     A client can change a pool at any time, so a value that is checked before its use is a copy.
     """
@@ -185,7 +185,7 @@ def _shape(name: str, argument: RequestArgument, tensor: Tensor) -> PartialShape
 
 
 def _check_overlaps(spans: list[_Span]) -> None:
-    """Inputs may share bytes with each other; an output may share them with nothing."""
+    """Raises InvalidRequest if an output shares bytes with any argument. Inputs may overlap."""
     furthest: dict[tuple[int, bool], _Span] = {}
     for span in sorted(spans):
         written = span.name.startswith("output")

@@ -37,7 +37,7 @@ class Overloaded(TransportError):
 
 
 def read_reply(wire: Wire) -> dict[str, Any]:
-    """The fields that every Reply has."""
+    """Returns a reply's status and message, as fields of a Reply."""
     if not wire.status:
         return {"status": ErrorStatus.NONE, "message": wire.message}
     # By the message's own enum, since each version has its own statuses.
@@ -51,7 +51,7 @@ def _serialized(message: Wire) -> bytes:
 
 
 def checked(wire: Wire) -> Wire:
-    """A reply, if its status is NONE. Otherwise raises the HalError for it."""
+    """Returns a reply whose status is NONE, or else raises the HalError for it."""
     if wire.status:
         Reply(**read_reply(wire)).check()
     return wire
@@ -80,14 +80,14 @@ class Link:
         self._metadata: _Metadata = self._access
 
     def call(self, method: Callable[..., Wire], request: Any, timeout: float | None = None) -> Wire:
-        """A call with one reply."""
+        """Makes a call that has one reply, and returns that."""
         try:
             return method(request, timeout=timeout or self.timeout, metadata=self._metadata)
         except _FAILURES as error:
             raise self.translated(error, timeout) from None
 
     def replies(self, method: Callable[..., Any], request: Wire) -> Generator[Wire, None, None]:
-        """A call with a stream of replies, all of which must come within one timeout."""
+        """Yields the replies of a streaming call, all of which must come within one timeout."""
         try:
             call = method(request, timeout=self.timeout, metadata=self._metadata)
             try:
@@ -98,7 +98,7 @@ class Link:
             raise self.translated(error) from None
 
     def callback(self, method: Callable[..., Any], request: Wire) -> tuple[Wire, dict[str, Any]]:
-        """A call with a callback: its notification, and the fields of a Reply for it."""
+        """Makes a call that has a callback. Returns its notification, and the fields of a Reply."""
         # A third event is already a fault, and a device might never stop sending.
         events = list(itertools.islice(self.replies(method, request), 3))
         kinds = [event.WhichOneof("event") or "empty" for event in events]
@@ -117,7 +117,7 @@ class Link:
         return notification, fields | {"launch": launch}
 
     def open_stream(self, method: Callable[..., Any], request: Any) -> "Stream":
-        """A call that stays open, with a timeout on each reply rather than on the whole."""
+        """Starts a call that stays open, with a timeout on each reply rather than on the whole."""
         try:
             return Stream(self, method(request, metadata=self._metadata))
         except _FAILURES as error:
@@ -143,11 +143,11 @@ class Link:
             self._session.close()
 
     def sibling(self) -> "Link":
-        """A link on the same channel, outside this one's session."""
+        """Returns a link on the same channel, outside this one's session."""
         return Link(self.channel, self.target, self.timeout, self._token)
 
     def translated(self, error: Exception, timeout: float | None = None) -> Exception:
-        """The TransportError for one of gRPC's _FAILURES."""
+        """Returns the TransportError for an error of gRPC's."""
         if isinstance(error, grpc.RpcError):
             return self._typed(error, timeout or self.timeout)
         if "channel" in str(error).lower():
@@ -158,7 +158,7 @@ class Link:
         return CallTimeout(f"{self.target} did not answer within {timeout:g} s")
 
     def _cancellable(self, name: str, parse: Any) -> Callable[..., Any]:
-        """A method of IHost that streams its replies, for calls that end by being cancelled.
+        """Returns a streaming method of IHost whose calls can be cancelled without a leak.
 
         grpcio never frees such a call that it reads on the calling thread, nor its connection.
         """
@@ -199,7 +199,7 @@ class Stream:
         threading.Thread(target=self._watch, name="nnhal-deadline", daemon=True).start()
 
     def receive(self) -> Wire:
-        """The next reply. After a timeout the call is cancelled."""
+        """Returns the next reply. After a timeout the call is cancelled."""
         self._deadline = time.monotonic() + self._link.timeout
         try:
             return next(self._call)

@@ -78,7 +78,7 @@ def _chunks(link: Link, method: Callable[..., Any], pool_id: str) -> Iterator[Bu
 
 @functools.lru_cache(64)
 def _data_header(size: int) -> bytes:
-    """The tag and length before `size` bytes of `data`, in a PoolChunk or a ReadPoolReply."""
+    """Returns the tag and length that precede `size` bytes of `data` in a chunk's message."""
     return bytes(host_pb2.PoolChunk(data=bytes(size)).SerializeToString()[:-size])
 
 
@@ -106,7 +106,7 @@ def _size_of(pool: PoolContents) -> int:
 
 
 class SentPools:
-    """Pools as the device can see them, until the `with` block ends.
+    """Pools as Memory messages, which are valid on the device until the `with` block ends.
 
     Those that do not fit a message's `room`, or all if `register` is set, are registered.
     """
@@ -149,7 +149,7 @@ class SentPools:
             discard(self._link, pool_id)
 
     def fetch(self, index: int, result: ExecutionResult) -> Buffer:
-        """The contents of a pool after `result`: a registered one, or one that held an output."""
+        """Returns a pool's contents after `result`, from the device or from the result itself."""
         pool_id, size = self.ids[index], self._sizes[index]
         contents: Buffer | None = result.pools.get(index)
         if pool_id:

@@ -41,7 +41,7 @@ def require_configured(message: Wire) -> str:
 
 
 def execute_message(inputs: Sequence[Wire], outputs: Sequence[Wire], measure: int) -> Wire:
-    """A request that has no slots yet."""
+    """Returns a burst's execute message with these arguments, and no slots yet."""
     message: Wire = BurstClientMessage()
     request = message.execute
     request.measure = measure
@@ -135,7 +135,7 @@ class Burst:
             raise
 
     def _slot_at(self, index: int, identity: object) -> tuple[int, bool]:
-        """The slot for a request's pool, and whether it is new."""
+        """Returns the slot for a request's pool, and whether it is new."""
         if index == len(self._held):
             self._held.append((next(self._new_slots), identity))
         elif self._held[index][1] == identity:
@@ -188,7 +188,7 @@ class Burst:
 
 
 def open_burst(link: Link, method: Callable[..., Any], model_id: str) -> Burst:
-    """A burst on the stream."""
+    """Configures a burst on the gRPC stream."""
     call = BurstCall(link, method, prepared_model_id=model_id)
     try:
         require_configured(call.receive())

@@ -101,7 +101,7 @@ class LocalBurst(Burst):
             raise
 
     def result_of(self, message: Wire) -> ExecutionResult:
-        """The result of a message that the caller has posted itself."""
+        """Waits for the result of a message that the caller has posted itself."""
         return self._result(self._receive(), message, None)
 
     def _send_memories(self, memories: Sequence[Any]) -> None:
@@ -149,7 +149,7 @@ class LocalBurst(Burst):
         raise self._call.link.timed_out(timeout)
 
     def _ended(self) -> NoReturn:
-        """The stream has the reason."""
+        """Raises the reason why the device has ended the burst, which comes on the gRPC stream."""
         if self.is_closed:
             raise Unreachable(f"the burst on {self._call.link.target} is closed")
         with closing(self):
@@ -165,7 +165,7 @@ def _parsed(reply: bytes) -> Wire:
 
 
 def open_local_burst(link: Link, method: Callable[..., Any], model_id: str) -> Burst:
-    """A LocalBurst if it can be had, and otherwise a burst on the stream that says why not."""
+    """Configures a LocalBurst if possible, or else a burst on the stream that says why not."""
     call = BurstCall(link, method, prepared_model_id=model_id, local=True)
     try:
         first = call.receive()
@@ -214,7 +214,7 @@ def _attached(call: BurstCall, connection: socket.socket) -> LocalBurst:
 
 
 def connect_to(offer: Wire, key: bytes) -> socket.socket:
-    """A connection to the socket of `offer`, which has sent `key`. Raises NoLocalBurst."""
+    """Connects to the socket of `offer`, and sends `key`. Raises NoLocalBurst."""
     # With the prefix, a device cannot steer the client to another program's socket.
     if not (re.fullmatch("[0-9a-f]{32}", offer.name) and 16 <= len(offer.key) <= 256):
         raise ProtocolError("an offer must have a name of 32 hexadecimal digits, and a key")

@@ -44,7 +44,7 @@ Serve = Callable[[Iterator[bytes], grpc.ServicerContext], Generator[Wire, None, 
 def carry_burst(
     host: Host, serve: Serve, stream: Iterator[bytes], context: grpc.ServicerContext
 ) -> Iterator[Wire]:
-    """`serve(stream, context)`, moved to shared memory if the client asks for that and can."""
+    """Serves a burst with `serve`, through shared memory if the client asks for that and can."""
     messages = _Messages(stream)
     with closing(serve(iter(messages), context)) as replies, ExitStack() as resources:
         configured = next(replies)
@@ -71,7 +71,7 @@ def carry_burst(
 def _negotiate(
     host: Host, stream: Iterator[bytes], configured: Wire, resources: ExitStack
 ) -> Generator[Wire, None, Queue | None]:
-    """Makes the offer. What goes wrong is put in `configured`."""
+    """Offers a same-host burst and returns its queue, or None. A failure goes in `configured`."""
     name, key = secrets.token_hex(16), secrets.token_bytes(32)
     with ExitStack() as claims, ExitStack() as meeting:
         try:
@@ -103,7 +103,7 @@ def _negotiate(
 
 
 def _accept(listener: socket.socket, key: bytes) -> socket.socket:
-    """The client connected before it sent attach, so nothing here waits."""
+    """Returns the connection that has sent `key`. It came before attach, so nothing waits."""
     with suppress(OSError):
         for _ in range(2 * _BACKLOG):
             connection = listener.accept()[0]
@@ -170,7 +170,7 @@ class _Messages:
                 yield message
 
     def _packets(self, queue: Queue) -> Generator[bytes, None, bool]:
-        """Those that are waiting. Returns whether the socket is still open."""
+        """Yields the packets that are waiting, and returns whether the socket is still open."""
         while True:
             try:
                 packet, self._descriptors = receive_packet(queue.connection)
@@ -185,7 +185,7 @@ class _Messages:
                 close_all(descriptors)
 
     def map_pool(self, caller: Caller, position: int, size: int) -> memoryview:
-        """The pool in one of the latest packet's descriptors. Raises ValueError with the cause."""
+        """Maps one of the latest packet's descriptors as a pool. Raises ValueError."""
         if position >= len(self._descriptors):
             raise ValueError("has no descriptor in its packet")
         descriptor, host = self._descriptors[position], caller.host

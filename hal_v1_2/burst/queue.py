@@ -29,7 +29,7 @@ def socket_address(name: str) -> str:
 
 
 def receive_packet(connection: socket.socket) -> tuple[bytes, list[int]]:
-    """A packet and its descriptors, to be closed; no bytes after a hang-up. Raises OSError."""
+    """Returns a packet, empty after a hang-up, and its descriptors to close. Raises OSError."""
     space = socket.CMSG_SPACE(4 * MOST_DESCRIPTORS)
     # socket.recv_fds drops its flags, and the descriptors would pass to child processes.
     packet, parts, _, _ = connection.recvmsg(_PACKET_BYTES, space, socket.MSG_CMSG_CLOEXEC)
@@ -43,7 +43,7 @@ def close_all(descriptors: Iterable[int]) -> None:
 
 
 class Queue:
-    """Takes over `connection` and `eventfds`, the device's first. Raises ValueError and OSError.
+    """One side's mailboxes. It owns `connection` and `eventfds`, of which the device's is first.
 
     They are closed when the queue is collected, so that no thread can use a number that is free.
     """
@@ -70,14 +70,14 @@ class Queue:
         self._poll.register(self._own_bell, select.EPOLLIN | select.EPOLLET)
 
     def post(self, message: bytes, length: int | None = None) -> None:
-        """`message` must be within `capacity`. `length` is for claiming a false one."""
+        """Sends a message of at most `capacity` bytes. A check may claim a false `length`."""
         self.outbox[_START : _START + len(message)] = message
         self._posted += 1
         _HEADER.pack_into(self.outbox, 0, self._posted, length or len(message))
         os.eventfd_write(self._other_bell, 1)
 
     def wait(self, seconds: float = -1) -> tuple[bytes | None, bool]:
-        """A copy of any new message, and whether the socket has a packet or was hung up."""
+        """Returns a copy of any new message, and whether the socket has a packet or was hung up."""
         message, has_packet = None, False
         for descriptor, _ in self._events(seconds):
             if descriptor != self._own_bell:
@@ -91,7 +91,7 @@ class Queue:
         return message, has_packet
 
     def _events(self, seconds: float) -> list[tuple[int, int]]:
-        """A core that sleeps wakes with cold caches, which adds half to a small execution's time.
+        """Waits for events. A core that sleeps wakes with cold caches, and is half again as slow.
 
         So this polls for a moment first. Each time that is in vain, it does so less often.
         """

@@ -33,7 +33,7 @@ class _Slot:
 
 
 def serve_burst(caller: Caller, messages: Iterator[Wire]) -> Iterator[Wire]:
-    """The device's messages in answer to the client's."""
+    """Yields the device's messages in answer to the client's."""
     first = next(messages, None)
     try:
         if first is None or not first.HasField("configure"):

@@ -36,7 +36,7 @@ _COUNTED_MESSAGE_BYTES = 4 << 20
 
 
 class Observer(Protocol):
-    """Is told of every call, on the thread that serves it."""
+    """Something that is told of every call, on the thread that serves it."""
 
     def replied(self, method: str, reply: Any) -> None: ...
 
@@ -60,7 +60,7 @@ class _Method:
 
 
 class Gate:
-    """`guarded` is the layer. `workers` is how many threads its server needs."""
+    """Admits calls. `guarded` wraps a method, and its server needs `workers` threads."""
 
     def __init__(
         self, resources: Resources, token: str | None, observers: Sequence[Observer] = ()
@@ -77,7 +77,7 @@ class Gate:
         self.observers = observers
 
     def guarded(self, name: str, handler: Handler) -> Handler:
-        """Each method is served as if it took a stream, to be admitted before it is read."""
+        """Wraps a method as if it took a stream, so that a call is admitted before it is read."""
         method = _Method(
             name,
             _lane_of(name, handler),
@@ -132,7 +132,7 @@ class _Call:
         return self
 
     def admit(self, messages: Iterator[bytes]) -> Any:
-        """The call's request, or the stream of them."""
+        """Checks the token and takes a place. Returns the call's request, or the stream of them."""
         gate, method, context = self._gate, self._method, self._context
         if method.needs_token:
             gate.require_token(context)
@@ -178,7 +178,7 @@ class _Call:
             self._context.abort(code, details)
 
     def _ended(self) -> None:
-        """Later than the end of the block, when the reply is still to be sent; or on a cancel."""
+        """Notes that gRPC has sent the last reply, or that the call was cancelled."""
         self._is_over = True
         if self._method.lane == "calls":
             self._gate.activity.end()
@@ -200,7 +200,7 @@ class _Call:
         return _Code.INTERNAL, f"the server failed with {type(error).__name__}"
 
     def _as_work(self, messages: Iterator[bytes]) -> Iterator[Any]:
-        """A burst is at work from when it gets a message until it asks for the next."""
+        """Yields a burst's messages, and counts each as work until the next is asked for."""
         activity = self._gate.activity
         for message in messages:
             activity.begin()
@@ -223,7 +223,7 @@ def _lane_of(name: str, handler: Handler) -> str:
 
 
 def _digest(token: str) -> bytes:
-    """Digests have one length, so comparing them does not give the token's away."""
+    """Hashes a token, so that comparing two does not give the length away."""
     return hashlib.sha256(token.encode(errors="backslashreplace")).digest()
 
 

@@ -47,7 +47,7 @@ def _tls(credentials: Credentials) -> grpc.ServerCredentials | None:
 
 @contextmanager
 def _owning(path: str) -> Iterator[None]:
-    """gRPC would unlink a live server's socket, and take its place."""
+    """Locks a Unix socket's path, since gRPC would unlink a live server's and take its place."""
     in_use = OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
     with suppress(FileNotFoundError):
         if not stat.S_ISSOCK(os.stat(path).st_mode):
@@ -66,7 +66,7 @@ def _owning(path: str) -> Iterator[None]:
 
 
 def _require_free(address: Address) -> None:
-    """gRPC gives no cause, and is content with one of a name's addresses if the rest are taken."""
+    """Raises OSError if any address of the host is taken, which gRPC would not report."""
     found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
     errors = []
     for family, kind, protocol, _, where in found:
