@@ -13,7 +13,7 @@ from nnhal.common.model.graph import AnyOperandType, Array, Operand
 from nnhal.common.model.quantization import as_float32
 from nnhal.common.model.tensor import Tensor
 
-V1_0, V1_1, V1_2, V1_3 = Version
+V1_0, V1_1, V1_2, V1_3 = Version.V1_0, Version.V1_1, Version.V1_2, Version.V1_3
 
 # Tensor types get short names, because every operation lists them.
 F32 = OperandType.TENSOR_FLOAT32
