@@ -14,8 +14,9 @@ from nnhal.client.delegate.isolate import Oracle, isolate
 from nnhal.client.delegate.parity_report import Check, NonFinite, OutputComparison, ParityReport
 from nnhal.client.delegate.partition import PartitionedModel
 from nnhal.client.delegate.plan import Step
-from nnhal.client.delegate.source import Source
+from nnhal.client.delegate.source import Converted, Source
 from nnhal.client.library.device import Device
+from nnhal.client.library.prepared import PreparedModel
 from nnhal.common.model.errors import HalError
 from nnhal.common.model.graph import Array
 from nnhal.common.model.operation_type import OperationType
@@ -69,13 +70,13 @@ class _Judge:
         self._tolerances |= alone.tolerances
         try:
             with device.prepare(converted.model) as prepared:
-                results = converted.execute(prepared, alone.values)
+                results = self._execute(converted, prepared, alone.values)
                 with suppress(*_DEVICE_FAILURES):
                     same = all(
                         np.array_equal(drifting[tensor.index], alone.values[tensor.index])
                         for tensor in converted.inputs
                     )
-                    later = results if same else converted.execute(prepared, drifting)
+                    later = results if same else self._execute(converted, prepared, drifting)
                     drifting |= later
                     drift = self._compare(later, self._oracle.values)
         except _DEVICE_FAILURES as error:
@@ -108,7 +109,7 @@ class _Judge:
         converted = self._source.convert(step.operators, device.version)
         try:
             with device.prepare(converted.model) as prepared:
-                results = converted.execute(prepared, self._oracle.values)
+                results = self._execute(converted, prepared, self._oracle.values)
         except _DEVICE_FAILURES as error:
             return Check(step.operators, error=str(error))
         form = converted.model
@@ -120,6 +121,16 @@ class _Judge:
                 one_step = form.operands[op.inputs[0]].scale
                 self._tolerances[tensor.index] = replace(own, atol=own.atol + one_step)
         return Check(step.operators, self._compare(results, self._oracle.values, spreads))
+
+    def _execute(self, converted: Converted, prepared: PreparedModel, values: Values) -> Values:
+        """Runs on the device. A shape that the graph leaves open must be the one in `values`."""
+        results = converted.execute(prepared, values)
+        for tensor in converted.outputs:
+            shape, wanted = list(results[tensor.index].shape), list(values[tensor.index].shape)
+            if tensor.shape is None and shape != wanted:
+                fact = f"has shape {shape}, {self._oracle.name} has {wanted}"
+                raise ProtocolError(f"tensor {tensor.index} {fact}")
+        return results
 
     def _compare(
         self, results: Values, expected: Values, spreads: Mapping[int, float] | None = None

@@ -104,21 +104,21 @@ class _Subgraphs:
 
 def _lower(target: Target, op: Operator) -> None:
     _check_mappable(target, op)
-    site = SourceOp(target, op)
+    source_op = SourceOp(target, op)
     try:
-        results = MAPPINGS[op.name](site)
+        results = MAPPINGS[op.name](source_op)
     except (ValueError, IndexError, TypeError, ZeroDivisionError) as error:
         # Mappings count on what LiteRT checks, and it puts some checks off until it runs.
         raise Unmappable(Cause.OPTION, f"its operands are malformed: {error}") from None
     values = [results] if isinstance(results, Value) else results
     require(len(values) == len(op.outputs), Cause.OPTION, f"it has {len(op.outputs)} outputs")
-    for position, (value, tensor) in enumerate(zip(values, site.outputs, strict=True)):
+    for position, (value, tensor) in enumerate(zip(values, source_op.outputs, strict=True)):
         place = f"output {position}"
         if value is None:
             unread = not target.model.readers[tensor.index]
             require(unread, Cause.OPTION, f"{place} is used, and the HAL form does not give it")
             continue
-        spec = site.out(position)
+        spec = source_op.out(position)
         require(
             (value.type, value.scale, value.zero_point) == (spec.type, spec.scale, spec.zero_point),
             Cause.TYPE,

@@ -3,12 +3,14 @@
 import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from nnhal.client.delegate.graph import Graph, SourceOperator, SourceTensor
 from nnhal.common.flatbuffer.names import DTYPES, operation_name
 from nnhal.common.model.graph import Array, Shape
 
+# An object of a class that is generated from the .tflite schema. Those have no annotations.
+Table: TypeAlias = Any
 DEFAULT_LITERT_TIMEOUT = 30.0
 _CALLERS = ("IF", "WHILE", "CALL", "CALL_ONCE", "REDUCE_WINDOW")
 # How the names of recurrent layers end.
@@ -31,7 +33,7 @@ class Tensor(SourceTensor):
     channel_axis: int = field(default=0, repr=False)
     unreadable: str | None = field(default=None, repr=False)
     data: Array | None = field(default=None, repr=False)
-    table: Any = field(default=None, repr=False)
+    table: Table = field(default=None, repr=False)
 
     @property
     def is_opaque(self) -> bool:
@@ -49,7 +51,7 @@ class Operator(SourceOperator):
 
     options: Mapping[str, Any]
     custom_name: str = ""
-    table: Any = field(default=None, repr=False)
+    table: Table = field(default=None, repr=False)
 
     @property
     def calls_subgraphs(self) -> bool:
@@ -65,7 +67,7 @@ class TfliteModel(Graph[Tensor, Operator]):
     """
 
     content: bytes = field(repr=False)
-    file: Any = field(repr=False)
+    file: Table = field(repr=False)
     litert_timeout: float = DEFAULT_LITERT_TIMEOUT
     folded: frozenset[int] = field(default=frozenset(), repr=False)
     # What LiteRT said of each operation that it could not prepare.
@@ -99,12 +101,14 @@ class TfliteModel(Graph[Tensor, Operator]):
         return self.has_resources or super().is_stateful
 
     def shares_state(self, op: SourceOperator) -> bool:
-        """Operations also share state through resource handles, which cannot leave LiteRT."""
+        return super().shares_state(op) or self.uses_resources(op)
+
+    def uses_resources(self, op: SourceOperator) -> bool:
+        """Whether `op` may reach state behind a handle, which cannot leave LiteRT as an array."""
         touched = (self.tensors[index] for index in (*op.reads, *op.outputs))
-        return (
-            super().shares_state(op)
-            or any(t.is_opaque and not t.is_constant for t in touched)
-            or (self.operators[op.index].calls_subgraphs and self.has_resources)
+        calls = self.operators[op.index].calls_subgraphs
+        return any(t.is_opaque and not t.is_constant for t in touched) or (
+            calls and self.has_resources
         )
 
     def work(self, op: SourceOperator) -> int:

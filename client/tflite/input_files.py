@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,7 +22,10 @@ from nnhal.common.support.errors import BadFile, BadInput
 from nnhal.common.support.extras import need
 from nnhal.common.support.files import read_bytes
 
-HALF_RANGE = 127.5
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_HALF_RANGE = 127.5
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _BAD_ARRAY = (ValueError, OSError, EOFError, MemoryError, SyntaxError, TokenError, zlib.error)
 
@@ -63,7 +66,7 @@ def read_inputs(
     return arrays
 
 
-def _contents(path: Path) -> list[tuple[str, Any]]:
+def _contents(path: Path) -> list[tuple[str, "Array | Image"]]:
     """Reads the arrays or the image in a file, each with its name or else ""."""
     content = read_bytes(path)
     if not content.startswith((b"\x93NUMPY", b"PK")) and path.suffix not in (".npy", ".npz"):
@@ -79,13 +82,14 @@ def _contents(path: Path) -> list[tuple[str, Any]]:
     return entries
 
 
-def _image(content: bytes, path: Path) -> Any:
+def _image(content: bytes, path: Path) -> "Image":
     pillow = need("PIL.Image")
     try:
         with warnings.catch_warnings(action="ignore"):
             image = pillow.open(io.BytesIO(content))
             image.load()
-            return need("PIL.ImageOps").exif_transpose(image)
+            upright: Image = need("PIL.ImageOps").exif_transpose(image)
+            return upright
     except pillow.UnidentifiedImageError:
         raise BadFile(f"{path}: not a .npy file, an .npz file or an image") from None
     except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
@@ -108,7 +112,7 @@ def _layout(tensor: Tensor) -> tuple[int, int, int, bool]:
     )
 
 
-def _from_image(image: Any, tensor: Tensor, mean: float | None, std: float | None) -> Array:
+def _from_image(image: "Image", tensor: Tensor, mean: float | None, std: float | None) -> Array:
     height, width, channels, planar = _layout(tensor)
     pillow = need("PIL.Image")
     if image.mode.startswith("I;16"):  # Pillow would clip these to 255 rather than scale them.
@@ -123,7 +127,7 @@ def _from_image(image: Any, tensor: Tensor, mean: float | None, std: float | Non
     as_they_are = tensor.dtype.kind != "f" and mean is None and std is None
     if as_they_are and not (tensor.is_quantized and tensor.dtype.itemsize > 1):
         return recast(pixels, tensor.dtype if tensor.dtype.kind in "iu" else np.uint8)
-    real = (pixels - float(HALF_RANGE if mean is None else mean)) / (std or HALF_RANGE)
+    real = (pixels - float(_HALF_RANGE if mean is None else mean)) / (std or _HALF_RANGE)
     if tensor.dtype.kind not in "iu":
         return np.asarray(real)
     return quantize(real, *tensor.quantization, tensor.dtype)

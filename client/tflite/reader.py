@@ -4,11 +4,11 @@ import math
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, SupportsInt
+from typing import SupportsInt
 
 import numpy as np
 
-from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
+from nnhal.client.tflite.graph import Operator, Table, Tensor, TfliteModel
 from nnhal.common.flatbuffer import schema
 from nnhal.common.flatbuffer.names import (
     DTYPES,
@@ -66,7 +66,7 @@ def _require(holds: object, fault: str) -> None:
         raise _Damaged(fault)
 
 
-def _model(file: Any, content: bytes, name: str) -> TfliteModel:
+def _model(file: Table, content: bytes, name: str) -> TfliteModel:
     _require(file.version == _SCHEMA_VERSION, f"its schema version is {file.version}, must be 3")
     _require(file.subgraphs, "it has no subgraph")
     file.buffers = file.buffers or [schema().BufferT()]
@@ -76,7 +76,7 @@ def _model(file: Any, content: bytes, name: str) -> TfliteModel:
     return _graph(file, 0, content, name)
 
 
-def _graph(file: Any, number: int, content: bytes, name: str) -> TfliteModel:
+def _graph(file: Table, number: int, content: bytes, name: str) -> TfliteModel:
     graph = file.subgraphs[number]
     tensors = [_tensor(file, *entry) for entry in enumerate(graph.tensors or ())]
     operators = [_operator(file, *entry) for entry in enumerate(graph.operators or ())]
@@ -93,7 +93,7 @@ def _graph(file: Any, number: int, content: bytes, name: str) -> TfliteModel:
     return TfliteModel(name, tensors, operators, inputs, outputs, content, file, number=number)
 
 
-def _inline_appended_data(file: Any, content: bytes) -> None:
+def _inline_appended_data(file: Table, content: bytes) -> None:
     """Large models keep their buffers after the flatbuffer, at offsets from the file's start."""
 
     def appended(offset: int, size: int) -> Array:
@@ -109,7 +109,7 @@ def _inline_appended_data(file: Any, content: bytes) -> None:
             op.largeCustomOptionsOffset = op.largeCustomOptionsSize = 0
 
 
-def _check_indexes(file: Any, graph: Any) -> None:
+def _check_indexes(file: Table, graph: Table) -> None:
     count = len(graph.tensors or ())
     used = [*integers(graph.inputs), *integers(graph.outputs)]
     for number, op in enumerate(graph.operators or ()):
@@ -141,7 +141,7 @@ def _check_order(
         _require(index in ready, f"tensor {index} is an output, but nothing writes it")
 
 
-def _tensor(file: Any, index: int, table: Any) -> Tensor:
+def _tensor(file: Table, index: int, table: Table) -> Tensor:
     shape = integers(table.shape)
     plausible = min(shape, default=0) >= 0 and math.prod(e or 1 for e in shape) <= MAX_OPERAND_BYTES
     _require(plausible and len(shape) <= 32, f"tensor {index} has shape {list(shape[:33])}")
@@ -179,7 +179,7 @@ def _tensor(file: Any, index: int, table: Any) -> Tensor:
     return tensor.holding(decode(stored[: tensor.nbytes].data, tensor.dtype, shape))
 
 
-def _operator(file: Any, index: int, table: Any) -> Operator:
+def _operator(file: Table, index: int, table: Table) -> Operator:
     code = file.operatorCodes[table.opcodeIndex]
     name = operation_name(code)
     # LiteRT ignores a table of the wrong kind.

@@ -55,11 +55,10 @@ class LiteRtHost:
         random generators, or the variables of other subgraphs.
         """
         model = self._model
-        if op.calls_subgraphs:
-            inner = (t for graph in model.file.subgraphs[1:] for t in graph.tensors or ())
-            unknown = model.operation_names & {*RANDOM, "CUSTOM"}
-            return model.has_resources or bool(unknown) or any(t.isVariable for t in inner)
-        touched = (model.tensors[index] for index in (*op.reads, *op.outputs))
-        return any(t.is_opaque and not t.is_constant for t in touched) or (
-            op.name in (*RANDOM, "CUSTOM") and op.custom_name != _STATELESS_CUSTOM
+        names = model.operation_names if op.calls_subgraphs else {op.name}
+        called = model.file.subgraphs[1:] if op.calls_subgraphs else ()
+        return (
+            model.uses_resources(op)
+            or (not names.isdisjoint((*RANDOM, "CUSTOM")) and op.custom_name != _STATELESS_CUSTOM)
+            or any(tensor.isVariable for graph in called for tensor in graph.tensors or ())
         )

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from nnhal.client.tflite.graph import TfliteModel
 from nnhal.common.model.graph import Array, Shape
@@ -65,8 +65,8 @@ class _Worker:
         self._released: list[int] = []
         atexit.register(self._stop)
 
-    def ask(self, job: _Job, timeout: float) -> tuple[bool, Any]:
-        """Returns whether the job succeeded, and its result or error. Raises TimeoutError."""
+    def ask(self, job: _Job, timeout: float) -> dict[int, Array] | str:
+        """Returns the tensors that the job wants, or else its error. Raises TimeoutError."""
         with self._lock:
             try:
                 if self._process is None or self._process.poll() is not None:
@@ -75,12 +75,12 @@ class _Worker:
                 setup = job.resolver, {index: x.shape for index, x in job.inputs.items()}
                 reuse = self._kept.pop(job.key, None) == setup
                 self._pipe.send(tuple(job._replace(content=None) if reuse else job))
-                succeeded, result = self._reply(timeout)
-                if succeeded and job.key is not None:
+                result = self._reply(timeout)
+                if not isinstance(result, str) and job.key is not None:
                     self._kept[job.key] = setup
-                return succeeded, result
+                return result
             except (EOFError, ConnectionError):
-                return False, f"its process ended with status {self._stop(patience=1)}"
+                return f"its process ended with status {self._stop(patience=1)}"
             except BaseException:  # A late reply must not answer the next job.
                 self._stop()
                 raise
@@ -103,11 +103,11 @@ class _Worker:
             if self._kept.pop(key := self._released.pop(), None):
                 self._pipe.send(key)
 
-    def _reply(self, timeout: float) -> tuple[bool, Any]:
+    def _reply(self, timeout: float) -> dict[int, Array] | str:
         if not self._pipe.poll(timeout):
             raise TimeoutError
-        succeeded, result = self._pipe.recv()
-        return succeeded, result
+        result: dict[int, Array] | str = self._pipe.recv()
+        return result
 
     def _start(self) -> None:
         self._stop()
@@ -168,14 +168,14 @@ def run_litert(
     for kernels in sorted(choices, key=lambda each: not _WORKER.keeps(key, each)):
         job = _Job(content, kernels.value, dict(inputs), list(wanted), mode, key)
         try:
-            succeeded, result = _WORKER.ask(job, model.litert_timeout)
+            result = _WORKER.ask(job, model.litert_timeout)
         except TimeoutError:
             raise LiteRtTimeout(
                 model,
                 f"LiteRT timed out after {model.litert_timeout:g} s; the model may never end on "
                 "this input, or may need a longer --litert-timeout",
             ) from None
-        if succeeded:
+        if not isinstance(result, str):
             return result, kernels
         causes.append(" ".join(result.split()))
     # The reference set lacks some operations, so the next one's complaint is the more telling.

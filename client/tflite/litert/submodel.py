@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import Any
 
 import numpy as np
 
-from nnhal.client.tflite.graph import Operator, TfliteModel
+from nnhal.client.tflite.graph import Operator, Table, TfliteModel
 from nnhal.client.tflite.litert.process import Kernels, Mode, run_litert
 from nnhal.client.tflite.reader import integers
 from nnhal.common.flatbuffer.writer import TfliteWriter
@@ -62,14 +61,14 @@ class Submodel(TfliteWriter):
             self._tensors.append(table)
         return [self._numbers[index] for index in indexes]
 
-    def _copy_tensor(self, original: Any, data: Array | None = None) -> Any:
+    def _copy_tensor(self, original: Table, data: Array | None = None) -> Table:
         table = copy(original)
         if data is None and table.buffer:
             data = self._model.file.buffers[table.buffer].data
         table.buffer = self._buffer(data)
         return table
 
-    def _copy_operator(self, original: Any) -> Any:
+    def _copy_operator(self, original: Table) -> Table:
         table = copy(original)
         table.opcodeIndex = self._code(self._model.file.operatorCodes[table.opcodeIndex])
         return table
@@ -80,7 +79,7 @@ class Submodel(TfliteWriter):
         table.intermediates = self._renumber(integers(table.intermediates))
         self._operators.append(table)
 
-    def _subgraph(self, original: Any) -> Any:
+    def _subgraph(self, original: Table) -> Table:
         graph = copy(original)
         graph.tensors = [self._copy_tensor(table) for table in graph.tensors or ()]
         graph.operators = [self._copy_operator(table) for table in graph.operators or ()]

@@ -1,7 +1,7 @@
 """The process in which LiteRT runs, so that it can be stopped if it hangs and survived if it dies.
 
 It is started by its path and imports nothing of nnhal, which would double the time to start. A job
-is the tuple that `process._Job` describes.
+is the tuple that `process._Job` describes, and its reply is the wanted tensors or an error's text.
 """
 
 import contextlib
@@ -78,7 +78,7 @@ def main() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     parent: Connection[Any, Any] = Connection(int(sys.argv[1]))
     importlib.import_module(_LITERT)
-    parent.send((True, None))
+    parent.send({})
     kept: dict[int, Any] = {}
     while True:
         job = parent.recv()
@@ -86,9 +86,9 @@ def main() -> None:
             kept.pop(job, None)
             continue
         try:
-            parent.send((True, _do(kept, job)))
+            parent.send(_do(kept, job))
         except Exception as error:  # LiteRT's bindings raise many kinds.
-            parent.send((False, str(error) or type(error).__name__))
+            parent.send(str(error) or type(error).__name__)
 
 
 if __name__ == "__main__":

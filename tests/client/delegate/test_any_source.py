@@ -126,3 +126,13 @@ def test_an_operation_that_meets_nan_is_judged_on_other_inputs(device_with):
     assert report.passed, report.failure
     assert [check.worst.compared for check in report.operations] == [3, 3, 3]
     assert [check.worst.compared for check in report.partitions] == [2, 2]
+
+
+@pytest.mark.parametrize("shape", [(2,), (1, 3)])
+def test_a_shape_that_the_graph_leaves_open_must_be_the_oracle_s(shape, device_with):
+    source, devices = chain(None), [device_with()]
+    oracle = NumpyOracle(source.graph, X)
+    oracle.values[4] = np.resize(oracle.values[4], shape)
+    report = compare(prepared(source, devices), devices, oracle)
+    assert report.failure.endswith(f"tensor 4 has shape [3], NumPy has {list(shape)}")
+    assert [check.outcome for check in report.partitions] == ["passed", "failed"]

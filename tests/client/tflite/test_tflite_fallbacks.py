@@ -157,7 +157,7 @@ def test_parity_uses_the_default_kernels_if_the_reference_ones_fail(device, monk
     ask = process._WORKER.ask  # This LiteRT's reference set lacks nothing; older ones do.
 
     def without_reference(job, timeout):
-        return (False, "Didn't find op") if "BUILTIN_REF" in job else ask(job, timeout)
+        return "Didn't find op" if "BUILTIN_REF" in job else ask(job, timeout)
 
     monkeypatch.setattr(process._WORKER, "ask", without_reference)
     report = parity(load_model(small_cnn()), device)
