@@ -7,13 +7,19 @@ PACKAGES := $(patsubst %/py.typed,%,$(wildcard */py.typed))
 FILES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' | sort | cksum | cut -d' ' -f1)
 INSTALLED := $(VENV)/installed-$(FILES)
 STUBS_VENV := .venv-stubs
+# The tests start hundreds of processes, each of which would compile nnhal again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: conformance check lint test bench generated stubs cases promises clean
+.PHONY: conformance check check-full lint test bench generated stubs cases promises clean
 
 conformance: $(INSTALLED)
 	$(BIN)/hal-vts $(ARGS)
 
+# Every kind of test, on samples of the large corpora.
 check: lint test
+
+check-full: lint
+	$(MAKE) test ARGS="--full $(ARGS)"
 
 lint: $(VENV)/dev $(STUBS_VENV)/ready
 	$(BIN)/ruff check .

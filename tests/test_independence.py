@@ -12,6 +12,7 @@ import pytest
 
 from nnhal.server.versions import installed_versions
 from tests.programs import hal_vts, program
+from tests.sampling import sized
 from tests.support import ROOT
 
 QUICK = ("--only", r"/basic/|/execute/|/burst/|/random/.*_add_|/validation/add_|/cache/add_")
@@ -58,7 +59,7 @@ def test_a_tree_without_later_versions_passes_its_targets(tmp_path, newest):
     kept = [version for version in installed_versions() if version <= newest]
     later = [version.name.lower() for version in installed_versions() if version > newest]
     scripts = installed(tmp_path / "env", copy_of_tree(tmp_path / "tree", later))
-    ran = hal_vts(tmp_path, *QUICK, bin=scripts)
+    ran = hal_vts(tmp_path, *QUICK, "--shard", sized("1/37", "1/1"), bin=scripts)
     assert ran.status == 0, ran.out + ran.err
     executed = {r["target"] for r in ran.having("passed") if "/execute/" in r["id"]}
     assert len(executed) == len(kept) * (len(kept) + 1) // 2
@@ -85,7 +86,8 @@ def test_it_works_installed_beside_a_users_own_modules(tmp_path, kind):
     shutil.rmtree(tree)
     for name in ("client", "common", "server"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
-    ran = hal_vts(tmp_path, *QUICK, "--shard", "1/5", "--html", "report.html", bin=scripts)
+    shard = sized("1/37", "1/5")
+    ran = hal_vts(tmp_path, *QUICK, "--shard", shard, "--html", "report.html", bin=scripts)
     assert ran.status == 0, ran.out + ran.err
     assert len({r["target"] for r in ran.having("passed") if "/execute/" in r["id"]}) == 6
     assert "nnhal-reference" in program("hal-client", "info", cwd=tmp_path, bin=scripts).out

@@ -13,6 +13,7 @@ from kubernetes_validate import validate
 from nnhal.server.versions import installed_versions
 from tests.deploy import engine
 from tests.pages import blocks
+from tests.sampling import sized
 from tests.support import ROOT
 
 DEPLOY = ROOT / "deploy"
@@ -23,7 +24,8 @@ MANIFESTS = {
     for name in ("device.yaml", "test-job.yaml")
     for document in yaml.safe_load_all((DEPLOY / "kubernetes" / name).read_text())
 }
-NARROW = ["--suite", "basic", "--suite", "execute", "--only", "basic|/(add|floor)"]
+ONLY = sized("basic|/floor", "basic|/(add|floor)")
+NARROW = ["--suite", "basic", "--suite", "execute", "--only", ONLY]
 SIX_TARGETS = {"1.0", "1.1", "1.2", "1.1 compat 1.0", "1.2 compat 1.0", "1.2 compat 1.1"}
 TOKEN = "a-token-for-this-test"
 

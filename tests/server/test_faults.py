@@ -18,6 +18,7 @@ from nnhal.server import Server
 from nnhal.server.faults import all_faults
 from nnhal.server.versions import installed_versions, versions_up_to
 from tests.programs import hal_vts, program
+from tests.sampling import sized
 
 # The fault, the ids of the tests meant for it, and what they must say.
 CAUGHT_BY = {
@@ -109,7 +110,7 @@ def test_the_check_meant_for_a_fault_catches_it(fault, tmp_path_factory):
 
 def test_a_device_that_declines_everything_exits_with_1(tmp_path):
     with Server(faults=["declines-everything"]) as server:
-        suites = ("--suite", "basic", "--suite", "execute")
+        suites = ("--suite", "basic", "--suite", "execute", "--shard", sized("1/9", "1/1"))
         ran = hal_vts(tmp_path, "--target", server.address, "--version", "1.2", *suites)
     assert ran.status == 1
     assert not ran.having("failed")

@@ -21,13 +21,14 @@ from nnhal.common import ErrorStatus
 from nnhal.hal_v1_0.proxy import write_request
 from nnhal.hal_v1_0.transport.pools import SentPools, discard, register_pool
 from nnhal.server import Limits, Server
+from tests.sampling import sized
 from tests.server.served import MIB, adder, check_serves, eventually, held
 from tests.support import built_in_cases
 
 
 def fuzz(examples):
     return settings(
-        max_examples=examples * SCALE,
+        max_examples=sized(examples // 4, examples) * SCALE,
         derandomize=True,
         database=None,
         deadline=None,

@@ -1,6 +1,8 @@
 """What hal-vts and the pytest plugin both set up: the cases, the device and the tests."""
 
-from contextlib import ExitStack, suppress
+import gc
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -21,9 +23,22 @@ from nnhal.server.versions import default_version
 DEFAULT_TIMEOUT = 30.0
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Cases and tests all stay alive, so looking for garbage among them only slows the start."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Session:
     """A device and the tests chosen for it. Without a `target`, it starts a reference server."""
 
+    @_collector_paused()
     def __init__(
         self,
         selection: Selection,

@@ -13,6 +13,7 @@ from nnhal.common.operations.definitions import DEFINITIONS
 from nnhal.common.validation.simplify import without_default_inputs
 from nnhal.common.validation.subgraphs import relinked
 from nnhal.server.versions import installed_versions
+from tests.sampling import sample
 from tests.support import built_in_cases, fault_of, run
 
 
@@ -155,7 +156,7 @@ def test_every_form_and_row_of_types_is_reached():
     ids=["first extent", "last extent", "every extent"],
 )
 def test_unknown_extents_never_lead_to_a_refusal_or_a_wrong_shape(hide):
-    for case in cases_with():
+    for case in sample(cases_with()):
         builder, values = rebuild(case, hide)
         for index, output in zip(case.model.output_indexes, run(case), strict=True):
             merge_shapes(values[index].shape, output.shape)

@@ -13,6 +13,7 @@ import pytest
 from nnhal.client import Expected, Tolerance, load_cases, save_cases
 from nnhal.client.cases.writer import write_case
 from nnhal.common import BadFile, Version
+from tests.sampling import sample
 from tests.support import android_cases, built_in_cases, fault_of, needs_shared
 
 TENSOR = {"type": "TENSOR_FLOAT32", "dimensions": [2, 2]}
@@ -218,6 +219,7 @@ def test_any_value_in_any_field_loads_or_is_a_bad_file(load):
 )
 def test_cases_survive_saving(tmp_path, cases):
     small = [c for c in cases() if sum(len(o.value or b"") for o in c.model.operands) < 10**5]
+    small = sample(small)
     save_cases(tmp_path / "all.jsonl.gz", small)
     assert (tmp_path / "all.jsonl.gz").read_bytes().startswith(b"\x1f\x8b")
     assert list(map(facts, load_cases(tmp_path))) == list(map(facts, small))

@@ -43,6 +43,12 @@ CHANGED_BY_1_3 = {
     "mnist_lstm_int8": (4, 1),
 }
 VERSIONS = ("1.0", "1.1", "1.2")
+# Their parity takes long, and the others have each of their types and a model in partitions.
+LARGE = ("mobilenet_v2", "ssd", "deeplab", "movenet", "blazeface")
+
+
+def large_only_in_full(names):
+    return [pytest.param(name, marks=[pytest.mark.full] * name.startswith(LARGE)) for name in names]
 
 
 @functools.cache
@@ -51,7 +57,7 @@ def published(name):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize("name", large_only_in_full(EXPECTED))
 def test_passes_parity(name, version, devices):
     model, expected = published(name), dict(zip(VERSIONS, EXPECTED[name], strict=True))
     if version == "1.1" and expected["1.1"] == expected["1.0"]:  # The same partitions again.
@@ -65,7 +71,7 @@ def test_passes_parity(name, version, devices):
     assert (plan.delegated, len(plan.partitions)) == expected[version]
 
 
-@pytest.mark.parametrize("name", CHANGED_BY_1_3)
+@pytest.mark.parametrize("name", large_only_in_full(CHANGED_BY_1_3))
 def test_passes_parity_on_1_3(name, device_1_3):
     model = published(name)
     report = parity(model, device_1_3, read_inputs(model, [PARROT]))

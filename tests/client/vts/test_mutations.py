@@ -14,6 +14,7 @@ from nnhal.client.vts.harness.mutation import is_valid
 from nnhal.client.vts.v1_0 import operand_mutations, operation_mutations
 from nnhal.client.vts.v1_2.validation import wrong_extra_params
 from nnhal.common.model.enums import Version
+from tests.sampling import sample
 
 TAKE_AN_AXIS = {"SOFTMAX", "L2_NORMALIZATION", "LOCAL_RESPONSE_NORMALIZATION"}
 TAKE_A_LAYOUT = {
@@ -58,6 +59,11 @@ MUTATIONS = {
 }
 
 
+def operations_and_lifetimes(case):
+    yield from (operation.type for operation in case.model.operations)
+    yield from (operand.lifetime.name for operand in case.model.operands)
+
+
 @pytest.fixture(scope="module")
 def corpus():
     return Corpus((), exhaustive=False)
@@ -67,7 +73,7 @@ def corpus():
 def test_only_the_hals_exceptions_survive(corpus, name):
     mutation, exceptions = MUTATIONS[name]
     codec, survivors, tried = proxy_class(Version.V1_2).codec, {}, 0
-    for case in corpus.spots:
+    for case in sample(corpus.spots, operations_and_lifetimes):
         if case.version > Version.V1_2 or len(case.model.operands) > 40:
             continue
         intact, pools = codec.write_model(case.model)

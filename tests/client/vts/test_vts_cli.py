@@ -16,6 +16,7 @@ import pytest
 from nnhal.client import Expected, ModelBuilder, save_cases
 from nnhal.server import ReferenceDriver, Server
 from tests.programs import BIN, hal_vts, program
+from tests.sampling import sized
 from tests.support import named
 
 NASTY = "a <b>&amp;</b> [bold] 'it\"s' \x1b[2J $(x) +é"
@@ -219,7 +220,8 @@ def test_the_pytest_plugin_agrees_with_hal_vts(tmp_path, target):
     }
     assert outcomes == ran.outcomes()
     assert set(outcomes.values()) == {"passed", "failed", "unsupported"}
-    declined = program("pytest", *plugin, "--hal-only=execute/add_quant8_same_shape", cwd=tmp_path)
+    only = ("--hal-only=execute/add_quant8_same_shape", *sized(["--hal-cases=c.jsonl"], []))
+    declined = program("pytest", *plugin, *only, cwd=tmp_path)
     assert declined.status == 1
     assert "executions passed" in declined.out
 

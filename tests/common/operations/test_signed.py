@@ -9,6 +9,7 @@ from nnhal.common.model.errors import InvalidModel
 from nnhal.common.operations.definitions import DEFINITIONS
 from nnhal.common.validation.models import validate_signatures
 from tests.one_operation import Given, error_of, result_of
+from tests.sampling import sample, sized
 from tests.support import android_cases, needs_shared, run
 from tools.cases.families.signed import twins
 from tools.cases.graph import quant8_signed
@@ -28,7 +29,7 @@ def test_twins_of_the_built_in_cases():
 @needs_shared
 def test_twins_of_androids_cases():
     count = 0
-    for case in android_cases():
+    for case in sample(android_cases()):
         types = {operand.type for operand in case.model.operands}
         if UNSIGNED not in types or SIGNED in types or case.expect_failure or case.model.referenced:
             continue
@@ -39,7 +40,7 @@ def test_twins_of_androids_cases():
             continue
         assert is_shifted(case, twin), case.name
         count += 1
-    assert count > 1000
+    assert count > sized(50, 1000)
 
 
 def test_the_operations_that_stay_unsigned():
