@@ -66,7 +66,7 @@ def test_a_tree_without_later_versions_passes_its_targets(tmp_path, newest):
     assert not ran.having("unsupported")
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git"])
+@pytest.mark.parametrize("kind", ["wheel", pytest.param("git", marks=pytest.mark.full)])
 def test_it_works_installed_beside_a_users_own_modules(tmp_path, kind):
     tree = copy_of_tree(tmp_path / "tree")
     if kind == "wheel":

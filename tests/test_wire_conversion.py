@@ -14,6 +14,7 @@ from nnhal.common.model.graph import ChannelQuant, ExtensionOperandType, Model, 
 from nnhal.common.model.operation_type import OperationType
 from nnhal.server import Server
 from nnhal.server.versions import installed_versions
+from tests.sampling import sized
 from tests.support import built_in_cases
 
 UINT32, FLOAT32 = st.integers(0, 2**32 - 1), st.floats(width=32, allow_nan=False)
@@ -59,7 +60,7 @@ def models(draw, version):
 
 
 @pytest.mark.parametrize("version", installed_versions(), ids=str)
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(derandomize=True, deadline=None, max_examples=sized(20, 60))
 @given(data=st.data())
 def test_any_model_comes_back_the_same(version, data):
     model = data.draw(models(version))

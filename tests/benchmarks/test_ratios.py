@@ -38,6 +38,7 @@ def test_without_models_their_rows_are_skipped_and_the_rest_are_measured(tmp_pat
 
 
 @needs_shared
+@pytest.mark.full
 def test_each_driver_and_its_baseline_give_the_right_scores(tmp_path):
     rows = ratios(tmp_path, "--only", "mobilenet", "--torch-device", "cpu")
     assert ["ratio" in row for row in rows] == [True] * 6

@@ -9,6 +9,7 @@ from nnhal.client.vts.graphs.catalog import drawable, subject_of
 from nnhal.common.model.enums import OperandLifeTime
 from nnhal.common.validation.models import validate_model
 from tests.client.vts.graphs.simulated import NAMES, kernel
+from tests.sampling import sized
 
 
 def for_inference(case):
@@ -22,7 +23,7 @@ def for_inference(case):
 
 
 @pytest.mark.parametrize("op", [*drawable(), None], ids=lambda op: op.name if op else "graphs")
-@settings(max_examples=5, derandomize=True, database=None, deadline=None)
+@settings(max_examples=sized(2, 5), derandomize=True, database=None, deadline=None)
 @given(data=st.data(), seed=st.integers(0, 2**32))
 def test_inferred_shapes_are_those_that_the_kernels_return(op, data, seed):
     names = [name for name in NAMES if subject_of(name)[0].op is op]

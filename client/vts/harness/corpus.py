@@ -30,7 +30,8 @@ class Corpus:
         for case in load_cases(*(paths or [BUILT_IN])):
             if case.version not in installed_versions():
                 continue
-            if fault := _why_unfair(case):
+            # The project's own tests check the built-in cases, so that no run need wait for it.
+            if paths and (fault := _why_unfair(case)):
                 self.faults.append(f"{case.source}: {case.name}: {fault}")
             else:
                 self.cases.append(case)

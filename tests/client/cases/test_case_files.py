@@ -219,7 +219,7 @@ def test_any_value_in_any_field_loads_or_is_a_bad_file(load):
 )
 def test_cases_survive_saving(tmp_path, cases):
     small = [c for c in cases() if sum(len(o.value or b"") for o in c.model.operands) < 10**5]
-    small = sample(small)
+    small = sample(sorted(small, key=lambda case: sum(o.values.size for o in case.outputs)))
     save_cases(tmp_path / "all.jsonl.gz", small)
     assert (tmp_path / "all.jsonl.gz").read_bytes().startswith(b"\x1f\x8b")
     assert list(map(facts, load_cases(tmp_path))) == list(map(facts, small))

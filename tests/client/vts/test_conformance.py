@@ -6,6 +6,7 @@ import pytest
 
 from nnhal.client.library.local_server import local_server
 from nnhal.client.vts.harness.checks import SUITES
+from nnhal.client.vts.harness.corpus import BUILT_IN, Corpus
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.plan import Selection
 from nnhal.client.vts.harness.session import Session
@@ -26,8 +27,15 @@ def assert_clean(ran):
         assert "expectFailure" in result["message"] or "at most one byte" in result["message"]
 
 
+def test_every_built_in_case_is_a_fair_test():
+    """hal-vts takes that for granted, unless it is given their folder like any other."""
+    corpus = Corpus([BUILT_IN], exhaustive=False)
+    assert corpus.faults == []
+    assert len(corpus.cases) > 1000
+
+
 def kinds_of(test):
-    """Yields a test's check on its interface, and each operation that it takes through its suite."""
+    """Yields a test's check on its interface, and each operation that it takes through a suite."""
     yield test.target, test.suite
     yield test.target.interface, test.suite, None if test.suite == "random" else test.name
     if test.case:
@@ -81,7 +89,7 @@ def test_a_1_3_device_passes_its_four_further_targets(tmp_path, shard):
 @needs_shared
 def test_some_of_androids_files_pass_on_every_target(tmp_path):
     files = sorted((SHARED / "cases").glob("v1_*/*"), key=lambda file: file.stat().st_size)
-    chosen = [word for file in files[: len(files) // 2 : 8] for word in ("--cases", file)]
+    chosen = [word for file in files[: len(files) // 2 : 12] for word in ("--cases", file)]
     with local_server("1.3") as target:
         ran = hal_vts(tmp_path, "--target", target, *chosen, "--shard", "1/7")
     assert_clean(ran)

@@ -73,9 +73,8 @@ def corpus():
 def test_only_the_hals_exceptions_survive(corpus, name):
     mutation, exceptions = MUTATIONS[name]
     codec, survivors, tried = proxy_class(Version.V1_2).codec, {}, 0
-    for case in sample(corpus.spots, operations_and_lifetimes):
-        if case.version > Version.V1_2 or len(case.model.operands) > 40:
-            continue
+    cases = [c for c in corpus.spots if c.version <= Version.V1_2 and len(c.model.operands) <= 40]
+    for case in sample(cases, operations_and_lifetimes):
         intact, pools = codec.write_model(case.model)
         for pool in pools:
             intact.pools.add(size=len(pool))

@@ -17,7 +17,7 @@ from nnhal.client import Expected, ModelBuilder, save_cases
 from nnhal.server import ReferenceDriver, Server
 from tests.programs import BIN, hal_vts, program
 from tests.sampling import sized
-from tests.support import named
+from tests.support import ROOT, named
 
 NASTY = "a <b>&amp;</b> [bold] 'it\"s' \x1b[2J $(x) +é"
 
@@ -197,10 +197,11 @@ def test_names_and_messages_stay_text_in_every_report(vts, tmp_path):
 
 def test_shards_together_run_each_test_once(tmp_path, target):
     def listed(*arguments):
+        arguments += sized(("--cases", ROOT / "client/vts/cases/v1_1"), ())
         return program("hal-vts", "--target", target, "--list", *arguments).out.splitlines()
 
     whole, parts = listed(), [listed("--shard", f"{k}/3") for k in (1, 2, 3)]
-    assert len(set(whole)) == len(whole) > 10_000
+    assert len(set(whole)) == len(whole) > sized(1000, 10_000)
     assert sorted(test for part in parts for test in part) == sorted(whole)
     assert min(map(len, parts)) > len(whole) / 4
 
@@ -210,9 +211,11 @@ def test_the_pytest_plugin_agrees_with_hal_vts(tmp_path, target):
         tmp_path / "c.jsonl",
         [add_case(), add_case("x", wrong=True), named("add_quant8_same_shape")],
     )
-    ran = hal_vts(tmp_path, "--target", target, "--cases", "c.jsonl")
+    only = sized("/basic/|/execute/|/request/", ".")
+    ran = hal_vts(tmp_path, "--target", target, "--cases", "c.jsonl", "--only", only)
     plugin = ("-p", "nnhal.client.vts.pytest_plugin", "--hal-vts", "--hal-target", target, "-n", 2)
-    spread = program("pytest", *plugin, "--hal-cases=c.jsonl", "--junitxml=r.xml", cwd=tmp_path)
+    selection = ("--hal-cases=c.jsonl", f"--hal-only={only}")
+    spread = program("pytest", *plugin, *selection, "--junitxml=r.xml", cwd=tmp_path)
     assert ran.status == spread.status == 1
     outcomes = {
         case.get("name"): case.find(".//property[@name='outcome']").get("value")
@@ -220,8 +223,8 @@ def test_the_pytest_plugin_agrees_with_hal_vts(tmp_path, target):
     }
     assert outcomes == ran.outcomes()
     assert set(outcomes.values()) == {"passed", "failed", "unsupported"}
-    only = ("--hal-only=execute/add_quant8_same_shape", *sized(["--hal-cases=c.jsonl"], []))
-    declined = program("pytest", *plugin, *only, cwd=tmp_path)
+    selection = ("--hal-only=execute/add_quant8_same_shape", *sized([selection[0], "-n0"], []))
+    declined = program("pytest", *plugin, *selection, cwd=tmp_path)
     assert declined.status == 1
     assert "executions passed" in declined.out
 
