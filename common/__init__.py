@@ -1,10 +1,10 @@
-"""What every HAL version shares: the canonical model, operations, validation and the executor.
+"""What every HAL version shares: the canonical model, operations, validation and the runtime.
 
 It knows no protobuf and no version package. The names here are what drivers and extensions use.
 """
 
 from nnhal.common.model.budget import current_budget
-from nnhal.common.model.capabilities import Capabilities, PerformanceInfo
+from nnhal.common.model.capabilities import WORST_PERFORMANCE, Capabilities, PerformanceInfo
 from nnhal.common.model.enums import (
     DeviceStatus,
     DeviceType,
@@ -61,6 +61,7 @@ from nnhal.common.validation.models import validate_model
 from nnhal.common.validation.valid_model import Node, ValidModel
 
 __all__ = [
+    "WORST_PERFORMANCE",
     "BadFile",
     "BadInput",
     "CallTimeout",

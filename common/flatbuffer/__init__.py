@@ -1,10 +1,6 @@
-"""The .tflite format, as far as the client and the xnnpack driver share it."""
+"""Writing and reading the .tflite format. It needs LiteRT's schema, which is imported when used."""
 
-from typing import Any
+from nnhal.common.flatbuffer.names import schema
+from nnhal.common.flatbuffer.writer import TfliteWriter
 
-from nnhal.common.support.extras import need
-
-
-def schema() -> Any:
-    """The generated classes of the .tflite format."""
-    return need("ai_edge_litert.schema_py_generated")
+__all__ = ["TfliteWriter", "schema"]

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from nnhal.common.flatbuffer import schema
-from nnhal.common.flatbuffer.names import IDENTIFIER, options_table
+from nnhal.common.flatbuffer.names import IDENTIFIER, options_table, schema
 from nnhal.common.support.extras import need
 
 # The field that older readers know holds one byte.
@@ -79,7 +78,7 @@ class TfliteWriter:
         self._operators.append(table)
 
     def finish(self, inputs: Sequence[int], outputs: Sequence[int]) -> bytes:
-        """The contents of the file."""
+        """Returns the contents of the file."""
         main = self._schema.SubGraphT(self._tensors, list(inputs), list(outputs), self._operators)
         file = self._schema.ModelT(3, self._codes, [main, *self._called], buffers=self._buffers)
         return pack(file)
@@ -96,7 +95,7 @@ class TfliteWriter:
 
 
 def pack(file: Any) -> bytes:
-    """The bytes of one of the schema's Model objects."""
+    """Returns the bytes of one of the schema's Model objects."""
     builder = need("flatbuffers").Builder()
     builder.Finish(file.Pack(builder), file_identifier=IDENTIFIER)
     return bytes(builder.Output())

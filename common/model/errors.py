@@ -1,6 +1,6 @@
 """An error for each ErrorStatus. A servicer turns one into a reply, and a client turns it back."""
 
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.support.errors import (
@@ -12,6 +12,26 @@ class HalError(NnhalError):
     """A failure that the HAL reports as an ErrorStatus."""
 
     status: ClassVar[ErrorStatus]
+    _new_message: str | None = None
+
+    def __str__(self) -> str:
+        return self._new_message or super().__str__()
+
+    def with_message(self, message: str) -> Self:
+        """Returns a copy of the same class and status that says `message`.
+
+        A subclass's constructor may take anything, so it is not called.
+        """
+        base: Any = type(self)
+        while base.__module__ != "builtins":  # The class that decides the object's layout.
+            base = base.__base__
+        copy: Self = base.__new__(type(self), *self.args)
+        state: Any = object.__getstate__(self)  # A pair, if the class has slots.
+        for part in state if isinstance(state, tuple) else [state]:
+            for name, value in (part or {}).items():
+                object.__setattr__(copy, name, value)
+        object.__setattr__(copy, "_new_message", message)  # The class may be frozen.
+        return copy
 
 
 class DeviceUnavailable(HalError):

@@ -18,6 +18,11 @@ _BOUNDS: dict[int, tuple[float, float]] = {
 }
 
 
+def activation_bounds(activation: int) -> tuple[float, float]:
+    """Returns the lowest and highest real value that a fused activation lets through."""
+    return _BOUNDS[activation]
+
+
 def activate(values: Array, activation: int, out: Array | None = None) -> Array:
     """Applies the activation to real values. One that changes them writes to `out`, if given."""
     if not activation:
@@ -26,12 +31,12 @@ def activate(values: Array, activation: int, out: Array | None = None) -> Array:
 
 
 def stored_bounds(activation: int, output: Tensor) -> tuple[int, int]:
-    """The lowest and highest stored value that a quantized output has after the activation."""
+    """Returns the lowest and highest stored value of a quantized output after the activation."""
     bounds = np.array(_BOUNDS[activation], np.float32)
     low, high = quantize(bounds, output.scale, output.zero_point, output.dtype).tolist()
     return low, high
 
 
 def activate_steps(steps: Array, activation: int, output: Tensor) -> Array:
-    """A quantized output's stored values, from whole `steps` of its scale away from zero."""
+    """Adds a quantized output's zero point to whole `steps`, and applies the activation."""
     return (steps + output.zero_point).clip(*stored_bounds(activation, output)).astype(output.dtype)

@@ -7,12 +7,12 @@ NCHW = scalar("nchw", BOOL, default=False)
 
 
 def nhwc_shape(shape: Shape, nchw: bool) -> Shape:
-    """Batch, height, width and channels of an image stored in either layout."""
+    """Returns the batch, height, width and channels of an image stored in either layout."""
     return (shape[0], shape[2], shape[3], shape[1]) if nchw else shape
 
 
 def stored_shape(shape: Shape, nchw: bool) -> Shape:
-    """The inverse of `nhwc_shape`."""
+    """Returns an NHWC shape as the operand stores it."""
     return (shape[0], shape[3], shape[1], shape[2]) if nchw else shape
 
 

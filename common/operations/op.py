@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar
 
-from nnhal.common.model.graph import AnyOperationType, Shape
+from nnhal.common.model.graph import AnyOperationType, Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.signature import Form, Gate, Types, Variant, forms, tensor
@@ -61,7 +61,7 @@ class Op:
     @classmethod
     @functools.cache
     def variants(cls) -> tuple[Variant, ...]:
-        """Every legal combination of operand lists and types, oldest first."""
+        """Returns every legal combination of operand lists and types, oldest first."""
         combinations = itertools.product(cls.inputs, cls.outputs, cls.types)
         found = [Variant(i, o, row.since, types) for i, o, row in combinations for types in row]
         return tuple(sorted(found, key=lambda variant: variant.since))
@@ -102,6 +102,12 @@ def require_shape(param: str, actual: Tensor | None, expected: Shape) -> None:
         raise RuleViolation(
             param, f"has shape {list(actual.shape)}, must be {list(expected)}", Aspect.SHAPE
         )
+
+
+def require_indexes(indexes: Array, extent: int, param: str) -> None:
+    """Requires every index to be a position on an axis of `extent`. None may be negative."""
+    for index in (int(indexes.min()), int(indexes.max())):
+        require(0 <= index < extent, param, f"holds {index}, must be in [0, {extent})")
 
 
 def require_axis(axis: int, rank: int, param: str = "axis") -> int:

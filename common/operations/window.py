@@ -10,7 +10,8 @@ import numpy as np
 
 from nnhal.common.model.enums import PaddingCode
 from nnhal.common.model.graph import Array, Shape
-from nnhal.common.operations.op import require
+from nnhal.common.operations.layout import nhwc_shape
+from nnhal.common.operations.op import Aspect, require
 from nnhal.common.operations.signature import V1_0, either, scalar
 
 _SIDES = ("left", "right", "top", "bottom")
@@ -39,14 +40,17 @@ def require_image(shape: Shape) -> None:
         require(extent, "x", f"has {axis} 0; only the batch may be empty")
 
 
-def same_padding(size: int, span: int, stride: int) -> int:
-    """The cells that SAME adds to an axis. Negative if the last window ends before the axis."""
+def _same_padding(size: int, span: int, stride: int) -> int:
+    """Returns the cells that SAME adds to an axis: negative if the last window ends early."""
     return (size - 1) // stride * stride + span - size
 
 
 @dataclass(frozen=True)
 class Axis:
-    """The window along one spatial axis of `size` cells."""
+    """A window along one spatial axis of `size` cells, padded by `before` and `after`.
+
+    It has `taps` weights, covers `span` cells with its dilation, and stops at `positions` places.
+    """
 
     size: int
     taps: int
@@ -67,15 +71,21 @@ class Axis:
     def positions(self) -> int:
         return (self.padded - self.span) // self.stride + 1
 
+    @property
+    def is_same(self) -> bool:
+        """Whether SAME padding would put the window at just these positions."""
+        before = max(0, _same_padding(self.size, self.span, self.stride)) // 2
+        return self.before == before and self.positions == -(-self.size // self.stride)
+
     def positions_starting(self, low: int, high: int) -> slice:
-        """The positions whose first tap is on a cell from `low` to `high`, both included."""
+        """Returns the positions whose first tap is on a cell from `low` to `high` inclusive."""
         first = max(0, -(-(low + self.before) // self.stride))
         return slice(
             first, max(first, min(self.positions, (high + self.before) // self.stride + 1))
         )
 
     def reaches(self) -> Iterator[tuple[int, slice, slice]]:
-        """Each tap that ever falls on the image, the positions where it does, and the cells."""
+        """Yields each tap that falls on the image, with the positions and cells where it does."""
         for tap in range(self.taps):
             offset = tap * self.dilation
             found = self.positions_starting(-offset, self.size - 1 - offset)
@@ -86,15 +96,49 @@ class Axis:
 
 @dataclass(frozen=True)
 class Window:
-    """The window along both axes."""
+    """The window of a convolution or a pool, along the height and the width."""
 
     rows: Axis
     columns: Axis
 
     @classmethod
     def of(cls, image: Shape, taps: Shape, params: Mapping[str, Any]) -> "Window":
-        """From an NHWC shape, a height and width, and PADDING, STRIDES and any DILATION."""
+        """Resolves the window on an NHWC `image` from the operation's parameters, by name.
+
+        `taps` are the filter's height and width. Raises RuleViolation if the window does not fit.
+        """
         return _window(image, taps, tuple(map(params.get, _PARAMS)))
+
+    @classmethod
+    def transposed(cls, image: Shape, taps: Shape, params: Mapping[str, Any]) -> "Window":
+        """Resolves the window of a TRANSPOSE_CONV_2D, which slides over the output.
+
+        On each axis the input spreads over `padded` cells, and the output is `size` of those, from
+        `before` on. A negative `after` extends the output past them.
+        """
+        axes = []
+        for index, (name, head, tail) in enumerate(AXES):
+            span, stride = taps[index], params[f"stride_{name}"]
+            before, after = params[head] or 0, params[tail] or 0
+            if params["padding"] == PaddingCode.SAME:
+                wanted = nhwc_shape(params["output_shape"].data.tolist(), params["nchw"])[1 + index]
+                require(
+                    wanted > 0,
+                    "output_shape",
+                    f"has {name} {wanted}, must be positive",
+                    Aspect.SHAPE,
+                )
+                total = _same_padding(wanted, span, stride)
+                before = max(0, total) // 2
+                after = total - before
+            whole = (image[1 + index] - 1) * stride + span
+            require(
+                before + after < whole,
+                head if params["padding"] is None else "output_shape",
+                f"leaves no output: the padding takes {before} + {after} of a {name} of {whole}",
+            )
+            axes.append(Axis(whole - before - after, span, stride, 1, before, after))
+        return cls(*axes)
 
     @functools.cached_property
     def positions(self) -> tuple[int, int]:
@@ -107,8 +151,17 @@ class Window:
         rows, columns = self.rows, self.columns
         return rows.padded * columns.padded > 16 * rows.size * columns.size
 
+    def cell_counts(self) -> Array:
+        """Returns how many cells at each position of a pool are not padding, as [y, x, 1]."""
+
+        def along(axis: Axis) -> Array:
+            starts = np.arange(axis.positions, dtype=np.int64) * axis.stride - axis.before
+            return np.asarray(np.minimum(starts + axis.taps, axis.size) - np.maximum(starts, 0))
+
+        return np.outer(along(self.rows), along(self.columns))[..., None]
+
     def patches(self, image: Array) -> Array:
-        """A view [batch, y, x, tap y, tap x, channel] of an NHWC image padded with zeros."""
+        """Returns a view [batch, y, x, tap y, tap x, channel] of a zero-padded NHWC image."""
         rows, columns = self.rows, self.columns
         if rows.taps == columns.taps == 1:
             return image[:, :: rows.stride, :: columns.stride, None, None]
@@ -132,7 +185,7 @@ class Window:
         return np.ndarray(shape, image.dtype, image, strides=strides)
 
     def reaches(self) -> Iterator[tuple[tuple[int, int], Region, Region]]:
-        """`Axis.reaches` in two dimensions, which needs no padded copy of the image."""
+        """Yields what `Axis.reaches` does, for both axes, with no padded copy of the image."""
         for row, column in itertools.product(self.rows.reaches(), self.columns.reaches()):
             yield (row[0], column[0]), np.s_[:, row[1], column[1]], np.s_[:, row[2], column[2]]
 
@@ -154,7 +207,7 @@ def _axis(size: int, taps: int, params: Mapping[str, Any], axis: str, head: str,
         for side, pad in ((head, before), (tail, after)):
             require(pad < span, side, f"is {pad}, must be below the window's {span}")
     elif params["padding"] == PaddingCode.SAME:
-        total = max(0, same_padding(size, span, stride))
+        total = max(0, _same_padding(size, span, stride))
         before, after = total // 2, total - total // 2
     else:
         before = after = 0

@@ -1,12 +1,10 @@
-"""The driver contract: what a device needs to know how to do. It has no gRPC and no versions."""
+"""The interface that a driver implements. It has no gRPC and no versions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Protocol
 
-from nnhal.common.model.capabilities import (
-    Capabilities,
-)
+from nnhal.common.model.capabilities import Capabilities
 from nnhal.common.model.enums import DeviceType
 from nnhal.common.model.graph import Array
 from nnhal.common.operations.extension import Extension
@@ -30,7 +28,7 @@ class Executable(Protocol):
 
 
 class Driver(ABC):
-    """A device's own part. It sees only models and requests that are already validated."""
+    """The part of a device that computes. It sees only validated models and requests."""
 
     name: str = "nnhal-driver"
     type: DeviceType = DeviceType.OTHER
@@ -40,7 +38,7 @@ class Driver(ABC):
 
     @abstractmethod
     def why_unsupported(self, node: Node) -> str | None:
-        """Why the driver declines this operation, or None as a promise that it can run it."""
+        """Returns why the driver declines this operation, or None as a promise to run it."""
 
     @abstractmethod
     def prepare(self, model: ValidModel) -> Executable:

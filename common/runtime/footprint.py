@@ -14,25 +14,25 @@ _WORKING_ITEM_BYTES = 4
 
 
 def stored_bytes(tensors: Iterable[Tensor | None]) -> int:
-    """The size of those whose shapes are known."""
+    """Returns the total size of the tensors whose shapes are known."""
     return sum(t.size * t.dtype.itemsize for t in tensors if t and t.has_shape)
 
 
 def working_bytes(tensors: Iterable[Tensor | None]) -> int:
-    """An allowance for a kernel's temporaries: a float32 copy of its largest variable tensor."""
+    """Estimates a kernel's working memory as a float32 copy of its largest variable tensor."""
     sizes = (t.size for t in tensors if t and t.has_shape and not t.operand.lifetime.is_constant)
     return _WORKING_ITEM_BYTES * max(sizes, default=0)
 
 
 def packed_bytes(node: Node) -> int:
-    """An allowance for the weights that an operation rearranges: a float32 copy of each."""
+    """Estimates the weights that an operation packs as a float32 copy of each."""
     names = node.wanted_by(node.op.pack) if node.op.pack else ()
     read = [node.model_tensors[index] for param, index in node.bound() if param.name in names]
     return _WORKING_ITEM_BYTES * sum(tensor.size for tensor in read if tensor.has_data)
 
 
 def array_bytes(value: object, depth: int = 4) -> int:
-    """The size of the arrays in `value`, without those that only view a constant's bytes."""
+    """Returns the size of the arrays in `value`, except those that view a constant's bytes."""
     if isinstance(value, np.ndarray):
         return value.nbytes if value.base is None else array_bytes(value.base, depth)
     if isinstance(value, dict):
@@ -42,7 +42,7 @@ def array_bytes(value: object, depth: int = 4) -> int:
 
 
 def last_uses(model: ValidModel) -> dict[int, list[int]]:
-    """By operation, the temporaries that nothing needs after it."""
+    """Returns, by operation index, the temporaries that no later operation reads."""
     last = {index: node.index for node in model.nodes for _, index in node.bound()}
     outputs = set(model.model.output_indexes)
     freed = defaultdict(list)
@@ -53,7 +53,7 @@ def last_uses(model: ValidModel) -> dict[int, list[int]]:
 
 
 def peak_bytes(model: ValidModel) -> int:
-    """The most that an execution holds at once, as far as the model fixes shapes."""
+    """Returns the most that an execution holds at once, counting only known shapes."""
     freed, live, peak = last_uses(model), 0, 0
     for node in model.nodes:
         live += stored_bytes(node.outputs)

@@ -1,4 +1,4 @@
-"""Counting how much of a server's limit is in use."""
+"""Counts how much of each of a server's limits is in use."""
 
 import threading
 import weakref
@@ -10,7 +10,7 @@ from nnhal.common.model.errors import GeneralFailure
 
 
 class OverLimit(GeneralFailure):
-    """A call would pass one of the Limits. If `is_transient`, it may succeed later."""
+    """A call would exceed one of the server's limits. If `is_transient`, it may succeed later."""
 
     def __init__(self, message: str, is_transient: bool = False) -> None:
         super().__init__(message)
@@ -18,7 +18,7 @@ class OverLimit(GeneralFailure):
 
     @property
     def status(self) -> ErrorStatus:  # type: ignore[override]  # Here it depends on the instance.
-        """Interfaces before 1.3 turn both of these into GENERAL_FAILURE."""
+        """RESOURCE_EXHAUSTED of either kind, which is GENERAL_FAILURE before HAL 1.3."""
         if self.is_transient:
             return ErrorStatus.RESOURCE_EXHAUSTED_TRANSIENT
         return ErrorStatus.RESOURCE_EXHAUSTED_PERSISTENT
@@ -34,7 +34,7 @@ class Quota:
         self._lock = threading.RLock()  # A finalizer may give while this thread takes.
 
     def take(self, amount: int, what: str) -> None:
-        """Raises OverLimit, which says that there is no room for `what`."""
+        """Adds `amount` to what is in use, or raises an OverLimit that names `what`."""
         with self._lock:
             if self.used + amount > self._limit:
                 raise OverLimit(
@@ -64,7 +64,7 @@ class Claim:
 
     def __init__(self, quota: Quota) -> None:
         self.amount = 0
-        self.held = 0  # How much of it the graphs around the running one have filled.
+        self.held = 0  # How much of it an execution's live temporaries fill.
         self._quota = quota
 
     def __enter__(self) -> Self:
@@ -94,6 +94,24 @@ class Claim:
         weakref.finalize(holder, self._quota.give, amount).atexit = False
 
 
-# The claim of the preparation or execution that this thread is running on a server. An executor
+# The claim of the preparation or execution that this thread is running on a server. A GraphRunner
 # grows it as it learns shapes, so a driver need not pass limits along.
 current_claim: ContextVar[Claim | None] = ContextVar("current_claim", default=None)
+
+
+def claim_memory(amount: int, what: str, holder: object = None) -> None:
+    """Counts `amount` bytes against a server's limits, or raises a HalError that names `what`.
+
+    They count for as long as `holder` exists. Without one they last as long as the model that is
+    being prepared, or the execution that is running. Outside a server this does nothing.
+    """
+    if not (claim := current_claim.get()):
+        return
+    before = claim.amount
+    if holder is None:
+        claim.grow_to(before + amount, what)
+    else:
+        claim.shrink_to(0)
+        claim.grow_to(amount, what)
+        claim.pass_to(holder)
+        claim.grow_to(before, what)

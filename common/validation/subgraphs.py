@@ -38,7 +38,7 @@ def inside(index: int | None) -> Iterator[None]:
     except InvalidModel as error:
         if index is None:
             raise
-        raise InvalidModel(f"subgraph {index}: {error}") from None
+        raise error.with_message(f"subgraph {index}: {error}") from None
 
 
 def innermost_first(model: Model) -> list[int]:

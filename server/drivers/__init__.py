@@ -1,4 +1,4 @@
-"""Finding a driver by name. Each is imported only when it is chosen."""
+"""Finds a driver by name. Each is imported only when it is chosen."""
 
 import importlib
 import inspect
@@ -9,10 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
 from typing import Any
 
-from nnhal.common.model.capabilities import Capabilities
-from nnhal.common.model.enums import DeviceType
-from nnhal.common.runtime.driver import Driver
-from nnhal.common.support.errors import BadInput, NnhalError
+from nnhal.common import BadInput, Capabilities, DeviceType, Driver, NnhalError
 
 ENTRY_POINT_GROUP = "nnhal.drivers"
 _BUILT_IN = {
@@ -37,7 +34,7 @@ _NUMBERS: dict[object, tuple[Callable[[str], Any], str]] = {
 
 
 def load_driver(name: str, options: Mapping[str, str] | None = None) -> Driver:
-    """A built-in driver, an entry point's, or "package.module:Class". Raises BadInput.
+    """Loads a built-in driver, an entry point's, or "package.module:Class". Raises BadInput.
 
     `options` become the keyword arguments of the class.
     """
@@ -74,7 +71,7 @@ def load_driver(name: str, options: Mapping[str, str] | None = None) -> Driver:
 def _arguments(
     name: str, factory: Callable[..., Any], options: Mapping[str, str]
 ) -> dict[str, Any]:
-    """Text as it is, except for a parameter that is annotated as a number."""
+    """Returns the options as keyword arguments: text, unless annotated as a number."""
     parameters = inspect.signature(factory).parameters.values()
     kinds = {p.name: p.annotation for p in parameters if p.kind in _BY_KEYWORD}
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
@@ -92,7 +89,7 @@ def _arguments(
 
 
 def _place_of(error: BaseException) -> str:
-    """The innermost line that is not the import system's or this file's, if there is one."""
+    """Returns the innermost line of the traceback outside the import system and this file."""
     machinery = ("<frozen", __file__, os.path.dirname(importlib.__file__))
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if not frame.filename.startswith(machinery):

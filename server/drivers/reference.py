@@ -1,10 +1,7 @@
 """The reference device: the kernels of the operation definitions, in numpy."""
 
-from nnhal.common.model.enums import DeviceType
-from nnhal.common.runtime.driver import Driver, Executable
-from nnhal.common.runtime.executor import Executor
-from nnhal.common.support.about import software_version
-from nnhal.common.validation.valid_model import Node, ValidModel
+from nnhal.common import DeviceType, Driver, Executable, Executor, Node, ValidModel
+from nnhal.common.runtime import software_version
 
 
 class ReferenceDriver(Driver):

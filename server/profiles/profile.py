@@ -1,4 +1,4 @@
-"""A profile, and the driver that it makes of another."""
+"""A device profile, and the wrapper that applies it to a driver."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,10 +7,11 @@ from time import sleep
 from nnhal.common.model.capabilities import WORST_PERFORMANCE, Capabilities, PerformanceInfo
 from nnhal.common.model.enums import DeviceType, OperandType
 from nnhal.common.model.graph import Array
+from nnhal.common.runtime import GraphRunner
 from nnhal.common.runtime.driver import Driver, Executable
 from nnhal.common.support.errors import BadFile
 from nnhal.common.validation.valid_model import Node, ValidModel
-from nnhal.server.profiles.float16 import Float16Executable
+from nnhal.server.profiles.float16 import Float16Compiler
 from nnhal.server.profiles.rules import TensorRules, computes_with
 from nnhal.server.wrappers import DriverWrapper, Runs
 
@@ -45,7 +46,7 @@ class Profile:
     latency: Latency
 
     def apply(self, driver: Driver) -> Driver:
-        """A driver that declines what this profile or `driver` does, and runs the rest on it.
+        """Returns a driver that also declines what this profile does, and runs on `driver`.
 
         Raises BadFile if the profile names something of an extension that `driver` lacks.
         """
@@ -77,8 +78,10 @@ class _ProfiledDriver(DriverWrapper):
     def prepare(self, model: ValidModel) -> Executable:
         latency = self._profile.latency
         sleep(latency.prepare_ms / 1000)
-        rounds = self._profile.relaxed_float16 and model.relaxed
-        executable = Float16Executable(self.inner, model) if rounds else self.inner.prepare(model)
+        if self._profile.relaxed_float16 and model.relaxed:
+            executable: Executable = GraphRunner(model, Float16Compiler(self.inner, model))
+        else:
+            executable = self.inner.prepare(model)
         seconds = (latency.execute_ms + latency.operation_ms * len(model.nodes)) / 1000
 
         def run(inputs: Sequence[Array | None]) -> Sequence[Array]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.runtime import first_fault
 from nnhal.common.validation.binding import one_of
 from nnhal.common.validation.valid_model import Node
 
@@ -21,23 +22,17 @@ class Rule:
 
 @dataclass(frozen=True)
 class TensorRules:
-    """None allows everything. `constant_types` adds to `types`, for constants alone."""
+    """The types and ranks that a profile allows. None allows any.
+
+    `constant_types` adds to `types`, for constants alone.
+    """
 
     types: Rule | None = None
     constant_types: Rule | None = None
     ranks: Rule | None = None
 
     def why_unsupported(self, node: Node) -> str | None:
-        tensors = {tensor.index: tensor for tensor in node.tensors}
-        for side, params, indexes in (
-            ("input", node.input_params, node.operation.inputs),
-            ("output", node.output_params, node.operation.outputs),
-        ):
-            for position, (param, index) in enumerate(zip(params, indexes, strict=True)):
-                tensor = tensors.get(index)
-                if tensor and (fault := self._type_fault(tensor) or self._rank_fault(tensor)):
-                    return f"{side} {position} ({param.name}) {fault}"
-        return None
+        return first_fault(node, lambda t: self._type_fault(t) or self._rank_fault(t))
 
     def _type_fault(self, tensor: Tensor) -> str | None:
         name = tensor.type.name
@@ -60,5 +55,5 @@ class TensorRules:
 
 
 def computes_with(name: str, rules: Iterable[TensorRules]) -> bool:
-    """Whether any of `rules` lets tensors of this type be more than constants."""
+    """Returns whether any of `rules` allows variable tensors of the type `name`."""
     return any(each.types is None or name in each.types.allowed for each in rules)

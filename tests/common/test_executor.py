@@ -116,3 +116,21 @@ def test_large_outputs_are_computed_where_the_request_wants_them(name, offset):
     valid = prepared.validate(Request([RequestArgument()], outputs, pools), Version.V1_2)
     assert prepared.execute(valid, False).status is ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
     assert not any(pools[1])
+
+
+def test_an_operand_named_out_is_not_given_an_output_buffer():
+    class Shift(Op, code=ExtensionOperationType("test.spy", 0)):
+        inputs = forms(tensor("x"), tensor("out"))
+        types = (Types(Version.V1_2, T=OperandType.TENSOR_FLOAT32),)
+
+        @staticmethod
+        def shape(x):
+            return x.shape
+
+        @staticmethod
+        def kernel(x, out=None):
+            return x.data + out.data
+
+    builder, x = ModelBuilder(), np.ones(1 << 15, np.float32)
+    planned = executor(Shift, builder, builder.operation(Shift, builder.input(x.shape), [2.0]))
+    assert (planned.run([x], [np.zeros_like(x)])[0] == 3).all()

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.common.model.enums import PaddingCode
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
@@ -18,7 +17,7 @@ from nnhal.common.operations.definitions._weights import (
     require_channel_dim,
 )
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
-from nnhal.common.operations.op import Aspect, Op, require, require_shape
+from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.signature import (
     F16,
     F32,
@@ -38,15 +37,12 @@ from nnhal.common.operations.signature import (
     tensor,
 )
 from nnhal.common.operations.window import (
-    AXES,
     DILATION,
     PADDING,
     SCHEME,
     STRIDES,
-    Axis,
     Window,
     require_image,
-    same_padding,
 )
 
 _TENSORS = (
@@ -187,30 +183,6 @@ class GroupedConv2D(_Convolution, code=OperationType.GROUPED_CONV_2D):
         return _output_shape(image, filter, depth_out, params)
 
 
-def _forward_window(image: Shape, taps: Shape, params: Mapping[str, Any]) -> Window:
-    """Returns the window of the convolution that is transposed, which slides over the output."""
-    axes = []
-    for index, (name, head, tail) in enumerate(AXES):
-        span, stride = taps[index], params[f"stride_{name}"]
-        before, after = params[head] or 0, params[tail] or 0
-        if params["padding"] == PaddingCode.SAME:
-            wanted = nhwc_shape(params["output_shape"].data.tolist(), params["nchw"])[1 + index]
-            require(
-                wanted > 0, "output_shape", f"has {name} {wanted}, must be positive", Aspect.SHAPE
-            )
-            total = same_padding(wanted, span, stride)
-            before = max(0, total) // 2
-            after = total - before
-        whole = (image[1 + index] - 1) * stride + span
-        require(
-            before + after < whole,
-            head if params["padding"] is None else "output_shape",
-            f"leaves no output: the padding takes {before} + {after} of a {name} of {whole}",
-        )
-        axes.append(Axis(whole - before - after, span, stride, 1, before, after))
-    return Window(*axes)
-
-
 class TransposeConv2D(_Convolution, code=OperationType.TRANSPOSE_CONV_2D):
     """Sums each pixel times a filter [depth_out, height, width, depth_in], and adds a bias.
 
@@ -247,7 +219,7 @@ class TransposeConv2D(_Convolution, code=OperationType.TRANSPOSE_CONV_2D):
         _require_filter(filter, bias, depth_out)
         _require_depth(filter.shape[3], image)
         require_shape("output_shape", params["output_shape"], (4,))
-        window = _forward_window(image, filter.shape[1:3], params)
+        window = Window.transposed(image, filter.shape[1:3], params)
         shape = (image[0], window.rows.size, window.columns.size, depth_out)
         return stored_shape(shape, params["nchw"])
 
@@ -255,7 +227,7 @@ class TransposeConv2D(_Convolution, code=OperationType.TRANSPOSE_CONV_2D):
     def kernel(x: Tensor, nchw: bool, packed: Weights, **params: Any) -> Array:
         image = to_nhwc(packed.centred(x), nchw)
         depth, depth_out = packed.filter.shape[2:]
-        window = _forward_window(image.shape, packed.filter.shape[:2], params | {"nchw": nchw})
+        window = Window.transposed(image.shape, packed.filter.shape[:2], params | {"nchw": nchw})
         sums = np.zeros((len(image), window.rows.size, window.columns.size, depth_out), image.dtype)
         for tap, positions, cells in window.reaches():
             products = image[positions].reshape(-1, depth) @ packed.filter[tap]

@@ -17,6 +17,7 @@ from nnhal.common.operations.op import (
     RuleViolation,
     require,
     require_axis,
+    require_indexes,
     require_shape,
 )
 from nnhal.common.operations.signature import (
@@ -40,9 +41,7 @@ _LOOKUPS = tensor("lookups", I32, rank=1)
 
 def _take(x: Tensor, axis: int, indices: Tensor, param: str) -> Array:
     """Returns the slices of `x` at `indices`. Unlike in numpy, a negative index is an error."""
-    extent = x.shape[axis]
-    for index in (int(indices.data.min()), int(indices.data.max())):
-        require(0 <= index < extent, param, f"holds {index}, must be in [0, {extent})")
+    require_indexes(indices.data, x.shape[axis], param)
     return np.asarray(x.data.take(indices.data, axis))
 
 

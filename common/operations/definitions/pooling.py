@@ -64,21 +64,11 @@ def _reduce(combine: np.ufunc, start: np.generic, image: Array, window: Window) 
     return image
 
 
-def cell_counts(window: Window) -> Array:
-    """Returns how many cells of each window are not padding, as [y, x, 1]."""
-
-    def along(axis: Axis) -> Array:
-        starts = np.arange(axis.positions, dtype=np.int64) * axis.stride - axis.before
-        return np.asarray(np.minimum(starts + axis.taps, axis.size) - np.maximum(starts, 0))
-
-    return np.outer(along(window.rows), along(window.columns))[..., None]
-
-
 def _mean(image: Array, window: Window) -> Array:
     if image.dtype.kind == "f":
         # float32 would lose more than the tolerance over a large window.
-        return np.asarray(_reduce(np.add, np.float64(0), image, window) / cell_counts(window))
-    sums, counts = _reduce(np.add, np.int64(0), image, window), cell_counts(window)
+        return np.asarray(_reduce(np.add, np.float64(0), image, window) / window.cell_counts())
+    sums, counts = _reduce(np.add, np.int64(0), image, window), window.cell_counts()
     # Halves go up whatever the sign, so that a signed result is the unsigned one less 128.
     return np.asarray((sums + counts // 2) // counts)
 

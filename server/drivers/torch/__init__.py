@@ -3,9 +3,9 @@
 Without the `torch` extra, importing this raises BadInput.
 """
 
-from nnhal.common.support.extras import need
+from nnhal.common.runtime import import_extra
 
-need("torch", extra="torch")
+import_extra("torch", extra="torch")
 
 from nnhal.server.drivers.torch.driver import TorchDriver  # noqa: E402
 

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from nnhal.common.model.graph import Array
-from nnhal.common.runtime.driver import Executable
-from nnhal.common.validation.valid_model import ValidModel
-from nnhal.server.drivers.torch.binding import torch_dtype
-from nnhal.server.drivers.torch.memory import is_out_of_memory
+from nnhal.common import Executable, ValidModel
+from nnhal.common.runtime import Array
+from nnhal.server.drivers.torch.kernel import torch_dtype
+from nnhal.server.drivers.torch.out_of_memory import is_out_of_memory
 from nnhal.server.drivers.torch.program import Program
 
 _WARM_UPS = 2
@@ -59,6 +58,7 @@ def precision(relaxed: bool) -> Iterator[None]:
 
 @contextmanager
 def _turn(device: torch.device) -> Iterator[None]:
+    """Takes this thread's turn to launch work on `device`."""
     try:
         with _launching, torch.cuda.device(device):
             yield
@@ -91,6 +91,8 @@ class Gpu:
 
 
 class Eager:
+    """Launches a program's kernels anew in each execution."""
+
     def __init__(self, program: Program, device: torch.device) -> None:
         self._program = program
         self._device = device
@@ -101,7 +103,7 @@ class Eager:
 
 
 class _Recording:
-    """A graph, and every tensor whose address it holds."""
+    """A captured CUDA graph, and every tensor whose address it holds."""
 
     def __init__(self, program: Program, device: torch.device, side: torch.cuda.Stream) -> None:
         self.device = device
@@ -137,7 +139,7 @@ class _Recording:
 
 
 class Replayed:
-    """A static program. It has one set of buffers, so its executions take turns."""
+    """Replays a static program's CUDA graph. With one set of buffers, executions take turns."""
 
     def __init__(self, recording: _Recording) -> None:
         # Only this list holds the recording, so that it can be handed over without being destroyed.

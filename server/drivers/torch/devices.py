@@ -5,11 +5,11 @@ import warnings
 
 import torch
 
-from nnhal.common.support.errors import BadInput
+from nnhal.common import BadInput
 
 
 def find_device(name: str) -> torch.device:
-    """Raises BadInput, which says why there is no such device."""
+    """Returns the device of that name, or raises a BadInput that says why there is none."""
     if name == "cpu":
         return torch.device("cpu")
     if not (parts := re.fullmatch(r"cuda(?::([0-9]{1,9}))?", name)):

@@ -1,21 +1,26 @@
-"""The driver itself."""
+"""What the torch driver reports, and how it prepares a model."""
 
 from collections.abc import Sequence
 
 import torch
 
-from nnhal.common.model.capabilities import WORST_PERFORMANCE, Capabilities, PerformanceInfo
-from nnhal.common.model.enums import DeviceType, OperandType
-from nnhal.common.model.graph import Array
-from nnhal.common.runtime.driver import Driver, Executable
-from nnhal.common.support.about import software_version
-from nnhal.common.validation.valid_model import Node, ValidModel
+from nnhal.common import (
+    WORST_PERFORMANCE,
+    Capabilities,
+    DeviceType,
+    Driver,
+    Executable,
+    Node,
+    OperandType,
+    PerformanceInfo,
+    ValidModel,
+)
+from nnhal.common.runtime import Array, software_version
 from nnhal.server.drivers.torch.cuda import Gpu
 from nnhal.server.drivers.torch.devices import find_device
-from nnhal.server.drivers.torch.memory import exhaustion_reported
+from nnhal.server.drivers.torch.out_of_memory import exhaustion_reported
 from nnhal.server.drivers.torch.program import Program
 from nnhal.server.drivers.torch.support import why_unsupported
-from nnhal.server.wrappers import Runs
 
 # Not a measurement: it only makes a runtime prefer the GPU for speed, and not for power.
 _ON_GPU = PerformanceInfo(exec_time=0.5, power_usage=1.0)
@@ -44,12 +49,17 @@ class TorchDriver(Driver):
         return why_unsupported(node)
 
     def prepare(self, model: ValidModel) -> Executable:
-        device = self._device
+        return _Executable(model, self._device, self._gpu)
+
+
+class _Executable:
+    """Prepares and runs a model, with running out of memory as a HAL status."""
+
+    def __init__(self, model: ValidModel, device: torch.device, gpu: Gpu | None) -> None:
+        self._device = device
         with exhaustion_reported(device):
-            executable = self._gpu.prepare(model) if self._gpu else Program(model, device)
+            self._inner = gpu.prepare(model) if gpu else Program(model, device)
 
-        def run(inputs: Sequence[Array | None]) -> Sequence[Array]:
-            with exhaustion_reported(device):
-                return executable.run(inputs)
-
-        return Runs(run)
+    def run(self, inputs: Sequence[Array | None]) -> Sequence[Array]:
+        with exhaustion_reported(self._device):
+            return self._inner.run(inputs)

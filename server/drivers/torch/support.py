@@ -2,13 +2,10 @@
 
 from contextlib import suppress
 
-from nnhal.common.model.enums import OperandType
-from nnhal.common.model.tensor import NotKnownYet
-from nnhal.common.operations.op import RuleViolation
-from nnhal.common.validation.valid_model import Node
-from nnhal.server.drivers._rules import wrong_type
+from nnhal.common import Node, NotKnownYet, OperandType
+from nnhal.common.runtime import RuleViolation, wrong_type
 from nnhal.server.drivers.torch.lowerings import LOWERINGS, conversion
-from nnhal.server.drivers.torch.lowerings.geometry import WINDOWED, window_of
+from nnhal.server.drivers.torch.lowerings.geometry import WINDOWED, trimmed_window
 
 _ANYWHERE = (
     OperandType.TENSOR_FLOAT32,
@@ -30,7 +27,7 @@ def _too_much_padding(node: Node) -> str | None:
     if node.type.name in WINDOWED:
         try:
             with suppress(NotKnownYet):
-                window_of(node, node.model_tensors)
+                trimmed_window(node, node.model_tensors)
         except RuleViolation as violation:
             return f"{node.place(violation.param)} {violation.fact}"
     return None

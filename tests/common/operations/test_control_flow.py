@@ -20,7 +20,7 @@ from nnhal.common.hosting.device import Device
 from nnhal.common.model.budget import Budget, within
 from nnhal.common.model.errors import MissedDeadlineTransient
 from nnhal.common.operations.definitions import control_flow
-from nnhal.common.runtime import executor
+from nnhal.common.runtime import runner
 from nnhal.common.validation import models as validation
 from nnhal.common.validation.models import validate_signatures
 from nnhal.common.validation.subgraphs import MAX_NESTING, subgraph_operand
@@ -66,7 +66,7 @@ def calls_to(monkeypatch, module, name):
 def test_shared_subgraphs_are_bound_planned_and_asked_about_once(monkeypatch):
     case, driver = chain(MAX_NESTING), ReferenceDriver()
     bound = calls_to(monkeypatch, validation, "bind")
-    planned = calls_to(monkeypatch, executor, "_Step")
+    planned = calls_to(monkeypatch, runner, "OperationStep")
     asked = calls_to(monkeypatch, driver, "why_unsupported")
     valid = validate_model(case.model)
     assert Executor(valid).run(case.inputs)[0].tolist() == [-3.0]

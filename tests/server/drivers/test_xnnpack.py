@@ -20,9 +20,9 @@ from nnhal.common.model.capabilities import WORST_PERFORMANCE, PerformanceInfo
 from nnhal.common.model.enums import OperandLifeTime
 from nnhal.common.validation.models import validate_model
 from nnhal.server import Server
-from nnhal.server.drivers import load_driver
+from nnhal.server.drivers import load_driver, xnnpack
+from nnhal.server.drivers.lowering.tflite.operations import LOWERINGS
 from nnhal.server.drivers.xnnpack import XnnpackDriver
-from nnhal.server.drivers.xnnpack.lowerings import LOWERINGS
 from tests.programs import BIN
 from tests.server.drivers.conformance import counts_for_coverage, covered_types, tally, vts_against
 from tests.support import ROOT, SHARED, android_cases, built_in_cases, needs_shared
@@ -39,9 +39,36 @@ def table(section):
     return {first: set(re.findall(r"[A-Z][A-Z0-9_]+", types)) for first, types in rows}
 
 
-def outside_xnnpack(executable):
-    programs = [program for stage in executable.stages for program in stage.programs]
-    return [operator for program in programs for operator in program.outside_xnnpack()]
+@pytest.fixture
+def programs(monkeypatch):
+    """Every file that the driver loads."""
+    loaded, load = [], xnnpack._Program
+    monkeypatch.setattr(
+        xnnpack, "_Program", lambda file, threads: loaded.append(load(file, threads)) or loaded[-1]
+    )
+    return loaded
+
+
+def outside_xnnpack(program):
+    """The operators that LiteRT's execution plan leaves to its own kernels."""
+    file, plan = program._file, program._start()._get_ops_details()
+    # Of what a delegated part computes, only its results are listed.
+    delegated = {
+        int(number): step["inputs"]
+        for step in plan
+        if step["op_name"] == "DELEGATE"
+        for number in step["outputs"]
+    }
+    wanted, found = set(file.indexes(file.outputs)), []
+    for each in reversed(file.operators):
+        for number in wanted.intersection(file.indexes(each.outputs)):
+            if number in delegated:
+                wanted.update(map(int, delegated[number]))
+            else:
+                wanted.update(file.indexes(each.inputs))
+                found.append(each)
+                break
+    return found[::-1]
 
 
 @functools.cache
@@ -109,14 +136,15 @@ def test_the_types_that_the_page_calls_covered_pass_androids_cases():
     assert len(tally(DRIVER, rest).passed) == len(rest) > 100
 
 
-def test_the_page_says_what_litert_runs_outside_xnnpack():
+def test_the_page_says_what_litert_runs_outside_xnnpack(programs):
     if f"LiteRT {(version := metadata.version('ai-edge-litert'))}'s" not in PAGE:
         pytest.skip(f"the page describes another LiteRT than {version}")
     seen = defaultdict(set)
     for case in sound_cases():
+        programs.clear()
         executable = DRIVER.prepare(model := validate_model(case.model))
         executable.run(case.inputs)
-        outside = {operator.origin for operator in outside_xnnpack(executable)}
+        outside = {operator.origin for each in programs for operator in outside_xnnpack(each)}
         for node in model.nodes:
             seen[node.op.name].add(node.index in outside)
     listed = {True: set(), False: set()}
@@ -153,7 +181,9 @@ def test_hal_vts_passes_over_the_wire(tmp_path):
         ("mobilenet_v2_1.0_224_uint8", ["AVERAGE_POOL_2D", "SOFTMAX"]),
     ],
 )
-def test_a_mobilenet_runs_whole_and_gives_just_what_litert_does(name, outside, monkeypatch):
+def test_a_mobilenet_runs_whole_and_gives_just_what_litert_does(
+    name, outside, programs, monkeypatch
+):
     path, made, driver = SHARED / f"models/{name}.tflite", [], XnnpackDriver()
     monkeypatch.setattr(driver, "prepare", lambda m: made.append(DRIVER.prepare(m)) or made[-1])
     original = litert.Interpreter(str(path))
@@ -164,9 +194,9 @@ def test_a_mobilenet_runs_whole_and_gives_just_what_litert_does(name, outside, m
     original.invoke()
     with Server(driver, "1.3") as server, connect(server.address) as device:
         delegate(load_model(path), device, require_full=True)
-    (executable,) = made
+    (executable,), (program,) = made, programs
     np.testing.assert_array_equal(executable.run([image])[0], original.get_tensor(y["index"]))
-    assert [operator.name for operator in outside_xnnpack(executable)] == outside
+    assert [operator.name for operator in outside_xnnpack(program)] == outside
 
 
 def test_what_it_reports():

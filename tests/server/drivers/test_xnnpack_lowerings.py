@@ -179,16 +179,20 @@ def test_weights_may_change_between_requests_in_the_same_memory(name):
         assert executable.run([x, weights, bias])[0].item() == 2 * value + 1
 
 
+def kept_kernels(executable):
+    (step,) = executable._steps
+    return list(step._kept.values())
+
+
 def test_only_the_latest_shapes_stay_lowered():
     executable = prepared(lambda b: b.neg(b.input([None])))
-    (stage,) = executable.stages
     executable.run([np.ones(1, np.float32)])
-    (first,) = stage.programs
+    (first,) = kept_kernels(executable)
     for size in range(2, 12):
         for length in (size, 1):
             assert executable.run([np.ones(length, np.float32)])[0].tolist() == [-1] * length
-    assert len(stage.programs) == 4
-    assert first in stage.programs
+    assert len(kept_kernels(executable)) == 4
+    assert first in kept_kernels(executable)
 
 
 @pytest.mark.parametrize("batch", [3, None])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from nnhal.server.drivers.torch.binding import Lowering
+from nnhal.server.drivers.torch.kernel import Lowering
 from nnhal.server.drivers.torch.lowerings import (
     conversion,
     convolution,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering
+from nnhal.server.drivers.torch.kernel import Binding, Kernel, Lowering
 
 
 def _cast(op: Binding) -> Kernel:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import torch
 from torch.nn import functional
 
-from nnhal.common.operations.window import Window
-from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, Transform
+from nnhal.common.runtime import Window
+from nnhal.server.drivers.torch.kernel import Binding, Kernel, Lowering, Transform
 from nnhal.server.drivers.torch.lowerings.geometry import (
     channels_first,
     channels_last,
     on_nchw,
-    window_of,
+    trimmed_window,
 )
 from nnhal.server.drivers.torch.lowerings.movement import padded
 from nnhal.server.drivers.torch.lowerings.pointwise import activation_of
@@ -38,7 +38,7 @@ def _fully_connected(op: Binding) -> Kernel:
 
 
 def _by_matrix_product(op: Binding, window: Window) -> Kernel:
-    """Each window as a row of a matrix. At 1 x 1 and stride 1, an NHWC image already is that."""
+    """Convolves with each window as a row of a matrix. At 1 x 1 and stride 1 nothing is copied."""
     rows, columns, finish = window.rows, window.columns, activation_of(op)
     amounts = [(rows.before, rows.after), (columns.before, columns.after), (0, 0)]
 
@@ -55,10 +55,10 @@ def _by_matrix_product(op: Binding, window: Window) -> Kernel:
 
 
 def _convolution(op: Binding, groups: int, arrange: Transform = channels_first) -> Kernel:
-    window = window_of(op.node, op.tensors)
+    window = trimmed_window(op.node, op.tensors)
     axes, (height, width) = (window.rows, window.columns), window.positions
     is_pointwise = all(axis.taps == 1 for axis in axes)
-    if groups == 1 and arrange is channels_first and (is_pointwise or op.residents.avoid_cudnn):
+    if groups == 1 and arrange is channels_first and (is_pointwise or op.constants.avoid_cudnn):
         return _by_matrix_product(op, window)
     # PyTorch pads both ends alike without a copy. Only what the far end needs beyond that is one.
     both = [axis.before for axis in axes]
@@ -78,7 +78,7 @@ def _depthwise(op: Binding) -> Kernel:
 
 
 def _transposed(op: Binding) -> Kernel:
-    window, finish = window_of(op.node, op.tensors), activation_of(op)
+    window, finish = trimmed_window(op.node, op.tensors), activation_of(op)
     rows, columns = window.rows, window.columns
     # The output may reach past the last pixel's taps, where it is only the bias.
     extra = [(0, max(0, -axis.after)) for axis in (rows, columns)]

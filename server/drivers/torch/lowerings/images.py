@@ -7,24 +7,20 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from nnhal.common.model.graph import Array, Shape
-from nnhal.common.model.quantization import round_half_away
-from nnhal.common.operations.definitions.pooling import cell_counts
-from nnhal.common.operations.definitions.resize import source_coordinates
-from nnhal.common.operations.layout import nhwc_shape
-from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, Source, Transform
+from nnhal.common.runtime import Array, Shape, nhwc_shape, round_half_away, source_coordinates
+from nnhal.server.drivers.torch.kernel import Binding, Kernel, Lowering, Source, Transform
 from nnhal.server.drivers.torch.lowerings.geometry import (
     channels_first,
     channels_last,
     on_nchw,
-    window_of,
+    trimmed_window,
 )
 from nnhal.server.drivers.torch.lowerings.movement import padded
 from nnhal.server.drivers.torch.lowerings.pointwise import activation_of
 
 
 def _pool(op: Binding) -> Kernel:
-    window, finish, name = window_of(op.node, op.tensors), activation_of(op), op.node.type.name
+    window, finish, name = trimmed_window(op.node, op.tensors), activation_of(op), op.node.type.name
     axes = window.rows, window.columns
     amounts = [(axis.before, axis.after) for axis in axes]
     taps, strides = [axis.taps for axis in axes], [axis.stride for axis in axes]
@@ -34,7 +30,7 @@ def _pool(op: Binding) -> Kernel:
 
     if name == "MAX_POOL_2D":
         return on_nchw(op, peak, op.number("x"))
-    counts = op.upload(cell_counts(window)[..., 0].astype(np.float64))
+    counts = op.upload(window.cell_counts()[..., 0].astype(np.float64))
 
     def mean(x: torch.Tensor) -> torch.Tensor:
         return functional.avg_pool2d(padded(x, amounts), taps, strides, divisor_override=1) / counts
@@ -64,7 +60,7 @@ def _linear(op: Binding, axis: int, at: Array) -> Transform:
 
 
 def _resize(op: Binding, along: Callable[[Binding, int, Array], Transform], x: Source) -> Kernel:
-    """PyTorch's own interpolation lacks the HAL's default way to place cells."""
+    """Resizes an axis at a time, since PyTorch lacks the HAL's default way to place cells."""
     old, new = op["x"].shape, op.shape
     sampling = op["align_corners"], op["half_pixel_centers"]
     axes = sorted((2, 3) if op["nchw"] else (1, 2), key=lambda axis: new[axis] / old[axis])

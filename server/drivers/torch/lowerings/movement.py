@@ -1,4 +1,7 @@
-"""Operations that only move values, or make them from shapes."""
+"""Operations that only move values, or make them from shapes.
+
+Many work at rank 3, `around` their axis, since CUDA kernels limit the rank.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,20 +9,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
-from nnhal.common.model.graph import Shape
-from nnhal.common.operations.definitions.slicing import strided_slices
-from nnhal.common.operations.op import require
-from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, torch_dtype
-
-
-def around(shape: Shape, axis: int) -> Shape:
-    """`shape` with the axes on each side of `axis` merged, since CUDA kernels limit the rank."""
-    axis %= len(shape)
-    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+from nnhal.common.runtime import around, require_indexes, strided_slices
+from nnhal.server.drivers.torch.kernel import Binding, Kernel, Lowering, torch_dtype
 
 
 def padded(x: torch.Tensor, amounts: Sequence[Sequence[int]], fill: float = 0) -> torch.Tensor:
-    """`x` with cells before and after each of its last axes; itself if there are none."""
+    """Pads the last axes of `x` by (before, after) pairs. If all are 0, returns `x` itself."""
     flat = [amount for pair in reversed(amounts) for amount in pair]
     return torch.nn.functional.pad(x, flat, value=fill) if any(flat) else x
 
@@ -41,7 +36,7 @@ def _channel_shuffle(op: Binding) -> Kernel:
 
 
 def _concatenation(op: Binding) -> Kernel:
-    axis, sources = op["axis"], [op.residents.source(part.index) for part in op["x"]]
+    axis, sources = op["axis"], [op.constants.source(part.index) for part in op["x"]]
     return Kernel(lambda *parts: torch.cat(parts, axis), *sources)
 
 
@@ -95,16 +90,15 @@ def _strided_slice(op: Binding) -> Kernel:
 
 
 def _take(op: Binding, axis: int, param: str) -> Kernel:
-    """Indices are checked on the host: on a GPU one that is out of range ends the context."""
+    """Gathers, with the indices checked on the host: on a GPU a wrong one ends the context."""
     indices, view, shape = op[param].data.ravel(), around(op["x"].shape, axis), op.shape
-    for index in (int(indices.min()), int(indices.max())):
-        require(0 <= index < view[1], param, f"holds {index}, must be in [0, {view[1]})")
+    require_indexes(indices, view[1], param)
     chosen = op.upload(indices.astype(np.int64))
     return Kernel(lambda x: x.reshape(view).index_select(1, chosen).reshape(shape), op.stored("x"))
 
 
 def _full(op: Binding, value: float) -> Kernel:
-    shape, dtype, device = op.shape, torch_dtype(op.outputs[0]), op.residents.device
+    shape, dtype, device = op.shape, torch_dtype(op.outputs[0]), op.constants.device
     return Kernel(lambda: torch.full(shape, value, dtype=dtype, device=device))
 
 

@@ -5,20 +5,22 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import torch
 
-from nnhal.common.model.enums import FusedActivationFunc
-from nnhal.common.operations.activation import activate
-from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering, Transform
+from nnhal.common import FusedActivationFunc
+from nnhal.common.runtime import activation_bounds
+from nnhal.server.drivers.torch.kernel import Binding, Kernel, Lowering, Transform
 
 _Formula = Callable[..., torch.Tensor]
 _FINITE = np.array([np.finfo(np.float32).min, np.finfo(np.float32).max])
 
 
 def activation_of(op: Binding, finite: bool = True) -> Transform:
-    """The fused activation, in place. In most operations even NONE clamps to finite values."""
+    """Returns the fused activation, which works in place. With `finite`, even NONE clamps."""
     activation = op["activation"]
     if activation == FusedActivationFunc.NONE and not finite:
         return lambda values: values
-    low, high = activate(_FINITE if finite else _FINITE * np.inf, activation).tolist()
+    low, high = (
+        (_FINITE if finite else _FINITE * np.inf).clip(*activation_bounds(activation)).tolist()
+    )
     return lambda values: values.clamp_(low, high)
 
 
@@ -27,7 +29,7 @@ def _computes(formula: _Formula, *names: str) -> Lowering:
 
 
 def _exact(formula: _Formula, *names: str) -> Lowering:
-    """For a formula that never rounds, and so need not widen float16."""
+    """Lowers a formula that never rounds, and so need not widen float16."""
     return lambda op: Kernel(formula, *map(op.stored, names))
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 
 import torch
 
-from nnhal.server.drivers.torch.binding import Binding, Kernel, Lowering
-from nnhal.server.drivers.torch.lowerings.movement import around, padded
+from nnhal.common.runtime import around
+from nnhal.server.drivers.torch.kernel import Binding, Kernel, Lowering
+from nnhal.server.drivers.torch.lowerings.movement import padded
 
 _Along = Callable[[torch.Tensor, int], torch.Tensor]
 _SMALLEST_NORM = 1e-6
@@ -21,7 +22,7 @@ def _reduction(reduce: Callable[[torch.Tensor, list[int]], torch.Tensor]) -> Low
 
 
 def _product(x: torch.Tensor, axes: list[int]) -> torch.Tensor:
-    """A factor of 0 gives 0, even beside an infinity."""
+    """Multiplies along `axes`. A factor of 0 gives 0, even beside an infinity."""
     factors = x.movedim(axes, list(range(len(axes)))).flatten(0, len(axes) - 1)
     return factors.double().prod(0).masked_fill((factors == 0).any(0), 0)
 

@@ -1,19 +1,17 @@
-"""What a lowering is given, and what it gives back."""
+"""What a lowering is given and the kernel that it returns, and tensors on the device."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 
-from nnhal.common.model.graph import Array, Shape
-from nnhal.common.model.tensor import Tensor
-from nnhal.common.validation.valid_model import Node, Tensors
+from nnhal.common import Node, Tensor
+from nnhal.common.runtime import Array, Shape, Tensors
 
-# The tensors of one execution, by operand index.
-Values: TypeAlias = Mapping[int, torch.Tensor]
-Source: TypeAlias = Callable[[Values], torch.Tensor]
+# Gives one operand's value on the device, from an execution's tensors.
+Source: TypeAlias = Callable[[Tensors], torch.Tensor]
 Transform: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
 
 
@@ -23,16 +21,36 @@ def torch_dtype(tensor: Tensor) -> torch.dtype:
 
 
 def upload(array: Array, device: torch.device) -> torch.Tensor:
-    """Always a copy: the array may be read-only, or valid only during the call."""
+    """Copies `array` to the device, even the CPU: it may be read-only, or soon gone."""
     return torch.from_numpy(np.array(array, order="C")).to(device)
 
 
 def download(value: torch.Tensor) -> Array:
-    """Always a copy, so that nothing the caller does can reach a resident tensor."""
+    """Copies `value` to the host, even from the CPU, so that no caller can change a constant."""
     return value.to("cpu", memory_format=torch.contiguous_format, copy=True).numpy()
 
 
-class Residents:
+class DeviceTensor(Tensor):
+    """A value on the device, which comes to the host only if a rule or a lowering reads it."""
+
+    __slots__ = ("_on_host", "value")
+
+    def __init__(self, declared: Tensor, value: torch.Tensor, on_host: Array | None = None) -> None:
+        super().__init__(declared.index, declared.operand, tuple(value.shape))
+        self.value, self._on_host = value, on_host
+
+    @property
+    def has_data(self) -> bool:
+        return True
+
+    @property
+    def data(self) -> Array:
+        if self._on_host is None:
+            self._on_host = download(self.value)
+        return self._on_host
+
+
+class Constants:
     """A model's constants on its device, in the forms that its kernels read."""
 
     def __init__(self, tensors: Sequence[Tensor], device: torch.device, avoid_cudnn: bool) -> None:
@@ -46,22 +64,30 @@ class Residents:
         return index in self.folded or self._tensors[index].has_data
 
     def source(self, index: int, transforms: tuple[Transform, ...] = ()) -> Source:
-        """An operand after `transforms`, which for a constant are applied only once."""
+        """Returns the source of an operand after `transforms`, applied once for a constant."""
 
         def transformed(value: torch.Tensor) -> torch.Tensor:
             for transform in transforms:
                 value = transform(value)
             return value
 
+        def variable(tensors: Tensors) -> torch.Tensor:
+            if isinstance(tensor := tensors[index], DeviceTensor):
+                return transformed(tensor.value)
+            assert tensor  # It is zero-sized, and the runner made it on the host.
+            return transformed(
+                torch.empty(tensor.shape, dtype=torch_dtype(tensor), device=self.device)
+            )
+
         if not self.has(index):
-            return lambda values: transformed(values[index])
+            return variable
         if (key := (index, transforms)) not in self._forms:
             stored = self.folded.get(index)
             if stored is None:
                 stored = upload(self._tensors[index].data, self.device)
             self._forms[key] = transformed(stored)
-        resident = self._forms[key]
-        return lambda values: resident
+        constant = self._forms[key]
+        return lambda tensors: constant
 
 
 class Kernel:
@@ -77,8 +103,8 @@ class Kernel:
         self._function = function
         self._sources = sources
 
-    def __call__(self, values: Values) -> Sequence[torch.Tensor]:
-        results = self._function(*[source(values) for source in self._sources])
+    def __call__(self, tensors: Tensors) -> Sequence[torch.Tensor]:
+        results = self._function(*[source(tensors) for source in self._sources])
         return [results] if isinstance(results, torch.Tensor) else results
 
 
@@ -93,27 +119,28 @@ class Binding:
     node: Node
     tensors: Tensors
     outputs: Sequence[Tensor]
-    residents: Residents
+    constants: Constants
 
     def __getitem__(self, name: str) -> Any:
         return self.node.argument(name, self.tensors)
 
     @property
     def shape(self) -> Shape:
-        """Of the first output."""
+        """The shape of the first output."""
         return self.outputs[0].shape
 
     def stored(self, name: str) -> Source:
-        return self.residents.source(self[name].index)
+        """Returns an input's source, in the type that it is stored in."""
+        return self.constants.source(self[name].index)
 
     def number(self, name: str, *transforms: Transform) -> Source:
-        """An input to compute with: float16 becomes float32. `transforms` are part of a key."""
+        """Returns an input's source, with float16 widened. `transforms` key a constant's cache."""
         tensor = self[name]
         widen = (torch.Tensor.float,) if tensor.dtype == np.float16 else ()
-        return self.residents.source(tensor.index, (*widen, *transforms))
+        return self.constants.source(tensor.index, (*widen, *transforms))
 
     def upload(self, array: Array) -> torch.Tensor:
-        return upload(array, self.residents.device)
+        return upload(array, self.constants.device)
 
 
 Lowering: TypeAlias = Callable[[Binding], Kernel]

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnhal.common import PaddingCode
 from nnhal.common.flatbuffer import schema
-from nnhal.common.model.enums import PaddingCode
-from nnhal.server.drivers.xnnpack.graph import BOOL, INT32, Graph, Value, around, floats, integers
-from nnhal.server.drivers.xnnpack.lowerings.layers import convolve
-from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers
-from nnhal.server.drivers.xnnpack.lowerings.movement import listed
+from nnhal.common.runtime import around
+from nnhal.server.drivers.lowering.tflite.graph import BOOL, INT32, Graph, Value, floats, integers
+from nnhal.server.drivers.lowering.tflite.operations.layers import convolve
+from nnhal.server.drivers.lowering.tflite.operations.movement import listed
+from nnhal.server.drivers.lowering.tflite.registry import lowers
 
 _SMALLEST_NORM = 1e-6
 # The most values in one sum. Over more, float32 drifts, and XNNPACK's int8 sums can overflow.
@@ -22,7 +23,7 @@ def _count(x: Value, axes: Sequence[int]) -> int:
 
 
 def _total(graph: Graph, x: Value, axes: Sequence[int]) -> Value:
-    """The sum along `axes`, which stay. A long one is a sum of shorter sums."""
+    """Sums along `axes`, which stay. A long sum is made of shorter ones."""
     if _count(x, axes) <= _RUN:
         return graph.reduce("SUM", x, axes)
     for axis in sorted({axis % len(x.shape) for axis in axes}):
@@ -61,7 +62,7 @@ def reduce(name: str, graph: Graph, x: Value, axes: Value) -> Value:
 
 @lowers("REDUCE_PROD", fixed=("axes",))
 def product(graph: Graph, x: Value, axes: Value) -> Value:
-    """A factor of 0 gives 0, even where the others overflow."""
+    """Gives 0 where any factor is 0, even if the others overflow."""
     result = graph.reduce("REDUCE_PROD", x, listed(axes))
     has_zero = graph.reduce(
         "REDUCE_ANY", graph.binary("EQUAL", x, 0, Value((), BOOL)), listed(axes)
@@ -79,7 +80,7 @@ def position(name: str, graph: Graph, x: Value, axis: int) -> Value:
 
 @lowers("TOPK_V2")
 def top_k(graph: Graph, x: Value, k: int) -> list[Value]:
-    """Rows are reversed, since of equal values LiteRT puts the lower index first."""
+    """Reverses the rows first, since of equal values LiteRT puts the lower index first."""
     count, length, _ = around(x.shape, -1)
     rows = graph.reshape(x, (count, length))
     backward = graph.emit("REVERSE_V2", [rows, integers([1])], rows)
@@ -100,7 +101,7 @@ def softmax(graph: Graph, x: Value, beta: float, axis: int, output: Value) -> Va
 
 
 def _exponents(graph: Graph, x: Value, beta: float, axis: int) -> Value:
-    """beta * x, less its peak along `axis`, which becomes axis 1 of 3."""
+    """Returns beta * (x - its peak along `axis`), at rank 3 with that axis in the middle."""
     x = graph.reshape(x, around(x.shape, axis))
     below = graph.binary("SUB", x, graph.reduce("REDUCE_MAX", x, [1]))
     return below if beta == 1 else graph.binary("MUL", below, beta)
@@ -125,7 +126,7 @@ def l2_normalize(graph: Graph, x: Value, axis: int) -> Value:
 def local_response(
     graph: Graph, x: Value, radius: int, bias: float, alpha: float, beta: float, axis: int
 ) -> Value:
-    """A convolution sums each window. LiteRT's running total loses what follows a large value."""
+    """Sums by convolution, since LiteRT's running total loses what follows a large value."""
     x = graph.reshape(x, (*around(x.shape, axis), 1))
     taps = 2 * min(radius, x.shape[1] - 1) + 1
     weights = floats(np.broadcast_to(np.float32(alpha), (1, taps, 1, 1)))
@@ -137,7 +138,7 @@ def local_response(
 
 
 def standardize(graph: Graph, x: Value, axes: list[int], epsilon: float) -> Value:
-    """(x - mean) / sqrt(variance + epsilon)."""
+    """Returns (x - mean) / sqrt(variance + epsilon)."""
     centred = graph.binary("SUB", x, _mean(graph, x, axes))
     variance = _mean(graph, graph.unary("SQUARE", centred), axes)
     return graph.binary("DIV", centred, graph.unary("SQRT", graph.binary("ADD", variance, epsilon)))

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.server.drivers.xnnpack.graph import Graph, TooLarge, Value, floats, integers
-from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers
-from nnhal.server.drivers.xnnpack.lowerings.movement import gather
+from nnhal.common.runtime import source_coordinates
+from nnhal.server.drivers.lowering.tflite.graph import Graph, TooLarge, Value, floats, integers
+from nnhal.server.drivers.lowering.tflite.operations.movement import gather
+from nnhal.server.drivers.lowering.tflite.registry import lowers
 
 # XNNPACK keeps four pointers and two weights for each pixel.
 _PIXEL_BYTES = 40
@@ -27,13 +28,13 @@ def _resize(name: str, graph: Graph, x: Value, output: Value, params: dict[str, 
 
 @lowers("RESIZE_NEAREST_NEIGHBOR")
 def nearest(graph: Graph, x: Value, output: Value, **params: Any) -> Value:
-    """In float32, since the 8-bit kernels step in fixed point and drift to other cells."""
+    """Resizes in float32, since the 8-bit kernels step in fixed point and drift to other cells."""
     return _resize("RESIZE_NEAREST_NEIGHBOR", graph, graph.real(x), output, params)
 
 
 @lowers("RESIZE_BILINEAR")
 def bilinear(graph: Graph, x: Value, output: Value, **params: Any) -> Value:
-    """XNNPACK rounds half-pixel positions in its own way, unless scaling by powers of two."""
+    """Interpolates with GATHER where XNNPACK would round half-pixel positions in its own way."""
     if (longest := max(*x.shape[1:3], *output.shape[1:3])) > _MAX_EXTENT:
         raise TooLarge(f"its image has a side of {longest}; the limit is {_MAX_EXTENT}")
     graph.reserve(output.shape[1] * output.shape[2] * _PIXEL_BYTES)
@@ -48,8 +49,8 @@ def bilinear(graph: Graph, x: Value, output: Value, **params: Any) -> Value:
 
 def _interpolate(graph: Graph, x: Value, axis: int, extent: int) -> Value:
     size = x.shape[axis]
-    centres = np.arange(extent, dtype=np.float32) + 0.5
-    positions = (centres * (np.float32(size) / np.float32(extent)) - 0.5).clip(0, size - 1)
+    centres = source_coordinates(size, extent, align_corners=False, half_pixel_centers=True)
+    positions = (centres - 0.5).clip(0, size - 1)
     shares, cells = np.modf(positions)
     low, high = (
         graph.binary("MUL", gather(graph, x, axis, integers(at)), floats(weights[:, None]))

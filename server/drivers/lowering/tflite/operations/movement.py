@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.server.drivers.xnnpack.graph import Graph, Value, around, integers
-from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers
+from nnhal.common.runtime import around, strided_slices
+from nnhal.server.drivers.lowering.tflite.graph import Graph, Value, integers
+from nnhal.server.drivers.lowering.tflite.registry import lowers
 
 
 def listed(value: Value) -> Any:
-    """The numbers in a fixed tensor."""
+    """Returns the numbers in a fixed tensor as a list."""
     assert value.data is not None
     return value.data.tolist()
 
@@ -70,14 +71,9 @@ def plain_slice(graph: Graph, x: Value, begin: Value, output: Value) -> Value:
 
 
 @lowers("STRIDED_SLICE", fixed=("begin", "end", "strides"))
-def strided_slice(graph: Graph, x: Value, strides: Value, **params: Any) -> Value:
-    spans = []
-    for axis, (extent, stride) in enumerate(zip(x.shape, listed(strides), strict=True)):
-        begin, end = (
-            None if params[f"{name}_mask"] >> axis & 1 else listed(params[name])[axis]
-            for name in ("begin", "end")
-        )
-        spans.append(range(extent)[begin:end:stride])
+def strided_slice(graph: Graph, x: Value, **params: Any) -> Value:
+    slices = strided_slices(len(x.shape), params)
+    spans = [range(extent)[each] for extent, each in zip(x.shape, slices, strict=True)]
     starts, shape = [span[0] for span in spans], tuple(map(len, spans))
     steps = [span.step if len(span) > 1 else 1 for span in spans]
     if set(steps) == {1}:

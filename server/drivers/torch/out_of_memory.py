@@ -1,11 +1,11 @@
-"""Running out of memory as a HAL status."""
+"""Reports running out of memory as RESOURCE_EXHAUSTED_TRANSIENT."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
-from nnhal.common.model.errors import ResourceExhaustedTransient
+from nnhal.common import ResourceExhaustedTransient
 
 # Pinned memory, cuBLAS, cuDNN and the CPU's allocator report it as a plain RuntimeError.
 _SIGNS = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "allocate memory")

@@ -7,14 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
-from nnhal.common.operations.definitions._lstm_cell import STATES, gates_of
-from nnhal.common.operations.definitions._sequence import DIRECTIONS
-from nnhal.common.validation.valid_model import Node
-from nnhal.server.drivers._rules import dynamic_shape, not_constant
-from nnhal.server.drivers.xnnpack.graph import Graph, Value, floats
-from nnhal.server.drivers.xnnpack.lowerings.elementwise import activate
-from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers
-from nnhal.server.drivers.xnnpack.lowerings.statistics import standardize
+from nnhal.common import Node
+from nnhal.common.runtime import dynamic_shape, not_constant
+from nnhal.server.drivers.lowering.tflite.graph import Graph, Value, floats
+from nnhal.server.drivers.lowering.tflite.operations.elementwise import activate
+from nnhal.server.drivers.lowering.tflite.operations.statistics import standardize
+from nnhal.server.drivers.lowering.tflite.registry import lowers
 
 _MAX_STEPS = 256
 _LAYER_NORM_EPSILON = 1e-8
@@ -56,7 +54,8 @@ def _lstm_cell(graph: Graph, given: Mapping[str, Any], way: str) -> tuple[_Step,
     sources = ("input", "aux_input", "recurrent")
     weights = {
         gate: _side_by_side(graph, given, *(f"{way}{each}_to_{gate}_weights" for each in sources))
-        for gate in gates_of(given, way)
+        for gate in ("input", "forget", "cell", "output")
+        if given[f"{way}input_to_{gate}_weights"]  # With CIFG there is no input gate.
     }
     add, multiply = (partial(graph.binary, name) for name in ("ADD", "MUL"))
     sigmoid = partial(graph.unary, "LOGISTIC")
@@ -89,7 +88,7 @@ def _lstm_cell(graph: Graph, given: Mapping[str, Any], way: str) -> tuple[_Step,
             output = clip(projected, given["proj_clip"])
         return [output, cell]
 
-    return step, [given[way + name] for name in STATES]
+    return step, [given[f"{way}output_state"], given[f"{way}cell_state"]]
 
 
 _CELLS: dict[str, _Cell] = {"RNN": _rnn_cell, "LSTM": _lstm_cell}
@@ -98,7 +97,7 @@ _CELLS: dict[str, _Cell] = {"RNN": _rnn_cell, "LSTM": _lstm_cell}
 def _unroll(
     kind: str, graph: Graph, x: Value, given: Mapping[str, Any], way: str = ""
 ) -> list[Value]:
-    """The output at every time step, laid out as `x` is, and then the final state."""
+    """Returns the output of every time step, laid out as `x` is, and then the final state."""
     step, state = _CELLS[kind](graph, given, way)
     order = (0, 1, 2) if given["time_major"] else (1, 0, 2)
     times, batch, size = (x := graph.transpose(x, order)).shape
@@ -136,7 +135,8 @@ def both_ways(
     if given.get("fw_aux_weights") or given.get("fw_aux_input_to_output_weights"):
         inputs = [graph.join(inputs, 2)] * 2
     (forward, *fw_state), (backward, *bw_state) = (
-        _unroll(kind, graph, each, given, way) for each, way in zip(inputs, DIRECTIONS, strict=True)
+        _unroll(kind, graph, each, given, way)
+        for each, way in zip(inputs, ("fw_", "bw_"), strict=True)
     )
     outputs = [forward, backward]
     if given["merge_outputs"]:

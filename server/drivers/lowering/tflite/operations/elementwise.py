@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.common.model.enums import FusedActivationFunc, RecurrentActivation
-from nnhal.common.model.quantization import quantize
-from nnhal.common.validation.valid_model import Node
-from nnhal.server.drivers.xnnpack.graph import BOOL, FLOAT32, INT32, Graph, Value, floats
-from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers
+from nnhal.common import FusedActivationFunc, Node, RecurrentActivation
+from nnhal.common.runtime import activation_bounds, quantize
+from nnhal.server.drivers.lowering.tflite.graph import BOOL, FLOAT32, INT32, Graph, Value, floats
+from nnhal.server.drivers.lowering.tflite.registry import lowers
 
 ACTIVATIONS: dict[int, str] = {
     RecurrentActivation.RELU: "RELU",
@@ -17,14 +16,14 @@ ACTIVATIONS: dict[int, str] = {
     RecurrentActivation.TANH: "TANH",
     RecurrentActivation.SIGMOID: "LOGISTIC",
 }
-_BOUNDS = {"RELU": (0, np.inf), "RELU_N1_TO_1": (-1, 1), "RELU6": (0, 6)}
+_CODES = {name: code for code, name in ACTIVATIONS.items()}
 _LARGEST = float(np.finfo(np.float32).max)
 # The largest float32 that an int32 holds.
 _BELOW_2_31 = 2.0**31 - 128
 
 
 def fused(activation: int, output: Value) -> dict[str, Any]:
-    """The option for a fused activation, whose codes TFLite and the HAL share."""
+    """Returns the option for a fused activation, whose codes TFLite and the HAL share."""
     if output.scales and output.scale < 2.0**-20:
         # LiteRT fails on a bound of 2^31 steps, though all that is past 255 is no bound.
         from_zero = activation in (FusedActivationFunc.RELU, FusedActivationFunc.RELU6)
@@ -41,7 +40,8 @@ def clamp(name: str, graph: Graph, x: Value) -> Value:
     if not x.scales:
         return graph.unary(name, x)
     with np.errstate(invalid="ignore"):  # A bound may be infinite.
-        bounds = quantize(np.array(_BOUNDS[name], np.float32), x.scale, x.zero_point, x.dtype)
+        real = np.array(activation_bounds(_CODES[name]), np.float32)
+        bounds = quantize(real, x.scale, x.zero_point, x.dtype)
     return graph.clamp(x, *bounds.tolist())
 
 
@@ -75,7 +75,7 @@ def elu(graph: Graph, x: Value, alpha: float) -> Value:
 
 @lowers("PRELU")
 def prelu(graph: Graph, x: Value, alpha: Value, output: Value) -> Value:
-    """TFLite broadcasts alpha alone."""
+    """Broadcasts x first, since TFLite broadcasts only alpha."""
     return graph.binary("PRELU", graph.broadcast(graph.real(x), output.shape), graph.real(alpha))
 
 
@@ -145,7 +145,7 @@ def cast(graph: Graph, x: Value, output: Value, node: Node) -> Value:
 
 
 def _truncated(graph: Graph, x: Value) -> Value:
-    """Stored values as int32. LiteRT's CAST is undefined for NaN and past the type's range."""
+    """Casts stored values to int32. LiteRT's CAST is undefined for NaN and out of range."""
     if x.dtype != FLOAT32:
         return graph.cast(x, INT32)
     truth = Value((), BOOL)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from nnhal.common.model.graph import Array, Shape
-from nnhal.common.model.tensor import Tensor
+from nnhal.common import Tensor
+from nnhal.common.runtime import Array, Shape, around
 
 FLOAT32, INT32, BOOL = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.bool_)
 UINT8, INT8 = np.dtype(np.uint8), np.dtype(np.int8)
@@ -20,12 +20,12 @@ MAX_BYTES = 2**31 - 1
 
 
 class TooLarge(Exception):
-    """A size is past what LiteRT can do. The message says which."""
+    """A size is too large for TFLite's kernels. The message says which."""
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor of the graph, or a description of one. Only a constant has `data`.
+    """A tensor of the graph, or just a shape and a type for one. Only a constant has `data`.
 
     `scales` has one scale, or one for each slice along `axis`, or none.
     """
@@ -39,7 +39,7 @@ class Value:
 
     @classmethod
     def of(cls, tensor: Tensor) -> "Value":
-        """The description of an operand. float16 is held as float32."""
+        """Returns the shape and type of an operand. float16 is held as float32."""
         if quant := tensor.channel_quant:
             return cls(tensor.shape, tensor.dtype, quant.scales, axis=quant.channel_dim)
         if tensor.is_quantized:
@@ -60,7 +60,7 @@ class Value:
 
     @property
     def encoding(self) -> tuple[object, ...]:
-        """Tensors that agree in this store a number in the same way."""
+        """The type and quantization, which decide how a number is stored."""
         return self.dtype, self.scales, self.zero_point
 
     @property
@@ -68,16 +68,16 @@ class Value:
         return self.shape if 0 < len(self.shape) <= MAX_RANK else (self.size,)
 
     def shaped(self, shape: Sequence[int]) -> "Value":
-        """A description with this encoding and another shape."""
+        """Returns a new variable with this encoding and another shape."""
         return replace(self, shape=tuple(shape), data=None)
 
     def holding(self, data: npt.ArrayLike) -> "Value":
-        """A constant with this encoding."""
+        """Returns a constant with this encoding."""
         values = np.asarray(data, self.dtype)
         return replace(self, shape=values.shape, data=values)
 
     def resigned(self) -> "Value":
-        """The description of the same numbers as uint8 if they are int8, and the other way."""
+        """Returns the encoding of the same numbers as uint8 if they are int8, and the reverse."""
         dtype, shift = (UINT8, 128) if self.dtype == INT8 else (INT8, -128)
         return Value(self.shape, dtype, self.scales, self.zero_point + shift)
 
@@ -89,12 +89,6 @@ def floats(data: npt.ArrayLike) -> Value:
 
 def integers(data: npt.ArrayLike) -> Value:
     return Value((), INT32).holding(data)
-
-
-def around(shape: Shape, axis: int) -> tuple[int, int, int]:
-    """`shape` as all before `axis`, the axis, and all after it."""
-    axis %= len(shape)
-    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
 def _extended(shape: Shape, rank: int) -> Shape:
@@ -113,7 +107,7 @@ class Operator:
 
 
 class Graph:
-    """Operators in execution order, and the steps of which lowerings are made."""
+    """Operators in execution order. Each method adds what it needs and returns the result."""
 
     def __init__(self) -> None:
         self.operators: list[Operator] = []
@@ -126,7 +120,7 @@ class Graph:
     def emit(
         self, name: str, inputs: Sequence[Value | None], output: Value, **options: Any
     ) -> Value:
-        """Adds an operator whose result is as `output` describes."""
+        """Adds an operator whose result has the shape and encoding of `output`."""
         return self.emit_many(name, inputs, [output], **options)[0]
 
     def emit_many(
@@ -145,6 +139,11 @@ class Graph:
         self.operators.append(Operator(name, given, results, options, self.origin))
         return results
 
+    def as_results(self, values: Sequence[Value]) -> list[Value]:
+        """Copies those of `values` that no operator writes, to spare runtimes a special case."""
+        written = {value for operator in self.operators for value in operator.outputs}
+        return [v if v in written or not v.size else self.copy(v, v.shape) for v in values]
+
     def _feed(self, constant: Value | None) -> Value:
         assert constant is not None
         assert constant.data is not None
@@ -161,7 +160,7 @@ class Graph:
     def _reversible(
         self, x: Value, step: Hashable, undo: Hashable, make: Callable[[], Value]
     ) -> Value:
-        """Takes a step only once, and cancels it against the opposite one."""
+        """Returns `make()`, unless `step` was already applied to `x` or undoes what made it."""
         if (x, step) not in self._derived:
             result = self._derived[x, step] = make()
             self._derived[result, undo] = x
@@ -191,7 +190,7 @@ class Graph:
         )
 
     def resign(self, x: Value, dtype: np.dtype[Any]) -> Value:
-        """The same numbers as uint8 or int8."""
+        """Converts quantized numbers between uint8 and int8."""
         if x.dtype == dtype:
             return x
         if x.data is not None:
@@ -199,13 +198,13 @@ class Graph:
         return self._reversible(x, "sign", "sign", lambda: self.emit("QUANTIZE", [x], x.resigned()))
 
     def cast(self, x: Value, dtype: npt.DTypeLike) -> Value:
-        """The stored values in another type."""
+        """Converts the stored values to another type."""
         if x.dtype == dtype:
             return x
         return self.emit("CAST", [x], Value(x.shape, np.dtype(dtype)))
 
     def real(self, x: Value) -> Value:
-        """What a quantized tensor stands for, as float32. Any other stays as it is."""
+        """Dequantizes a quantized tensor to float32. Any other stays as it is."""
         if not x.scales:
             return x
         scales = np.array(x.scales, FLOAT32).reshape(-1, 1)
@@ -219,7 +218,7 @@ class Graph:
         return self.emit("DEQUANTIZE", [x], Value(x.shape))
 
     def encode(self, x: Value, like: Value) -> Value:
-        """The numbers of `x` as `like` stores them."""
+        """Converts the numbers of `x` to the encoding of `like`."""
         if x.encoding == like.encoding:
             return x
         if x.scales and x.resigned().encoding == like.encoding:
@@ -232,7 +231,7 @@ class Graph:
     def binary(
         self, name: str, x: Value, y: Value | float, like: Value | None = None, **options: Any
     ) -> Value:
-        """An operator that broadcasts. Its result is stored as `like` is, or else as `x` is."""
+        """Adds an operator that broadcasts. Its result has the encoding of `like`, or of `x`."""
         y = y if isinstance(y, Value) else x.holding([y])
         rank = max(len(x.shape), len(y.shape))
         shape = tuple(map(max, _extended(x.shape, rank), _extended(y.shape, rank)))
@@ -272,7 +271,7 @@ class Graph:
         return self.emit("SLICE", [x, integers(begin), integers(shape)], x.shaped(shape))
 
     def narrow(self, x: Value, axis: int, start: int, length: int) -> Value:
-        """A slice along one axis."""
+        """Slices along one axis."""
         begin, shape = [0] * len(x.shape), list(x.shape)
         begin[axis], shape[axis] = start, length
         return self.slice(x, begin, tuple(shape))
@@ -287,7 +286,7 @@ class Graph:
         return self.emit("CONCATENATION", parts, parts[0].shaped(shape), axis=axis)
 
     def pad(self, x: Value, amounts: Sequence[Sequence[int]], fill: float | None = None) -> Value:
-        """By default the border stands for 0. `fill` is a stored value."""
+        """Pads with the stored value `fill`, or by default with the real number 0."""
         if not any(map(any, amounts)):
             return x
         result = x.shaped([size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True)])
@@ -296,17 +295,17 @@ class Graph:
         return self.emit("PADV2", [x, integers(amounts), x.holding([fill])], result)
 
     def full(self, shape: Shape, value: float) -> Value:
-        """A float32 tensor of one value, which takes no room in the file."""
+        """Fills a float32 tensor with one value, without storing it in the file."""
         row = self.pad(floats([value]), [(0, math.prod(shape) - 1)], value)
         return self.reshape(row, shape)
 
     def reduce(self, name: str, x: Value, axes: Sequence[int]) -> Value:
-        """The reduced axes stay, with extent 1."""
+        """Reduces along `axes`, which stay with extent 1."""
         if not (axes := sorted({axis % len(x.shape) for axis in axes if x.shape[axis] > 1})):
             return x
         shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
         return self.emit(name, [x, integers(axes)], x.shaped(shape), keepDims=True)
 
     def clamp(self, x: Value, low: float, high: float) -> Value:
-        """The bounds are stored values."""
+        """Clamps to bounds that are stored values."""
         return self.binary("MINIMUM", self.binary("MAXIMUM", x, low), high)

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.common.model.enums import PaddingCode
-from nnhal.common.operations.window import AXES, Axis, Window, same_padding
-from nnhal.common.validation.valid_model import Node
-from nnhal.server.drivers.xnnpack.graph import INT8, UINT8, Graph, TooLarge, Value, integers
-from nnhal.server.drivers.xnnpack.lowerings.elementwise import activate, fused
-from nnhal.server.drivers.xnnpack.lowerings.lowering import lowers
+from nnhal.common import Node
+from nnhal.common.runtime import Axis, Window
+from nnhal.server.drivers.lowering.tflite.graph import INT8, UINT8, Graph, TooLarge, Value, integers
+from nnhal.server.drivers.lowering.tflite.operations.elementwise import activate, fused
+from nnhal.server.drivers.lowering.tflite.registry import lowers
 
 SAME, VALID = 0, 1
 # LiteRT's kernels keep a window's geometry in 16 bits.
@@ -23,7 +22,10 @@ _MAX_SUMMED_BYTES = 2**23
 
 
 def _unusable_factor(node: Node) -> str | None:
-    """XNNPACK scales a sum by less than 256, and in float32 its error would grow past a step."""
+    """Declines a layer that scales its sums by 256 or more.
+
+    XNNPACK refuses one, and in float32 the error would grow past a step.
+    """
     x, weights, (output,) = *node.inputs[:2], node.outputs
     if not x.is_quantized:
         return None
@@ -37,7 +39,7 @@ def _unusable_factor(node: Node) -> str | None:
 
 
 def _fits_integers(x: Value, weights: Value, bias: Value, output: Value, channel_dim: int) -> bool:
-    """Whether no sum can pass 32 bits, and XNNPACK has a multiplier for the sums."""
+    """Returns whether no sum can pass 32 bits, and XNNPACK has a multiplier for the sums."""
     if len(weights.scales) == 1 and x.scale * weights.scale / output.scale < 2.0**-31:
         return False
     steps = np.abs(np.subtract(np.asarray(weights.data), weights.zero_point, dtype=np.int16))
@@ -48,7 +50,7 @@ def _fits_integers(x: Value, weights: Value, bias: Value, output: Value, channel
 def _for_kernel(
     graph: Graph, x: Value, weights: Value, bias: Value, output: Value, channel_dim: int = 0
 ) -> tuple[Value, Value, Value, Value]:
-    """The operands in a type that a kernel exists for. int8 weights must be symmetric."""
+    """Converts the operands to a type that has a kernel. int8 weights must be symmetric."""
     if not x.scales:
         return x, weights, bias, output
     bias = replace(bias, scales=tuple(x.scale * scale for scale in weights.scales))
@@ -63,16 +65,20 @@ def _for_kernel(
     )
 
 
+def _named_axes(window: Window) -> list[tuple[str, Axis]]:
+    return [("height", window.rows), ("width", window.columns)]
+
+
 def _check_span(name: str, *lengths: int) -> None:
     if max(lengths) > _MAX_SPAN:
         raise TooLarge(f"its window or stride has {name} {max(lengths)}; the limit is {_MAX_SPAN}")
 
 
 def _window(graph: Graph, x: Value, taps: tuple[int, ...], params: Mapping[str, Any]) -> Window:
-    """The window, without any stride or dilation that has no effect."""
-    window = Window.of(x.shape, taps, {"dilation_width": 1, "dilation_height": 1, **params})
+    """Returns the window, without any stride or dilation that has no effect."""
+    window = Window.of(x.shape, taps, params)
     axes = []
-    for axis, (name, _, _) in zip((window.rows, window.columns), AXES, strict=True):
+    for name, axis in _named_axes(window):
         stride, dilation = min(axis.stride, axis.padded), axis.dilation if axis.taps > 1 else 1
         _check_span(name, axis.span, stride)
         axes.append(replace(axis, stride=stride, dilation=dilation))
@@ -81,23 +87,18 @@ def _window(graph: Graph, x: Value, taps: tuple[int, ...], params: Mapping[str, 
     return Window(rows, columns)
 
 
-def _is_same(axis: Axis) -> bool:
-    before = max(0, same_padding(axis.size, axis.span, axis.stride)) // 2
-    return axis.before == before and axis.positions == -(-axis.size // axis.stride)
-
-
 def _scheme(window: Window) -> int | None:
-    """TFLite's name for the window's padding, if it has one."""
+    """Returns TFLite's code for the window's padding, if it has one."""
     axes = window.rows, window.columns
     if not any(axis.before or axis.after for axis in axes):
         return VALID
-    return SAME if all(map(_is_same, axes)) else None
+    return SAME if all(axis.is_same for axis in axes) else None
 
 
 def _padded(
     graph: Graph, x: Value, window: Window, fill: float | None = None
 ) -> tuple[Value, dict[str, Any]]:
-    """The image with any padding that TFLite has no name for, and the window's options."""
+    """Pads the image if TFLite has no code for the padding. Returns it with the options."""
     rows, columns = window.rows, window.columns
     if (scheme := _scheme(window)) is None:
         amounts = [(0, 0), (rows.before, rows.after), (columns.before, columns.after), (0, 0)]
@@ -130,19 +131,20 @@ def convolve(
 def convolve_transposed(
     graph: Graph, x: Value, filter: Value, bias: Value, output: Value, **params: Any
 ) -> Value:
-    """Except for TFLite's own SAME, the whole result is computed and then cut."""
+    """Computes the whole result and crops it, unless TFLite's own SAME does just that."""
     x, filter, bias, output = _for_kernel(graph, x, filter, bias, output)
+    window = Window.transposed(x.shape, filter.shape[1:3], params)
     begin, extra, whole, is_same = [0] * 4, [(0, 0)] * 4, list(output.shape), True
-    for axis, (name, head, _) in enumerate(AXES, 1):
-        size, taps, extent = x.shape[axis], filter.shape[axis], output.shape[axis]
-        _check_span(name, taps, stride := params[f"stride_{name}"])
-        cut = (size - 1) * stride + taps - extent
-        is_implied = params["padding"] == PaddingCode.SAME
-        begin[axis] = max(0, cut) // 2 if is_implied else params[head] or 0
-        is_same &= extent == size * stride and begin[axis] == max(0, cut) // 2 and cut >= 0
+    for at, (name, axis) in enumerate(_named_axes(window), 1):
+        _check_span(name, axis.taps, axis.stride)
+        is_same &= axis.is_same and axis.size == x.shape[at] * axis.stride and axis.after >= 0
         # Cells past the last window hold the bias alone, as they do after more pixels of 0.
-        extra[axis] = (0, max(0, -((cut - begin[axis]) // stride)))
-        whole[axis] = (size + extra[axis][1] - 1) * stride + taps
+        pixels = max(0, -(axis.after // axis.stride))
+        begin[at], extra[at], whole[at] = (
+            axis.before,
+            (0, pixels),
+            axis.padded + pixels * axis.stride,
+        )
     if not is_same:
         x = graph.pad(x, extra)
     shape = output.shape if is_same else whole

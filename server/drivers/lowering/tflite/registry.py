@@ -1,20 +1,13 @@
-"""What a lowering is, and how it is applied to an operation."""
+"""The table of lowerings by operation, and how one is called."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from nnhal.common.model.enums import OperandLifeTime
-from nnhal.common.model.graph import Array
-from nnhal.common.model.operation_type import OperationType
-from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.definitions import DEFINITIONS
-from nnhal.common.operations.layout import nhwc_shape
-from nnhal.common.operations.op import Op, require
-from nnhal.common.validation.inference import infer_outputs
-from nnhal.common.validation.valid_model import Node
-from nnhal.server.drivers.xnnpack.graph import Graph, Value
+from nnhal.common import Node, OperandLifeTime, Tensor
+from nnhal.common.runtime import Array, Tensors, infer_outputs, nhwc_shape, require_indexes
+from nnhal.server.drivers.lowering.tflite.graph import Graph, Value
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
@@ -22,17 +15,19 @@ _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 
 @dataclass(frozen=True)
 class Lowering:
-    """`function` names what it wants, as a kernel does: operands, the `graph` or the `node`.
+    """How one operation becomes TFLite operators.
 
-    It gets tensors as Values, and images in NHWC. It returns a Value for each output, which is
-    then reshaped and quantized as the output requires. It must take any shapes and parameters,
-    since those may come with a request; what else it cannot take, `rule` declines.
+    The parameters of `function` name what it wants: operands, the `graph` or the `node`. It gets
+    tensors as Values, and images in NHWC. It returns a Value for each output, which is then
+    reshaped and quantized as the output requires. It must take any shapes and parameters, since
+    those may come with a request.
 
-    fixed    Tensors whose values it needs. It needs those of all scalars but the `live` ones.
+    fixed    Tensors whose values it needs. It also gets the value of each scalar that is not live.
+    live     Scalars that it takes as Values, so that they can change without a new file.
     indices  The tensor whose values must be positions along an axis of x.
+    rule     Returns any other reason to decline the operation.
     """
 
-    op: type[Op]
     function: Callable[..., Value | list[Value]]
     fixed: Collection[str] = ()
     fixed_if_quantized: Collection[str] = ()
@@ -41,7 +36,7 @@ class Lowering:
     rule: Callable[[Node], str | None] = lambda node: None
 
     def fixed_operands(self, node: Node) -> set[int]:
-        """The operands whose values become part of the program."""
+        """Returns the operands whose values become part of the file."""
         fixed = {*self.fixed, *(p.name for p in node.input_params if not p.is_tensor)}
         if node.inputs[0].is_quantized:
             fixed.update(self.fixed_if_quantized)
@@ -51,22 +46,19 @@ class Lowering:
         return {index for param, index in node.bound() if param.name == self.indices}
 
     def seen_operands(self, node: Node) -> set[int]:
-        """The operands whose values are read outside LiteRT, to lower or to check `node`."""
+        """Returns the operands whose values are read here, to lower or to check `node`."""
         checked = {index for param, index in node.bound() if param.name in self.live}
         return self.fixed_operands(node) | self.index_operands(node) | checked
 
-    def extent(self, node: Node, tensors: list[Any]) -> int:
-        """The length of the axis that `indices` refer to."""
+    def extent(self, node: Node, tensors: Tensors) -> int:
+        """Returns the length of the axis that `indices` refer to."""
         has_axis = any(param.name == "axis" for param in node.input_params)
         axis = node.argument("axis", tensors) if has_axis else 0
         return int(node.argument("x", tensors).shape[axis])
 
     def check_indices(self, indices: Array, extent: int) -> None:
-        """LiteRT does not notice every index that is out of range. Raises RuleViolation."""
-        for index in (int(indices.min()), int(indices.max())):
-            require(
-                0 <= index < extent, str(self.indices), f"holds {index}, must be in [0, {extent})"
-            )
+        """Raises RuleViolation for an index that is out of range, which LiteRT may not notice."""
+        require_indexes(indices, extent, str(self.indices))
 
     def apply(self, graph: Graph, node: Node, tensors: list[Any], values: dict[int, Value]) -> None:
         """Adds `node` to the graph, and its outputs to `tensors` and `values`.
@@ -88,18 +80,6 @@ class Lowering:
     def _call(
         self, graph: Graph, node: Node, tensors: list[Any], values: dict[int, Value]
     ) -> list[Value]:
-        def value_of(argument: Any) -> Any:
-            if isinstance(argument, list):
-                return list(map(value_of, argument))
-            if not isinstance(argument, Tensor):
-                return argument
-            if argument.index not in values:
-                value = Value.of(argument)
-                values[argument.index] = (
-                    value.holding(argument.data) if argument.has_data else value
-                )
-            return values[argument.index]
-
         for index in self.fixed_operands(node):
             tensor = tensors[index]
             if tensor and tensor.operand.lifetime is not OperandLifeTime.NO_VALUE:
@@ -110,7 +90,7 @@ class Lowering:
         given = {p.name: tensors[index] for p, index in node.bound() if p.name in self.live}
         given |= {"graph": graph, "node": node}
         arguments = {
-            name: value_of(given[name] if name in given else node.argument(name, tensors))
+            name: _lowered(given[name] if name in given else node.argument(name, tensors), values)
             for name in node.wanted_by(self.function)
         }
         if nchw := "nchw" in (p.name for p in node.input_params) and node.argument("nchw", tensors):
@@ -126,6 +106,18 @@ class Lowering:
         return [results]
 
 
+def _lowered(argument: object, values: dict[int, Value]) -> Any:
+    """Returns an operation's argument with a Value, kept in `values`, in place of each Tensor."""
+    if isinstance(argument, list):
+        return [_lowered(each, values) for each in argument]
+    if not isinstance(argument, Tensor):
+        return argument
+    if argument.index not in values:
+        value = Value.of(argument)
+        values[argument.index] = value.holding(argument.data) if argument.has_data else value
+    return values[argument.index]
+
+
 LOWERINGS: dict[str, Lowering] = {}
 
 
@@ -139,7 +131,7 @@ def lowers(*names: str, **traits: Any) -> Callable[[_Function], _Function]:
         for entry in names:
             name, is_named, operator = entry.partition(":")
             bound = partial(function, operator or name) if is_named else function
-            LOWERINGS[name] = Lowering(DEFINITIONS[OperationType[name]], bound, **traits)
+            LOWERINGS[name] = Lowering(bound, **traits)
         return function
 
     return register

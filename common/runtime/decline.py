@@ -1,7 +1,7 @@
-"""Reasons to decline an operation that more than one driver has.
+"""Common reasons for a driver to decline an operation.
 
-Each rule gives a reason or None, so that they chain with `or`. `names` are parameters of the
-operation; those that it lacks or omits are passed over.
+Each function returns a reason or None, so that they chain with `or`. `names` are parameters of
+the operation; those that it lacks or omits are passed over.
 """
 
 from collections.abc import Callable, Collection
@@ -15,9 +15,9 @@ from nnhal.common.validation.valid_model import Node
 def first_fault(
     node: Node, fault: Callable[[Tensor], str | None], names: Collection[str] | None = None
 ) -> str | None:
-    """What `fault` says of the first operand that has one, as "input 1 (filter) FAULT".
+    """Returns "input 1 (filter) FAULT" for the first operand of which `fault` returns a text.
 
-    It sees the operands in `names`, or by default every tensor.
+    `fault` is given the operands in `names`, or by default every tensor.
     """
     inputs = len(node.operation.inputs)
     for position, (param, index) in enumerate(node.bound()):
@@ -33,7 +33,7 @@ def first_fault(
 def wrong_type(
     node: Node, allowed: Collection[OperandType], names: Collection[str] | None = None
 ) -> str | None:
-    """A tensor whose type is not `allowed`."""
+    """Declines a tensor whose type is not in `allowed`."""
 
     def fault(tensor: Tensor) -> str | None:
         if tensor.type in allowed:
@@ -44,12 +44,12 @@ def wrong_type(
 
 
 def not_constant(node: Node, names: Collection[str]) -> str | None:
-    """A named operand, tensor or scalar, whose value is not in the model."""
+    """Declines a named operand, tensor or scalar, whose value is not in the model."""
     return first_fault(node, lambda t: None if t.has_data else "is not a constant", names)
 
 
 def dynamic_shape(node: Node, names: Collection[str] | None = None) -> str | None:
-    """A tensor whose shape the model neither states nor implies."""
+    """Declines a tensor whose shape the model neither states nor implies."""
 
     def fault(tensor: Tensor) -> str | None:
         if tensor.has_shape:

@@ -1,0 +1,168 @@
+"""Runs a model's operations in order, with the kernels that a driver compiles."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from nnhal.common.model.budget import budgets
+from nnhal.common.model.errors import GeneralFailure, HalError
+from nnhal.common.model.graph import Array
+from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.op import RuleViolation
+from nnhal.common.runtime.compiler import GroupCompiler, Kernel, OperationCompiler, OutputBuffers
+from nnhal.common.runtime.footprint import last_uses, stored_bytes
+from nnhal.common.runtime.quota import current_claim
+from nnhal.common.runtime.steps import GroupStep, OperationStep
+from nnhal.common.validation.valid_model import Node, Tensors, ValidModel
+
+_Compiler: TypeAlias = OperationCompiler | GroupCompiler
+_Runners: TypeAlias = dict[ValidModel, "GraphRunner"]
+
+
+class GraphRunner:
+    """An Executable that runs `model` with the kernels of `compiler`.
+
+    It handles shapes that come with a request, frees temporaries, stops at the deadline, counts
+    memory on a server, and runs IF and WHILE. `is_static` says whether every execution calls the
+    same kernels on the same shapes.
+    """
+
+    def __init__(
+        self, model: ValidModel, compiler: _Compiler, *, _subgraphs: _Runners | None = None
+    ) -> None:
+        where = "" if model.index is None else f"subgraph {model.index}: "
+        for index, reason in model.undefined.items():
+            raise GeneralFailure(f"{where}operation {index} cannot run: {reason}")
+        self._model = model
+        self._declared_inputs = model.inputs
+        subgraphs = {} if _subgraphs is None else _subgraphs  # Operations may share a subgraph.
+        with np.errstate(all="ignore"):
+            self._steps = list(_plan(model, compiler, subgraphs))
+        self.is_static = not subgraphs and all(step.is_static for step in self._steps)
+        # A server claims what the model alone implies before an execution starts.
+        self._is_claimed_ahead = (
+            model.index is None and not subgraphs and all(step.has_shapes for step in self._steps)
+        )
+
+    def run(
+        self, inputs: Sequence[Array | None], output_buffers: Sequence[Array | None] | None = None
+    ) -> list[Array]:
+        """Returns the outputs for `inputs`, which must fit the model as a valid request's do.
+
+        Raises GeneralFailure for a value that breaks a rule of its operation.
+        """
+        tensors: list[Tensor | None] = list(self._model.tensors)
+        for tensor, data in zip(self._declared_inputs, inputs, strict=True):
+            index = tensor.index
+            tensors[index] = (
+                None if data is None else Tensor(index, tensor.operand, data.shape, data)
+            )
+        outputs = self._model.model.output_indexes
+        buffers = dict(zip(outputs, output_buffers, strict=True)) if output_buffers else {}
+        self.run_steps(tensors, buffers)
+        return [tensors[index].data for index in outputs]  # type: ignore[union-attr]  # All are set.
+
+    @np.errstate(all="ignore")  # Infinities and NaNs are results like any other.
+    def run_steps(self, tensors: list[Tensor | None], buffers: OutputBuffers) -> None:
+        """Adds the outputs to `tensors`, a copy of the model's in which the inputs have values.
+
+        A driver that keeps its inputs and outputs on a device calls this in place of `run`.
+        """
+        check_budget = budgets.get().check
+        claim = None if self._is_claimed_ahead else current_claim.get()
+        held_outside = claim.held if claim else 0
+        for step in self._steps:
+            check_budget()
+            try:
+                step.run(tensors, buffers, claim)
+            except RuleViolation as violation:
+                raise GeneralFailure(step.node.explain(violation)) from None
+            except _OutOfMemory:  # A subgraph's, which has its place already.
+                raise
+            except MemoryError:
+                raise _OutOfMemory(f"{step.node}: out of memory") from None
+            if claim:
+                claim.held += stored_bytes(tensors[index] for index in step.outputs)
+                claim.held -= stored_bytes(tensors[index] for index in step.frees)
+            for index in step.frees:
+                tensors[index] = None
+        if claim:
+            claim.held = held_outside
+
+
+class _OutOfMemory(GeneralFailure, MemoryError):
+    """Still a MemoryError, so that a driver can give it another status."""
+
+
+def _plan(
+    model: ValidModel, compiler: _Compiler, subgraphs: _Runners
+) -> Iterator[OperationStep | GroupStep]:
+    """Yields the steps of `model`, and adds a runner to `subgraphs` for each graph it calls."""
+    freed = last_uses(model)
+    for nodes in _split(model.nodes, compiler):
+        node = nodes[0]
+        if graphs := node.subgraphs:
+            for graph in graphs.values():
+                if graph not in subgraphs:
+                    subgraphs[graph] = GraphRunner(graph, compiler, _subgraphs=subgraphs)
+            calls = {name: _Subgraph(node, name, subgraphs[each]) for name, each in graphs.items()}
+            yield OperationStep(node, freed[node.index], _ControlFlowCompiler(compiler, calls))
+        elif isinstance(compiler, GroupCompiler):
+            yield GroupStep(nodes, {i for each in nodes for i in freed[each.index]}, compiler)
+        else:
+            yield OperationStep(node, freed[node.index], compiler)
+
+
+def _split(nodes: Sequence[Node], compiler: _Compiler) -> list[list[Node]]:
+    """Returns the operations of each step. An IF or a WHILE is always alone in its step."""
+    if not isinstance(compiler, GroupCompiler):
+        return [[node] for node in nodes]
+    groups: list[list[Node]] = []
+    written: set[int] = set()
+    for node in nodes:
+        is_open = groups and not groups[-1][0].subgraphs and not node.subgraphs
+        if not is_open or compiler.starts_group(node, written):
+            groups.append([])
+            written.clear()
+        groups[-1].append(node)
+        written.update(node.operation.outputs)
+    return groups
+
+
+@dataclass(frozen=True)
+class _Subgraph:
+    """Runs the subgraph `name` of `node`, and adds that place to the message of any error."""
+
+    node: Node
+    name: str
+    runner: GraphRunner
+
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        try:
+            return self.runner.run(inputs)
+        except HalError as error:
+            place = f"{self.node}: in {self.name} (subgraph {self.node[self.name].index})"
+            raise error.with_message(f"{place}, {error}") from None
+
+
+class _ControlFlowCompiler(OperationCompiler):
+    """Compiles an IF or a WHILE to its definition's kernel, which calls `subgraphs`."""
+
+    takes_any_shape = True
+
+    def __init__(self, compiler: _Compiler, subgraphs: Mapping[str, _Subgraph]) -> None:
+        self._wrap, self._subgraphs = compiler.wrap_control_flow, subgraphs
+        if isinstance(compiler, OperationCompiler):
+            self.max_tensor_bytes = compiler.max_tensor_bytes
+
+    def compile(self, node: Node, tensors: Tensors) -> Kernel:
+        names = [name for name in node.wanted_by(node.op.kernel) if name not in self._subgraphs]
+
+        def kernel(tensors: Tensors, buffers: OutputBuffers) -> list[Array]:
+            arguments = {name: node.argument(name, tensors) for name in names}
+            results: list[Array] = node.op.kernel(**arguments, **self._subgraphs)
+            return results
+
+        return self._wrap(node, kernel)

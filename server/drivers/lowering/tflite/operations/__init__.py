@@ -1,0 +1,14 @@
+"""How each operation becomes TFLite operators."""
+
+# Each module registers its own.
+from nnhal.server.drivers.lowering.tflite.operations import (  # noqa: F401
+    elementwise,
+    layers,
+    movement,
+    recurrent,
+    resize,
+    statistics,
+)
+from nnhal.server.drivers.lowering.tflite.registry import LOWERINGS
+
+__all__ = ["LOWERINGS"]
