@@ -1,4 +1,4 @@
-"""Reading inputs from .npy, .npz and image files, and labels from text."""
+"""Reading inputs from .npy, .npz and image files."""
 
 import io
 import os
@@ -9,22 +9,24 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnhal.client.tflite.carrier import recast
+from nnhal.client.delegate.source import recast
 from nnhal.client.tflite.graph import Tensor, TfliteModel
 from nnhal.client.tflite.inputs import describe_tensor, fit_input, require_count
 from nnhal.common.model.graph import Array
 from nnhal.common.model.quantization import quantize
 from nnhal.common.support.errors import BadFile, BadInput
 from nnhal.common.support.extras import need
-from nnhal.common.support.files import read_bytes, read_text
+from nnhal.common.support.files import read_bytes
 
-HALF_RANGE = 127.5
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_HALF_RANGE = 127.5
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_NUMBERED_LABEL = re.compile(r"(\d+)(?:\s*[:,]\s*|\s+)(.+)")
 _BAD_ARRAY = (ValueError, OSError, EOFError, MemoryError, SyntaxError, TokenError, zlib.error)
 
 
@@ -34,7 +36,7 @@ def read_inputs(
     mean: float | None = None,
     std: float | None = None,
 ) -> list[Array]:
-    """An array for each input of `model`, from files in the order of its inputs. Raises BadInput.
+    """Reads an array for each input of `model`, from files in the inputs' order. Raises BadInput.
 
     An .npz file may hold several, by the inputs' names or in order. An image is resized; its
     pixels become (pixel - mean) / std for a float input, where both default to 127.5. A quantized
@@ -64,8 +66,8 @@ def read_inputs(
     return arrays
 
 
-def _contents(path: Path) -> list[tuple[str, Any]]:
-    """The arrays or the image in a file, each with any name."""
+def _contents(path: Path) -> list[tuple[str, "Array | Image"]]:
+    """Reads the arrays or the image in a file, each with its name or else ""."""
     content = read_bytes(path)
     if not content.startswith((b"\x93NUMPY", b"PK")) and path.suffix not in (".npy", ".npz"):
         return [("", _image(content, path))]
@@ -80,13 +82,14 @@ def _contents(path: Path) -> list[tuple[str, Any]]:
     return entries
 
 
-def _image(content: bytes, path: Path) -> Any:
+def _image(content: bytes, path: Path) -> "Image":
     pillow = need("PIL.Image")
     try:
         with warnings.catch_warnings(action="ignore"):
             image = pillow.open(io.BytesIO(content))
             image.load()
-            return need("PIL.ImageOps").exif_transpose(image)
+            upright: Image = need("PIL.ImageOps").exif_transpose(image)
+            return upright
     except pillow.UnidentifiedImageError:
         raise BadFile(f"{path}: not a .npy file, an .npz file or an image") from None
     except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
@@ -94,7 +97,7 @@ def _image(content: bytes, path: Path) -> Any:
 
 
 def _layout(tensor: Tensor) -> tuple[int, int, int, bool]:
-    """The height, width and channels that an input takes, and whether the channels come first."""
+    """Returns an input's height, width and channels, and whether the channels come first."""
     match tensor.shape:
         case (_, height, width, channels) if channels in _MODES:
             return height, width, channels, False
@@ -109,7 +112,7 @@ def _layout(tensor: Tensor) -> tuple[int, int, int, bool]:
     )
 
 
-def _from_image(image: Any, tensor: Tensor, mean: float | None, std: float | None) -> Array:
+def _from_image(image: "Image", tensor: Tensor, mean: float | None, std: float | None) -> Array:
     height, width, channels, planar = _layout(tensor)
     pillow = need("PIL.Image")
     if image.mode.startswith("I;16"):  # Pillow would clip these to 255 rather than scale them.
@@ -124,18 +127,7 @@ def _from_image(image: Any, tensor: Tensor, mean: float | None, std: float | Non
     as_they_are = tensor.dtype.kind != "f" and mean is None and std is None
     if as_they_are and not (tensor.is_quantized and tensor.dtype.itemsize > 1):
         return recast(pixels, tensor.dtype if tensor.dtype.kind in "iu" else np.uint8)
-    real = (pixels - float(HALF_RANGE if mean is None else mean)) / (std or HALF_RANGE)
+    real = (pixels - float(_HALF_RANGE if mean is None else mean)) / (std or _HALF_RANGE)
     if tensor.dtype.kind not in "iu":
         return np.asarray(real)
     return quantize(real, *tensor.quantization, tensor.dtype)
-
-
-def read_labels(path: Path) -> dict[int, str]:
-    """Class names by number, from a name a line, or from lines such as "3 cat". Raises BadFile."""
-    lines = [line.strip() for line in read_text(path).rstrip().split("\n")]
-    if not any(lines):
-        raise BadFile(f"{path}: holds no labels")
-    numbered = [_NUMBERED_LABEL.fullmatch(line) for line in lines if line]
-    if all(numbered):
-        return {int(match[1]): match[2] for match in numbered if match}
-    return dict(enumerate(lines))

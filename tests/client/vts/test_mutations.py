@@ -14,6 +14,7 @@ from nnhal.client.vts.harness.mutation import is_valid
 from nnhal.client.vts.v1_0 import operand_mutations, operation_mutations
 from nnhal.client.vts.v1_2.validation import wrong_extra_params
 from nnhal.common.model.enums import Version
+from tests.sampling import sample
 
 TAKE_AN_AXIS = {"SOFTMAX", "L2_NORMALIZATION", "LOCAL_RESPONSE_NORMALIZATION"}
 TAKE_A_LAYOUT = {
@@ -58,6 +59,11 @@ MUTATIONS = {
 }
 
 
+def operations_and_lifetimes(case):
+    yield from (operation.type for operation in case.model.operations)
+    yield from (operand.lifetime.name for operand in case.model.operands)
+
+
 @pytest.fixture(scope="module")
 def corpus():
     return Corpus((), exhaustive=False)
@@ -67,9 +73,8 @@ def corpus():
 def test_only_the_hals_exceptions_survive(corpus, name):
     mutation, exceptions = MUTATIONS[name]
     codec, survivors, tried = proxy_class(Version.V1_2).codec, {}, 0
-    for case in corpus.spots:
-        if case.version > Version.V1_2 or len(case.model.operands) > 40:
-            continue
+    cases = [c for c in corpus.spots if c.version <= Version.V1_2 and len(c.model.operands) <= 40]
+    for case in sample(cases, operations_and_lifetimes):
         intact, pools = codec.write_model(case.model)
         for pool in pools:
             intact.pools.add(size=len(pool))

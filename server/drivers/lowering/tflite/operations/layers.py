@@ -1,0 +1,216 @@
+"""Convolutions, dense layers and pools."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nnhal.common import Node
+from nnhal.common.runtime import Axis, Window
+from nnhal.server.drivers.lowering.tflite.graph import INT8, UINT8, Graph, TooLarge, Value, integers
+from nnhal.server.drivers.lowering.tflite.operations.elementwise import activate, fused
+from nnhal.server.drivers.lowering.tflite.registry import lowers
+
+SAME, VALID = 0, 1
+# LiteRT's kernels keep a window's geometry in 16 bits.
+_MAX_SPAN = 2**15 - 1
+_POINTER_BYTES = 8
+_MAX_FACTOR = 255
+# A sum of more 8-bit values than this may pass 32 bits.
+_MAX_SUMMED_BYTES = 2**23
+
+
+def _unusable_factor(node: Node) -> str | None:
+    """Declines a layer that scales its sums by 256 or more.
+
+    XNNPACK refuses one, and in float32 the error would grow past a step.
+    """
+    x, weights, (output,) = *node.inputs[:2], node.outputs
+    if not x.is_quantized:
+        return None
+    largest = max(weights.channel_quant.scales) if weights.channel_quant else weights.scale
+    if (factor := x.scale * largest / output.scale) <= _MAX_FACTOR:
+        return None
+    return (
+        f"output 0 (output) has scale {output.scale:.9g}, so that sums are multiplied by "
+        f"{factor:.9g}; the limit is {_MAX_FACTOR}"
+    )
+
+
+def _fits_integers(x: Value, weights: Value, bias: Value, output: Value, channel_dim: int) -> bool:
+    """Returns whether no sum can pass 32 bits, and XNNPACK has a multiplier for the sums."""
+    if len(weights.scales) == 1 and x.scale * weights.scale / output.scale < 2.0**-31:
+        return False
+    steps = np.abs(np.subtract(np.asarray(weights.data), weights.zero_point, dtype=np.int16))
+    totals = steps.sum(tuple(a for a in range(steps.ndim) if a != channel_dim), np.int64)
+    return bool((255 * totals + np.abs(np.asarray(bias.data, np.int64))).max() < 2**31)
+
+
+def _for_kernel(
+    graph: Graph, x: Value, weights: Value, bias: Value, output: Value, channel_dim: int = 0
+) -> tuple[Value, Value, Value, Value]:
+    """Converts the operands to a type that has a kernel. int8 weights must be symmetric."""
+    if not x.scales:
+        return x, weights, bias, output
+    bias = replace(bias, scales=tuple(x.scale * scale for scale in weights.scales))
+    if not _fits_integers(x, weights, bias, output, channel_dim):
+        return graph.real(x), graph.real(weights), graph.real(bias), Value(output.shape)
+    dtype = INT8 if weights.dtype == INT8 and not weights.zero_point else UINT8
+    return (
+        graph.resign(x, dtype),
+        graph.resign(weights, dtype),
+        bias,
+        output if output.dtype == dtype else output.resigned(),
+    )
+
+
+def _named_axes(window: Window) -> list[tuple[str, Axis]]:
+    return [("height", window.rows), ("width", window.columns)]
+
+
+def _check_span(name: str, *lengths: int) -> None:
+    if max(lengths) > _MAX_SPAN:
+        raise TooLarge(f"its window or stride has {name} {max(lengths)}; the limit is {_MAX_SPAN}")
+
+
+def _window(graph: Graph, x: Value, taps: tuple[int, ...], params: Mapping[str, Any]) -> Window:
+    """Returns the window, without any stride or dilation that has no effect."""
+    window = Window.of(x.shape, taps, params)
+    axes = []
+    for name, axis in _named_axes(window):
+        stride, dilation = min(axis.stride, axis.padded), axis.dilation if axis.taps > 1 else 1
+        _check_span(name, axis.span, stride)
+        axes.append(replace(axis, stride=stride, dilation=dilation))
+    rows, columns = axes
+    graph.reserve(rows.positions * columns.positions * rows.taps * columns.taps * _POINTER_BYTES)
+    return Window(rows, columns)
+
+
+def _scheme(window: Window) -> int | None:
+    """Returns TFLite's code for the window's padding, if it has one."""
+    axes = window.rows, window.columns
+    if not any(axis.before or axis.after for axis in axes):
+        return VALID
+    return SAME if all(axis.is_same for axis in axes) else None
+
+
+def _padded(
+    graph: Graph, x: Value, window: Window, fill: float | None = None
+) -> tuple[Value, dict[str, Any]]:
+    """Pads the image if TFLite has no code for the padding. Returns it with the options."""
+    rows, columns = window.rows, window.columns
+    if (scheme := _scheme(window)) is None:
+        amounts = [(0, 0), (rows.before, rows.after), (columns.before, columns.after), (0, 0)]
+        x, scheme = graph.pad(x, amounts, fill), VALID
+    return x, {"padding": scheme, "strideH": rows.stride, "strideW": columns.stride}
+
+
+@lowers(
+    "CONV_2D:",
+    "DEPTHWISE_CONV_2D:",
+    "GROUPED_CONV_2D:CONV_2D",
+    fixed=("filter", "bias"),
+    rule=_unusable_factor,
+)
+def convolve(
+    name: str, graph: Graph, x: Value, filter: Value, bias: Value, output: Value, **params: Any
+) -> Value:
+    is_depthwise = name == "DEPTHWISE_CONV_2D"
+    x, filter, bias, output = _for_kernel(graph, x, filter, bias, output, 3 if is_depthwise else 0)
+    window = _window(graph, x, filter.shape[1:3], params)
+    x, options = _padded(graph, x, window)
+    options |= fused(params["activation"], output)
+    options |= {"dilationHFactor": window.rows.dilation, "dilationWFactor": window.columns.dilation}
+    if is_depthwise:
+        options["depthMultiplier"] = params["depth_multiplier"]
+    return graph.emit(name, [x, filter, bias], output, **options)
+
+
+@lowers("TRANSPOSE_CONV_2D", fixed=("filter", "bias", "output_shape"), rule=_unusable_factor)
+def convolve_transposed(
+    graph: Graph, x: Value, filter: Value, bias: Value, output: Value, **params: Any
+) -> Value:
+    """Computes the whole result and crops it, unless TFLite's own SAME does just that."""
+    x, filter, bias, output = _for_kernel(graph, x, filter, bias, output)
+    window = Window.transposed(x.shape, filter.shape[1:3], params)
+    begin, extra, whole, is_same = [0] * 4, [(0, 0)] * 4, list(output.shape), True
+    for at, (name, axis) in enumerate(_named_axes(window), 1):
+        _check_span(name, axis.taps, axis.stride)
+        is_same &= axis.is_same and axis.size == x.shape[at] * axis.stride and axis.after >= 0
+        # Cells past the last window hold the bias alone, as they do after more pixels of 0.
+        pixels = max(0, -(axis.after // axis.stride))
+        begin[at], extra[at], whole[at] = (
+            axis.before,
+            (0, pixels),
+            axis.padded + pixels * axis.stride,
+        )
+    if not is_same:
+        x = graph.pad(x, extra)
+    shape = output.shape if is_same else whole
+    graph.reserve(shape[1] * shape[2] * filter.shape[1] * filter.shape[2] * _POINTER_BYTES)
+    result = graph.emit(
+        "TRANSPOSE_CONV",
+        [integers(shape), filter, x, bias],
+        output.shaped(shape),
+        padding=SAME if is_same else VALID,
+        strideH=params["stride_height"],
+        strideW=params["stride_width"],
+        **fused(params["activation"], output),
+    )
+    return graph.slice(result, begin, output.shape)
+
+
+@lowers("FULLY_CONNECTED", fixed_if_quantized=("weights", "bias"), rule=_unusable_factor)
+def dense(
+    graph: Graph, x: Value, weights: Value, bias: Value, activation: int, output: Value
+) -> Value:
+    x, weights, bias, output = _for_kernel(graph, x, weights, bias, output)
+    rows = graph.reshape(x, (output.shape[0], weights.shape[1]))
+    return graph.emit("FULLY_CONNECTED", [rows, weights, bias], output, **fused(activation, output))
+
+
+def _pool(
+    name: str, graph: Graph, x: Value, window: Window, activation: int, fill: float | None = None
+) -> Value:
+    rows, columns = window.rows, window.columns
+    output = x.shaped((x.shape[0], *window.positions, x.shape[3]))
+    if rows.taps == columns.taps == 1:
+        steps = (1, rows.stride, columns.stride, 1)
+        bounds = [integers(part) for part in ((0,) * 4, x.shape, steps)]
+        x = x if x.shape == output.shape else graph.emit("STRIDED_SLICE", [x, *bounds], output)
+        return activate(graph, x, activation)
+    x, options = _padded(graph, x, window, fill)
+    options |= {"filterHeight": rows.taps, "filterWidth": columns.taps}
+    return graph.emit(name, [x], output, **options, **fused(activation, output))
+
+
+def _pool_window(graph: Graph, x: Value, params: Mapping[str, Any]) -> Window:
+    return _window(graph, x, (params["filter_height"], params["filter_width"]), params)
+
+
+@lowers("MAX_POOL_2D")
+def max_pool(graph: Graph, x: Value, activation: int, **params: Any) -> Value:
+    lowest = np.iinfo(x.dtype).min if x.scales else float(np.finfo(x.dtype).min)
+    return _pool("MAX_POOL_2D", graph, x, _pool_window(graph, x, params), activation, lowest)
+
+
+@lowers("AVERAGE_POOL_2D")
+def average_pool(graph: Graph, x: Value, activation: int, **params: Any) -> Value:
+    window = _pool_window(graph, x, params)
+    if window.rows.taps * window.columns.taps > _MAX_SUMMED_BYTES:
+        x = graph.real(x)
+    if _scheme(window) is not None:
+        return _pool("AVERAGE_POOL_2D", graph, x, window, activation)
+    # The padding becomes part of the image, and must not count.
+    means, shares = (
+        _pool("AVERAGE_POOL_2D", graph, image, window, 0)
+        for image in (graph.real(x), graph.full((1, *x.shape[1:3], 1), 1))
+    )
+    return graph.binary("DIV", means, shares, **fused(activation, means))
+
+
+@lowers("L2_POOL_2D")
+def l2_pool(graph: Graph, x: Value, activation: int, **params: Any) -> Value:
+    means = average_pool(graph, graph.unary("SQUARE", x), 0, **params)
+    return activate(graph, graph.unary("SQRT", means), activation)
