@@ -9,15 +9,15 @@ from nnhal.common.model.graph import MAX_OPERAND_BYTES, Array
 from nnhal.common.model.tensor import NotKnownYet, Tensor
 from nnhal.common.operations.op import RuleViolation, parameters_of
 from nnhal.common.runtime.compiler import Kernel, OperationCompiler, OutputBuffers
-from nnhal.common.runtime.footprint import array_bytes, packed_bytes, stored_bytes
+from nnhal.common.runtime.footprint import array_bytes, packed_bytes
 from nnhal.common.runtime.quota import current_claim
 from nnhal.common.runtime.runner import GraphRunner
 from nnhal.common.validation.inference import infer_outputs
 from nnhal.common.validation.valid_model import Node, Tensors, ValidModel
 
 DEFAULT_MAX_TENSOR_BYTES = 2**31
-# Below this, computing into an output buffer gains nothing over a copy.
-_LARGE_BYTES = 64 << 10
+# With fewer floats than this, computing into an output buffer gains nothing over a copy.
+_LARGE_SIZE = 16 << 10
 
 
 class Executor(GraphRunner):
@@ -35,44 +35,42 @@ class Executor(GraphRunner):
 
 
 class _ReferenceCompiler(OperationCompiler):
-    """Binds a definition's kernel to its constant arguments and its packed weights."""
-
     takes_any_shape = True
 
     def compile(self, node: Node, tensors: Tensors) -> Kernel:
-        function, pack = node.op.kernel, node.op.pack
-        constants: dict[str, object] = {}
-        plain: list[tuple[str, int]] = []  # Tensors that need no more than a look-up.
-        others: list[str] = []
-        for name in (names := node.wanted_by(function)):
+        return _BoundKernel(node).run
+
+
+class _BoundKernel:
+    """A definition's kernel, with its constant arguments and its packed weights."""
+
+    def __init__(self, node: Node) -> None:
+        self._node, self._function, self._pack = node, node.op.kernel, node.op.pack
+        self._constants: dict[str, object] = {}
+        # The other arguments, each with its operand's index if it needs no more than a look-up.
+        self._variables: dict[str, int | None] = {}
+        for name in (names := node.wanted_by(self._function)):
             try:
-                constants[name] = _constant(node[name])
+                self._constants[name] = _constant(node[name])
             except NotKnownYet:
-                if (index := node.plain_operand(name)) is None:
-                    others.append(name)
-                else:
-                    plain.append((name, index))
-        if pack:
+                self._variables[name] = node.plain_operand(name)
+        if self._pack:
             with suppress(NotKnownYet, RuleViolation):
-                constants["packed"] = _pack(node, pack)
-                pack = None
-        takes_out = "out" in parameters_of(function)[0] and "out" not in names
-        out = _large_output(node) if takes_out else None
+                self._constants["packed"] = _pack(node, self._pack)
+                self._pack = None
+        takes_out = "out" in parameters_of(self._function)[0] and "out" not in names
+        self._out = _large_output(node) if takes_out else None
 
-        def kernel(tensors: Tensors, buffers: OutputBuffers) -> list[Array]:
-            arguments = constants.copy()
-            for name, index in plain:
-                arguments[name] = tensors[index]
-            for name in others:
-                arguments[name] = node.argument(name, tensors)
-            if pack:
-                arguments["packed"] = node.call(pack, tensors)
-            if out is not None and (buffer := buffers.get(out)) is not None:
-                arguments["out"] = buffer
-            results = function(**arguments)
-            return results if isinstance(results, list) else [results]
-
-        return kernel
+    def run(self, tensors: Tensors, buffers: OutputBuffers) -> list[Array]:
+        node, arguments = self._node, self._constants.copy()
+        for name, index in self._variables.items():
+            arguments[name] = node.argument(name, tensors) if index is None else tensors[index]
+        if self._pack:
+            arguments["packed"] = node.call(self._pack, tensors)
+        if self._out is not None and (buffer := buffers.get(self._out)) is not None:
+            arguments["out"] = buffer
+        results = self._function(**arguments)
+        return results if isinstance(results, list) else [results]
 
 
 def _constant(argument: object) -> object:
@@ -85,8 +83,8 @@ def _constant(argument: object) -> object:
 def _large_output(node: Node) -> int | None:
     """Returns the index of the operation's only output, if that is a large float32 tensor."""
     output, *others = node.outputs
-    is_large = output.dtype == np.float32 and stored_bytes([output]) >= _LARGE_BYTES
-    return output.index if is_large and not others else None
+    is_large = output.has_shape and output.size >= _LARGE_SIZE
+    return output.index if is_large and output.dtype == np.float32 and not others else None
 
 
 def _pack(node: Node, pack: Callable[..., object]) -> object:

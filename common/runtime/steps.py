@@ -10,7 +10,7 @@ import numpy as np
 from nnhal.common.model.enums import OperandLifeTime
 from nnhal.common.model.graph import Array
 from nnhal.common.model.tensor import NotKnownYet, Tensor
-from nnhal.common.operations.op import RuleViolation, require
+from nnhal.common.operations.op import RuleViolation
 from nnhal.common.runtime.compiler import (
     Group,
     GroupCompiler,
@@ -24,6 +24,7 @@ from nnhal.common.validation.inference import infer_outputs, with_shape
 from nnhal.common.validation.valid_model import Node, Tensors
 
 _KEPT_KERNELS = 4
+_UNTIL_EXECUTION = suppress(NotKnownYet, RuleViolation)
 
 
 class OperationStep:
@@ -35,14 +36,14 @@ class OperationStep:
         self._inferred: list[Tensor] | None = None
         self._kernel: Kernel | None = None
         # A violation is reported by the execution that meets it, as the HAL's late checks are.
-        with suppress(NotKnownYet, RuleViolation):
+        with _UNTIL_EXECUTION:
             self._inferred = self._infer(node.model_tensors)
-        with suppress(NotKnownYet, RuleViolation):
-            if self._inferred or compiler.takes_any_shape:
-                self._kernel = _if_empty(self._inferred) or compiler.compile(
-                    node, node.model_tensors
-                )
-        self.has_shapes = bool(self._inferred) and all(each.has_shape for each in node.outputs)
+        inferred = self._inferred or ()
+        self.has_shapes = bool(inferred) and all(each.has_shape for each in inferred)
+        if inferred or compiler.takes_any_shape:
+            with _UNTIL_EXECUTION:
+                empty = _if_empty(inferred) if inferred else None
+                self._kernel = empty or compiler.compile(node, node.model_tensors)
         self.is_static = self.has_shapes and self._kernel is not None
 
     def run(
@@ -59,7 +60,9 @@ class OperationStep:
             operands = [tensors[index] for index in node.operation.inputs] + outputs
             claim.grow_to(claim.held + stored_bytes(outputs) + working_bytes(operands), str(node))
         results = (kernel or self._compiler.compile(node, tensors))(tensors, buffers)
-        for output, result in zip(outputs, results, strict=True):
+        if len(results) != len(outputs):
+            raise TypeError(f"{node} gave {len(results)} results for {len(outputs)} outputs")
+        for output, result in zip(outputs, results):  # noqa: B905  `strict` is slow.
             if isinstance(result, Tensor):
                 tensors[output.index] = result
                 continue
@@ -71,8 +74,9 @@ class OperationStep:
         outputs, limit = infer_outputs(self.node, tensors), self._compiler.max_tensor_bytes
         for param, output in zip(self.node.output_params, outputs, strict=True):
             size = output.size * output.dtype.itemsize if output.has_shape else 0
-            fact = f"would take {size} bytes; the limit for a tensor is {limit}"
-            require(size <= limit, param.name, fact)
+            if size > limit:
+                fact = f"would take {size} bytes; the limit for a tensor is {limit}"
+                raise RuleViolation(param.name, fact)
         return outputs
 
     def _fit(self, output: Tensor, result: Array) -> Array:
@@ -87,11 +91,12 @@ class OperationStep:
         return result
 
 
-def _if_empty(outputs: Sequence[Tensor] | None) -> Kernel | None:
+def _if_empty(outputs: Sequence[Tensor]) -> Kernel | None:
     """Returns a kernel that makes `outputs`, if every one is known to be zero-sized."""
-    if outputs and all(output.has_shape and not output.size for output in outputs):
-        return lambda tensors, buffers: [np.empty(each.shape, each.dtype) for each in outputs]
-    return None
+    for output in outputs:
+        if 0 not in (output.known_shape or ()) or not output.has_shape:
+            return None
+    return lambda tensors, buffers: [np.empty(each.shape, each.dtype) for each in outputs]
 
 
 class GroupStep:

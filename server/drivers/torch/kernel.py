@@ -35,8 +35,8 @@ class DeviceTensor(Tensor):
 
     __slots__ = ("_on_host", "value")
 
-    def __init__(self, declared: Tensor, value: torch.Tensor, on_host: Array | None = None) -> None:
-        super().__init__(declared.index, declared.operand, tuple(value.shape))
+    def __init__(self, shaped: Tensor, value: torch.Tensor, on_host: Array | None = None) -> None:
+        super().__init__(shaped.index, shaped.operand, shaped.known_shape)
         self.value, self._on_host = value, on_host
 
     @property
@@ -73,7 +73,7 @@ class Constants:
 
         def variable(tensors: Tensors) -> torch.Tensor:
             if isinstance(tensor := tensors[index], DeviceTensor):
-                return transformed(tensor.value)
+                return transformed(tensor.value) if transforms else tensor.value
             assert tensor  # It is zero-sized, and the runner made it on the host.
             return transformed(
                 torch.empty(tensor.shape, dtype=torch_dtype(tensor), device=self.device)

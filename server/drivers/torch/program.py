@@ -56,7 +56,9 @@ class Program:
         for index, array in given.items():
             tensors[index] = None if array is None else declared[index].holding(array)
         for index, value in values.items():
-            tensors[index] = DeviceTensor(declared[index], value, given.get(index))
+            tensors[index] = DeviceTensor(
+                tensors[index] or declared[index], value, given.get(index)
+            )
         self._runner.run_steps(tensors, {})
         return [source(tensors) for source in self._outputs]
 
@@ -72,10 +74,13 @@ class _Compiler(OperationCompiler):
         typed = [(output, torch_dtype(output)) for output in outputs]
 
         def launch(tensors: Tensors, buffers: runtime.OutputBuffers) -> list[DeviceTensor]:
-            return [
-                DeviceTensor(output, value if value.dtype is dtype else value.to(dtype))
-                for (output, dtype), value in zip(typed, kernel(tensors), strict=True)
-            ]
+            results = []
+            for position, value in enumerate(kernel(tensors)):
+                output, dtype = typed[position]
+                results.append(
+                    DeviceTensor(output, value if value.dtype is dtype else value.to(dtype))
+                )
+            return results
 
         is_preparing = tensors is node.model_tensors
         if not (is_preparing and self._is_worth_folding(node)):
