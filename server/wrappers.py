@@ -1,4 +1,4 @@
-"""Stand-ins that pass everything on to a good device, but for one step."""
+"""Wrappers that forward every call. A profile or a fault overrides the ones that it changes."""
 
 from collections.abc import Callable, Sequence
 

@@ -27,7 +27,7 @@ class Latency:
 
 @dataclass(frozen=True)
 class Profile:
-    """What `load_profile` read. Only `apply` is public.
+    """A device's limits, as `load_profile` returns them. Only `apply` is public.
 
     Operations and types go by name, so those of extensions and later versions need nothing more.
     """

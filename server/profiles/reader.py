@@ -1,4 +1,4 @@
-"""Reading and checking a profile."""
+"""Reads and checks a profile."""
 
 import hashlib
 import json
@@ -34,12 +34,12 @@ _MAX_LATENCY_MS = 3_600_000
 
 
 def built_in_profiles() -> list[str]:
-    """The names that `load_profile` takes in place of a path."""
+    """Returns the names that `load_profile` takes in place of a path."""
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
 def load_profile(name_or_path: str | os.PathLike[str]) -> Profile:
-    """A built-in profile, or the one in a TOML file. Raises BadInput."""
+    """Loads a built-in profile, or the one in a TOML file. Raises BadInput."""
     path, names = Path(name_or_path), built_in_profiles()
     if name_or_path in names:
         path = _FOLDER / f"{name_or_path}.toml"
@@ -120,7 +120,7 @@ class _Reader:
         return DeviceType[self._name(self._top, "type", word, DeviceType.__members__, "a type")]
 
     def _name(self, table: Table, key: str, word: str, known: Collection[str], noun: str) -> str:
-        """`word` as the HAL spells it."""
+        """Returns `word` as the HAL spells it."""
         if (name := word.strip().upper()) in known:
             return name
         extension = re.fullmatch(r"(.+):([0-9]{1,5})", word.strip())

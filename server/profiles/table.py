@@ -12,14 +12,14 @@ class BadKey(ValueError):
 
 
 def shown(value: object) -> str:
-    """A value much as the file has it, but a table or a list by its kind alone."""
+    """Formats a value for a message. A table or a list is only called that."""
     if isinstance(value, dict | list):
         return "a table" if isinstance(value, dict) else "a list"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)
 
 
 def hint(word: str, choices: Collection[str]) -> str:
-    """The end of a message about a `word` that is not among `choices`."""
+    """Returns advice for the end of a message about a `word` that is not among `choices`."""
     if meant := suggestion(word, choices):
         return f"; did you mean {meant}?"
     return f"; use {', '.join(choices)}" if len(choices) <= 20 else ""
@@ -41,7 +41,7 @@ class Table:
         raise BadKey(f"{self.path(key)} {fact}")
 
     def only(self, keys: Collection[str]) -> "Table":
-        """This table, which may have no other keys."""
+        """Returns this table. Raises BadKey if it has a key outside `keys`."""
         for key in self:
             if key not in keys:
                 self.unknown(key, keys)
@@ -53,7 +53,7 @@ class Table:
         self.fail(key, f"is not a key{hint(key, keys)}")
 
     def get(self, key: str, kind: type, wanted: str) -> Any:
-        """The value, or None if the key is absent. `wanted` describes a `kind` for a message."""
+        """Returns the value, or None if it is absent. `wanted` describes `kind` for a message."""
         value = self._values.get(key)
         if value is None or type(value) is kind or (kind is float and type(value) is int):
             return value
@@ -76,5 +76,5 @@ class Table:
         return values
 
     def table(self, key: str) -> "Table":
-        """A table within this one, empty if it is absent."""
+        """Returns a table within this one, which is empty if it is absent."""
         return Table(self.get(key, dict, "a table") or {}, f"{self.path(key)}.", self._outer)

@@ -60,17 +60,19 @@ class Lowering:
         """Raises RuleViolation for an index that is out of range, which LiteRT may not notice."""
         require_indexes(indices, extent, str(self.indices))
 
-    def apply(self, graph: Graph, node: Node, tensors: list[Any], values: dict[int, Value]) -> None:
+    def apply(
+        self, graph: Graph, node: Node, tensors: list[Tensor | None], values: dict[int, Value]
+    ) -> None:
         """Adds `node` to the graph, and its outputs to `tensors` and `values`.
 
         Raises RuleViolation, TooLarge or NotKnownYet.
         """
-        for tensor in infer_outputs(node, tensors):
+        for tensor in (inferred := infer_outputs(node, tensors)):
             tensors[tensor.index] = tensor
-        results = outputs = [Value.of(tensors[index]) for index in node.operation.outputs]
+        results = outputs = [Value.of(tensor) for tensor in inferred]
         if any(output.size for output in outputs):
             graph.origin = node.index
-            lowered = self._call(graph, node, tensors, values)
+            lowered = self._call(graph, node, tensors, values, outputs[0])
             results = [
                 graph.reshape(graph.encode(result, output), output.shape)
                 for result, output in zip(lowered, outputs, strict=True)
@@ -78,17 +80,18 @@ class Lowering:
         values.update(zip(node.operation.outputs, results, strict=True))
 
     def _call(
-        self, graph: Graph, node: Node, tensors: list[Any], values: dict[int, Value]
+        self, graph: Graph, node: Node, tensors: Tensors, values: dict[int, Value], first: Value
     ) -> list[Value]:
+        """Calls `function` with the arguments that it names. `first` is the first output."""
         for index in self.fixed_operands(node):
             tensor = tensors[index]
             if tensor and tensor.operand.lifetime is not OperandLifeTime.NO_VALUE:
                 _ = tensor.data  # Raises NotKnownYet.
         for index in self.index_operands(node):
-            if tensors[index].has_data:
-                self.check_indices(tensors[index].data, self.extent(node, tensors))
-        given = {p.name: tensors[index] for p, index in node.bound() if p.name in self.live}
-        given |= {"graph": graph, "node": node}
+            if (tensor := tensors[index]) and tensor.has_data:
+                self.check_indices(tensor.data, self.extent(node, tensors))
+        given: dict[str, object] = {"graph": graph, "node": node}
+        given |= {p.name: tensors[index] for p, index in node.bound() if p.name in self.live}
         arguments = {
             name: _lowered(given[name] if name in given else node.argument(name, tensors), values)
             for name in node.wanted_by(self.function)
@@ -101,8 +104,7 @@ class Lowering:
         if isinstance(results, list):
             return results
         if nchw:
-            (output,) = (Value.of(tensors[index]) for index in node.operation.outputs)
-            return [graph.transpose(graph.encode(results, output), _TO_NCHW)]
+            return [graph.transpose(graph.encode(results, first), _TO_NCHW)]
         return [results]
 
 
