@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol, Self
+from typing import Protocol
 
 from nnhal.client.delegate.fallback import Cause, Fallback, Unmappable, require
 from nnhal.client.delegate.graph import SourceOperator, Values
@@ -14,6 +14,7 @@ from nnhal.client.library.prepared import PreparedModel
 from nnhal.common.model.enums import Version
 from nnhal.common.model.errors import HalError
 from nnhal.common.model.graph import Array
+from nnhal.common.support.closing import Closing
 
 
 class Host(Protocol):
@@ -82,7 +83,7 @@ def _declined(
     return fallbacks
 
 
-class PartitionedModel:
+class PartitionedModel(Closing):
     """Runs a plan, once `prepare` has been called. A partition that fails falls back to `host`."""
 
     def __init__(self, source: Source, plan: Plan, host: Host) -> None:
@@ -90,12 +91,6 @@ class PartitionedModel:
         self.source, self._host = source, host
         self._prepared: dict[Step, tuple[Converted, PreparedModel]] = {}
         self._replanning = threading.Lock()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         """Frees the partitions on the devices, and what the host has kept."""

@@ -1,7 +1,7 @@
 """The library's bursts: in shared memory where that is possible, and otherwise on the stream."""
 
 from collections.abc import Sequence
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from nnhal.client.library.features import BurstRunner, require_bursts
 from nnhal.client.library.layout import Outputs
 from nnhal.common.model.graph import Array
 from nnhal.common.model.replies import Mode
+from nnhal.common.support.closing import Closing
 from nnhal.common.support.errors import BadInput, NoLocalBurst
 from nnhal.hal_v1_0.proxy import Proxy
 
@@ -73,7 +74,7 @@ class BurstConnection:
         self._mode = Mode.STREAM_BURST
 
 
-class Burst:
+class Burst(Closing):
     """From `PreparedModel.open_burst`: fill `inputs` in place, `run`, and read `outputs`.
 
     If it `is_local`, these arrays are the memory that the device reads and writes. Each run
@@ -94,12 +95,6 @@ class Burst:
         )
         self._arrays = cast(Sequence[Array], self._inputs)  # Omitted inputs are never read.
         self.outputs = Outputs()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     @property
     def inputs(self) -> tuple[Array | None, ...]:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from nnhal.client.library.connection import DEFAULT_TIMEOUT, Connection
 from nnhal.client.library.device_buffer import DeviceBuffer
@@ -17,6 +17,7 @@ from nnhal.common.model.enums import ExecutionPreference, OperandLifeTime, Prior
 from nnhal.common.model.graph import Model
 from nnhal.common.model.info import DeviceInfo
 from nnhal.common.model.replies import CompilationCache
+from nnhal.common.support.closing import Closing
 from nnhal.common.support.credentials import Credentials
 from nnhal.common.support.errors import BadInput, ProtocolError
 from nnhal.common.validation.simplify import for_version
@@ -58,7 +59,7 @@ class _Sent(NamedTuple):
     pools: ExitStack
 
 
-class Device:
+class Device(Closing):
     """One interface of a device, from `connect`. Closing it frees all that was prepared on it."""
 
     def __init__(self, connection: Connection, version: Version | str | None) -> None:
@@ -67,12 +68,6 @@ class Device:
         self._resources = ExitStack()
         self._lock = threading.Lock()
         self._kept: _Sent | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._resources.close()

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnhal.common.hosting.limits import ExecutionClaim
 from nnhal.common.hosting.resources import Resources
 from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.errors import GeneralFailure, InvalidArgument
@@ -89,7 +88,7 @@ class PreparedModel:
     def execute(self, request: ValidRequest, measure: bool) -> ExecutionResult:
         """Runs the model and writes its outputs. A short one is a status; other failures raise."""
         resources, entered = self._resources, time.perf_counter_ns() if measure else None
-        claim = ExecutionClaim(resources.memory, resources.limits)
+        claim = Claim(resources.memory, resources.execution_limit)
         return resources.run(claim, self.model.priority, self._execute, request, claim, entered)
 
     def _execute(self, request: ValidRequest, claim: Claim, entered: int | None) -> ExecutionResult:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nnhal.common.model.graph import MAX_RANK
-from nnhal.common.runtime.quota import Claim, OverLimit, Quota
+from nnhal.common.runtime.quota import OverLimit, Quota
 from nnhal.common.support.errors import BadInput
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -77,16 +77,3 @@ def _available_memory() -> int:
         with suppress(OSError, ValueError):  # Absent, or "max".
             amounts.append(int(Path(path).read_text()))
     return min(amount for amount in amounts if amount > 0)
-
-
-class ExecutionClaim(Claim):
-    """A claim that also stops at the limit for one execution."""
-
-    def __init__(self, memory: Quota, limits: Limits) -> None:
-        super().__init__(memory)
-        self._limits = limits
-
-    def grow_to(self, amount: int, what: str) -> None:
-        if amount > self._limits.execution_bytes:
-            self._limits.require("execution_bytes", amount, f"{what} needs {{}} bytes")
-        super().grow_to(amount, what)

@@ -31,6 +31,10 @@ class Resources:
     def __init__(self, threads: int = 1, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
         self.memory = self.limits.quota("memory_bytes")
+        self.execution_limit = (
+            self.limits.execution_bytes,
+            self.limits.describe("execution_bytes"),
+        )
         self.queue = self.limits.quota("queued_calls")
         self._lock = threading.Lock()
         self._idle = threads

@@ -3,10 +3,10 @@
 import threading
 import weakref
 from contextvars import ContextVar
-from typing import Self
 
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.errors import GeneralFailure
+from nnhal.common.support.closing import Closing
 
 
 class OverLimit(GeneralFailure):
@@ -59,22 +59,18 @@ class Quota:
         return claim
 
 
-class Claim:
-    """A share of a quota, held until it is closed or its `with` block ends."""
+class Claim(Closing):
+    """A share of a quota, held until it is closed. `most` limits the share, and describes that."""
 
-    def __init__(self, quota: Quota) -> None:
+    def __init__(self, quota: Quota, most: tuple[int, str] | None = None) -> None:
         self.amount = 0
         self.held = 0  # How much of it an execution's live temporaries fill.
-        self._quota = quota
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+        self._quota, self._most = quota, most
 
     def grow_to(self, amount: int, what: str) -> None:
         if amount > self.amount:
+            if self._most and amount > self._most[0]:
+                raise OverLimit(f"{what} needs {amount} bytes, over {self._most[1]}")
             self._quota.take(amount - self.amount, what)
             self.amount = amount
 

@@ -3,13 +3,14 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from nnhal.common.model.graph import Buffer
 from nnhal.common.model.replies import ExecutionResult
+from nnhal.common.support.closing import Closing
 from nnhal.common.support.errors import NnhalError, ProtocolError
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.stubs import host_pb2, types_pb2
@@ -105,7 +106,7 @@ def _size_of(pool: PoolContents) -> int:
     return pool if isinstance(pool, int) else len(pool)
 
 
-class SentPools:
+class SentPools(Closing):
     """Pools as Memory messages, which are valid on the device until the `with` block ends.
 
     Those that do not fit a message's `room`, or all if `register` is set, are registered.
@@ -137,12 +138,6 @@ class SentPools:
         except BaseException:
             self.close()
             raise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         for pool_id in filter(None, self.ids):

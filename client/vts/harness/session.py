@@ -4,7 +4,6 @@ import gc
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Self
 
 from nnhal.client.library.connection import Connection
 from nnhal.client.library.local_server import local_server, require_no_tls
@@ -16,6 +15,7 @@ from nnhal.client.vts.harness.results import Result
 from nnhal.client.vts.harness.runner import Runner
 from nnhal.common.model.enums import Version
 from nnhal.common.model.errors import HalError
+from nnhal.common.support.closing import Closing
 from nnhal.common.support.credentials import Credentials
 from nnhal.common.support.errors import ProtocolError
 from nnhal.server.versions import default_version
@@ -35,7 +35,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-class Session:
+class Session(Closing):
     """A device and the tests chosen for it. Without a `target`, it starts a reference server."""
 
     @_collector_paused()
@@ -70,12 +70,6 @@ class Session:
             self.runner = Runner(connection)
             resources.callback(self.runner.close)
             self._resources = resources.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._resources.close()
