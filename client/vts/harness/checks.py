@@ -66,7 +66,10 @@ class Scope:
 
 @dataclass(frozen=True)
 class Test:
-    """One run of one check, usually on one case. Its id is INTERFACE/SUITE/CASE/..."""
+    """One run of one check, usually on one case. Its id is INTERFACE/SUITE/CASE/...
+
+    A test whose case is generated only when needed has `generate` in place of `case`.
+    """
 
     __test__ = False  # Not a class of tests for pytest to collect.
 
@@ -77,6 +80,7 @@ class Test:
     name: str
     run: Callable[[DeviceUnderTest], None]
     case: Case | None = None
+    generate: Callable[[], Case] | None = None
 
     @property
     def id(self) -> str:
@@ -91,6 +95,7 @@ class Instance(NamedTuple):
     name: str
     run: Callable[[DeviceUnderTest], None]
     case: Case | None = None
+    generate: Callable[[], Case] | None = None
 
 
 class Declared(NamedTuple):
