@@ -19,6 +19,7 @@ first version is the latest among those three and any further condition listed. 
 is a type that the row fills in. A default is what the [builder](builder.md) supplies, and what a
 shorter list of inputs means. An omittable tensor keeps its place in the list, with lifetime
 `NO_VALUE` or `hasNoValue` in the request. Images are NHWC unless `nchw` is true.
+[bounds.md](bounds.md) explains the error bounds.
 
 """
 
@@ -58,6 +59,7 @@ def _section(op: type[Op]) -> str:
     facts = f"Code {op.code:d}, since HAL {op.code.since}."
     if op.zero_sized:
         facts += " Takes zero-sized tensors."
+    facts += f" Error bound: {op.error_bound.value}."
     newest = installed_versions()[-1]
     return "\n".join(
         [

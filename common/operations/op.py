@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from nnhal.common.model.graph import AnyOperationType, Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.error_bound import UNDECLARED, ErrorBound
 from nnhal.common.operations.signature import Form, Gate, Types, Variant, forms, tensor
 
 
@@ -40,6 +41,7 @@ class Op:
     gates: ClassVar[Sequence[Gate]] = ()
     # Whether inputs may be zero-sized. The kernel is not called if every output is, too.
     zero_sized: ClassVar[bool] = False
+    error_bound: ClassVar[ErrorBound] = UNDECLARED
 
     check: ClassVar[Callable[..., None] | None] = None
     late_check: ClassVar[Callable[..., None] | None] = None

@@ -8,6 +8,7 @@ from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import MAX_RANK, Array, Shape
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.signature import (
     F16,
@@ -30,6 +31,7 @@ class Movement(Op):
     """An operation whose output holds stored values of `x`, and so shares its quantization."""
 
     outputs = forms(tensor("output", quant=same_as("x")))
+    error_bound = Bound.SELECTION
 
 
 def real_types(since: Version) -> tuple[Types, ...]:

@@ -79,7 +79,7 @@ def unroll(
 ) -> list[Array]:
     """Runs `cell` over a sequence. Returns all outputs, laid out as `x`, and the final state."""
     state: Sequence[Array] = [part.real for part in initial]
-    result = np.empty((*x.shape[:2], state[0].shape[1]), np.float32)
+    result = np.empty((*x.shape[:2], state[0].shape[1]), x.dtype)
     inputs, outputs = (
         (values if time_major else values.swapaxes(0, 1))[:: -1 if backward else 1]
         for values in (x, result)

@@ -132,7 +132,7 @@ class Weights:
         if not x.is_quantized:
             # Even activation NONE clamps to the largest float32.
             finish = _FloatFinish(_as_row(bias.real, channels), activate(_FINITE, activation))
-            return cls(values.astype(np.float32, copy=False), finish)
+            return cls(np.moveaxis(filter.real, channel_dim, -1), finish)
         steps = np.subtract(values, filter.zero_point, dtype=np.int16)
         largest_sum = _largest_sum(x, steps.reshape(-1, channels))
         if filter.channel_quant:

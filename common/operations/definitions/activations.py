@@ -15,6 +15,7 @@ from nnhal.common.operations.definitions._byte_tables import every_pair, look_up
 from nnhal.common.operations.definitions._pointwise import SameShape, Unary, steps
 from nnhal.common.operations.definitions._recurrent import sigmoid
 from nnhal.common.operations.definitions._signed import Q8_SIGNED, SIGNED, fixed_or_signed
+from nnhal.common.operations.error_bound import Bound, Formula
 from nnhal.common.operations.op import Op
 from nnhal.common.operations.signature import (
     F16,
@@ -40,6 +41,7 @@ class _Clamp(SameShape):
     outputs = forms(tensor("output", quant=same_as("x")))
     types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
     zero_sized = True
+    error_bound = Bound.CLAMP
 
     activation: ClassVar[FusedActivationFunc]
 
@@ -76,6 +78,7 @@ class Logistic(Unary, code=OperationType.LOGISTIC):
     types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
     zero_sized = True
     formula = sigmoid
+    error_bound = Formula(4, approximated=True)
 
 
 class Tanh(Unary, code=OperationType.TANH):
@@ -86,6 +89,7 @@ class Tanh(Unary, code=OperationType.TANH):
     types = (Types(V1_0, T=F32), Types(V1_2, T=(F16, Q8)), SIGNED)
     zero_sized = True
     formula = np.tanh
+    error_bound = Formula(4, approximated=True)
 
 
 class HardSwish(Unary, code=OperationType.HARD_SWISH):
@@ -93,6 +97,7 @@ class HardSwish(Unary, code=OperationType.HARD_SWISH):
 
     types = (Types(V1_3, T=(F32, F16, Q8, Q8_SIGNED)),)
     zero_sized = True
+    error_bound = Formula(4, approximated=True, turn=-1.5)
 
     @staticmethod
     def formula(values: Array) -> Array:
@@ -105,6 +110,7 @@ class Elu(SameShape, code=OperationType.ELU):
     inputs = forms(tensor("x"), scalar("alpha", "S", default=1.0))
     types = (Types(V1_3, T=F32, S=FLOAT32), Types(V1_3, T=F16, S=FLOAT16))
     zero_sized = True  # As specified, though Android's own executor refuses.
+    error_bound = Formula(4, approximated=True)
 
     @staticmethod
     def kernel(x: Tensor, alpha: float) -> Array:
@@ -118,6 +124,7 @@ class Prelu(Op, code=OperationType.PRELU):
 
     inputs = forms(tensor("x"), tensor("alpha"))
     types = (Types(V1_2, T=(F32, F16, Q8)), SIGNED)
+    error_bound = Formula(1)
 
     @staticmethod
     def shape(x: Tensor, alpha: Tensor) -> Shape:

@@ -15,6 +15,7 @@ from nnhal.common.operations.definitions._broadcast import broadcast_shape
 from nnhal.common.operations.definitions._byte_tables import every_pair, look_up_pair
 from nnhal.common.operations.definitions._pointwise import steps
 from nnhal.common.operations.definitions._signed import Q8_SIGNED
+from nnhal.common.operations.error_bound import Formula, UlpsOf
 from nnhal.common.operations.op import Aspect, Op, require
 from nnhal.common.operations.signature import (
     F16,
@@ -98,6 +99,7 @@ class Add(_Arithmetic, code=OperationType.ADD):
     types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), _SINCE_1_3)
     on_reals = on_integers = np.add
     in_steps = _on_common_scale(np.add)
+    error_bound = Formula(1, UlpsOf.LARGEST)
 
 
 class Sub(_Arithmetic, code=OperationType.SUB):
@@ -107,6 +109,7 @@ class Sub(_Arithmetic, code=OperationType.SUB):
     on_reals = _kept_finite(np.subtract)
     on_integers = np.subtract
     in_steps = _on_common_scale(np.subtract)
+    error_bound = Formula(1, UlpsOf.LARGEST)
 
 
 class Mul(_Arithmetic, code=OperationType.MUL):
@@ -118,6 +121,7 @@ class Mul(_Arithmetic, code=OperationType.MUL):
     types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), _SINCE_1_3)
     on_reals = _kept_finite(np.multiply)
     on_integers = np.multiply
+    error_bound = Formula(1)
 
     @staticmethod
     def check(x: Tensor, y: Tensor, output: Tensor) -> None:
@@ -140,3 +144,4 @@ class Div(_Arithmetic, code=OperationType.DIV):
     types = (Types(V1_1, T=F32), Types(V1_2, T=F16), Types(V1_3, T=I32))
     on_reals = _kept_finite(np.divide)
     on_integers = np.floor_divide
+    error_bound = Formula(3, turn=0)

@@ -12,6 +12,7 @@ from nnhal.common.operations.definitions._movement import (
     padded_shape,
     real_types,
 )
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Aspect, require
 from nnhal.common.operations.signature import I32, V1_0, V1_1, V1_2, forms, optional, scalar, tensor
@@ -95,6 +96,7 @@ class SpaceToBatchND(Movement, code=OperationType.SPACE_TO_BATCH_ND):
     inputs = forms(_IMAGE, _BLOCK_SHAPE, tensor("paddings", I32, rank=2), _LAYOUT)
     types = real_types(V1_1)
     gates = (NONZERO_PAD,)
+    error_bound = Bound.PADDING
 
     @staticmethod
     def shape(x: Tensor, block_shape: Tensor, paddings: Tensor, nchw: bool) -> Shape:

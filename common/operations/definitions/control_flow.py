@@ -17,6 +17,7 @@ from nnhal.common.model.tensor import (
     full_shape,
     merge_shapes,
 )
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Aspect, Op, RuleViolation, require, require_shape
 from nnhal.common.operations.signature import (
     B8,
@@ -50,6 +51,7 @@ class If(Op, code=OperationType.IF):
     )
     outputs = forms(passed("results"))
     types = (Types(V1_3),)
+    error_bound = Bound.SUBGRAPHS
 
     @staticmethod
     def check(
@@ -114,6 +116,7 @@ class While(Op, code=OperationType.WHILE):
     inputs = forms(subgraph("condition_model"), subgraph("body_model"), passed("x"))
     outputs = forms(passed("results"))
     types = (Types(V1_3),)
+    error_bound = Bound.SUBGRAPHS
 
     @staticmethod
     def check(

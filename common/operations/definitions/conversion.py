@@ -7,6 +7,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._pointwise import SameShape
 from nnhal.common.operations.definitions._signed import Q8_SIGNED
+from nnhal.common.operations.error_bound import Bound, Formula, UlpsOf
 from nnhal.common.operations.op import require_shape
 from nnhal.common.operations.signature import (
     B8,
@@ -42,6 +43,7 @@ class Dequantize(_Conversion, code=OperationType.DEQUANTIZE):
         Types(V1_3, T=Q8_SIGNED, U=(F32, F16)),
     )
     zero_sized = True
+    error_bound = Formula(2, UlpsOf.LARGEST)
 
     @staticmethod
     def kernel(x: Tensor) -> Array:
@@ -53,6 +55,7 @@ class Quantize(_Conversion, code=OperationType.QUANTIZE):
 
     types = (Types(V1_2, T=(F32, F16), U=Q8), Types(V1_3, T=(F32, F16), U=Q8_SIGNED))
     zero_sized = True
+    error_bound = Formula(2)
 
     @staticmethod
     def kernel(x: Tensor, output: Tensor) -> Array:
@@ -70,6 +73,7 @@ class Cast(_Conversion, code=OperationType.CAST):
         Types(V1_2, T=(F32, F16, I32, Q8), U=(F32, F16, I32, Q8)),
         *(Types(V1_3, T=kind, U=kind) for kind in (B8, Q8_SIGNED, Q8_SYMM, Q16, Q16_SYMM)),
     )
+    error_bound = Bound.CONVERSION
 
     @staticmethod
     def check(x: Tensor, output: Tensor) -> None:

@@ -16,6 +16,7 @@ from nnhal.common.operations.definitions._weights import (
     has_small_output_scale,
     require_channel_dim,
 )
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.signature import (
@@ -81,6 +82,8 @@ def _output_shape(image: Shape, filter: Tensor, depth_out: int, params: Mapping[
 
 
 class _Convolution(Op):
+    error_bound = Bound.CONVOLUTION
+
     @staticmethod
     def check(filter: Tensor) -> None:
         require_channel_dim(filter, 0)

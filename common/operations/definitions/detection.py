@@ -14,6 +14,7 @@ from nnhal.common.operations.definitions._suppression import (
     suppress,
     suppress_each_class,
 )
+from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.signature import (
     BOOL,
@@ -85,6 +86,7 @@ class DetectionPostprocessing(Op, code=OperationType.DETECTION_POSTPROCESSING):
         tensor("counts", I32, rank=1),
     )
     types = (Types(V1_2, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
+    error_bound = NoBound("rounding can change which boxes are kept")
 
     @staticmethod
     def shape(

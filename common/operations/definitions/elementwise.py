@@ -9,6 +9,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._pointwise import Binary, Unary, stored_like
 from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.error_bound import Bound, Formula, UlpsOf
 from nnhal.common.operations.signature import (
     F16,
     F32,
@@ -31,6 +32,7 @@ class Floor(Unary, code=OperationType.FLOOR):
     inputs = forms(tensor("x", max_rank=4))
     types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
     formula = np.floor
+    error_bound = Formula(0)
 
 
 class Abs(Unary, code=OperationType.ABS):
@@ -38,6 +40,7 @@ class Abs(Unary, code=OperationType.ABS):
 
     types = (*_FLOATS, Types(V1_3, T=I32))
     formula = np.abs
+    error_bound = Formula(0)
 
 
 class Neg(Unary, code=OperationType.NEG):
@@ -45,6 +48,7 @@ class Neg(Unary, code=OperationType.NEG):
 
     types = (Types(V1_2, T=(F32, F16, I32)),)
     formula = np.negative
+    error_bound = Formula(0)
 
 
 class Exp(Unary, code=OperationType.EXP):
@@ -52,6 +56,7 @@ class Exp(Unary, code=OperationType.EXP):
 
     types = _FLOATS
     formula = np.exp
+    error_bound = Formula(3, UlpsOf.EXPONENT, approximated=True)
 
 
 class Log(Unary, code=OperationType.LOG):
@@ -59,6 +64,7 @@ class Log(Unary, code=OperationType.LOG):
 
     types = _FLOATS
     formula = np.log
+    error_bound = Formula(3, approximated=True)
 
 
 class Sqrt(Unary, code=OperationType.SQRT):
@@ -66,12 +72,14 @@ class Sqrt(Unary, code=OperationType.SQRT):
 
     types = _FLOATS
     formula = np.sqrt
+    error_bound = Formula(3, approximated=True)
 
 
 class Rsqrt(Unary, code=OperationType.RSQRT):
     """1 / sqrt(x)."""
 
     types = _FLOATS
+    error_bound = Formula(3, approximated=True)
 
     @staticmethod
     def formula(values: Array) -> Array:
@@ -83,12 +91,14 @@ class Sin(Unary, code=OperationType.SIN):
 
     types = _FLOATS
     formula = np.sin
+    error_bound = Formula(2, UlpsOf.LARGEST, approximated=True, slope=1)
 
 
 class Pow(Binary, code=OperationType.POW):
     """x to the power of y, broadcast."""
 
     types = _FLOATS
+    error_bound = Formula(5, UlpsOf.EXPONENT, approximated=True, turn=0)
 
     @staticmethod
     def kernel(x: Tensor, y: Tensor) -> Array:
@@ -97,6 +107,7 @@ class Pow(Binary, code=OperationType.POW):
 
 class _Extreme(Binary):
     types = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
+    error_bound = Bound.SELECTION
 
     choose: ClassVar[np.ufunc]
 

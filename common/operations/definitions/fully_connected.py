@@ -6,6 +6,7 @@ from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.activation import ACTIVATION
 from nnhal.common.operations.definitions._signed import Q8_SIGNED
 from nnhal.common.operations.definitions._weights import Weights, has_small_output_scale
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.signature import (
     F16,
@@ -42,6 +43,7 @@ class FullyConnected(Op, code=OperationType.FULLY_CONNECTED):
         Gate(V1_2, "an output scale not above input scale * weights scale", has_small_output_scale),
     )
     zero_sized = True
+    error_bound = Bound.DOT_PRODUCT
 
     @staticmethod
     def shape(x: Tensor, weights: Tensor, bias: Tensor) -> Shape:

@@ -11,6 +11,7 @@ from nnhal.common.operations.definitions._movement import (
     require_rank_limit,
 )
 from nnhal.common.operations.definitions._signed import Q8_SIGNED
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import (
     Aspect,
     Op,
@@ -90,6 +91,7 @@ class HashtableLookup(Op, code=OperationType.HASHTABLE_LOOKUP):
         tensor("hits", Q8, rank=1, quant=fixed(1.0, 0, when="hits")),
     )
     types = (Types(V1_0, T=(F32, I32, Q8)),)
+    error_bound = Bound.LOOKUP
 
     @staticmethod
     def shape(lookups: Tensor, keys: Tensor, x: Tensor) -> list[Shape]:

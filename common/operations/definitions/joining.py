@@ -15,6 +15,7 @@ from nnhal.common.operations.definitions._movement import (
     with_extent,
 )
 from nnhal.common.operations.definitions._signed import as_unsigned
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Aspect, Op, require
 from nnhal.common.operations.signature import I32, V1_0, V1_2, Gate, forms, scalar, tensor
 
@@ -49,6 +50,7 @@ class Concatenation(Op, code=OperationType.CONCATENATION):
     types = real_types(V1_0)
     gates = (Gate(V1_2, "an input whose scale or zeroPoint is not the output's", _any_rescaled),)
     zero_sized = True
+    error_bound = Bound.SELECTION
 
     @staticmethod
     def shape(x: list[Tensor], axis: int) -> Shape:

@@ -7,6 +7,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._boxes import coordinates, require_ordered
 from nnhal.common.operations.definitions._signed import Q8_SIGNED
+from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.layout import NCHW, nhwc_shape, to_nhwc
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.signature import F16, F32, Q8, Q16, V1_2, V1_3, Types, forms, tensor
@@ -55,6 +56,7 @@ class HeatmapMaxKeypoint(Op, code=OperationType.HEATMAP_MAX_KEYPOINT):
         Types(V1_2, T=Q8, R=Q16),
         Types(V1_3, T=Q8_SIGNED, R=Q16),
     )
+    error_bound = NoBound("the HAL does not say how the peak is fitted")
 
     @staticmethod
     def shape(x: Tensor, boxes: Tensor, nchw: bool) -> list[Shape]:

@@ -10,6 +10,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._pointwise import Binary, Unary, numbers, stored_like
 from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.error_bound import Bound, Formula
 from nnhal.common.operations.op import Op, require_shape
 from nnhal.common.operations.signature import B8, F16, F32, I32, Q8, V1_2, Types, forms, tensor
 
@@ -19,6 +20,7 @@ _BOOLS = (Types(V1_2, T=B8),)
 class _Predicate(Binary):
     outputs = forms(tensor("output", B8))
     types: ClassVar[Sequence[Types]] = (Types(V1_2, T=(F32, F16, I32, Q8, B8)), SIGNED)
+    error_bound = Bound.COMPARISON
 
     holds: ClassVar[np.ufunc]
 
@@ -68,6 +70,7 @@ class LogicalAnd(_Predicate, code=OperationType.LOGICAL_AND):
 
     types = _BOOLS
     holds = np.logical_and
+    error_bound = Bound.SELECTION
 
 
 class LogicalOr(_Predicate, code=OperationType.LOGICAL_OR):
@@ -75,6 +78,7 @@ class LogicalOr(_Predicate, code=OperationType.LOGICAL_OR):
 
     types = _BOOLS
     holds = np.logical_or
+    error_bound = Bound.SELECTION
 
 
 class LogicalNot(Unary, code=OperationType.LOGICAL_NOT):
@@ -82,6 +86,7 @@ class LogicalNot(Unary, code=OperationType.LOGICAL_NOT):
 
     types = _BOOLS
     formula = np.logical_not
+    error_bound = Formula(0)
 
 
 class Select(Op, code=OperationType.SELECT):
@@ -92,6 +97,7 @@ class Select(Op, code=OperationType.SELECT):
 
     inputs = forms(tensor("condition", B8), tensor("x"), tensor("y"))
     types = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
+    error_bound = Formula(0)
 
     @staticmethod
     def shape(condition: Tensor, x: Tensor, y: Tensor) -> Shape:

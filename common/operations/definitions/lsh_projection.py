@@ -8,6 +8,7 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Aspect, Op, require, require_shape
 from nnhal.common.operations.signature import (
     F16,
@@ -66,6 +67,7 @@ class LshProjection(Op, code=OperationType.LSH_PROJECTION):
         Types(V1_2, H=F16, T=(F32, F16, I32, Q8)),
     )
     gates = (Gate(V1_2, "projection type 3 (SPARSE)", _has_offsets),)
+    error_bound = Bound.EXACT
 
     @staticmethod
     def shape(

@@ -31,6 +31,7 @@ from nnhal.common.operations.definitions._sequence import (
     unroll,
     unroll_both,
 )
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op
 from nnhal.common.operations.signature import (
     F16,
@@ -68,6 +69,7 @@ class Lstm(Op, code=OperationType.LSTM):
         *map(tensor, ("output_state_out", "cell_state_out", "output")),
     )
     types = (Types(V1_0, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
+    error_bound = Bound.PROBED
 
     @staticmethod
     def shape(x: Tensor, **given: Any) -> list[Shape]:
@@ -104,6 +106,7 @@ class UnidirectionalSequenceLstm(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_
     )
     outputs = unidirectional_outputs(STATES)
     types = _SEQUENCE_TYPES
+    error_bound = Bound.PROBED
 
     @staticmethod
     def shape(
@@ -153,6 +156,7 @@ class BidirectionalSequenceLstm(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_LS
     )
     outputs = bidirectional_outputs(STATES)
     types = _SEQUENCE_TYPES
+    error_bound = Bound.PROBED
 
     @staticmethod
     def shape(

@@ -9,6 +9,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._pointwise import steps
 from nnhal.common.operations.definitions._signed import Q8_SIGNED, SIGNED, fixed_or_signed
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.layout import NCHW
 from nnhal.common.operations.op import Op, require, require_axis
 from nnhal.common.operations.signature import (
@@ -42,11 +43,11 @@ def _require_finite(**values: float) -> None:
 
 def _sum(values: Array, axis: int) -> Array:
     """Sums in float64, because numpy's float32 sums are accurate only along the last axis."""
-    return np.asarray(values.sum(axis, np.float64, keepdims=True), np.float32)
+    return np.asarray(values.sum(axis, np.float64, keepdims=True), values.dtype)
 
 
 def _mean(values: Array, axes: tuple[int, ...]) -> Array:
-    return np.asarray(values.mean(axes, np.float64, keepdims=True), np.float32)
+    return np.asarray(values.mean(axes, np.float64, keepdims=True), values.dtype)
 
 
 class _Exponential(Op):
@@ -75,6 +76,7 @@ class Softmax(_Exponential, code=OperationType.SOFTMAX):
     )
     gates = (Gate(V1_2, "a rank other than 2 or 4", lambda x: x.rank not in (2, 4)),)
     zero_sized = True
+    error_bound = Bound.SOFTMAX
 
     @staticmethod
     def kernel(x: Tensor, beta: float, axis: int, output: Tensor) -> Array:
@@ -87,6 +89,7 @@ class LogSoftmax(_Exponential, code=OperationType.LOG_SOFTMAX):
 
     inputs = forms(tensor("x"), _BETA, _AXIS)
     types = _FLOATS
+    error_bound = Bound.LOG_SOFTMAX
 
     @staticmethod
     def kernel(x: Tensor, beta: float, axis: int) -> Array:
@@ -101,6 +104,7 @@ class L2Normalization(Op, code=OperationType.L2_NORMALIZATION):
     outputs = forms(tensor("output", quant=fixed_or_signed(1 / 128, 128)))
     types = (Types(V1_0, T=F32), Types(V1_2, T=(F16, Q8)), SIGNED)
     gates = (_RANK_NOT_4,)
+    error_bound = Bound.L2_NORM
 
     @staticmethod
     def shape(x: Tensor, axis: int) -> Shape:
@@ -151,6 +155,7 @@ class LocalResponseNormalization(Op, code=OperationType.LOCAL_RESPONSE_NORMALIZA
     )
     types = (Types(V1_0, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
     gates = (_RANK_NOT_4,)
+    error_bound = Bound.LOCAL_NORM
 
     @staticmethod
     def shape(x: Tensor, bias: float, alpha: float, beta: float, axis: int) -> Shape:
@@ -180,6 +185,7 @@ class InstanceNormalization(Op, code=OperationType.INSTANCE_NORMALIZATION):
         NCHW,
     )
     types = _FLOATS
+    error_bound = Bound.STANDARD_SCORE
 
     @staticmethod
     def shape(x: Tensor, gamma: float, beta: float, epsilon: float) -> Shape:

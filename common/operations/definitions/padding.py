@@ -14,6 +14,7 @@ from nnhal.common.operations.definitions._movement import (
     real_types,
 )
 from nnhal.common.operations.definitions._signed import Q8_SIGNED
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import require
 from nnhal.common.operations.signature import (
     F16,
@@ -44,6 +45,7 @@ class Pad(Movement, code=OperationType.PAD):
     inputs = forms(*_TENSORS)
     types = real_types(V1_1)
     gates = (NONZERO_PAD,)
+    error_bound = Bound.PADDING
 
     @staticmethod
     def shape(x: Tensor, paddings: Tensor) -> Shape:

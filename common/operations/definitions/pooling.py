@@ -10,6 +10,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.activation import ACTIVATION, activate, stored_bounds
 from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Op
 from nnhal.common.operations.signature import (
@@ -118,6 +119,7 @@ class AveragePool2D(_Pool, code=OperationType.AVERAGE_POOL_2D):
 
     types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
     kernel = _kernel(_mean)
+    error_bound = Bound.MEAN
 
 
 class MaxPool2D(_Pool, code=OperationType.MAX_POOL_2D):
@@ -125,6 +127,7 @@ class MaxPool2D(_Pool, code=OperationType.MAX_POOL_2D):
 
     types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
     kernel = _kernel(_peak)
+    error_bound = Bound.SELECTION
 
 
 class L2Pool2D(_Pool, code=OperationType.L2_POOL_2D):
@@ -132,3 +135,4 @@ class L2Pool2D(_Pool, code=OperationType.L2_POOL_2D):
 
     types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
     kernel = _kernel(_root_mean_square)
+    error_bound = Bound.ROOT_MEAN_SQUARE

@@ -27,6 +27,7 @@ from nnhal.common.operations.definitions._suppression import (
     suppress,
     suppress_each_class,
 )
+from nnhal.common.operations.error_bound import Bound, NoBound
 from nnhal.common.operations.layout import NCHW, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.signature import (
@@ -92,6 +93,7 @@ class GenerateProposals(Op, code=OperationType.GENERATE_PROPOSALS):
         Types(V1_2, T=Q8, A=Q16_SYMM, R=Q16, S=FLOAT32),
         Types(V1_3, T=Q8_SIGNED, A=Q16_SYMM, R=Q16, S=FLOAT32),
     )
+    error_bound = NoBound("rounding can change which boxes are kept")
 
     @staticmethod
     def shape(
@@ -170,6 +172,7 @@ class AxisAlignedBboxTransform(Op, code=OperationType.AXIS_ALIGNED_BBOX_TRANSFOR
         Types(V1_3, R=Q16, T=Q8_SIGNED),
     )
     zero_sized = True
+    error_bound = Bound.PROBED
 
     @staticmethod
     def shape(x: Tensor, deltas: Tensor, batch_indexes: Tensor, image_sizes: Tensor) -> Shape:
@@ -222,6 +225,7 @@ class BoxWithNmsLimit(Op, code=OperationType.BOX_WITH_NMS_LIMIT):
     outputs = forms(_SCORES, coordinates("boxes"), tensor("classes", I32, rank=1), _BATCHES)
     types = BOX_TYPES
     zero_sized = True
+    error_bound = NoBound("rounding can change which boxes are kept")
 
     @staticmethod
     def shape(

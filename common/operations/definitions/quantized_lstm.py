@@ -13,6 +13,7 @@ from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._fixed_point import clamp, logistic, multiply, tanh
 from nnhal.common.operations.definitions._recurrent import GATES
 from nnhal.common.operations.definitions._weights import Weights
+from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.op import Op, require_shape
 from nnhal.common.operations.signature import (
     I32,
@@ -57,6 +58,7 @@ class Quantized16BitLstm(Op, code=OperationType.QUANTIZED_16BIT_LSTM):
         tensor("cell_state_out", Q16_SYMM, quant=_Q4_11), tensor("output", quant=_UNIT_RANGE)
     )
     types = (Types(V1_2, T=Q8),)
+    error_bound = NoBound("the HAL does not say how precise its fixed-point steps are")
 
     @staticmethod
     def shape(x: Tensor, **given: Any) -> list[Shape]:

@@ -9,6 +9,7 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_axis
 from nnhal.common.operations.signature import (
     F16,
@@ -31,6 +32,7 @@ class _Position(Op):
     inputs = forms(tensor("x"), scalar("axis", default=-1))
     outputs = forms(tensor("output", I32))
     types = _TYPES
+    error_bound = Bound.PEAK_INDEX
 
     find: ClassVar[Callable[[Array, int], Array | np.intp]]
 
@@ -71,6 +73,7 @@ class TopKV2(Op, code=OperationType.TOPK_V2):
     inputs = forms(tensor("x"), scalar("k", minimum=1))
     outputs = forms(tensor("values", quant=same_as("x")), tensor("indices", I32))
     types = _TYPES
+    error_bound = Bound.RANKING
 
     @staticmethod
     def shape(x: Tensor, k: int) -> list[Shape]:

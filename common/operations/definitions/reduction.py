@@ -9,6 +9,7 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require
 from nnhal.common.operations.signature import (
     B8,
@@ -68,6 +69,7 @@ class Mean(_Reduction, code=OperationType.MEAN):
     inputs = forms(*_TENSORS, scalar("keep_dims", default=0))
     outputs = _SAME_QUANTIZATION
     types = (Types(V1_1, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
+    error_bound = Bound.MEAN
 
     @classmethod
     def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
@@ -85,6 +87,7 @@ class ReduceSum(_Reduction, code=OperationType.REDUCE_SUM):
     """
 
     types = _FLOATS
+    error_bound = Bound.SUM
 
     @classmethod
     def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
@@ -99,6 +102,7 @@ class ReduceProd(_Reduction, code=OperationType.REDUCE_PROD):
     """
 
     types = _FLOATS
+    error_bound = Bound.PRODUCT
 
     @classmethod
     def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
@@ -114,6 +118,7 @@ class ReduceMax(_Reduction, code=OperationType.REDUCE_MAX):
     outputs = _SAME_QUANTIZATION
     types = (Types(V1_2, T=(F32, F16, Q8)), SIGNED)
     combine = np.maximum
+    error_bound = Bound.SELECTION
 
 
 class ReduceMin(_Reduction, code=OperationType.REDUCE_MIN):
@@ -125,6 +130,7 @@ class ReduceMin(_Reduction, code=OperationType.REDUCE_MIN):
     outputs = _SAME_QUANTIZATION
     types = (Types(V1_2, T=(F32, F16, Q8)), SIGNED)
     combine = np.minimum
+    error_bound = Bound.SELECTION
 
 
 class ReduceAll(_Reduction, code=OperationType.REDUCE_ALL):
@@ -135,6 +141,7 @@ class ReduceAll(_Reduction, code=OperationType.REDUCE_ALL):
 
     types = (Types(V1_2, T=B8),)
     combine = np.logical_and
+    error_bound = Bound.SELECTION
 
 
 class ReduceAny(_Reduction, code=OperationType.REDUCE_ANY):
@@ -145,3 +152,4 @@ class ReduceAny(_Reduction, code=OperationType.REDUCE_ANY):
 
     types = (Types(V1_2, T=B8),)
     combine = np.logical_or
+    error_bound = Bound.SELECTION

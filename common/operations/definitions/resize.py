@@ -11,6 +11,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import as_float32, round_half_away, saturate
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._signed import Q8_SIGNED, as_unsigned, from_unsigned
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.layout import NCHW, nhwc_shape, stored_shape
 from nnhal.common.operations.op import Op, require
 from nnhal.common.operations.signature import (
@@ -128,6 +129,7 @@ class ResizeBilinear(_Resize, code=OperationType.RESIZE_BILINEAR):
         Types(V1_2, T=Q8, S=FLOAT32),
         _SIGNED,
     )
+    error_bound = Bound.INTERPOLATION
 
     @staticmethod
     def kernel(x: Tensor, output: Tensor, **params: Any) -> Array:
@@ -148,6 +150,7 @@ class ResizeNearestNeighbor(_Resize, code=OperationType.RESIZE_NEAREST_NEIGHBOR)
 
     inputs = forms(tensor("x", rank=4), _TARGET, NCHW, *_SAMPLING)
     types = (Types(V1_2, T=(F32, Q8), S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16), _SIGNED)
+    error_bound = Bound.NEAREST_CELL
 
     @staticmethod
     def kernel(x: Tensor, output: Tensor, **params: Any) -> Array:

@@ -25,6 +25,7 @@ from nnhal.common.operations.definitions._sequence import (
     unroll,
     unroll_both,
 )
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.signature import (
     F16,
@@ -93,6 +94,7 @@ class Rnn(Op, code=OperationType.RNN):
     inputs = forms(tensor("x", rank=2), *_cell_params(), recurrent_activation())
     outputs = forms(tensor("hidden_state_out"), tensor("output"))
     types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
+    error_bound = Bound.PROBED
 
     @staticmethod
     def shape(x: Tensor, **given: Any) -> list[Shape]:
@@ -124,6 +126,7 @@ class UnidirectionalSequenceRnn(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_R
     )
     outputs = unidirectional_outputs(_STATES)
     types = (Types(V1_2, T=(F32, F16)),)
+    error_bound = Bound.PROBED
 
     @staticmethod
     def shape(
@@ -169,6 +172,7 @@ class BidirectionalSequenceRnn(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_RNN
     )
     outputs = bidirectional_outputs(_STATES)
     types = (Types(V1_2, T=(F32, F16)),)
+    error_bound = Bound.PROBED
 
     @staticmethod
     def shape(

@@ -7,6 +7,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._movement import integers, require_rank_limit
 from nnhal.common.operations.definitions._signed import Q8_SIGNED
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op
 from nnhal.common.operations.signature import (
     B8,
@@ -39,6 +40,7 @@ class Fill(Op, code=OperationType.FILL):
         Types(V1_3, T=F32, S=FLOAT32),
         Types(V1_3, T=F16, S=FLOAT16),
     )
+    error_bound = Bound.SELECTION
 
     @staticmethod
     def shape(shape: Tensor) -> Shape:
@@ -58,6 +60,7 @@ class Rank(Op, code=OperationType.RANK):
     types = (
         Types(V1_3, T=(F32, F16, I32, B8, Q8, Q8_SIGNED, Q8_SYMM, Q8_PER_CHANNEL, Q16, Q16_SYMM)),
     )
+    error_bound = Bound.SELECTION
 
     @staticmethod
     def shape() -> Shape:

@@ -14,6 +14,7 @@ from nnhal.common.operations.definitions._movement import (
     real_types,
     with_extent,
 )
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_axis
 from nnhal.common.operations.signature import I32, V1_1, forms, same_as, scalar, tensor
 
@@ -97,6 +98,7 @@ class Split(Op, code=OperationType.SPLIT):
     inputs = forms(tensor("x"), scalar("axis"), scalar("num_splits", minimum=1))
     outputs = forms(tensor("parts", many="num_splits", quant=same_as("x")))
     types = NUMERIC_TYPES
+    error_bound = Bound.SELECTION
 
     @staticmethod
     def shape(x: Tensor, axis: int, num_splits: int, parts: list[Tensor]) -> list[Shape]:

@@ -6,6 +6,7 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._recurrent import ACTIVATIONS, recurrent_activation
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.signature import F16, F32, V1_0, V1_2, Types, forms, scalar, tensor
 
@@ -30,6 +31,7 @@ class Svdf(Op, code=OperationType.SVDF):
     )
     outputs = forms(tensor("state_out"), tensor("output"))
     types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
+    error_bound = Bound.PROBED
 
     @staticmethod
     def shape(
