@@ -17,6 +17,16 @@ from nnhal.common.validation.valid_model import ValidModel
 _SAMPLING_SIGMAS = 6
 
 
+def fit_inputs(model: ValidModel, inputs: Sequence[Any]) -> list[Any]:
+    """Returns an array, or None if it may be omitted, for each input. Raises InvalidRequest."""
+    arrays = fit_arrays("input", inputs, model.inputs)
+    required = required_inputs(model)
+    for position, (array, tensor) in enumerate(zip(arrays, model.inputs, strict=True)):
+        if array is None and tensor.index in required:
+            raise InvalidRequest(f"input {position} has no value, but {required[tensor.index]}")
+    return arrays
+
+
 def record_case(
     name: str, model: ValidModel, inputs: Sequence[Any], outputs: Sequence[Any] | None = None
 ) -> Case:
@@ -26,11 +36,7 @@ def record_case(
     for side, given in (("input", inputs), ("output", () if outputs is None else outputs)):
         if not isinstance(given, list | tuple):
             raise InvalidRequest(f"{side}s must be a list with one array for each {side}")
-    arrays = fit_arrays("input", inputs, model.inputs)
-    required = required_inputs(model)
-    for position, (array, tensor) in enumerate(zip(arrays, model.inputs, strict=True)):
-        if array is None and tensor.index in required:
-            raise InvalidRequest(f"input {position} has no value, but {required[tensor.index]}")
+    arrays = fit_inputs(model, inputs)
     results = Executor(model).run(arrays) if outputs is None else outputs
     unspecified, samples = set(), set()
     for node in model.nodes:

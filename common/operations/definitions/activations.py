@@ -124,7 +124,7 @@ class Prelu(Op, code=OperationType.PRELU):
 
     inputs = forms(tensor("x"), tensor("alpha"))
     types = (Types(V1_2, T=(F32, F16, Q8)), SIGNED)
-    error_bound = Formula(1)
+    error_bound = Formula(1, turn=0)
 
     @staticmethod
     def shape(x: Tensor, alpha: Tensor) -> Shape:

@@ -7,7 +7,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions._pointwise import SameShape
 from nnhal.common.operations.definitions._signed import Q8_SIGNED
-from nnhal.common.operations.error_bound import Bound, Formula, UlpsOf
+from nnhal.common.operations.error_bound import Bound, Formula
 from nnhal.common.operations.op import require_shape
 from nnhal.common.operations.signature import (
     B8,
@@ -43,7 +43,7 @@ class Dequantize(_Conversion, code=OperationType.DEQUANTIZE):
         Types(V1_3, T=Q8_SIGNED, U=(F32, F16)),
     )
     zero_sized = True
-    error_bound = Formula(2, UlpsOf.LARGEST)
+    error_bound = Formula(2)
 
     @staticmethod
     def kernel(x: Tensor) -> Array:

@@ -69,6 +69,7 @@ class PadV2(Movement, code=OperationType.PAD_V2):
         Types(V1_2, T=Q8, S=INT32),
         Types(V1_3, T=Q8_SIGNED, S=INT32),
     )
+    error_bound = Bound.PADDING
 
     @staticmethod
     def shape(x: Tensor, paddings: Tensor, pad_value: float) -> Shape:
