@@ -14,7 +14,7 @@ from nnhal.common.operations.layout import from_nhwc, to_nhwc
 # The terms in a run of a sum that has to be split or widened, since float16 cannot hold it whole.
 _RUN = 64
 # The error of Winograd's method, in roundings of the root of a tile's sum of squared terms.
-_SMALL_TILES, _MEDIUM_TILES, _LARGE_TILES = 12, 100, 300
+_SMALL_TILES, _MEDIUM_TILES, _LARGE_TILES = 12, 150, 800
 # The channels, in and out, from which tiles larger than 2x2 are taken to be used in float16.
 _MANY_CHANNELS = 16
 
