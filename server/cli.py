@@ -24,11 +24,13 @@ from nnhal.common.support.console import (
 )
 from nnhal.common.support.credentials import credentials_from
 from nnhal.common.support.errors import BadInput
+from nnhal.server.alterations import listing
 from nnhal.server.drivers import load_driver
 from nnhal.server.faults import all_faults
 from nnhal.server.hosting import DEFAULT_THREADS, Server
 from nnhal.server.process.logs import FORMATS, LEVELS, configure_logging
 from nnhal.server.process.tuning import tune_process
+from nnhal.server.quirks import all_quirks
 from nnhal.server.versions import default_version, installed_versions
 
 VARIABLE_PREFIX = "HAL_"
@@ -111,15 +113,15 @@ def _limit_flags(function: Any) -> Any:
 @_limit_flags
 @_flag("--fault", multiple=True, metavar="NAME", help="Misbehave in this way.")
 @_flag("--list-faults", is_flag=True, help="Print the faults, and exit.")
+@_flag("--quirk", multiple=True, metavar="NAME", help="Be odd, but legal, in this way.")
+@_flag("--list-quirks", is_flag=True, help="Print the quirks, and exit.")
 @click.option("--stop-with-stdin", is_flag=True, hidden=True)
 @software_version_option
 def command(**options: Any) -> None:
     """Serve a Neural Networks HAL device over gRPC."""
     configure_logging(options["log_format"], options["log_level"])
-    if options["list_faults"]:
-        width = max(len(each.name) for each in all_faults())
-        for each in all_faults():
-            click.echo(f"{each.name:<{width}}  {each.description}")
+    if options["list_faults"] or options["list_quirks"]:
+        click.echo(listing(all_faults() if options["list_faults"] else all_quirks()))
         return
     tune_process()
     stop, hurry = threading.Event(), threading.Event()
@@ -127,12 +129,16 @@ def command(**options: Any) -> None:
         signal.signal(number, lambda *_: (hurry if stop.is_set() else stop).set())
     if options["stop_with_stdin"]:  # So that a server which a client started cannot outlive it.
         threading.Thread(target=_await_end_of_input, args=[hurry, stop], daemon=True).start()
-    faults = [name for given in options["fault"] for name in given.split(",") if name]
-    server = _start(options, faults)
+    faults, quirks = (
+        [name for given in options[flag] for name in given.split(",") if name]
+        for flag in ("fault", "quirk")
+    )
+    server = _start(options, faults, quirks)
     for what, address in (("health", server.health_address), ("metrics", server.metrics_address)):
         if address:
             _log.info("serving %s on %s", what, address)
-    about = ", ".join([f"HAL {server.version}", *(f"fault {name}" for name in faults)])
+    changes = [f"quirk {name}" for name in quirks] + [f"fault {name}" for name in faults]
+    about = ", ".join([f"HAL {server.version}", *changes])
     click.echo(f"{printable(server.name)} ({about}) listening on {server.address}")
     while not stop.wait(0.2):  # A signal that lands on another thread does not end a wait.
         pass
@@ -142,7 +148,7 @@ def command(**options: Any) -> None:
     os._exit(0)  # Python would wait for any thread that is stuck in a driver.
 
 
-def _start(options: dict[str, Any], faults: list[str]) -> Server:
+def _start(options: dict[str, Any], faults: list[str], quirks: list[str]) -> Server:
     limits = Limits(**{limit.name: options[limit.name] for limit in dataclasses.fields(Limits)})
     credentials = credentials_from(options | {"tls": False})  # Only clients have --tls.
     same = ("version", "listen", "threads", "state_dir", "profile")
@@ -150,6 +156,7 @@ def _start(options: dict[str, Any], faults: list[str]) -> Server:
         load_driver(options["driver"], _driver_options(options["driver_option"])),
         **{name: options[name] for name in (*same, "health_listen", "metrics_listen")},
         faults=faults,
+        quirks=quirks,
         limits=limits,
         credentials=credentials,
     )

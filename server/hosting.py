@@ -24,15 +24,16 @@ from nnhal.common.runtime.driver import Driver
 from nnhal.common.support.address import Address
 from nnhal.common.support.credentials import Credentials, FilePath
 from nnhal.common.support.errors import BadInput
+from nnhal.server.alterations import Parts
 from nnhal.server.drivers import load_driver
-from nnhal.server.faults import find_fault
-from nnhal.server.faults.fault import Parts
+from nnhal.server.faults import FAULTS
 from nnhal.server.gate.admission import Gate, Observer
 from nnhal.server.gate.listening import listen_on
 from nnhal.server.interception import Behaviour, Handler, Layer, Layers, layer_of
 from nnhal.server.process.housekeeping import keep_house
 from nnhal.server.process.logs import CallLog
 from nnhal.server.process.state import load_cache_key
+from nnhal.server.quirks import install_quirks
 from nnhal.server.versions import default_version, require_version, version_module, versions_up_to
 
 DEFAULT_THREADS = os.cpu_count() or 1
@@ -54,6 +55,7 @@ class Server:
         *,
         threads: int = DEFAULT_THREADS,
         faults: Sequence[str] = (),
+        quirks: Sequence[str] = (),
         state_dir: FilePath | None = None,
         profile: FilePath | None = None,
         limits: Limits | None = None,
@@ -64,13 +66,15 @@ class Server:
         self.version = require_version(version or default_version())
         credentials = credentials or Credentials()
         resources = Resources(threads, limits)
-        device = Device(_with_profile(driver or load_driver("reference"), profile), resources)
+        device = Device(driver or load_driver("reference"), resources)
         self._host = Host(device, resources, mutual_tls=bool(credentials.tls_ca))
         if state_dir:
             self._host.cache_key = load_cache_key(Path(state_dir))
         parts = Parts(self._host)
-        for name in faults:
-            find_fault(name, self.version).install(parts)
+        install_quirks(quirks, self.version, parts)
+        device.driver = _with_profile(device.driver, profile)
+        for fault in FAULTS.choose(faults, self.version):
+            fault.install(parts)
         self.name = self._host.device.driver.name
         self.health_address: str | None = None
         self.metrics_address: str | None = None

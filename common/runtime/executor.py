@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -38,14 +39,16 @@ class _ReferenceCompiler(OperationCompiler):
     takes_any_shape = True
 
     def compile(self, node: Node, tensors: Tensors) -> Kernel:
-        return _BoundKernel(node).run
+        return BoundKernel(node, node.op.kernel, node.op.pack).run
 
 
-class _BoundKernel:
-    """A definition's kernel, with its constant arguments and its packed weights."""
+class BoundKernel:
+    """A kernel in a definition's form, with its constant arguments and its packed weights."""
 
-    def __init__(self, node: Node) -> None:
-        self._node, self._function, self._pack = node, node.op.kernel, node.op.pack
+    def __init__(
+        self, node: Node, kernel: Callable[..., Any], pack: Callable[..., object] | None
+    ) -> None:
+        self._node, self._function, self._pack = node, kernel, pack
         self._constants: dict[str, object] = {}
         # The other arguments, each with its operand's index if it needs no more than a look-up.
         self._variables: dict[str, int | None] = {}

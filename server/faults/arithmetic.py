@@ -16,7 +16,8 @@ from nnhal.common.model.tensor import NotKnownYet, Tensor
 from nnhal.common.runtime.driver import Executable
 from nnhal.common.validation.models import validate_model
 from nnhal.common.validation.valid_model import Node, ValidModel
-from nnhal.server.faults.fault import Parts, declares
+from nnhal.server.alterations import Parts
+from nnhal.server.faults.fault import declares
 from nnhal.server.wrappers import DriverWrapper
 
 # Yields the name of each input to change, and its new values.

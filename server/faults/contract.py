@@ -7,31 +7,20 @@ from functools import partial
 import numpy as np
 
 from nnhal.common.hosting.cache_key import TOKEN_BYTES, CacheKey
-from nnhal.common.hosting.device import PreparedModel
 from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.graph import Buffer, Model
 from nnhal.common.model.replies import ExecutionResult, OutputShape, Timing
 from nnhal.common.model.request import Request
-from nnhal.common.validation.requests import ValidRequest
-from nnhal.common.validation.valid_model import Node, ValidModel
-from nnhal.server.faults.fault import Parts, declares, on_parts
-from nnhal.server.wrappers import DeviceWrapper, DriverWrapper, PreparedWrapper
-
-Run = Callable[[], ExecutionResult]
-# Gets the request, whether timing was asked for, and the good execution to call.
-Around = Callable[[Request, bool, Run], ExecutionResult]
+from nnhal.common.validation.valid_model import ValidModel
+from nnhal.server.alterations import Execute, Parts, decline, wrap_executions
+from nnhal.server.faults.fault import declares, on_parts
+from nnhal.server.wrappers import DeviceWrapper
 
 
-def _install_around(parts: Parts, around: Around) -> None:
-    class Prepared(PreparedWrapper):
-        def execute(self, request: ValidRequest, measure: bool) -> ExecutionResult:
-            return around(request.source, measure, lambda: self.inner.execute(request, measure))
-
-    class Device(DeviceWrapper):
-        def prepare(self, model: ValidModel) -> PreparedModel:
-            return Prepared(self.inner.prepare(model))
-
-    parts.host.device = Device(parts.host.device)
+def _install_around(
+    parts: Parts, around: Callable[[Request, bool, Execute], ExecutionResult]
+) -> None:
+    wrap_executions(parts, lambda model, *arguments: around(*arguments))
 
 
 _around = partial(declares, _install_around)
@@ -43,7 +32,7 @@ def _flip(pool: Buffer, offset: int) -> None:
 
 
 @_around()
-def writes_past_output(request: Request, measure: bool, run: Run) -> ExecutionResult:
+def writes_past_output(request: Request, measure: bool, run: Execute) -> ExecutionResult:
     """The byte after the last output is overwritten."""
     result = run()
     pool, offset, length = request.outputs[-1].location
@@ -53,7 +42,7 @@ def writes_past_output(request: Request, measure: bool, run: Run) -> ExecutionRe
 
 
 @_around()
-def overruns_short_output(request: Request, measure: bool, run: Run) -> ExecutionResult:
+def overruns_short_output(request: Request, measure: bool, run: Execute) -> ExecutionResult:
     """An output that is too short is reported, but only after it has been overrun."""
     result = run()
     pool, offset, length = request.outputs[0].location
@@ -63,7 +52,7 @@ def overruns_short_output(request: Request, measure: bool, run: Run) -> Executio
 
 
 @_around()
-def clobbers_input(request: Request, measure: bool, run: Run) -> ExecutionResult:
+def clobbers_input(request: Request, measure: bool, run: Execute) -> ExecutionResult:
     """The first input is used as scratch space."""
     result = run()
     for argument in request.inputs[:1]:
@@ -73,7 +62,7 @@ def clobbers_input(request: Request, measure: bool, run: Run) -> ExecutionResult
 
 
 @_around()
-def assumes_zeroed_output(request: Request, measure: bool, run: Run) -> ExecutionResult:
+def assumes_zeroed_output(request: Request, measure: bool, run: Execute) -> ExecutionResult:
     """Bytes of an output that come out as zero are not written."""
     pool, offset, length = request.outputs[0].location
     if not length:
@@ -86,33 +75,33 @@ def assumes_zeroed_output(request: Request, measure: bool, run: Run) -> Executio
 
 
 @_around()
-def hides_short_output(request: Request, measure: bool, run: Run) -> ExecutionResult:
+def hides_short_output(request: Request, measure: bool, run: Execute) -> ExecutionResult:
     """An output that is too short gets status NONE."""
     result = run()
     return replace(result, status=ErrorStatus.NONE, message="")
 
 
 @_around(Version.V1_2)
-def no_shapes(request: Request, measure: bool, run: Run) -> ExecutionResult:
+def no_shapes(request: Request, measure: bool, run: Execute) -> ExecutionResult:
     """Output shapes are never reported."""
     return replace(run(), shapes=())
 
 
 @_around(Version.V1_2)
-def reversed_shapes(request: Request, measure: bool, run: Run) -> ExecutionResult:
+def reversed_shapes(request: Request, measure: bool, run: Execute) -> ExecutionResult:
     """Output shapes are reported last axis first."""
     result = run()
     return replace(result, shapes=[OutputShape(dims[::-1], ok) for dims, ok in result.shapes])
 
 
 @_around(Version.V1_2)
-def unasked_timing(request: Request, measure: bool, run: Run) -> ExecutionResult:
+def unasked_timing(request: Request, measure: bool, run: Execute) -> ExecutionResult:
     """Timing is 0, not UINT64_MAX, when it was not asked for."""
     return run() if measure else replace(run(), timing=Timing(0, 0))
 
 
 @_around(Version.V1_2)
-def inverted_timing(request: Request, measure: bool, run: Run) -> ExecutionResult:
+def inverted_timing(request: Request, measure: bool, run: Execute) -> ExecutionResult:
     """The time on the device exceeds the time in the driver."""
     result = run()
     in_driver = result.timing.time_in_driver
@@ -122,12 +111,7 @@ def inverted_timing(request: Request, measure: bool, run: Run) -> ExecutionResul
 @on_parts()
 def declines_everything(parts: Parts) -> None:
     """No operation is supported."""
-
-    class Declining(DriverWrapper):
-        def why_unsupported(self, node: Node) -> str | None:
-            return "this device supports nothing"
-
-    parts.host.device.driver = Declining(parts.host.device.driver)
+    decline(parts, lambda node: "this device supports nothing")
 
 
 @on_parts()

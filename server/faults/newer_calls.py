@@ -3,9 +3,9 @@
 from nnhal.common.model.enums import ErrorStatus, OperandType, Priority, Version
 from nnhal.common.validation.valid_model import Node
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.server.faults.fault import Parts, on_parts
+from nnhal.server.alterations import Parts, decline
+from nnhal.server.faults.fault import on_parts
 from nnhal.server.faults.wire import incoming, outgoing
-from nnhal.server.wrappers import DriverWrapper
 
 
 @incoming(Version.V1_3)
@@ -68,9 +68,8 @@ def reads_uninitialized_buffer(reply: Wire) -> None:
 def declines_signed(parts: Parts) -> None:
     """Signed quantization is declined, although unsigned is supported."""
 
-    class UnsignedOnly(DriverWrapper):
-        def why_unsupported(self, node: Node) -> str | None:
-            signed = any(t.type is OperandType.TENSOR_QUANT8_ASYMM_SIGNED for t in node.tensors)
-            return "signed quantization" if signed else self.inner.why_unsupported(node)
+    def why_unsupported(node: Node) -> str | None:
+        signed = any(t.type is OperandType.TENSOR_QUANT8_ASYMM_SIGNED for t in node.tensors)
+        return "signed quantization" if signed else None
 
-    parts.host.device.driver = UnsignedOnly(parts.host.device.driver)
+    decline(parts, why_unsupported)

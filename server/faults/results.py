@@ -15,7 +15,8 @@ from nnhal.common.model.graph import Array
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.runtime.driver import Executable
 from nnhal.common.validation.valid_model import ValidModel
-from nnhal.server.faults.fault import Parts, declares
+from nnhal.server.alterations import Parts
+from nnhal.server.faults.fault import declares
 from nnhal.server.wrappers import DriverWrapper, Runs
 
 Inputs = Sequence[Array | None]

@@ -4,44 +4,19 @@ They go by field names, so each serves every version that has the field.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from nnhal.common.model.enums import DeviceStatus, ErrorStatus, OperandType, Version
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.stubs.types_pb2 import Status
-from nnhal.server.faults.fault import Parts, declares, on_parts
+from nnhal.server.alterations import Parts, filter_incoming, filter_outgoing
+from nnhal.server.faults.fault import declares, on_parts
 from nnhal.server.interception import Behaviour, Handler, layer_of
 from nnhal.server.versions import version_module
 
-# Edits a message in place, or yields the messages to send instead. A unary call needs exactly one.
-Filter = Callable[[Wire], Iterator[Wire] | None]
-
-
-def _filtered(messages: Wire, change: Filter, is_stream: bool) -> Wire:
-    if not is_stream:
-        return next(change(messages) or iter([messages]))
-    return (changed for message in messages for changed in change(message) or [message])
-
-
-def _install_in(parts: Parts, change: Filter) -> None:
-    def wrap(method: str, handler: Handler, call: Behaviour) -> Behaviour:
-        streams = handler.request_streaming
-        return lambda request, context: call(_filtered(request, change, streams), context)
-
-    parts.layers.append(layer_of(wrap))
-
-
-def _install_out(parts: Parts, change: Filter) -> None:
-    def wrap(method: str, handler: Handler, call: Behaviour) -> Behaviour:
-        streams = handler.response_streaming
-        return lambda request, context: _filtered(call(request, context), change, streams)
-
-    parts.layers.append(layer_of(wrap))
-
-
-incoming = partial(declares, _install_in)
-outgoing = partial(declares, _install_out)
+incoming = partial(declares, filter_incoming)
+outgoing = partial(declares, filter_outgoing)
 
 
 def _has(message: Wire, field: str) -> bool:
