@@ -11,6 +11,7 @@ from nnhal.common.model.graph import AnyOperationType, Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.error_bound import UNDECLARED, ErrorBound
+from nnhal.common.operations.properties import Sweep, Unswept
 from nnhal.common.operations.signature import Form, Gate, Types, Variant, forms, tensor
 
 
@@ -41,6 +42,8 @@ class Op:
     gates: ClassVar[Sequence[Gate]] = ()
     # Whether inputs may be zero-sized. The kernel is not called if every output is, too.
     zero_sized: ClassVar[bool] = False
+    # The properties whose values the `sweep` suite combines.
+    sweep: ClassVar[Sweep | Unswept] = Unswept("its definition declares no properties")
     error_bound: ClassVar[ErrorBound] = UNDECLARED
 
     check: ClassVar[Callable[..., None] | None] = None

@@ -26,6 +26,7 @@ SUITES = (
     "deadline",
     "quantization-coupling",
     "random",
+    "sweep",
 )
 
 

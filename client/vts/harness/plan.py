@@ -84,8 +84,10 @@ def left_out(selection: Selection, targets: Sequence[Target], corpus: Corpus) ->
 
 def all_tests(selection: Selection, targets: Sequence[Target], corpus: Corpus) -> list[Test]:
     """The tests of every suite that is chosen, before --only and --shard."""
-    # Random graphs are cases of the suite's own, which --cases replaces.
-    suites = selection.suites or [s for s in SUITES if s != "random" or not selection.cases]
+    # These two suites make cases of their own, which --cases replaces.
+    suites = selection.suites or [
+        s for s in SUITES if s not in ("random", "sweep") or not selection.cases
+    ]
     wanted = {target.cases for target in targets}
     if selection.cases and not any(case.version in wanted for case in corpus.cases):
         versions = " or ".join(map(str, sorted(wanted)))

@@ -10,7 +10,7 @@ from enum import IntEnum
 from nnhal.client.vts.harness.checks import Target, Test
 from nnhal.client.vts.harness.outcomes import Basis, Outcome
 
-_EXECUTING_SUITES = ("execute", "dynamic-shape", "fenced", "random")
+_EXECUTING_SUITES = ("execute", "dynamic-shape", "fenced", "random", "sweep")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from nnhal.client.vts.v1_0 import (
     request_mutations,
     robustness,
     rounding,
+    swept,
 )
 
 CHECKS = (
@@ -24,4 +25,5 @@ CHECKS = (
     lifetimes.checks,
     rounding.checks,
     random_graphs.checks,
+    swept.checks,
 )

@@ -32,6 +32,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import basic, pointwise
 
 _INPUTS = forms(tensor("x", max_rank=4))
 
@@ -42,6 +43,7 @@ class _Clamp(SameShape):
     types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
     zero_sized = True
     error_bound = Bound.CLAMP
+    sweep = pointwise.UNARY
 
     activation: ClassVar[FusedActivationFunc]
 
@@ -79,6 +81,7 @@ class Logistic(Unary, code=OperationType.LOGISTIC):
     zero_sized = True
     formula = sigmoid
     error_bound = Formula(4, approximated=True)
+    sweep = pointwise.STEEP
 
 
 class Tanh(Unary, code=OperationType.TANH):
@@ -90,6 +93,7 @@ class Tanh(Unary, code=OperationType.TANH):
     zero_sized = True
     formula = np.tanh
     error_bound = Formula(4, approximated=True)
+    sweep = pointwise.STEEP
 
 
 class HardSwish(Unary, code=OperationType.HARD_SWISH):
@@ -98,6 +102,7 @@ class HardSwish(Unary, code=OperationType.HARD_SWISH):
     types = (Types(V1_3, T=(F32, F16, Q8, Q8_SIGNED)),)
     zero_sized = True
     error_bound = Formula(4, approximated=True, turn=-1.5)
+    sweep = pointwise.UNARY
 
     @staticmethod
     def formula(values: Array) -> Array:
@@ -111,6 +116,7 @@ class Elu(SameShape, code=OperationType.ELU):
     types = (Types(V1_3, T=F32, S=FLOAT32), Types(V1_3, T=F16, S=FLOAT16))
     zero_sized = True  # As specified, though Android's own executor refuses.
     error_bound = Formula(4, approximated=True)
+    sweep = pointwise.STEEP.plus(basic.scalar_values("alpha", 1, 0.25, 2))
 
     @staticmethod
     def kernel(x: Tensor, alpha: float) -> Array:
@@ -125,6 +131,7 @@ class Prelu(Op, code=OperationType.PRELU):
     inputs = forms(tensor("x"), tensor("alpha"))
     types = (Types(V1_2, T=(F32, F16, Q8)), SIGNED)
     error_bound = Formula(1, turn=0)
+    sweep = pointwise.broadcasting("alpha", 5)
 
     @staticmethod
     def shape(x: Tensor, alpha: Tensor) -> Shape:

@@ -30,6 +30,7 @@ from nnhal.common.operations.signature import (
     forms,
     tensor,
 )
+from nnhal.common.operations.sweeps import pointwise
 
 # Bits of headroom, so that bringing both inputs to one scale loses nothing that matters.
 _HEADROOM = 20
@@ -41,6 +42,7 @@ class _Arithmetic(Op):
 
     inputs = forms(tensor("x", max_rank=4), tensor("y", max_rank=4), ACTIVATION)
     zero_sized = True
+    sweep = pointwise.ARITHMETIC
 
     on_reals: ClassVar[Callable[..., Array]]
     on_integers: ClassVar[np.ufunc]
@@ -122,6 +124,9 @@ class Mul(_Arithmetic, code=OperationType.MUL):
     on_reals = _kept_finite(np.multiply)
     on_integers = np.multiply
     error_bound = Formula(1)
+    sweep = pointwise.ARITHMETIC.plus(
+        lambda output_quantization: output_quantization != "much finer"
+    )
 
     @staticmethod
     def check(x: Tensor, y: Tensor, output: Tensor) -> None:
@@ -145,3 +150,4 @@ class Div(_Arithmetic, code=OperationType.DIV):
     on_reals = _kept_finite(np.divide)
     on_integers = np.floor_divide
     error_bound = Formula(3, turn=0)
+    sweep = pointwise.QUOTIENT

@@ -16,6 +16,7 @@ from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Aspect, require
 from nnhal.common.operations.signature import I32, V1_0, V1_1, V1_2, forms, optional, scalar, tensor
+from nnhal.common.operations.sweeps import images, movement
 
 _IMAGE = tensor("x", rank=4)
 _BLOCK_SHAPE = tensor("block_shape", I32, rank=1)
@@ -44,6 +45,8 @@ class SpaceToDepth(_SquareBlocks, code=OperationType.SPACE_TO_DEPTH):
     The new channels run over a square's rows, then its columns, then the old channels.
     """
 
+    sweep = images.SPACE_TO_DEPTH
+
     @staticmethod
     def shape(x: Tensor, block_size: int, nchw: bool) -> Shape:
         batch, height, width, depth = nhwc_shape(x.shape, nchw)
@@ -66,6 +69,8 @@ class DepthToSpace(_SquareBlocks, code=OperationType.DEPTH_TO_SPACE):
 
     The old channels run over a square's rows, then its columns, then the new channels.
     """
+
+    sweep = images.DEPTH_TO_SPACE
 
     @staticmethod
     def shape(x: Tensor, block_size: int, nchw: bool) -> Shape:
@@ -97,6 +102,7 @@ class SpaceToBatchND(Movement, code=OperationType.SPACE_TO_BATCH_ND):
     types = real_types(V1_1)
     gates = (NONZERO_PAD,)
     error_bound = Bound.PADDING
+    sweep = movement.PADDED_BLOCKS
 
     @staticmethod
     def shape(x: Tensor, block_shape: Tensor, paddings: Tensor, nchw: bool) -> Shape:
@@ -129,6 +135,7 @@ class BatchToSpaceND(Movement, code=OperationType.BATCH_TO_SPACE_ND):
 
     inputs = forms(_IMAGE, _BLOCK_SHAPE, _LAYOUT)
     types = real_types(V1_1)
+    sweep = images.BATCH_TO_SPACE
 
     @staticmethod
     def shape(x: Tensor, block_shape: Tensor, nchw: bool) -> Shape:

@@ -19,6 +19,7 @@ from nnhal.common.model.tensor import (
 )
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Aspect, Op, RuleViolation, require, require_shape
+from nnhal.common.operations.properties import Unswept
 from nnhal.common.operations.signature import (
     B8,
     V1_3,
@@ -52,6 +53,7 @@ class If(Op, code=OperationType.IF):
     outputs = forms(passed("results"))
     types = (Types(V1_3),)
     error_bound = Bound.SUBGRAPHS
+    sweep = Unswept("it computes nothing itself, and only runs other operations")
 
     @staticmethod
     def check(
@@ -117,6 +119,7 @@ class While(Op, code=OperationType.WHILE):
     outputs = forms(passed("results"))
     types = (Types(V1_3),)
     error_bound = Bound.SUBGRAPHS
+    sweep = Unswept("it computes nothing itself, and only runs other operations")
 
     @staticmethod
     def check(

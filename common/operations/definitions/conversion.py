@@ -26,6 +26,7 @@ from nnhal.common.operations.signature import (
     forms,
     tensor,
 )
+from nnhal.common.operations.sweeps import pointwise
 
 
 class _Conversion(SameShape):
@@ -44,6 +45,7 @@ class Dequantize(_Conversion, code=OperationType.DEQUANTIZE):
     )
     zero_sized = True
     error_bound = Formula(2)
+    sweep = pointwise.DEQUANTIZE
 
     @staticmethod
     def kernel(x: Tensor) -> Array:
@@ -56,6 +58,7 @@ class Quantize(_Conversion, code=OperationType.QUANTIZE):
     types = (Types(V1_2, T=(F32, F16), U=Q8), Types(V1_3, T=(F32, F16), U=Q8_SIGNED))
     zero_sized = True
     error_bound = Formula(2)
+    sweep = pointwise.QUANTIZE
 
     @staticmethod
     def kernel(x: Tensor, output: Tensor) -> Array:
@@ -74,6 +77,7 @@ class Cast(_Conversion, code=OperationType.CAST):
         *(Types(V1_3, T=kind, U=kind) for kind in (B8, Q8_SIGNED, Q8_SYMM, Q16, Q16_SYMM)),
     )
     error_bound = Bound.CONVERSION
+    sweep = pointwise.CAST
 
     @staticmethod
     def check(x: Tensor, output: Tensor) -> None:

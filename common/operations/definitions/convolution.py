@@ -37,6 +37,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import images
 from nnhal.common.operations.window import (
     DILATION,
     PADDING,
@@ -106,6 +107,7 @@ class Conv2D(_Convolution, code=OperationType.CONV_2D):
     types = _TYPES
     gates = (_SMALL_OUTPUT_SCALE,)
     zero_sized = True
+    sweep = images.CONVOLUTION
 
     @staticmethod
     def shape(x: Tensor, filter: Tensor, bias: Tensor, **params: Any) -> Shape:
@@ -133,6 +135,7 @@ class DepthwiseConv2D(_Convolution, code=OperationType.DEPTHWISE_CONV_2D):
     types = _TYPES
     gates = (_SMALL_OUTPUT_SCALE,)
     zero_sized = True
+    sweep = images.DEPTHWISE
 
     @staticmethod
     def check(filter: Tensor) -> None:
@@ -167,6 +170,7 @@ class GroupedConv2D(_Convolution, code=OperationType.GROUPED_CONV_2D):
 
     inputs = forms(*_TENSORS, PADDING, *STRIDES, scalar("num_groups", minimum=1), ACTIVATION, NCHW)
     types = _TYPES_SINCE_1_2
+    sweep = images.GROUPED
 
     @staticmethod
     def shape(x: Tensor, filter: Tensor, bias: Tensor, num_groups: int, **params: Any) -> Shape:
@@ -214,6 +218,7 @@ class TransposeConv2D(_Convolution, code=OperationType.TRANSPOSE_CONV_2D):
     )
     types = _TYPES_SINCE_1_2
     zero_sized = True
+    sweep = images.TRANSPOSED
 
     @staticmethod
     def shape(x: Tensor, filter: Tensor, bias: Tensor, **params: Any) -> Shape:

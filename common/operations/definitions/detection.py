@@ -16,6 +16,7 @@ from nnhal.common.operations.definitions._suppression import (
 )
 from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.op import Op, require, require_shape
+from nnhal.common.operations.properties import Unswept
 from nnhal.common.operations.signature import (
     BOOL,
     F16,
@@ -87,6 +88,7 @@ class DetectionPostprocessing(Op, code=OperationType.DETECTION_POSTPROCESSING):
     )
     types = (Types(V1_2, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
     error_bound = NoBound("rounding can change which boxes are kept")
+    sweep = Unswept("rounding can change which boxes are kept, so no result can be bounded")
 
     @staticmethod
     def shape(

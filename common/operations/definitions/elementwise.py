@@ -22,6 +22,7 @@ from nnhal.common.operations.signature import (
     forms,
     tensor,
 )
+from nnhal.common.operations.sweeps import pointwise
 
 _FLOATS = (Types(V1_2, T=(F32, F16)),)
 
@@ -33,6 +34,7 @@ class Floor(Unary, code=OperationType.FLOOR):
     types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
     formula = np.floor
     error_bound = Formula(0)
+    sweep = pointwise.UNARY
 
 
 class Abs(Unary, code=OperationType.ABS):
@@ -41,6 +43,7 @@ class Abs(Unary, code=OperationType.ABS):
     types = (*_FLOATS, Types(V1_3, T=I32))
     formula = np.abs
     error_bound = Formula(0)
+    sweep = pointwise.UNARY
 
 
 class Neg(Unary, code=OperationType.NEG):
@@ -49,6 +52,7 @@ class Neg(Unary, code=OperationType.NEG):
     types = (Types(V1_2, T=(F32, F16, I32)),)
     formula = np.negative
     error_bound = Formula(0)
+    sweep = pointwise.UNARY
 
 
 class Exp(Unary, code=OperationType.EXP):
@@ -57,6 +61,7 @@ class Exp(Unary, code=OperationType.EXP):
     types = _FLOATS
     formula = np.exp
     error_bound = Formula(3, UlpsOf.EXPONENT, approximated=True)
+    sweep = pointwise.STEEP
 
 
 class Log(Unary, code=OperationType.LOG):
@@ -65,6 +70,7 @@ class Log(Unary, code=OperationType.LOG):
     types = _FLOATS
     formula = np.log
     error_bound = Formula(3, approximated=True)
+    sweep = pointwise.STEEP
 
 
 class Sqrt(Unary, code=OperationType.SQRT):
@@ -73,6 +79,7 @@ class Sqrt(Unary, code=OperationType.SQRT):
     types = _FLOATS
     formula = np.sqrt
     error_bound = Formula(3, approximated=True)
+    sweep = pointwise.STEEP
 
 
 class Rsqrt(Unary, code=OperationType.RSQRT):
@@ -80,6 +87,7 @@ class Rsqrt(Unary, code=OperationType.RSQRT):
 
     types = _FLOATS
     error_bound = Formula(3, approximated=True)
+    sweep = pointwise.STEEP
 
     @staticmethod
     def formula(values: Array) -> Array:
@@ -92,6 +100,7 @@ class Sin(Unary, code=OperationType.SIN):
     types = _FLOATS
     formula = np.sin
     error_bound = Formula(2, UlpsOf.LARGEST, approximated=True, slope=1)
+    sweep = pointwise.STEEP
 
 
 class Pow(Binary, code=OperationType.POW):
@@ -99,6 +108,7 @@ class Pow(Binary, code=OperationType.POW):
 
     types = _FLOATS
     error_bound = Formula(5, UlpsOf.EXPONENT, approximated=True, turn=0)
+    sweep = pointwise.BINARY
 
     @staticmethod
     def kernel(x: Tensor, y: Tensor) -> Array:
@@ -108,6 +118,7 @@ class Pow(Binary, code=OperationType.POW):
 class _Extreme(Binary):
     types = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
     error_bound = Bound.SELECTION
+    sweep = pointwise.BINARY
 
     choose: ClassVar[np.ufunc]
 

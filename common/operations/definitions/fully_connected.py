@@ -22,6 +22,7 @@ from nnhal.common.operations.signature import (
     product_of,
     tensor,
 )
+from nnhal.common.operations.sweeps import images
 
 
 class FullyConnected(Op, code=OperationType.FULLY_CONNECTED):
@@ -44,6 +45,7 @@ class FullyConnected(Op, code=OperationType.FULLY_CONNECTED):
     )
     zero_sized = True
     error_bound = Bound.DOT_PRODUCT
+    sweep = images.DENSE
 
     @staticmethod
     def shape(x: Tensor, weights: Tensor, bias: Tensor) -> Shape:

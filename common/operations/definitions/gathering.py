@@ -36,6 +36,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import movement
 
 _LOOKUPS = tensor("lookups", I32, rank=1)
 
@@ -51,6 +52,7 @@ class Gather(Movement, code=OperationType.GATHER):
 
     inputs = forms(tensor("x"), scalar("axis", default=0), tensor("indices", I32))
     types = NUMERIC_TYPES
+    sweep = movement.GATHER
 
     @staticmethod
     def shape(x: Tensor, axis: int, indices: Tensor) -> Shape:
@@ -68,6 +70,7 @@ class EmbeddingLookup(Movement, code=OperationType.EMBEDDING_LOOKUP):
 
     inputs = forms(_LOOKUPS, tensor("x"))
     types = (Types(V1_0, T=F32), Types(V1_2, T=(I32, Q8)), Types(V1_3, T=(F16, Q8_SIGNED)))
+    sweep = movement.LOOKUP
 
     @staticmethod
     def shape(lookups: Tensor, x: Tensor) -> Shape:
@@ -92,6 +95,7 @@ class HashtableLookup(Op, code=OperationType.HASHTABLE_LOOKUP):
     )
     types = (Types(V1_0, T=(F32, I32, Q8)),)
     error_bound = Bound.LOOKUP
+    sweep = movement.LOOKUP.plus(movement.HITS)
 
     @staticmethod
     def shape(lookups: Tensor, keys: Tensor, x: Tensor) -> list[Shape]:

@@ -21,6 +21,7 @@ from nnhal.common.operations.definitions._recurrent import GATES
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.op import Aspect, Op, require
+from nnhal.common.operations.properties import Unswept
 from nnhal.common.operations.signature import (
     FLOAT32,
     I32,
@@ -87,6 +88,7 @@ class QuantizedLstm(Op, code=OperationType.QUANTIZED_LSTM):
     )
     types = (SIGNED,)
     error_bound = NoBound("the HAL does not say how precise its fixed-point steps are")
+    sweep = Unswept("the HAL does not say how precise its fixed-point steps are")
 
     @staticmethod
     def shape(x: Tensor, hidden_zero_point: int, **given: Any) -> list[Shape]:

@@ -18,6 +18,7 @@ from nnhal.common.operations.definitions._signed import as_unsigned
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Aspect, Op, require
 from nnhal.common.operations.signature import I32, V1_0, V1_2, Gate, forms, scalar, tensor
+from nnhal.common.operations.sweeps import movement
 
 
 def _is_rescaled(part: Tensor, output: Tensor) -> bool:
@@ -51,6 +52,7 @@ class Concatenation(Op, code=OperationType.CONCATENATION):
     gates = (Gate(V1_2, "an input whose scale or zeroPoint is not the output's", _any_rescaled),)
     zero_sized = True
     error_bound = Bound.SELECTION
+    sweep = movement.CONCATENATION
 
     @staticmethod
     def shape(x: list[Tensor], axis: int) -> Shape:
@@ -84,6 +86,7 @@ class Tile(Movement, code=OperationType.TILE):
 
     inputs = forms(tensor("x"), tensor("multiples", I32, rank=1))
     types = NUMERIC_TYPES
+    sweep = movement.TILE
 
     @staticmethod
     def shape(x: Tensor, multiples: Tensor) -> Shape:

@@ -10,6 +10,7 @@ from nnhal.common.operations.definitions._signed import Q8_SIGNED
 from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.layout import NCHW, nhwc_shape, to_nhwc
 from nnhal.common.operations.op import Op, require, require_shape
+from nnhal.common.operations.properties import Unswept
 from nnhal.common.operations.signature import F16, F32, Q8, Q16, V1_2, V1_3, Types, forms, tensor
 
 # How many cells a peak may move along an axis: to the edge of the 3 x 3 that it is fitted to.
@@ -57,6 +58,7 @@ class HeatmapMaxKeypoint(Op, code=OperationType.HEATMAP_MAX_KEYPOINT):
         Types(V1_3, T=Q8_SIGNED, R=Q16),
     )
     error_bound = NoBound("the HAL does not say how the peak is fitted")
+    sweep = Unswept("the HAL does not say how the peak is fitted")
 
     @staticmethod
     def shape(x: Tensor, boxes: Tensor, nchw: bool) -> list[Shape]:

@@ -13,6 +13,7 @@ from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.error_bound import Bound, Formula
 from nnhal.common.operations.op import Op, require_shape
 from nnhal.common.operations.signature import B8, F16, F32, I32, Q8, V1_2, Types, forms, tensor
+from nnhal.common.operations.sweeps import basic, pointwise
 
 _BOOLS = (Types(V1_2, T=B8),)
 
@@ -21,6 +22,7 @@ class _Predicate(Binary):
     outputs = forms(tensor("output", B8))
     types: ClassVar[Sequence[Types]] = (Types(V1_2, T=(F32, F16, I32, Q8, B8)), SIGNED)
     error_bound = Bound.COMPARISON
+    sweep = pointwise.COMPARISON
 
     holds: ClassVar[np.ufunc]
 
@@ -87,6 +89,7 @@ class LogicalNot(Unary, code=OperationType.LOGICAL_NOT):
     types = _BOOLS
     formula = np.logical_not
     error_bound = Formula(0)
+    sweep = pointwise.UNARY
 
 
 class Select(Op, code=OperationType.SELECT):
@@ -98,6 +101,7 @@ class Select(Op, code=OperationType.SELECT):
     inputs = forms(tensor("condition", B8), tensor("x"), tensor("y"))
     types = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
     error_bound = Formula(0)
+    sweep = basic.TENSOR.plus(basic.either_way("condition"), basic.either_way("y"))
 
     @staticmethod
     def shape(condition: Tensor, x: Tensor, y: Tensor) -> Shape:

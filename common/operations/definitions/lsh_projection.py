@@ -10,6 +10,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Aspect, Op, require, require_shape
+from nnhal.common.operations.properties import Unswept
 from nnhal.common.operations.signature import (
     F16,
     F32,
@@ -68,6 +69,7 @@ class LshProjection(Op, code=OperationType.LSH_PROJECTION):
     )
     gates = (Gate(V1_2, "projection type 3 (SPARSE)", _has_offsets),)
     error_bound = Bound.EXACT
+    sweep = Unswept("the HAL does not name its hash function")
 
     @staticmethod
     def shape(

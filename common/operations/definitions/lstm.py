@@ -45,6 +45,7 @@ from nnhal.common.operations.signature import (
     optional,
     tensor,
 )
+from nnhal.common.operations.sweeps import reducing
 
 _SEQUENCE_TYPES = (Types(V1_2, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
 
@@ -70,6 +71,7 @@ class Lstm(Op, code=OperationType.LSTM):
     )
     types = (Types(V1_0, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
     error_bound = Bound.PROBED
+    sweep = reducing.LSTM
 
     @staticmethod
     def shape(x: Tensor, **given: Any) -> list[Shape]:
@@ -107,6 +109,7 @@ class UnidirectionalSequenceLstm(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_
     outputs = unidirectional_outputs(STATES)
     types = _SEQUENCE_TYPES
     error_bound = Bound.PROBED
+    sweep = reducing.LSTM_SEQUENCE
 
     @staticmethod
     def shape(
@@ -157,6 +160,7 @@ class BidirectionalSequenceLstm(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_LS
     outputs = bidirectional_outputs(STATES)
     types = _SEQUENCE_TYPES
     error_bound = Bound.PROBED
+    sweep = reducing.LSTM_BOTH_WAYS
 
     @staticmethod
     def shape(

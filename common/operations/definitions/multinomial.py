@@ -9,6 +9,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.op import Op, require, require_shape
+from nnhal.common.operations.properties import Unswept
 from nnhal.common.operations.signature import F16, F32, I32, V1_2, Types, forms, scalar, tensor
 
 _WORD = 2**32 - 1
@@ -52,6 +53,7 @@ class RandomMultinomial(Op, code=OperationType.RANDOM_MULTINOMIAL):
     outputs = forms(tensor("output", I32))
     types = (Types(V1_2, T=(F32, F16)),)
     error_bound = NoBound("its results are random")
+    sweep = Unswept("each device draws samples of its own")
 
     @staticmethod
     def shape(x: Tensor, sample_count: int, seeds: Tensor) -> Shape:

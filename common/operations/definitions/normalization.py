@@ -28,6 +28,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import images, reducing
 
 _AXIS = scalar("axis", default=-1)
 _BETA = scalar("beta", "S", default=1.0)
@@ -77,6 +78,7 @@ class Softmax(_Exponential, code=OperationType.SOFTMAX):
     gates = (Gate(V1_2, "a rank other than 2 or 4", lambda x: x.rank not in (2, 4)),)
     zero_sized = True
     error_bound = Bound.SOFTMAX
+    sweep = reducing.SOFTMAX
 
     @staticmethod
     def kernel(x: Tensor, beta: float, axis: int, output: Tensor) -> Array:
@@ -90,6 +92,7 @@ class LogSoftmax(_Exponential, code=OperationType.LOG_SOFTMAX):
     inputs = forms(tensor("x"), _BETA, _AXIS)
     types = _FLOATS
     error_bound = Bound.LOG_SOFTMAX
+    sweep = reducing.LOG_SOFTMAX
 
     @staticmethod
     def kernel(x: Tensor, beta: float, axis: int) -> Array:
@@ -105,6 +108,7 @@ class L2Normalization(Op, code=OperationType.L2_NORMALIZATION):
     types = (Types(V1_0, T=F32), Types(V1_2, T=(F16, Q8)), SIGNED)
     gates = (_RANK_NOT_4,)
     error_bound = Bound.L2_NORM
+    sweep = reducing.L2_NORM
 
     @staticmethod
     def shape(x: Tensor, axis: int) -> Shape:
@@ -156,6 +160,7 @@ class LocalResponseNormalization(Op, code=OperationType.LOCAL_RESPONSE_NORMALIZA
     types = (Types(V1_0, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
     gates = (_RANK_NOT_4,)
     error_bound = Bound.LOCAL_NORM
+    sweep = reducing.LOCAL_NORM
 
     @staticmethod
     def shape(x: Tensor, bias: float, alpha: float, beta: float, axis: int) -> Shape:
@@ -186,6 +191,7 @@ class InstanceNormalization(Op, code=OperationType.INSTANCE_NORMALIZATION):
     )
     types = _FLOATS
     error_bound = Bound.STANDARD_SCORE
+    sweep = images.INSTANCES
 
     @staticmethod
     def shape(x: Tensor, gamma: float, beta: float, epsilon: float) -> Shape:

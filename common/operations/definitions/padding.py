@@ -32,6 +32,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import movement
 
 _TENSORS = (tensor("x", max_rank=4), tensor("paddings", I32, rank=2))
 
@@ -46,6 +47,7 @@ class Pad(Movement, code=OperationType.PAD):
     types = real_types(V1_1)
     gates = (NONZERO_PAD,)
     error_bound = Bound.PADDING
+    sweep = movement.PAD
 
     @staticmethod
     def shape(x: Tensor, paddings: Tensor) -> Shape:
@@ -70,6 +72,7 @@ class PadV2(Movement, code=OperationType.PAD_V2):
         Types(V1_3, T=Q8_SIGNED, S=INT32),
     )
     error_bound = Bound.PADDING
+    sweep = movement.PAD_V2
 
     @staticmethod
     def shape(x: Tensor, paddings: Tensor, pad_value: float) -> Shape:

@@ -26,6 +26,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import images
 from nnhal.common.operations.window import PADDING, STRIDES, Axis, Window
 
 _FLOAT32 = np.finfo(np.float32)
@@ -107,6 +108,7 @@ class _Pool(Op):
     )
     outputs = forms(tensor("output", quant=same_as("x")))
     zero_sized = True
+    sweep = images.POOL
 
     @staticmethod
     def shape(x: Tensor, nchw: bool, **params: Any) -> Shape:

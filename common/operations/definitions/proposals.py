@@ -30,6 +30,7 @@ from nnhal.common.operations.definitions._suppression import (
 from nnhal.common.operations.error_bound import Bound, NoBound
 from nnhal.common.operations.layout import NCHW, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Op, require, require_shape
+from nnhal.common.operations.properties import Unswept
 from nnhal.common.operations.signature import (
     F16,
     F32,
@@ -47,6 +48,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import images
 
 _SCORES = tensor("scores", rank=1, quant=same_as("x"))
 _BATCHES = tensor("batches", I32, rank=1)
@@ -94,6 +96,7 @@ class GenerateProposals(Op, code=OperationType.GENERATE_PROPOSALS):
         Types(V1_3, T=Q8_SIGNED, A=Q16_SYMM, R=Q16, S=FLOAT32),
     )
     error_bound = NoBound("rounding can change which boxes are kept")
+    sweep = Unswept("rounding can change which boxes are kept, so no result can be bounded")
 
     @staticmethod
     def shape(
@@ -173,6 +176,7 @@ class AxisAlignedBboxTransform(Op, code=OperationType.AXIS_ALIGNED_BBOX_TRANSFOR
     )
     zero_sized = True
     error_bound = Bound.PROBED
+    sweep = images.BOXES
 
     @staticmethod
     def shape(x: Tensor, deltas: Tensor, batch_indexes: Tensor, image_sizes: Tensor) -> Shape:
@@ -226,6 +230,7 @@ class BoxWithNmsLimit(Op, code=OperationType.BOX_WITH_NMS_LIMIT):
     types = BOX_TYPES
     zero_sized = True
     error_bound = NoBound("rounding can change which boxes are kept")
+    sweep = Unswept("rounding can change which boxes are kept, so no result can be bounded")
 
     @staticmethod
     def shape(

@@ -15,6 +15,7 @@ from nnhal.common.operations.definitions._recurrent import GATES
 from nnhal.common.operations.definitions._weights import Weights
 from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.op import Op, require_shape
+from nnhal.common.operations.properties import Unswept
 from nnhal.common.operations.signature import (
     I32,
     Q8,
@@ -59,6 +60,7 @@ class Quantized16BitLstm(Op, code=OperationType.QUANTIZED_16BIT_LSTM):
     )
     types = (Types(V1_2, T=Q8),)
     error_bound = NoBound("the HAL does not say how precise its fixed-point steps are")
+    sweep = Unswept("the HAL does not say how precise its fixed-point steps are")
 
     @staticmethod
     def shape(x: Tensor, **given: Any) -> list[Shape]:

@@ -23,6 +23,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import reducing
 
 # Scales are positive, so stored values have the order of the real ones.
 _TYPES = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
@@ -33,6 +34,7 @@ class _Position(Op):
     outputs = forms(tensor("output", I32))
     types = _TYPES
     error_bound = Bound.PEAK_INDEX
+    sweep = reducing.POSITION
 
     find: ClassVar[Callable[[Array, int], Array | np.intp]]
 
@@ -74,6 +76,7 @@ class TopKV2(Op, code=OperationType.TOPK_V2):
     outputs = forms(tensor("values", quant=same_as("x")), tensor("indices", I32))
     types = _TYPES
     error_bound = Bound.RANKING
+    sweep = reducing.TOP_K
 
     @staticmethod
     def shape(x: Tensor, k: int) -> list[Shape]:

@@ -26,6 +26,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import reducing
 
 _TENSORS = (tensor("x", max_rank=4), tensor("axes", I32, rank=1))
 _SAME_QUANTIZATION = forms(tensor("output", quant=same_as("x")))
@@ -41,6 +42,7 @@ def _distinct(axes: Tensor, rank: int) -> tuple[int, ...]:
 
 class _Reduction(Op):
     inputs = forms(*_TENSORS, scalar("keep_dims", BOOL, default=False))
+    sweep = reducing.REDUCTION
 
     combine: ClassVar[np.ufunc]
 
@@ -70,6 +72,7 @@ class Mean(_Reduction, code=OperationType.MEAN):
     outputs = _SAME_QUANTIZATION
     types = (Types(V1_1, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
     error_bound = Bound.MEAN
+    sweep = reducing.MEAN
 
     @classmethod
     def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
@@ -88,6 +91,7 @@ class ReduceSum(_Reduction, code=OperationType.REDUCE_SUM):
 
     types = _FLOATS
     error_bound = Bound.SUM
+    sweep = reducing.SUM
 
     @classmethod
     def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
@@ -103,6 +107,7 @@ class ReduceProd(_Reduction, code=OperationType.REDUCE_PROD):
 
     types = _FLOATS
     error_bound = Bound.PRODUCT
+    sweep = reducing.PRODUCT
 
     @classmethod
     def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:

@@ -23,6 +23,7 @@ from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Aspect, Op, require, require_shape
 from nnhal.common.operations.signature import forms, same_as, scalar, tensor
+from nnhal.common.operations.sweeps import images
 
 _INPUTS = (
     tensor("x", rank=4),
@@ -163,6 +164,7 @@ class RoiAlign(_Regions, code=OperationType.ROI_ALIGN):
     outputs = forms(tensor("output", rank=4))
     zero_sized = True
     error_bound = Bound.REGION_MEAN
+    sweep = images.REGIONS.plus(images.SAMPLES)
 
     @staticmethod
     def kernel(
@@ -197,6 +199,7 @@ class RoiPooling(_Regions, code=OperationType.ROI_POOLING):
     inputs = forms(*_INPUTS, NCHW)
     outputs = forms(tensor("output", rank=4, quant=same_as("x")))
     error_bound = Bound.REGION_PEAK
+    sweep = images.REGIONS
 
     @staticmethod
     def kernel(

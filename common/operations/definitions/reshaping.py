@@ -14,6 +14,7 @@ from nnhal.common.operations.definitions._movement import (
 )
 from nnhal.common.operations.op import Aspect, require, require_axis
 from nnhal.common.operations.signature import I32, V1_0, V1_1, V1_2, forms, scalar, tensor
+from nnhal.common.operations.sweeps import movement
 
 
 class _NewShape(Movement):
@@ -27,6 +28,7 @@ class Reshape(_NewShape, code=OperationType.RESHAPE):
 
     inputs = forms(tensor("x", max_rank=4), tensor("shape", I32, rank=1))
     types = real_types(V1_0)
+    sweep = movement.RESHAPE
 
     @staticmethod
     def shape(x: Tensor, shape: Tensor) -> Shape:
@@ -57,6 +59,7 @@ class Squeeze(_NewShape, code=OperationType.SQUEEZE):
 
     inputs = forms(tensor("x", max_rank=4), tensor("axes", I32, rank=1, omittable=True))
     types = real_types(V1_1)
+    sweep = movement.SQUEEZE
 
     @staticmethod
     def shape(x: Tensor, axes: Tensor | None) -> Shape:
@@ -77,6 +80,7 @@ class ExpandDims(_NewShape, code=OperationType.EXPAND_DIMS):
 
     inputs = forms(tensor("x"), scalar("axis"))
     types = NUMERIC_TYPES
+    sweep = movement.EXPAND_DIMS
 
     @staticmethod
     def shape(x: Tensor, axis: int) -> Shape:
@@ -94,6 +98,7 @@ class Transpose(Movement, code=OperationType.TRANSPOSE):
     inputs = forms(tensor("x", max_rank=4), tensor("perm", I32, rank=1, omittable=True))
     types = real_types(V1_1)
     zero_sized = True
+    sweep = movement.TRANSPOSE
 
     @staticmethod
     def shape(x: Tensor, perm: Tensor | None) -> Shape:
@@ -119,6 +124,7 @@ class ChannelShuffle(Movement, code=OperationType.CHANNEL_SHUFFLE):
         tensor("x", max_rank=4), scalar("num_groups", minimum=1), scalar("axis", default=-1)
     )
     types = real_types(V1_2)
+    sweep = movement.SHUFFLE
 
     @staticmethod
     def shape(x: Tensor, num_groups: int, axis: int) -> Shape:

@@ -32,6 +32,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import images
 from nnhal.common.operations.window import require_image
 
 _TARGET = either(
@@ -100,6 +101,7 @@ def _resample(
 class _Resize(Op):
     outputs = forms(tensor("output", quant=same_as("x")))
     zero_sized = True
+    sweep = images.RESIZE
 
     @staticmethod
     def shape(x: Tensor, nchw: bool, **params: Any) -> Shape:

@@ -38,6 +38,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import reducing
 
 _STATES = ("hidden_state",)
 
@@ -95,6 +96,7 @@ class Rnn(Op, code=OperationType.RNN):
     outputs = forms(tensor("hidden_state_out"), tensor("output"))
     types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
     error_bound = Bound.PROBED
+    sweep = reducing.RNN
 
     @staticmethod
     def shape(x: Tensor, **given: Any) -> list[Shape]:
@@ -127,6 +129,7 @@ class UnidirectionalSequenceRnn(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_R
     outputs = unidirectional_outputs(_STATES)
     types = (Types(V1_2, T=(F32, F16)),)
     error_bound = Bound.PROBED
+    sweep = reducing.RNN_SEQUENCE
 
     @staticmethod
     def shape(
@@ -173,6 +176,7 @@ class BidirectionalSequenceRnn(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_RNN
     outputs = bidirectional_outputs(_STATES)
     types = (Types(V1_2, T=(F32, F16)),)
     error_bound = Bound.PROBED
+    sweep = reducing.RNN_BOTH_WAYS
 
     @staticmethod
     def shape(

@@ -28,6 +28,7 @@ from nnhal.common.operations.signature import (
     scalar,
     tensor,
 )
+from nnhal.common.operations.sweeps import pointwise
 
 
 class Fill(Op, code=OperationType.FILL):
@@ -41,6 +42,7 @@ class Fill(Op, code=OperationType.FILL):
         Types(V1_3, T=F16, S=FLOAT16),
     )
     error_bound = Bound.SELECTION
+    sweep = pointwise.FILL
 
     @staticmethod
     def shape(shape: Tensor) -> Shape:
@@ -61,6 +63,7 @@ class Rank(Op, code=OperationType.RANK):
         Types(V1_3, T=(F32, F16, I32, B8, Q8, Q8_SIGNED, Q8_SYMM, Q8_PER_CHANNEL, Q16, Q16_SYMM)),
     )
     error_bound = Bound.SELECTION
+    sweep = pointwise.RANK
 
     @staticmethod
     def shape() -> Shape:

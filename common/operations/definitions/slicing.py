@@ -17,6 +17,7 @@ from nnhal.common.operations.definitions._movement import (
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_axis
 from nnhal.common.operations.signature import I32, V1_1, forms, same_as, scalar, tensor
+from nnhal.common.operations.sweeps import movement
 
 
 class Slice(Movement, code=OperationType.SLICE):
@@ -25,6 +26,7 @@ class Slice(Movement, code=OperationType.SLICE):
     inputs = forms(tensor("x"), tensor("begin", I32, rank=1), tensor("size", I32, rank=1))
     types = NUMERIC_TYPES
     zero_sized = True
+    sweep = movement.SLICE
 
     @staticmethod
     def shape(x: Tensor, begin: Tensor, size: Tensor) -> Shape:
@@ -70,6 +72,7 @@ class StridedSlice(Movement, code=OperationType.STRIDED_SLICE):
         *(scalar(f"{name}_mask", default=0) for name in ("begin", "end", "shrink_axis")),
     )
     types = real_types(V1_1)
+    sweep = movement.STRIDED_SLICE
 
     @staticmethod
     def shape(x: Tensor, shrink_axis_mask: int, **params: Any) -> Shape:
@@ -99,6 +102,7 @@ class Split(Op, code=OperationType.SPLIT):
     outputs = forms(tensor("parts", many="num_splits", quant=same_as("x")))
     types = NUMERIC_TYPES
     error_bound = Bound.SELECTION
+    sweep = movement.SPLIT
 
     @staticmethod
     def shape(x: Tensor, axis: int, num_splits: int, parts: list[Tensor]) -> list[Shape]:

@@ -9,6 +9,7 @@ from nnhal.common.operations.definitions._recurrent import ACTIVATIONS, recurren
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.signature import F16, F32, V1_0, V1_2, Types, forms, scalar, tensor
+from nnhal.common.operations.sweeps import reducing
 
 
 class Svdf(Op, code=OperationType.SVDF):
@@ -32,6 +33,7 @@ class Svdf(Op, code=OperationType.SVDF):
     outputs = forms(tensor("state_out"), tensor("output"))
     types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
     error_bound = Bound.PROBED
+    sweep = reducing.SVDF
 
     @staticmethod
     def shape(

@@ -1,0 +1,97 @@
+"""How an operation declares the properties that an implementation may treat specially.
+
+The `sweep` suite combines their values, and adds the properties that follow from the signature.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeAlias
+
+from nnhal.common.model.enums import Version
+
+Value: TypeAlias = str | int | float
+# Returns whether values may go together. Its parameters are named after properties.
+Rule: TypeAlias = Callable[..., bool]
+
+
+class Operands(Protocol):
+    """An operation's operands by name: a scalar's value, or a Tensor."""
+
+    def __getitem__(self, name: str, /) -> Any: ...
+
+    def is_constant(self, name: str, /) -> bool | None:
+        """Returns whether an input is a constant, or None if it is omitted or left out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Property:
+    """Something in which two uses of an operation can differ, and the values to try.
+
+    read      Finds the value from the operands. None if they do not show it.
+    common    What most drivers accept. Only these values carry the tests of one another.
+    extreme   Accepted as widely, but costly, or so lopsided that it can hide another fault.
+    optional  A feature that many drivers lack. It is also tried with only common values.
+    rare      What few drivers accept.
+    more      Tried only in an exhaustive run.
+    since     The version that a value needs, if the types alone do not.
+    when      Where the property applies. Elsewhere, rules get None for it.
+    class_of  Groups the common values for triples.
+    """
+
+    name: str
+    read: Callable[[Operands], Value | None] | None
+    common: tuple[Value, ...]
+    extreme: tuple[Value, ...] = ()
+    optional: tuple[Value, ...] = ()
+    rare: tuple[Value, ...] = ()
+    more: tuple[Value, ...] = ()
+    since: Mapping[Value, Version] = field(default_factory=dict)
+    when: Rule | None = None
+    class_of: Callable[[Any], Hashable] = str
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return self.common + self.extreme + self.optional + self.rare + self.more
+
+    def only(self, *common: Value) -> "Property":
+        """Returns this property, with its other common values left to an exhaustive run."""
+        others = (value for value in self.common + self.more if value not in common)
+        return replace(self, common=common, more=tuple(others))
+
+    def without_extremes(self) -> "Property":
+        """Returns this property, with its extreme values left to an exhaustive run."""
+        return replace(self, extreme=(), more=self.extreme + self.more)
+
+    def plain(self, common: Value | tuple[Value, ...], since: Version) -> "Property":
+        """Returns this property, with its other common values optional, and needing `since`."""
+        kept = common if isinstance(common, tuple) else (common,)
+        others = tuple(value for value in self.common if value not in kept)
+        newer = {value: since for value in self.values if value not in kept}
+        return replace(self, common=kept, optional=self.optional + others, since=newer)
+
+
+class Sweep:
+    """An operation's properties and rules. A property replaces an earlier one of its name.
+
+    `triples` asks for every triple of values, and not only every pair. `without` names properties
+    that the signature implies, but that mean nothing for this operation.
+    """
+
+    def __init__(
+        self, *parts: Property | Rule, triples: bool = False, without: tuple[str, ...] = ()
+    ) -> None:
+        self.properties = {part.name: part for part in parts if isinstance(part, Property)}
+        self.rules = tuple(part for part in parts if not isinstance(part, Property))
+        self.triples = triples
+        self.without = without
+
+    def plus(self, *parts: Property | Rule, without: tuple[str, ...] = ()) -> "Sweep":
+        own = (*self.properties.values(), *self.rules)
+        return Sweep(*own, *parts, triples=self.triples, without=self.without + without)
+
+
+@dataclass(frozen=True)
+class Unswept:
+    """Says why an operation has no sweep."""
+
+    reason: str

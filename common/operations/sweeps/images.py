@@ -1,0 +1,286 @@
+"""The properties of operations on images, and of the fully connected layer."""
+
+from dataclasses import replace
+from typing import Final
+
+from nnhal.common.model.enums import PaddingCode, Version
+from nnhal.common.model.graph import Shape
+from nnhal.common.operations.layout import nhwc_shape
+from nnhal.common.operations.properties import Operands, Property, Sweep, Value
+from nnhal.common.operations.sweeps.basic import (
+    LARGE,
+    LARGE_SIZE,
+    LARGE_VALUES,
+    STEPS,
+    either_way,
+    is_half,
+    is_quantized,
+    magnitudes,
+    pair,
+    paired,
+    place_of_zero,
+    quantization_of,
+    scalar_values,
+    sizes,
+    spelled,
+)
+
+TALL: Final = 24
+# The fewest cells in a pool's "huge" window.
+HUGE: Final = 2048
+SIDES: Final = ("top", "bottom", "left", "right")
+# The lowest value of input scale * weights scale / output scale in each class.
+MULTIPLIERS: Final = {"far above 1": 8.0, "above 1": 1.0, "below 1": 2.0**-17, "far below 1": 0.0}
+
+
+def image(given: Operands, name: str = "x") -> Shape:
+    return nhwc_shape(given[name].shape, given["nchw"])
+
+
+def explicit_pads(padding: Value, kernel: Value) -> Shape:
+    """Returns the cells that an explicit padding adds on each of SIDES."""
+    height, width = pair(kernel)
+    return {
+        "explicit and even": (height // 2, height // 2, width // 2, width // 2),
+        "explicit and uneven": (height - 1, 0, (width - 1) // 2, width - 1),
+    }.get(str(padding), (0, 0, 0, 0))
+
+
+def _both(name: str) -> Property:
+    def read(given: Operands) -> Value:
+        return paired(given[f"{name}_height"], given[f"{name}_width"])
+
+    return Property(name, read, (1,), class_of=lambda value: value in (1, 2) and value)
+
+
+def _padding(given: Operands) -> Value:
+    if given["padding"] is not None:
+        return PaddingCode(given["padding"]).name
+    top, bottom, left, right = (given[f"padding_{side}"] for side in SIDES)
+    if (top, left) != (bottom, right):
+        return "explicit and uneven"
+    return "explicit and even" if top or left else "explicit and zero"
+
+
+def _height(given: Operands) -> Value:
+    height = image(given)[1]
+    return "tall" if height >= TALL else ("even", "odd")[height % 2]
+
+
+def _pool_kernel(given: Operands) -> Value:
+    height, width = given["filter_height"], given["filter_width"]
+    if (height, width) == image(given)[1:3]:
+        return "huge" if height * width >= HUGE else "global"
+    return spelled((height, width))
+
+
+def _fits(kernel: str, dilation: Value, padding: str, width: int) -> bool:
+    pads = explicit_pads(padding, kernel)
+    if padding in ("explicit and even", "explicit and uneven") and not any(pads):
+        return False
+    return padding == "SAME" or width + sum(pads[2:]) > (pair(kernel)[1] - 1) * pair(dilation)[1]
+
+
+def _pool_fits(kernel: str, padding: str, width: int) -> bool:
+    return padding == "VALID" if kernel in ("global", "huge") else _fits(kernel, 1, padding, width)
+
+
+def _spreads(kernel: str, stride: Value, padding: str, width: int) -> bool:
+    """Returns whether a transposed convolution has an output, and no negative padding."""
+    if padding == "SAME":
+        return all(taps >= step for taps, step in zip(pair(kernel), pair(stride), strict=True))
+    whole = (width - 1) * pair(stride)[1] + pair(kernel)[1]
+    return _fits(kernel, 1, padding, whole) and whole > sum(explicit_pads(padding, kernel)[2:])
+
+
+def _weighted(name: str) -> tuple[Property, ...]:
+    """Declares the values and the quantization of an operation whose weights are `name`."""
+
+    def multiplier(given: Operands) -> Value:
+        weights = given[name]
+        scale = max(weights.channel_quant.scales) if weights.channel_quant else weights.scale
+        found = given["x"].scale * scale / given["output"].scale
+        return next(kind for kind, lowest in MULTIPLIERS.items() if found >= lowest)
+
+    def zero_point(given: Operands) -> Value:
+        # Converters make signed weights symmetric, and unsigned ones not.
+        usual = "centre" if given[name].dtype.kind == "i" else "inside"
+        place = place_of_zero(given[name])
+        return "usual" if place == usual else place if place.endswith("est") else "unusual"
+
+    return (
+        replace(LARGE_VALUES, when=lambda type: not is_quantized(type)),
+        Property(
+            f"{name}_zero_point",
+            zero_point,
+            ("usual",),
+            rare=("unusual", "lowest", "highest"),
+            when=lambda type: is_quantized(type) and "channel" not in type,
+        ),
+        Property(
+            "multiplier",
+            multiplier,
+            ("below 1",),
+            ("above 1", "far above 1", "far below 1"),
+            since={"above 1": Version.V1_2, "far above 1": Version.V1_2},
+            when=is_quantized,
+        ),
+        replace(quantization_of("output", like_x=False), when=is_quantized),
+    )
+
+
+_USUAL_STEPS = (1, 3, 4, 8, 10, 17, 32, 67, 129)
+BATCH = Property("batch", lambda given: image(given)[0], (1, 2, 3), class_of=lambda n: n == 1)
+CHANNELS = sizes("channels", lambda given: image(given)[3], *STEPS)
+FEW_CHANNELS = CHANNELS.only(1, 3, 8, 17, 64, 129)
+OUTPUT_CHANNELS = sizes("output_channels", lambda given: image(given, "output")[3], *STEPS)
+WIDTH = Property(
+    "width",
+    lambda given: image(given)[2],
+    (3, 4, 7, 8, 14, 17, 32, 33, 64, 65, 128, 131),
+    class_of=lambda width: width % 2,
+)
+KERNEL = Property(
+    "kernel",
+    lambda given: spelled(given["filter"].shape[1:3]),
+    ("1x1", "2x2", "3x3", "5x5", "7x7", "1x7", "3x1", "2x3"),
+    class_of=lambda kernel: kernel[0] == kernel[-1] and kernel,
+)
+DILATION = replace(
+    _both("dilation"), optional=(2, "3x2"), since={2: Version.V1_2, "3x2": Version.V1_2}
+)
+_WINDOW = Sweep(
+    KERNEL,
+    replace(_both("stride"), common=(1, 2, 3, "1x2", "2x1")),
+    Property(
+        "padding",
+        _padding,
+        ("SAME", "VALID", "explicit and even", "explicit and uneven", "explicit and zero"),
+        class_of=lambda padding: padding[0],
+    ),
+    BATCH,
+    Property("height", _height, ("odd", "even"), ("tall",)),
+    WIDTH.only(3, 4, 8, 17, 32, 65, 131),
+    CHANNELS.only(*_USUAL_STEPS),
+    triples=True,
+)
+_FILTERED = _WINDOW.plus(*_weighted("filter"), without=("filter_quantization",))
+# Few networks have grouped or transposed convolutions, and so those get fewer values.
+_SELDOM_FILTERED = _FILTERED.plus(
+    WIDTH.only(3, 8, 17),
+    KERNEL.only("1x1", "2x2", "3x3", "5x5", "3x1"),
+    _WINDOW.properties["stride"].only(1, 2, "1x2"),
+)
+
+CONVOLUTION = _FILTERED.plus(OUTPUT_CHANNELS.only(*_USUAL_STEPS), DILATION, _fits)
+DEPTHWISE = _FILTERED.plus(
+    replace(scalar_values("depth_multiplier", 1, 2, 3, 8), class_of=lambda count: count == 1).only(
+        1, 2, 3
+    ),
+    DILATION,
+    _fits,
+    lambda depth_multiplier, channels: depth_multiplier * channels <= 400,
+)
+GROUPED = _SELDOM_FILTERED.plus(
+    replace(scalar_values("num_groups", 1, 2, 3, 8), class_of=lambda count: count == 1),
+    # Both are counted in one group.
+    replace(CHANNELS, read=lambda given: given["filter"].shape[3]).only(1, 3, 8),
+    replace(OUTPUT_CHANNELS, read=lambda given: given["bias"].size // given["num_groups"]).only(
+        3, 4, 17
+    ),
+    lambda kernel, padding, width: _fits(kernel, 1, padding, width),
+)
+TRANSPOSED = _SELDOM_FILTERED.plus(
+    CHANNELS.only(3, 8, 17), OUTPUT_CHANNELS.only(1, 3, 16), _spreads
+)
+POOL = _WINDOW.plus(
+    replace(
+        KERNEL,
+        read=_pool_kernel,
+        common=(*KERNEL.common, "global"),
+        extreme=("huge",),
+        class_of=lambda kernel: kernel if kernel in ("1x1", "2x2", "3x3", "global") else "",
+    ),
+    WIDTH.only(3, 4, 8, 17, 32, 65),
+    FEW_CHANNELS,
+    LARGE_VALUES,
+    _pool_fits,
+    lambda kernel, height: kernel != ("global" if height == "tall" else "huge"),
+    # A relaxed sum may overflow, as the HAL gives it only the range of float16.
+    lambda kernel, type: kernel != "huge" or type != "relaxed",
+    # A clamp would hide a sum that has overflowed.
+    lambda kernel, activation: kernel != "huge" or activation == "NONE",
+)
+DENSE = Sweep(
+    sizes("input_size", lambda given: given["weights"].shape[1], *STEPS, extreme=(4099,)).only(
+        *_USUAL_STEPS
+    ),
+    sizes("units", lambda given: given["weights"].shape[0], *STEPS, extreme=(1001,)).only(
+        *_USUAL_STEPS
+    ),
+    sizes("batch", lambda given: given["output"].shape[0], 1, 2, 4, 17),
+    *_weighted("weights"),
+    lambda input_size, units: input_size * units < 600_000,
+    triples=True,
+    without=("weights_quantization",),
+)
+
+_SIZE = Property(
+    "size", lambda given: LARGE if given["x"].size >= LARGE_SIZE else "small", ("small",), (LARGE,)
+)
+_IMAGE = Sweep(BATCH.only(1, 2), CHANNELS.only(1, 3, 16), LARGE_VALUES)
+SPACE_TO_DEPTH = _IMAGE.plus(scalar_values("block_size", 1, 2, 3, 4).only(2, 3, 4), _SIZE)
+DEPTH_TO_SPACE = SPACE_TO_DEPTH.plus(replace(OUTPUT_CHANNELS.only(1, 3, 16), name="channels"))
+_BLOCK = Property(
+    "block", lambda given: spelled(given["block_shape"].data), ("2x2", "1x3", "4x2"), more=("1x1",)
+)
+SPACE_TO_BATCH = _IMAGE.plus(_BLOCK, _SIZE)
+BATCH_TO_SPACE = SPACE_TO_BATCH.plus(
+    replace(BATCH.only(1, 2), read=lambda given: given["output"].shape[0])
+)
+
+_EXACT_FACTORS = ("4x6 to 8x12", "8x12 to 4x6", "5x7 to 5x7", "4x16 to 16x8")
+RESIZE = _IMAGE.plus(
+    Property(
+        "resizing",
+        lambda given: " to ".join(spelled(image(given, name)[1:3]) for name in ("x", "output")),
+        (*_EXACT_FACTORS, "5x7 to 13x9", "13x33 to 5x17", "1x1 to 4x5", "5x7 to 1x1"),
+        ("65x129 to 97x130",),
+    ).only("4x6 to 8x12", "8x12 to 4x6", "5x7 to 13x9", "13x33 to 5x17", "5x7 to 1x1"),
+    Property(
+        "target",
+        lambda given: "a size" if given["width_scale"] is None else "a scale",
+        ("a size", "a scale"),
+    ).plain("a size", Version.V1_2),
+    # The HAL does not say whether the scale, or the ratio of the sizes, places the samples.
+    lambda target, resizing: target == "a size" or resizing in _EXACT_FACTORS,
+    lambda resizing, channels: resizing != "65x129 to 97x130" or channels <= 17,
+    lambda align_corners, half_pixel_centers: "false" in (align_corners, half_pixel_centers),
+)
+INSTANCES = _IMAGE.plus(
+    Property("image", lambda given: spelled(image(given)[1:3]), ("2x3", "7x7", "4x16"), ("64x65",)),
+    scalar_values("gamma", 1, -1.5),
+    scalar_values("beta", 0, 0.75),
+    scalar_values("epsilon", 2**-10, 0.5),
+    magnitudes("large", "equal"),
+    lambda image, type: image != "64x65" or not is_half(type),
+)
+REGIONS = _IMAGE.plus(
+    _SIZE,
+    sizes("regions", lambda given: given["rois"].shape[0], 1, 3, 17),
+    Property("bins", lambda given: spelled(image(given, "output")[1:3]), ("1x1", "2x4", "7x7")),
+    Property(
+        "ratio", lambda given: paired(given["height_ratio"], given["width_ratio"]), (1, 2, "4x2")
+    ),
+    either_way("rois"),
+)
+SAMPLES = Property(
+    "samples", lambda given: paired(given["height_samples"], given["width_samples"]), (0, 2, "1x3")
+)
+BOXES = Sweep(
+    sizes("boxes", lambda given: given["x"].shape[0], 1, 17, 128, extreme=(2100,)),
+    sizes("classes", lambda given: given["deltas"].shape[1] // 4, 1, 3, 8),
+    sizes("batch", lambda given: given["image_sizes"].shape[0], 1, 3),
+    either_way("deltas"),
+    without=("deltas_quantization",),
+)
