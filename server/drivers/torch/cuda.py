@@ -13,8 +13,7 @@ import torch
 from nnhal.common import Executable, ValidModel
 from nnhal.common.runtime import Array
 from nnhal.server.drivers.torch.kernel import torch_dtype
-from nnhal.server.drivers.torch.out_of_memory import is_out_of_memory
-from nnhal.server.drivers.torch.program import Program
+from nnhal.server.drivers.torch.program import Program, is_out_of_memory
 
 _WARM_UPS = 2
 _log = logging.getLogger("nnhal.server")

@@ -75,9 +75,8 @@ class Constants:
             if isinstance(tensor := tensors[index], DeviceTensor):
                 return transformed(tensor.value) if transforms else tensor.value
             assert tensor  # It is zero-sized, and the runner made it on the host.
-            return transformed(
-                torch.empty(tensor.shape, dtype=torch_dtype(tensor), device=self.device)
-            )
+            empty = torch.empty(tensor.shape, dtype=torch_dtype(tensor), device=self.device)
+            return transformed(empty)
 
         if not self.has(index):
             return variable

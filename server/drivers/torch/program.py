@@ -1,10 +1,19 @@
-"""A model compiled to PyTorch calls for one device."""
+"""A model compiled to PyTorch calls for one device, and what it does when memory runs out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import torch
 
-from nnhal.common import Node, OperandLifeTime, Tensor, ValidModel, current_budget, runtime
+from nnhal.common import (
+    Node,
+    OperandLifeTime,
+    ResourceExhaustedTransient,
+    Tensor,
+    ValidModel,
+    current_budget,
+    runtime,
+)
 from nnhal.common.runtime import Array, GraphRunner, OperationCompiler, Tensors, claim_memory
 from nnhal.server.drivers.torch.kernel import (
     Binding,
@@ -17,6 +26,8 @@ from nnhal.server.drivers.torch.kernel import (
 from nnhal.server.drivers.torch.lowerings import LOWERINGS
 
 _FLOAT32_BYTES = 4
+# Pinned memory, cuBLAS, cuDNN and the CPU's allocator report it as a plain RuntimeError.
+_SIGNS = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "allocate memory")
 
 
 class Program:
@@ -36,11 +47,8 @@ class Program:
 
     def run(self, inputs: Sequence[Array | None]) -> list[Array]:
         given = dict(zip(self.model.model.input_indexes, inputs, strict=True))
-        values = {
-            tensor.index: upload(array, self._device)
-            for tensor in self.inputs.values()
-            if (array := given[tensor.index]) is not None
-        }
+        read = ((tensor.index, inputs[at]) for at, tensor in self.inputs.items())
+        values = {index: upload(array, self._device) for index, array in read if array is not None}
         return [download(value) for value in self.launch(values, given)]
 
     def launch(
@@ -56,9 +64,8 @@ class Program:
         for index, array in given.items():
             tensors[index] = None if array is None else declared[index].holding(array)
         for index, value in values.items():
-            tensors[index] = DeviceTensor(
-                tensors[index] or declared[index], value, given.get(index)
-            )
+            shaped = tensors[index] or declared[index]
+            tensors[index] = DeviceTensor(shaped, value, given.get(index))
         self._runner.run_steps(tensors, {})
         return [source(tensors) for source in self._outputs]
 
@@ -74,13 +81,10 @@ class _Compiler(OperationCompiler):
         typed = [(output, torch_dtype(output)) for output in outputs]
 
         def launch(tensors: Tensors, buffers: runtime.OutputBuffers) -> list[DeviceTensor]:
-            results = []
-            for position, value in enumerate(kernel(tensors)):
-                output, dtype = typed[position]
-                results.append(
-                    DeviceTensor(output, value if value.dtype is dtype else value.to(dtype))
-                )
-            return results
+            return [
+                DeviceTensor(output, value if value.dtype is dtype else value.to(dtype))
+                for value, (output, dtype) in zip(kernel(tensors), typed, strict=True)
+            ]
 
         is_preparing = tensors is node.model_tensors
         if not (is_preparing and self._is_worth_folding(node)):
@@ -103,3 +107,20 @@ def _claim_copies(device: torch.device, constants: Sequence[Tensor]) -> None:
     if device.type == "cpu":
         size = _FLOAT32_BYTES * sum(t.size for t in constants if t.type.is_tensor)
         claim_memory(size, "the model's weights")
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    is_typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return is_typed or any(sign in str(error) for sign in _SIGNS)
+
+
+@contextmanager
+def exhaustion_reported(device: torch.device) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        # The frames would keep their tensors for as long as the error is kept.
+        error.__traceback__ = None
+        raise ResourceExhaustedTransient(f"the device {device} is out of memory") from None

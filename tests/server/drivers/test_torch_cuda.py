@@ -24,10 +24,10 @@ from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 from torch.utils._pytree import tree_leaves, tree_map_only  # noqa: E402
 
 from nnhal.server.drivers.torch import TorchDriver, cuda, driver  # noqa: E402
+from nnhal.server.drivers.torch.driver import why_unsupported  # noqa: E402
 from nnhal.server.drivers.torch.kernel import Kernel, upload  # noqa: E402
 from nnhal.server.drivers.torch.lowerings import LOWERINGS  # noqa: E402
 from nnhal.server.drivers.torch.program import Program  # noqa: E402
-from nnhal.server.drivers.torch.support import why_unsupported  # noqa: E402
 
 needs_gpu = pytest.mark.skipif(
     not torch.cuda.is_available(), reason="needs a CUDA device, and PyTorch finds none"

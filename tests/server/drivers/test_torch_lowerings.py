@@ -15,8 +15,8 @@ from nnhal.common.validation.models import validate_model
 torch = pytest.importorskip("torch")
 torch.set_num_threads(1)  # Idle threads spin, which is slow beside other tests.
 
+from nnhal.server.drivers.torch.driver import why_unsupported  # noqa: E402
 from nnhal.server.drivers.torch.program import Program  # noqa: E402
-from nnhal.server.drivers.torch.support import why_unsupported  # noqa: E402
 
 HUGE = 2**31 - 1
 SPECIAL = [0, -0.0, 1, -1, 0.5, -2.5, 100, -100, 6e4, 3e38, -3e38, np.inf, -np.inf, np.nan]

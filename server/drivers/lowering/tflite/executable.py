@@ -1,11 +1,23 @@
-"""Runs a model as .tflite files: one, unless shapes or parameters have to wait for a request."""
+"""Says what can be lowered, and runs a model as .tflite files.
+
+There is one file, unless shapes or parameters have to wait for a request.
+"""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
 
-from nnhal.common import GeneralFailure, Node, Tensor, ValidModel
+from nnhal.common import (
+    GeneralFailure,
+    Node,
+    NotKnownYet,
+    OperandType,
+    OperationType,
+    Tensor,
+    ValidModel,
+)
 from nnhal.common.runtime import (
     Array,
     GraphRunner,
@@ -15,6 +27,7 @@ from nnhal.common.runtime import (
     OutputBuffers,
     RuleViolation,
     Tensors,
+    first_fault,
 )
 from nnhal.server.drivers.lowering.tflite.file import TfliteFile
 from nnhal.server.drivers.lowering.tflite.graph import Graph, TooLarge, Value
@@ -22,6 +35,36 @@ from nnhal.server.drivers.lowering.tflite.operations import LOWERINGS
 
 # Below this, writing to an output buffer gains nothing over a copy.
 _LARGE_BYTES = 64 << 10
+UNSUPPORTED_TYPES = (OperandType.TENSOR_QUANT16_ASYMM, OperandType.TENSOR_QUANT16_SYMM)
+# Within this, the product of two scales, and the square of any value, is a normal float32.
+_SCALE_BITS = 50
+
+
+def why_unsupported(node: Node, runtime: str) -> str | None:
+    """Returns why `node` cannot be lowered, or None. `runtime` is a name for the message."""
+    if not isinstance(node.type, OperationType) or node.op.name not in LOWERINGS:
+        return f"{node.op.name} has no lowering to {runtime}"
+    lowering = LOWERINGS[node.op.name]
+    if reason := first_fault(node, _tensor_fault) or lowering.rule(node):
+        return reason
+    try:
+        with suppress(NotKnownYet):
+            lowering.apply(Graph(), node, list(node.model_tensors), {})
+    except RuleViolation as violation:
+        return node.invalid(violation).fact
+    except TooLarge as fault:
+        return str(fault)
+    return None
+
+
+def _tensor_fault(tensor: Tensor) -> str | None:
+    if tensor.type in UNSUPPORTED_TYPES:
+        return f"is {tensor.type.name}; only 8-bit quantization is supported"
+    quant = tensor.channel_quant
+    for scale in quant.scales if quant else [tensor.scale] * tensor.is_quantized:
+        if not 2.0**-_SCALE_BITS <= scale <= 2.0**_SCALE_BITS:
+            return f"has scale {scale:.9g}, outside [2^-{_SCALE_BITS}, 2^{_SCALE_BITS}]"
+    return None
 
 
 class Program(Protocol):

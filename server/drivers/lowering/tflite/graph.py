@@ -135,7 +135,10 @@ class Graph:
         given, main = list(inputs), 2 if name == "TRANSPOSE_CONV" else 0
         # LiteRT and XNNPACK each fold some operators on constants, and mishandle others.
         if all(value.data is not None for value in given if value):
-            given[main] = self._feed(given[main])
+            constant = given[main]
+            assert constant is not None
+            variable = given[main] = constant.shaped(constant.shape)
+            self.fed[variable] = np.asarray(constant.data).reshape(constant.stored_shape)
         self.operators.append(Operator(name, given, results, options, self.origin))
         return results
 
@@ -143,13 +146,6 @@ class Graph:
         """Copies those of `values` that no operator writes, to spare runtimes a special case."""
         written = {value for operator in self.operators for value in operator.outputs}
         return [v if v in written or not v.size else self.copy(v, v.shape) for v in values]
-
-    def _feed(self, constant: Value | None) -> Value:
-        assert constant is not None
-        assert constant.data is not None
-        variable = constant.shaped(constant.shape)
-        self.fed[variable] = constant.data.reshape(constant.stored_shape)
-        return variable
 
     def reserve(self, amount: int) -> None:
         """Notes working memory that a kernel takes besides its tensors."""
@@ -244,6 +240,9 @@ class Graph:
         flat = [self.reshape(side, [side.size]) for side in spread]
         result = self.emit(name, flat, (like or x).shaped([math.prod(shape)]), **options)
         return self.reshape(result, shape)
+
+    def compare(self, name: str, x: Value, y: Value | float) -> Value:
+        return self.binary(name, x, y, Value((), BOOL))
 
     def broadcast(self, x: Value, shape: Shape) -> Value:
         x = self.reshape(x, _extended(x.shape, len(shape)))

@@ -103,9 +103,7 @@ class Lowering:
         results = self.function(**arguments)
         if isinstance(results, list):
             return results
-        if nchw:
-            return [graph.transpose(graph.encode(results, first), _TO_NCHW)]
-        return [results]
+        return [graph.transpose(graph.encode(results, first), _TO_NCHW) if nchw else results]
 
 
 def _lowered(argument: object, values: dict[int, Value]) -> Any:

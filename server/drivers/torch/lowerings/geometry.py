@@ -1,6 +1,6 @@
 """Layouts and windows, in the terms that PyTorch takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
@@ -23,6 +23,12 @@ def channels_first(image: torch.Tensor) -> torch.Tensor:
 
 def channels_last(image: torch.Tensor) -> torch.Tensor:
     return image.permute(0, 2, 3, 1)
+
+
+def padded(x: torch.Tensor, amounts: Sequence[Sequence[int]], fill: float = 0) -> torch.Tensor:
+    """Pads the last axes of `x` by (before, after) pairs. If all are 0, returns `x` itself."""
+    flat = [amount for pair in reversed(amounts) for amount in pair]
+    return torch.nn.functional.pad(x, flat, value=fill) if any(flat) else x
 
 
 def on_nchw(op: Binding, function: Callable[..., torch.Tensor], *sources: Source) -> Kernel:

@@ -4,19 +4,14 @@ Many work at rank 3, `around` their axis, since CUDA kernels limit the rank.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 
 from nnhal.common.runtime import around, require_indexes, strided_slices
 from nnhal.server.drivers.torch.kernel import Binding, Kernel, Lowering, torch_dtype
-
-
-def padded(x: torch.Tensor, amounts: Sequence[Sequence[int]], fill: float = 0) -> torch.Tensor:
-    """Pads the last axes of `x` by (before, after) pairs. If all are 0, returns `x` itself."""
-    flat = [amount for pair in reversed(amounts) for amount in pair]
-    return torch.nn.functional.pad(x, flat, value=fill) if any(flat) else x
+from nnhal.server.drivers.torch.lowerings.geometry import padded
 
 
 def _reshape(op: Binding) -> Kernel:
@@ -46,12 +41,8 @@ def _split(op: Binding) -> Kernel:
 
 
 def _tile(op: Binding) -> Kernel:
-    before, shape = op["x"].shape, op.shape
-    repeats = [
-        (math.prod(before[:axis]), count)
-        for axis, count in reversed(list(enumerate(op["multiples"].data.tolist())))
-        if count > 1
-    ]
+    before, shape, multiples = op["x"].shape, op.shape, op["multiples"].data.tolist()
+    repeats = [(math.prod(before[:axis]), n) for axis, n in enumerate(multiples) if n > 1][::-1]
 
     def tile(x: torch.Tensor) -> torch.Tensor:
         for outer, count in repeats:
@@ -76,10 +67,8 @@ def _slice(op: Binding) -> Kernel:
 def _strided_slice(op: Binding) -> Kernel:
     params = {name: op[name] for name in ("begin", "end", "strides", "begin_mask", "end_mask")}
     extents, shape = op["x"].shape, op.shape
-    cells = [
-        range(n)[span]
-        for n, span in zip(extents, strided_slices(len(extents), params), strict=True)
-    ]
+    spans = strided_slices(len(extents), params)
+    cells = [range(extent)[span] for extent, span in zip(extents, spans, strict=True)]
     # PyTorch has no negative strides, so those axes are taken in rising order and flipped.
     flipped = [axis for axis, taken in enumerate(cells) if taken.step < 0]
     rising = [taken if taken.step > 0 else taken[::-1] for taken in cells]
@@ -103,16 +92,13 @@ def _full(op: Binding, value: float) -> Kernel:
 
 
 LOWERINGS: Mapping[str, Lowering] = {
-    "RESHAPE": _reshape,
-    "SQUEEZE": _reshape,
-    "EXPAND_DIMS": _reshape,
+    **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), _reshape),
+    **dict.fromkeys(("PAD", "PAD_V2"), _pad),
     "TRANSPOSE": _transpose,
     "CHANNEL_SHUFFLE": _channel_shuffle,
     "CONCATENATION": _concatenation,
     "SPLIT": _split,
     "TILE": _tile,
-    "PAD": _pad,
-    "PAD_V2": _pad,
     "SLICE": _slice,
     "STRIDED_SLICE": _strided_slice,
     "GATHER": lambda op: _take(op, op["axis"], "indices"),

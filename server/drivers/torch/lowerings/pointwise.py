@@ -18,30 +18,27 @@ def activation_of(op: Binding, finite: bool = True) -> Transform:
     activation = op["activation"]
     if activation == FusedActivationFunc.NONE and not finite:
         return lambda values: values
-    low, high = (
-        (_FINITE if finite else _FINITE * np.inf).clip(*activation_bounds(activation)).tolist()
-    )
+    widest = _FINITE if finite else _FINITE * np.inf
+    low, high = widest.clip(*activation_bounds(activation)).tolist()
     return lambda values: values.clamp_(low, high)
 
 
-def _computes(formula: _Formula, *names: str) -> Lowering:
-    return lambda op: Kernel(formula, *map(op.number, names))
+def _computes(formula: _Formula) -> Lowering:
+    """Lowers a formula of all the operation's inputs, in order."""
+    return lambda op: Kernel(formula, *(op.number(p.name) for p in op.node.input_params))
 
 
-def _exact(formula: _Formula, *names: str) -> Lowering:
+def _exact(formula: _Formula) -> Lowering:
     """Lowers a formula that never rounds, and so need not widen float16."""
-    return lambda op: Kernel(formula, *map(op.stored, names))
+    return lambda op: Kernel(formula, *(op.stored(p.name) for p in op.node.input_params))
 
 
-def _arithmetic(on_reals: _Formula, on_integers: _Formula, finite: bool = True) -> Lowering:
-    def lower(op: Binding) -> Kernel:
-        inputs = op.number("x"), op.number("y")
-        if op["x"].dtype.kind != "f":
-            return Kernel(on_integers, *inputs)
-        finish = activation_of(op, finite)
-        return Kernel(lambda x, y: finish(on_reals(x, y)), *inputs)
-
-    return lower
+def _arithmetic(op: Binding, on_reals: _Formula, on_integers: _Formula | None = None) -> Kernel:
+    inputs = op.number("x"), op.number("y")
+    if op["x"].dtype.kind != "f":
+        return Kernel(on_integers or on_reals, *inputs)
+    finish = activation_of(op, finite=on_reals is not torch.add)
+    return Kernel(lambda x, y: finish(on_reals(x, y)), *inputs)
 
 
 def _floor_divide(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
@@ -62,38 +59,62 @@ def _elu(op: Binding) -> Kernel:
     return Kernel(elu, op.number("x"))
 
 
+def _cast(op: Binding) -> Kernel:
+    dtype = op.outputs[0].dtype
+    if dtype.kind == "f" or np.can_cast(op["x"].dtype, dtype):
+        return Kernel(lambda x: x, op.stored("x"))
+    limits = np.iinfo(dtype)
+    # Only float64 holds the limits of int32. NaN, whose cast is undefined, becomes 0.
+    return Kernel(lambda x: x.double().nan_to_num().clamp(limits.min, limits.max), op.stored("x"))
+
+
+def _dequantize(op: Binding) -> Kernel:
+    x = op["x"]
+    scale, zero_point = x.scale, x.zero_point
+    if quant := x.channel_quant:
+        trailing = (1,) * (x.rank - 1 - quant.channel_dim)
+        scale = op.upload(np.array(quant.scales, np.float32).reshape(-1, *trailing))
+    return Kernel(lambda steps: (steps.float() - zero_point) * scale, op.stored("x"))
+
+
+def _quantize(op: Binding) -> Kernel:
+    output = op.outputs[0]
+    limits, zero_point = np.iinfo(output.dtype), output.zero_point
+    # CUDA divides by a Python number by multiplying with its reciprocal, which moves ties.
+    scale = op.upload(np.array([output.scale], np.float32))
+
+    def quantize(x: torch.Tensor) -> torch.Tensor:
+        steps = (x / scale).double()
+        stored = (steps + steps.sign() * 0.5).trunc() + zero_point
+        return stored.nan_to_num(limits.min).clamp(limits.min, limits.max)
+
+    return Kernel(quantize, op.number("x"))
+
+
+# The only operations that take quantized tensors.
+CONVERSIONS = {"CAST": _cast, "DEQUANTIZE": _dequantize, "QUANTIZE": _quantize}
+
+
+# PyTorch has a function of the same name for each of these.
+_COMPUTED = "EXP LOG POW RSQRT SIN SQRT TANH"
+_EXACT = (
+    "ABS FLOOR MAXIMUM MINIMUM NEG RELU LOGICAL_AND LOGICAL_NOT LOGICAL_OR "
+    "GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL"
+)
 LOWERINGS: Mapping[str, Lowering] = {
-    "ADD": _arithmetic(torch.add, torch.add, finite=False),
-    "SUB": _arithmetic(torch.sub, torch.sub),
-    "MUL": _arithmetic(torch.mul, torch.mul),
-    "DIV": _arithmetic(torch.div, _floor_divide),
-    "POW": _computes(torch.pow, "x", "y"),
-    "MAXIMUM": _exact(torch.maximum, "x", "y"),
-    "MINIMUM": _exact(torch.minimum, "x", "y"),
-    "ABS": _exact(torch.abs, "x"),
-    "NEG": _exact(torch.neg, "x"),
-    "FLOOR": _exact(torch.floor, "x"),
-    "EXP": _computes(torch.exp, "x"),
-    "LOG": _computes(torch.log, "x"),
-    "SQRT": _computes(torch.sqrt, "x"),
-    "RSQRT": _computes(torch.rsqrt, "x"),
-    "SIN": _computes(torch.sin, "x"),
-    "RELU": _exact(torch.relu, "x"),
-    "RELU1": _exact(lambda x: x.clamp(-1, 1), "x"),
-    "RELU6": _exact(lambda x: x.clamp(0, 6), "x"),
-    "LOGISTIC": _computes(torch.sigmoid, "x"),
-    "TANH": _computes(torch.tanh, "x"),
-    "HARD_SWISH": _computes(lambda x: x * torch.nn.functional.hardsigmoid(x), "x"),
+    **{name: _computes(getattr(torch, name.lower())) for name in _COMPUTED.split()},
+    **{name: _exact(getattr(torch, name.lower())) for name in _EXACT.split()},
+    **CONVERSIONS,
+    "ADD": lambda op: _arithmetic(op, torch.add),
+    "SUB": lambda op: _arithmetic(op, torch.sub),
+    "MUL": lambda op: _arithmetic(op, torch.mul),
+    "DIV": lambda op: _arithmetic(op, torch.div, _floor_divide),
+    "RELU1": _exact(lambda x: x.clamp(-1, 1)),
+    "RELU6": _exact(lambda x: x.clamp(0, 6)),
+    "LOGISTIC": _computes(torch.sigmoid),
+    "HARD_SWISH": _computes(lambda x: x * torch.nn.functional.hardsigmoid(x)),
     "ELU": _elu,
-    "PRELU": _computes(lambda x, alpha: torch.where(x >= 0, x, x * alpha), "x", "alpha"),
-    "EQUAL": _exact(torch.eq, "x", "y"),
-    "NOT_EQUAL": _exact(torch.ne, "x", "y"),
-    "GREATER": _exact(torch.gt, "x", "y"),
-    "GREATER_EQUAL": _exact(torch.ge, "x", "y"),
-    "LESS": _exact(torch.lt, "x", "y"),
-    "LESS_EQUAL": _exact(torch.le, "x", "y"),
-    "LOGICAL_AND": _exact(torch.logical_and, "x", "y"),
-    "LOGICAL_OR": _exact(torch.logical_or, "x", "y"),
-    "LOGICAL_NOT": _exact(torch.logical_not, "x"),
-    "SELECT": _exact(torch.where, "condition", "x", "y"),
+    "PRELU": _computes(lambda x, alpha: torch.where(x >= 0, x, x * alpha)),
+    "EQUAL": _exact(torch.eq),
+    "SELECT": _exact(torch.where),
 }

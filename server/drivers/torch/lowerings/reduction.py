@@ -6,19 +6,15 @@ import torch
 
 from nnhal.common.runtime import around
 from nnhal.server.drivers.torch.kernel import Binding, Kernel, Lowering
-from nnhal.server.drivers.torch.lowerings.movement import padded
+from nnhal.server.drivers.torch.lowerings.geometry import padded
 
 _Along = Callable[[torch.Tensor, int], torch.Tensor]
 _SMALLEST_NORM = 1e-6
 
 
-def _reduction(reduce: Callable[[torch.Tensor, list[int]], torch.Tensor]) -> Lowering:
-    def lower(op: Binding) -> Kernel:
-        axes = sorted({axis % op["x"].rank for axis in op["axes"].data.tolist()})
-        shape = op.shape
-        return Kernel(lambda x: reduce(x, axes).reshape(shape), op.stored("x"))
-
-    return lower
+def _reduce(op: Binding, reduce: Callable[[torch.Tensor, list[int]], torch.Tensor]) -> Kernel:
+    axes, shape = sorted({axis % op["x"].rank for axis in op["axes"].data.tolist()}), op.shape
+    return Kernel(lambda x: reduce(x, axes).reshape(shape), op.stored("x"))
 
 
 def _product(x: torch.Tensor, axes: list[int]) -> torch.Tensor:
@@ -27,12 +23,9 @@ def _product(x: torch.Tensor, axes: list[int]) -> torch.Tensor:
     return factors.double().prod(0).masked_fill((factors == 0).any(0), 0)
 
 
-def _position(find: _Along) -> Lowering:
-    def lower(op: Binding) -> Kernel:
-        view, shape = around(op["x"].shape, op["axis"]), op.shape
-        return Kernel(lambda x: find(x.reshape(view), 1).reshape(shape), op.stored("x"))
-
-    return lower
+def _position(op: Binding, find: _Along) -> Kernel:
+    view, shape = around(op["x"].shape, op["axis"]), op.shape
+    return Kernel(lambda x: find(x.reshape(view), 1).reshape(shape), op.stored("x"))
 
 
 def _top_k(op: Binding) -> Kernel:
@@ -52,14 +45,11 @@ def _on_rows(op: Binding, function: Callable[[torch.Tensor], torch.Tensor]) -> K
     return Kernel(lambda x: function(x.reshape(view).mT).mT.reshape(shape), op.number("x"))
 
 
-def _exponential(normalize: _Along) -> Lowering:
-    def lower(op: Binding) -> Kernel:
-        if (beta := op["beta"]) == 1:
-            return _on_rows(op, lambda x: normalize(x, -1))
-        # The peak goes first, or the product could overflow and would lose small differences.
-        return _on_rows(op, lambda x: normalize((x - x.amax(-1, keepdim=True)) * beta, -1))
-
-    return lower
+def _exponential(op: Binding, normalize: _Along) -> Kernel:
+    if (beta := op["beta"]) == 1:
+        return _on_rows(op, lambda x: normalize(x, -1))
+    # The peak goes first, or the product could overflow and would lose small differences.
+    return _on_rows(op, lambda x: normalize((x - x.amax(-1, keepdim=True)) * beta, -1))
 
 
 def _unit_length(x: torch.Tensor) -> torch.Tensor:
@@ -93,18 +83,18 @@ def _instance_normalization(op: Binding) -> Kernel:
 
 
 LOWERINGS: Mapping[str, Lowering] = {
-    "MEAN": _reduction(lambda x, axes: x.mean(axes, dtype=torch.float64)),
-    "REDUCE_SUM": _reduction(lambda x, axes: x.sum(axes, dtype=torch.float64)),
-    "REDUCE_PROD": _reduction(_product),
-    "REDUCE_MAX": _reduction(torch.amax),
-    "REDUCE_MIN": _reduction(torch.amin),
-    "REDUCE_ALL": _reduction(lambda x, axes: x.all(tuple(axes))),
-    "REDUCE_ANY": _reduction(lambda x, axes: x.any(tuple(axes))),
-    "ARGMAX": _position(torch.argmax),
-    "ARGMIN": _position(torch.argmin),
+    "MEAN": lambda op: _reduce(op, lambda x, axes: x.mean(axes, dtype=torch.float64)),
+    "REDUCE_SUM": lambda op: _reduce(op, lambda x, axes: x.sum(axes, dtype=torch.float64)),
+    "REDUCE_PROD": lambda op: _reduce(op, _product),
+    "REDUCE_MAX": lambda op: _reduce(op, torch.amax),
+    "REDUCE_MIN": lambda op: _reduce(op, torch.amin),
+    "REDUCE_ALL": lambda op: _reduce(op, lambda x, axes: x.all(tuple(axes))),
+    "REDUCE_ANY": lambda op: _reduce(op, lambda x, axes: x.any(tuple(axes))),
+    "ARGMAX": lambda op: _position(op, torch.argmax),
+    "ARGMIN": lambda op: _position(op, torch.argmin),
     "TOPK_V2": _top_k,
-    "SOFTMAX": _exponential(torch.softmax),
-    "LOG_SOFTMAX": _exponential(torch.log_softmax),
+    "SOFTMAX": lambda op: _exponential(op, torch.softmax),
+    "LOG_SOFTMAX": lambda op: _exponential(op, torch.log_softmax),
     "L2_NORMALIZATION": lambda op: _on_rows(op, _unit_length),
     "LOCAL_RESPONSE_NORMALIZATION": _local_response,
     "INSTANCE_NORMALIZATION": _instance_normalization,

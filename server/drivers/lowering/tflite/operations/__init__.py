@@ -6,7 +6,6 @@ from nnhal.server.drivers.lowering.tflite.operations import (  # noqa: F401
     layers,
     movement,
     recurrent,
-    resize,
     statistics,
 )
 from nnhal.server.drivers.lowering.tflite.registry import LOWERINGS

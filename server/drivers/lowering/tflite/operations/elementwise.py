@@ -84,9 +84,8 @@ def arithmetic(
     name: str, graph: Graph, x: Value, y: Value, activation: int, output: Value
 ) -> Value:
     if x.scales:
-        least, scales = (
-            (2**-15, [x.scale * y.scale]) if name == "MUL" else (2**-9, [x.scale, y.scale])
-        )
+        least = 2**-15 if name == "MUL" else 2**-9
+        scales = [x.scale * y.scale] if name == "MUL" else [x.scale, y.scale]
         # XNNPACK's integer kernels take only such ratios, and LiteRT's abort on some others.
         if not all(least <= scale / output.scale <= 128 for scale in scales):
             x, y, output = graph.real(x), graph.real(y), Value(output.shape)
@@ -99,7 +98,7 @@ def divide(graph: Graph, x: Value, y: Value, activation: int) -> Value:
         quotient = graph.binary("DIV", x, y, **fused(activation, x))
         return graph.clamp(quotient, -_LARGEST, _LARGEST)
     # LiteRT fails on a divisor of 0, for which the HAL gives 0.
-    is_zero = graph.cast(graph.binary("EQUAL", y, 0, Value((), BOOL)), INT32)
+    is_zero = graph.cast(graph.compare("EQUAL", y, 0), INT32)
     quotient = graph.binary("FLOOR_DIV", x, graph.binary("ADD", y, is_zero))
     return graph.binary("MUL", quotient, graph.binary("SUB", y.holding([1]), is_zero))
 
@@ -148,8 +147,7 @@ def _truncated(graph: Graph, x: Value) -> Value:
     """Casts stored values to int32. LiteRT's CAST is undefined for NaN and out of range."""
     if x.dtype != FLOAT32:
         return graph.cast(x, INT32)
-    truth = Value((), BOOL)
-    number = graph.emit("SELECT_V2", [graph.binary("EQUAL", x, x, truth), x, floats([0])], x)
+    number = graph.emit("SELECT_V2", [graph.compare("EQUAL", x, x), x, floats([0])], x)
     whole = graph.cast(graph.clamp(number, -(2.0**31), _BELOW_2_31), INT32)
-    is_over = graph.binary("GREATER", x, _BELOW_2_31, truth)
+    is_over = graph.compare("GREATER", x, _BELOW_2_31)
     return graph.emit("SELECT_V2", [is_over, whole.holding([2**31 - 1]), whole], whole)

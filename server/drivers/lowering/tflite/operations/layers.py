@@ -1,5 +1,6 @@
-"""Convolutions, dense layers and pools."""
+"""Convolutions, dense layers, pools and resizes."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,9 +8,18 @@ from typing import Any
 import numpy as np
 
 from nnhal.common import Node
-from nnhal.common.runtime import Axis, Window
-from nnhal.server.drivers.lowering.tflite.graph import INT8, UINT8, Graph, TooLarge, Value, integers
+from nnhal.common.runtime import Axis, Window, source_coordinates
+from nnhal.server.drivers.lowering.tflite.graph import (
+    INT8,
+    UINT8,
+    Graph,
+    TooLarge,
+    Value,
+    floats,
+    integers,
+)
 from nnhal.server.drivers.lowering.tflite.operations.elementwise import activate, fused
+from nnhal.server.drivers.lowering.tflite.operations.movement import gather
 from nnhal.server.drivers.lowering.tflite.registry import lowers
 
 SAME, VALID = 0, 1
@@ -19,6 +29,10 @@ _POINTER_BYTES = 8
 _MAX_FACTOR = 255
 # A sum of more 8-bit values than this may pass 32 bits.
 _MAX_SUMMED_BYTES = 2**23
+# XNNPACK keeps four pointers and two weights for each pixel.
+_PIXEL_BYTES = 40
+# Past this, float32 no longer tells one cell from the next.
+_MAX_EXTENT = 2**23
 
 
 def _unusable_factor(node: Node) -> str | None:
@@ -36,6 +50,9 @@ def _unusable_factor(node: Node) -> str | None:
         f"output 0 (output) has scale {output.scale:.9g}, so that sums are multiplied by "
         f"{factor:.9g}; the limit is {_MAX_FACTOR}"
     )
+
+
+_CONVOLUTION = {"fixed": ("filter", "bias", "output_shape"), "rule": _unusable_factor}
 
 
 def _fits_integers(x: Value, weights: Value, bias: Value, output: Value, channel_dim: int) -> bool:
@@ -57,12 +74,8 @@ def _for_kernel(
     if not _fits_integers(x, weights, bias, output, channel_dim):
         return graph.real(x), graph.real(weights), graph.real(bias), Value(output.shape)
     dtype = INT8 if weights.dtype == INT8 and not weights.zero_point else UINT8
-    return (
-        graph.resign(x, dtype),
-        graph.resign(weights, dtype),
-        bias,
-        output if output.dtype == dtype else output.resigned(),
-    )
+    output = output if output.dtype == dtype else output.resigned()
+    return graph.resign(x, dtype), graph.resign(weights, dtype), bias, output
 
 
 def _named_axes(window: Window) -> list[tuple[str, Axis]]:
@@ -106,13 +119,7 @@ def _padded(
     return x, {"padding": scheme, "strideH": rows.stride, "strideW": columns.stride}
 
 
-@lowers(
-    "CONV_2D:",
-    "DEPTHWISE_CONV_2D:",
-    "GROUPED_CONV_2D:CONV_2D",
-    fixed=("filter", "bias"),
-    rule=_unusable_factor,
-)
+@lowers("CONV_2D:", "DEPTHWISE_CONV_2D:", "GROUPED_CONV_2D:CONV_2D", **_CONVOLUTION)
 def convolve(
     name: str, graph: Graph, x: Value, filter: Value, bias: Value, output: Value, **params: Any
 ) -> Value:
@@ -127,7 +134,7 @@ def convolve(
     return graph.emit(name, [x, filter, bias], output, **options)
 
 
-@lowers("TRANSPOSE_CONV_2D", fixed=("filter", "bias", "output_shape"), rule=_unusable_factor)
+@lowers("TRANSPOSE_CONV_2D", **_CONVOLUTION)
 def convolve_transposed(
     graph: Graph, x: Value, filter: Value, bias: Value, output: Value, **params: Any
 ) -> Value:
@@ -140,24 +147,16 @@ def convolve_transposed(
         is_same &= axis.is_same and axis.size == x.shape[at] * axis.stride and axis.after >= 0
         # Cells past the last window hold the bias alone, as they do after more pixels of 0.
         pixels = max(0, -(axis.after // axis.stride))
-        begin[at], extra[at], whole[at] = (
-            axis.before,
-            (0, pixels),
-            axis.padded + pixels * axis.stride,
-        )
+        begin[at], extra[at] = axis.before, (0, pixels)
+        whole[at] = axis.padded + pixels * axis.stride
     if not is_same:
         x = graph.pad(x, extra)
     shape = output.shape if is_same else whole
     graph.reserve(shape[1] * shape[2] * filter.shape[1] * filter.shape[2] * _POINTER_BYTES)
-    result = graph.emit(
-        "TRANSPOSE_CONV",
-        [integers(shape), filter, x, bias],
-        output.shaped(shape),
-        padding=SAME if is_same else VALID,
-        strideH=params["stride_height"],
-        strideW=params["stride_width"],
-        **fused(params["activation"], output),
-    )
+    options = fused(params["activation"], output) | {"padding": SAME if is_same else VALID}
+    options |= {"strideH": params["stride_height"], "strideW": params["stride_width"]}
+    operands = [integers(shape), filter, x, bias]
+    result = graph.emit("TRANSPOSE_CONV", operands, output.shaped(shape), **options)
     return graph.slice(result, begin, output.shape)
 
 
@@ -214,3 +213,43 @@ def average_pool(graph: Graph, x: Value, activation: int, **params: Any) -> Valu
 def l2_pool(graph: Graph, x: Value, activation: int, **params: Any) -> Value:
     means = average_pool(graph, graph.unary("SQUARE", x), 0, **params)
     return activate(graph, graph.unary("SQRT", means), activation)
+
+
+def _resize(name: str, graph: Graph, x: Value, output: Value, params: dict[str, Any]) -> Value:
+    corners, centres = bool(params["align_corners"]), bool(params["half_pixel_centers"])
+    operands, result = [x, integers(output.shape[1:3])], x.shaped(output.shape)
+    return graph.emit(name, operands, result, alignCorners=corners, halfPixelCenters=centres)
+
+
+@lowers("RESIZE_NEAREST_NEIGHBOR")
+def nearest(graph: Graph, x: Value, output: Value, **params: Any) -> Value:
+    """Resizes in float32, since the 8-bit kernels step in fixed point and drift to other cells."""
+    return _resize("RESIZE_NEAREST_NEIGHBOR", graph, graph.real(x), output, params)
+
+
+@lowers("RESIZE_BILINEAR")
+def bilinear(graph: Graph, x: Value, output: Value, **params: Any) -> Value:
+    """Interpolates with GATHER where XNNPACK would round half-pixel positions in its own way."""
+    if (longest := max(*x.shape[1:3], *output.shape[1:3])) > _MAX_EXTENT:
+        raise TooLarge(f"its image has a side of {longest}; the limit is {_MAX_EXTENT}")
+    graph.reserve(output.shape[1] * output.shape[2] * _PIXEL_BYTES)
+    ratios = {axis: output.shape[axis] / x.shape[axis] for axis in (1, 2)}
+    is_exact = all(math.frexp(ratio)[0] == 0.5 for ratio in ratios.values())
+    if is_exact or x.scales or not params["half_pixel_centers"]:
+        return _resize("RESIZE_BILINEAR", graph, x, output, params)
+    for axis in sorted(ratios, key=ratios.__getitem__):
+        x = _interpolate(graph, x, axis, output.shape[axis])
+    return x
+
+
+def _interpolate(graph: Graph, x: Value, axis: int, extent: int) -> Value:
+    size = x.shape[axis]
+    centres = source_coordinates(size, extent, align_corners=False, half_pixel_centers=True)
+    positions = (centres - 0.5).clip(0, size - 1)
+    shares, cells = np.modf(positions)
+    low, high = (
+        graph.binary("MUL", gather(graph, x, axis, integers(at)), floats(weights[:, None]))
+        for at, weights in ((cells, 1 - shares), (np.ceil(positions), shares))
+    )
+    shape = (*x.shape[:axis], extent, *x.shape[axis + 1 :])
+    return graph.reshape(graph.binary("ADD", low, high), shape)

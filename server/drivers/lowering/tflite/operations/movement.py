@@ -37,16 +37,10 @@ def blocks(name: str, graph: Graph, x: Value, block_size: int, output: Value) ->
     return x if block_size == 1 else graph.emit(name, [x], output, blockSize=block_size)
 
 
-@lowers("SPACE_TO_BATCH_ND", fixed=("block_shape", "paddings"))
-def space_to_batch(
-    graph: Graph, x: Value, block_shape: Value, paddings: Value, output: Value
-) -> Value:
-    return graph.emit("SPACE_TO_BATCH_ND", [x, block_shape, paddings], output)
-
-
-@lowers("BATCH_TO_SPACE_ND", fixed=("block_shape",))
-def batch_to_space(graph: Graph, x: Value, block_shape: Value, output: Value) -> Value:
-    return graph.emit("BATCH_TO_SPACE_ND", [x, block_shape, integers(np.zeros((2, 2)))], output)
+@lowers("BATCH_TO_SPACE_ND:", "SPACE_TO_BATCH_ND:", fixed=("block_shape", "paddings"))
+def batches(name: str, graph: Graph, x: Value, output: Value, **params: Any) -> Value:
+    margins = params.get("paddings") or integers(np.zeros((2, 2)))  # The HAL has no crops.
+    return graph.emit(name, [x, params["block_shape"], margins], output)
 
 
 @lowers("PAD", "PAD_V2", fixed=("paddings",))

@@ -8,7 +8,7 @@ import numpy as np
 from nnhal.common import PaddingCode
 from nnhal.common.flatbuffer import schema
 from nnhal.common.runtime import around
-from nnhal.server.drivers.lowering.tflite.graph import BOOL, INT32, Graph, Value, floats, integers
+from nnhal.server.drivers.lowering.tflite.graph import INT32, Graph, Value, floats, integers
 from nnhal.server.drivers.lowering.tflite.operations.layers import convolve
 from nnhal.server.drivers.lowering.tflite.operations.movement import listed
 from nnhal.server.drivers.lowering.tflite.registry import lowers
@@ -45,14 +45,9 @@ def _mean(graph: Graph, x: Value, axes: Sequence[int]) -> Value:
     return graph.binary("DIV", _total(graph, graph.real(x), axes), count)
 
 
-@lowers("REDUCE_SUM", fixed=("axes",))
-def total(graph: Graph, x: Value, axes: Value) -> Value:
-    return _total(graph, x, listed(axes))
-
-
-@lowers("MEAN", fixed=("axes",))
-def mean(graph: Graph, x: Value, axes: Value) -> Value:
-    return _mean(graph, x, listed(axes))
+@lowers("REDUCE_SUM:SUM", "MEAN:", fixed=("axes",))
+def sum_or_mean(name: str, graph: Graph, x: Value, axes: Value) -> Value:
+    return (_mean if name == "MEAN" else _total)(graph, x, listed(axes))
 
 
 @lowers("REDUCE_ALL:", "REDUCE_ANY:", "REDUCE_MAX:", "REDUCE_MIN:", fixed=("axes",))
@@ -64,9 +59,7 @@ def reduce(name: str, graph: Graph, x: Value, axes: Value) -> Value:
 def product(graph: Graph, x: Value, axes: Value) -> Value:
     """Gives 0 where any factor is 0, even if the others overflow."""
     result = graph.reduce("REDUCE_PROD", x, listed(axes))
-    has_zero = graph.reduce(
-        "REDUCE_ANY", graph.binary("EQUAL", x, 0, Value((), BOOL)), listed(axes)
-    )
+    has_zero = graph.reduce("REDUCE_ANY", graph.compare("EQUAL", x, 0), listed(axes))
     return graph.emit("SELECT_V2", [has_zero, floats([0]), result], result)
 
 
@@ -131,9 +124,8 @@ def local_response(
     taps = 2 * min(radius, x.shape[1] - 1) + 1
     weights = floats(np.broadcast_to(np.float32(alpha), (1, taps, 1, 1)))
     window = {"padding": PaddingCode.SAME, "stride_width": 1, "stride_height": 1, "activation": 0}
-    sums = convolve(
-        "CONV_2D", graph, graph.unary("SQUARE", x), weights, floats([bias]), x, **window
-    )
+    squares = graph.unary("SQUARE", x)
+    sums = convolve("CONV_2D", graph, squares, weights, floats([bias]), x, **window)
     return graph.binary("MUL", x, graph.binary("POW", sums, -beta))
 
 
