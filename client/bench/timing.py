@@ -3,7 +3,6 @@
 import itertools
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,43 +24,19 @@ _TURN_SECONDS = 0.05
 _MEASURED_RUNS = 3
 
 
-@dataclass
-class Samples:
-    """Seconds for each run of one path: in all, within the device's calls, and as it measured."""
-
-    whole: list[float] = field(default_factory=list)
-    in_calls: list[float] = field(default_factory=list)
-    on_device: list[float] = field(default_factory=list)
-
-    def to_json(self) -> dict[str, float | None]:
-        shares = {"min_ms": 0, "p50_ms": 50, "p90_ms": 90, "p99_ms": 99, "max_ms": 100}
-        return {
-            "runs": len(self.whole),
-            **{key: _milliseconds(self.whole, share) for key, share in shares.items()},
-            "in_calls_ms": _milliseconds(self.in_calls, 50),
-            "on_device_ms": _milliseconds(self.on_device, 50),
-        }
-
-
 def _milliseconds(seconds: Sequence[float], percentile: int) -> float | None:
     return round(1e3 * float(np.percentile(seconds, percentile)), 4) if seconds else None
-
-
-@dataclass(frozen=True)
-class Timings:
-    """The samples of each path. `missing` says why the device lacks each of the others."""
-
-    prepare_ms: float
-    paths: dict[str, Samples]
-    missing: dict[str, str]
 
 
 class _Path:
     """Runs a workload in one mode, and judges every run outside the time that is counted."""
 
     def __init__(self, name: str, mode: str, workload: Workload) -> None:
-        self.name, self.samples = name, Samples()
-        self._mode, self._workload = mode, workload
+        self.name, self._mode, self._workload = name, mode, workload
+        # Seconds for each run: in all, within the device's calls, and as the device measured.
+        self.whole: list[float] = []
+        self._in_calls: list[float] = []
+        self._on_device: list[float] = []
         self._accepted: Sequence[Array] = ()
 
     def run(self, counted: bool = True, measure: bool = False) -> None:
@@ -84,23 +59,35 @@ class _Path:
                 raise NoResult(f"the {self.name} path gave a wrong result: {fault}")
             self._accepted = outputs
         if counted:
-            self.samples.whole.append(seconds)
-            self.samples.in_calls.append(sum(calls))
+            self.whole.append(seconds)
+            self._in_calls.append(sum(calls))
         if measure and None not in reported:
-            self.samples.on_device.append(sum(filter(None, reported)) / 1e6)
+            self._on_device.append(sum(filter(None, reported)) / 1e6)
 
     def take_turn(self, runs: int | None) -> None:
         end = time.perf_counter() + _TURN_SECONDS
-        while len(self.samples.whole) != runs:
+        while len(self.whole) != runs:
             self.run()
             if time.perf_counter() >= end:
                 break
 
+    def to_json(self) -> dict[str, float | None]:
+        shares = {"min_ms": 0, "p50_ms": 50, "p90_ms": 90, "p99_ms": 99, "max_ms": 100}
+        return {
+            "runs": len(self.whole),
+            **{key: _milliseconds(self.whole, share) for key, share in shares.items()},
+            "in_calls_ms": _milliseconds(self._in_calls, 50),
+            "on_device_ms": _milliseconds(self._on_device, 50),
+        }
+
 
 def time_paths(
     workload: Workload, device: Device, runs: int | None, seconds: float, warmup: int
-) -> Timings:
-    """Times `runs` of each path, or else as many as fit in `seconds`. Raises NoResult."""
+) -> dict[str, object]:
+    """Times `runs` of each path, or else as many as fit in `seconds`. Raises NoResult.
+
+    Returns a part of the report, in which "missing_paths" says why the device lacks the others.
+    """
     start = time.perf_counter()
     workload.prepare(device)
     prepare_ms = round(1e3 * (time.perf_counter() - start), 3)
@@ -121,11 +108,12 @@ def time_paths(
     for first in itertools.cycle(range(len(paths))):
         for path in paths[first:] + paths[:first]:
             path.take_turn(runs)
-        counts = {len(path.samples.whole) for path in paths}
+        counts = {len(path.whole) for path in paths}
         if counts == {runs} if runs else time.perf_counter() >= end:
             break
     # Asking a device to measure may slow it, so these runs are apart from those that count.
     for path in paths if device.version >= Version.V1_2 else ():
-        for _ in range(min(_MEASURED_RUNS, len(path.samples.whole))):
+        for _ in range(min(_MEASURED_RUNS, len(path.whole))):
             path.run(counted=False, measure=True)
-    return Timings(prepare_ms, {path.name: path.samples for path in paths}, missing)
+    timed = {path.name: path.to_json() for path in paths}
+    return {"prepare_ms": prepare_ms, "paths": timed, "missing_paths": missing}

@@ -1,18 +1,17 @@
 """What can be timed, a case and a .tflite model, and the checks of their outputs."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 from nnhal.client.cases import Case, Tolerance
 from nnhal.client.cases.compare import mismatch
-from nnhal.client.delegate.difference import difference
+from nnhal.client.delegate.parity_report import difference
 from nnhal.client.delegate.plan import require_all_on_device
 from nnhal.client.delegate.source import Execute
 from nnhal.client.library.device import Device
 from nnhal.client.library.prepared import PreparedModel
 from nnhal.client.tflite.delegation import delegate, parity
 from nnhal.client.tflite.graph import TfliteModel
-from nnhal.client.tflite.litert.traces import trace
+from nnhal.client.tflite.oracle import trace
 from nnhal.client.tflite.text_report import brief_plan
 from nnhal.common.model.enums import Version
 from nnhal.common.model.errors import InvalidModel, InvalidRequest
@@ -25,24 +24,6 @@ class NoResult(NnhalError):
     """The device did not run the model, or got it wrong, so a time would mislead."""
 
 
-class Workload(Protocol):
-    """A model with its inputs. Call `prepare` first; what it prepares is freed with the device."""
-
-    # The sizes to state in a request, for an interface that cannot report them.
-    output_shapes: Sequence[Shape] | None
-
-    def prepare(self, device: Device) -> None: ...
-
-    def run(self, how: Execute) -> Sequence[Array]: ...
-
-    def fault(self, outputs: Sequence[Array]) -> str | None:
-        """Describes how the outputs of a run are wrong, or returns None."""
-
-    def describe(self) -> list[str]: ...
-
-    def to_json(self) -> dict[str, object]: ...
-
-
 class CaseWorkload:
     """A case, judged by its expected outputs."""
 
@@ -50,6 +31,7 @@ class CaseWorkload:
 
     def __init__(self, case: Case) -> None:
         self._case, self._place = case, f"{case.source}: case {case.name!r}"
+        # The sizes to state in a request, for an interface that cannot report them.
         self.output_shapes: Sequence[Shape] | None = None
         if case.expect_failure:
             raise BadFile(f"{self._place} is expectFailure, so it has no execution to time")
@@ -80,6 +62,7 @@ class CaseWorkload:
             raise BadFile(f"{self._place}: {error}") from None
 
     def fault(self, outputs: Sequence[Array]) -> str | None:
+        """Describes how the outputs of a run are wrong, or returns None."""
         return mismatch(self._case, outputs)
 
     def describe(self) -> list[str]:
@@ -155,6 +138,10 @@ class TfliteWorkload:
             if not (gap := difference(tensor, actual, expected, bound)).passed:
                 return f"output {position} differs by {gap.error:.3g}"
         return None
+
+
+# A model with its inputs. Call `prepare` first; what it prepares is freed with the device.
+Workload = CaseWorkload | TfliteWorkload
 
 
 def are_identical(these: Sequence[Array], those: Sequence[Array]) -> bool:

@@ -1,8 +1,14 @@
 """Building a model in code. docs/builder.md shows how."""
 
 from nnhal.client.builder.builder import ModelBuilder
-from nnhal.client.builder.errors import BuilderError, InvalidParameter, OperationForbidden
-from nnhal.client.builder.values import BuiltOperation, Spec, Value
+from nnhal.client.builder.values import (
+    BuilderError,
+    BuiltOperation,
+    InvalidParameter,
+    OperationForbidden,
+    Spec,
+    Value,
+)
 
 __all__ = [
     "BuilderError",

@@ -67,10 +67,8 @@ def name_arguments(op: type[Op], args: Sequence[Any], kwargs: Mapping[str, Any])
             raise RuleViolation(name, "is given twice")
         given[name] = value
     for name, value in given.items():
-        holes = (
-            params[name].many and isinstance(value, list | tuple) and any(v is None for v in value)
-        )
-        if holes or (value is None and not params[name].omittable):
+        listed = value if params[name].many and isinstance(value, list | tuple) else ()
+        if any(each is None for each in listed) or (value is None and not params[name].omittable):
             raise RuleViolation(name, "has no value")
     return {name: value for name, value in given.items() if value is not None}
 
@@ -111,11 +109,10 @@ def choose_types(
         fitting = _narrowed(older, inputs) if older else []
     except RuleViolation:
         fitting = []
-    if not any(output_type in (None, v.type_of(v.outputs.params[0])) for v in fitting):
+    if not any(output_type in (None, output_type_of(v)) for v in fitting):
         fitting = _narrowed(variants, inputs)
-    variants = fitting
-    first = max(variants, key=lambda variant: _preference(variant, inputs, output_type))
-    variants = [v for v in variants if all(v.type_of(p) == first.type_of(p) for p, _ in inputs)]
+    first = max(fitting, key=lambda variant: _preference(variant, inputs, output_type))
+    variants = [v for v in fitting if all(v.type_of(p) == first.type_of(p) for p, _ in inputs)]
     converted = [(p, v if v is None else _convert(p, v, first.type_of(p))) for p, v in inputs]
     return variants, converted
 
@@ -127,15 +124,17 @@ def without_defaults(
     while form.shorter:
         start = len(inputs) - (len(form.params) - len(form.shorter.params))
         if not all(
-            not param.is_tensor
-            and isinstance(value, np.ndarray)
-            and is_default(param, value, value.dtype)
-            for param, value in inputs[start:]
+            not p.is_tensor and isinstance(value, np.ndarray) and is_default(p, value, value.dtype)
+            for p, value in inputs[start:]
             if value is not None
         ):
             break
         form, inputs = form.shorter, inputs[:start]
     return form, inputs
+
+
+def output_type_of(variant: Variant) -> AnyOperandType:
+    return variant.type_of(variant.outputs.params[0])
 
 
 def _preference(
@@ -151,7 +150,7 @@ def _preference(
         if not param.is_tensor and isinstance(value, numbers.Number)
     ]
     return (
-        variant.type_of(variant.outputs.params[0]) == output_type,
+        output_type_of(variant) == output_type,
         sum(ours == given for ours, given in dtypes),
         sum(ours.kind == given.kind for ours, given in dtypes),
     )

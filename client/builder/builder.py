@@ -10,21 +10,25 @@ import numpy as np
 import numpy.typing as npt
 
 from nnhal.client.builder import arguments
-from nnhal.client.builder.draft import Draft, draft
-from nnhal.client.builder.errors import InvalidParameter, OperationForbidden
+from nnhal.client.builder.draft import Draft, draft, draft_control_flow
 from nnhal.client.builder.methods import OperationMethods
 from nnhal.client.builder.operands import (
     as_array,
     constant_operand,
     dimensions_of,
-    extension_bytes,
+    extended,
     operand_type,
     quantized,
 )
 from nnhal.client.builder.shapes import first_trials
 from nnhal.client.builder.signatures import has_one_output
-from nnhal.client.builder.subgraphs import draft_control_flow, runs_subgraphs
-from nnhal.client.builder.values import BuiltOperation, Spec, Value
+from nnhal.client.builder.values import (
+    BuiltOperation,
+    InvalidParameter,
+    OperationForbidden,
+    Spec,
+    Value,
+)
 from nnhal.client.cases import Case, save_cases
 from nnhal.client.cases.record import record_case
 from nnhal.client.library.arrays import as_stored
@@ -95,7 +99,8 @@ class ModelBuilder(OperationMethods):
             if kind.is_tensor and shape is not None and not dimensions_of(shape):
                 raise ValueError("has shape (), but a tensor has at least one axis; use (1,)")
             operand = Operand(kind, dimensions_of(shape), OperandLifeTime.MODEL_INPUT)
-            return self._declare(operand, scale, zero_point, channel_dim, extension_params)
+            operand = quantized(operand, scale, zero_point, channel_dim)
+            return self._declare(extended(operand, extension_params))
         except ValueError as error:
             raise InvalidParameter(f"the input {error}", Aspect.TYPE) from None
 
@@ -114,11 +119,10 @@ class ModelBuilder(OperationMethods):
         try:
             if (found := as_array(values).dtype).kind in "OUS":
                 raise ValueError("is not a rectangular array of numbers")
-            dtype = found if type is None else type
-            kind = operand_type(dtype, channel_dim is not None)
-            stored = as_stored(values, kind)
-            operand = constant_operand(kind, np.atleast_1d(stored) if kind.is_tensor else stored)
-            return self._declare(operand, scale, zero_point, channel_dim, extension_params)
+            kind = operand_type(found if type is None else type, channel_dim is not None)
+            operand = constant_operand(kind, as_stored(values, kind))
+            operand = quantized(operand, scale, zero_point, channel_dim)
+            return self._declare(extended(operand, extension_params))
         except ValueError as error:
             raise InvalidParameter(f"the constant {error}", Aspect.TYPE) from None
 
@@ -142,7 +146,7 @@ class ModelBuilder(OperationMethods):
             specs = _specs(out)
             given = arguments.name_arguments(definition, args, kwargs)
             form = arguments.choose_form(definition, given)
-            if runs_subgraphs(definition):
+            if definition.code in (OperationType.IF, OperationType.WHILE):
                 return self._control_flow(definition, given, specs)
             output_type = specs[0].type if specs else None
             variants, inputs = arguments.choose_types(definition, form, given, output_type)
@@ -179,9 +183,8 @@ class ModelBuilder(OperationMethods):
                 raise InvalidParameter(f"output {position} repeats output {outputs.index(value)}")
         operands = [value._tensor.operand for value in self._values]
         for value in outputs:
-            operands[value.index] = replace(
-                operands[value.index], lifetime=OperandLifeTime.MODEL_OUTPUT
-            )
+            written = operands[value.index]
+            operands[value.index] = replace(written, lifetime=OperandLifeTime.MODEL_OUTPUT)
         model = Model(
             tuple(operands),
             tuple(self._operations),
@@ -262,16 +265,7 @@ class ModelBuilder(OperationMethods):
     def _owns(self, value: Value) -> bool:
         return value.index < len(self._values) and self._values[value.index] is value
 
-    def _declare(
-        self,
-        operand: Operand,
-        scale: float | Sequence[float],
-        zero_point: int,
-        channel_dim: int | None,
-        extension_params: bytes | None,
-    ) -> Value:
-        operand = quantized(operand, scale, zero_point, channel_dim)
-        operand = replace(operand, extension_params=extension_bytes(extension_params))
+    def _declare(self, operand: Operand) -> Value:
         if fault := operand_fault(operand):
             raise ValueError(f"({operand.type.name}) {fault}")
         if isinstance(operand.type, ExtensionOperandType):

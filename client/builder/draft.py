@@ -1,30 +1,34 @@
-"""Working out one new operation's operands and output shapes, before the model is changed."""
+"""Working out one new operation's operands and output shapes, before the model is changed.
 
-from collections.abc import Sequence
+For an IF or a WHILE, the subgraphs fix the operands' types and shapes.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from nnhal.client.builder.operands import (
-    constant_operand,
-    dimensions_of,
-    extension_bytes,
-    quantized,
-)
+import numpy.typing as npt
+
+from nnhal.client.builder.arguments import output_type_of
+from nnhal.client.builder.operands import constant_operand, dimensions_of, operand_type, specified
 from nnhal.client.builder.shapes import first_trials, infer
 from nnhal.client.builder.values import Spec, Value
+from nnhal.client.library.arrays import as_stored
 from nnhal.common.model.enums import OperandLifeTime, OperandType
 from nnhal.common.model.errors import InvalidModel
-from nnhal.common.model.graph import AnyOperandType, Array, Operand, Operation
+from nnhal.common.model.graph import Array, Model, Operand, Operation
 from nnhal.common.model.tensor import PartialShape, Tensor
 from nnhal.common.operations.op import Aspect, Op, RuleViolation, require
 from nnhal.common.operations.signature import Param, Variant
 from nnhal.common.validation.binding import bind, one_of
 from nnhal.common.validation.inference import check_late
 from nnhal.common.validation.operand_rules import operand_fault
-from nnhal.common.validation.valid_model import Node
+from nnhal.common.validation.subgraphs import MAX_NESTING, nesting, relinked, subgraph_operand
+from nnhal.common.validation.valid_model import Node, ValidModel
 
 # An unknown rank would need HAL 1.2, so an omitted tensor is declared with this many extents.
 _OMITTED_RANK = 1
+_TEMPORARY = OperandLifeTime.TEMPORARY_VARIABLE
 
 
 @dataclass
@@ -55,7 +59,7 @@ def draft(
     if _scalar_named("merge_outputs", inputs) == 0:  # The shape rule may have to wait to say so.
         variants = [variant for variant in variants if len(variant.outputs.params) > 1]
     # Where the output's type is a free choice, float32 is the default.
-    for variant in sorted(variants, key=lambda v: _type_of_output(v) != OperandType.TENSOR_FLOAT32):
+    for variant in sorted(variants, key=lambda v: output_type_of(v) != OperandType.TENSOR_FLOAT32):
         params = _output_params(variant, inputs, specs)
         wanted = specs or [Spec()] * len(params)
         if len(wanted) == len(params) and all(
@@ -77,10 +81,6 @@ def draft(
     raise RuleViolation(
         "out", f"asks for a type that these inputs cannot give; they give {types}", Aspect.TYPE
     )
-
-
-def _type_of_output(variant: Variant) -> AnyOperandType:
-    return variant.type_of(variant.outputs.params[0])
 
 
 def _scalar_named(name: object, inputs: Inputs) -> Any:
@@ -129,18 +129,33 @@ def _draft(
             raise RuleViolation(param.name, str(error), Aspect.TYPE) from None
         tensors.append(Tensor.declared(len(tensors), operand))
         named[param.name] = operand
-    indexes = tuple(range(len(tensors)))
-    operation = Operation(op.code, indexes[: len(inputs)], indexes[len(inputs) :])
-    node = bind(number, operation, op, tensors)
+    node = _checked_node(number, op, tensors, len(inputs), {})
     trials = [
         value._trials if isinstance(value, Value) else first_trials(tensor.known_shape)
         for (_, value), tensor in zip(inputs, tensors, strict=False)
     ]
     try:
-        check_late(node)
         return Draft(node, infer(node, tensors, trials))
     except RuleViolation as violation:
         raise node.invalid(violation) from None
+
+
+def _checked_node(
+    number: int,
+    op: type[Op],
+    tensors: Sequence[Tensor],
+    inputs: int,
+    subgraphs: Mapping[int, ValidModel],
+) -> Node:
+    """Binds `op` to `tensors`, of which the first `inputs` are its inputs. Raises InvalidModel."""
+    indexes = tuple(range(len(tensors)))
+    operation = Operation(op.code, indexes[:inputs], indexes[inputs:])
+    node = bind(number, operation, op, tensors, subgraphs)
+    try:
+        check_late(node)
+    except RuleViolation as violation:
+        raise node.invalid(violation) from None
+    return node
 
 
 def _input_operand(
@@ -162,20 +177,95 @@ def _output_operand(
     variant: Variant, param: Param, spec: Spec, named: dict[str, Operand], joined: list[Operand]
 ) -> Operand:
     kind = variant.type_of(param)
-    operand = Operand(kind, dimensions_of(spec.shape), OperandLifeTime.TEMPORARY_VARIABLE)
+    operand = Operand(kind, dimensions_of(spec.shape), _TEMPORARY)
     rule = param.quant.of(named | {param.name: operand}) if param.quant else None
     if not rule and len(shared := {(each.scale, each.zero_point) for each in joined}) == 1:
         rule = shared.pop()
     if kind.is_quantized and not rule and spec.scale is None:
         raise ValueError("is quantized, so give it out=Spec(scale=..., zero_point=...)")
     scale, zero_point = rule or (0.0, 0)
-    operand = quantized(
-        operand,
-        scale if spec.scale is None else spec.scale,
-        zero_point if spec.zero_point is None else spec.zero_point,
-        None,
-    )
-    operand = replace(operand, extension_params=extension_bytes(spec.extension_params))
+    operand = specified(replace(operand, scale=scale, zero_point=zero_point), spec)
     if fault := operand_fault(operand):
         raise ValueError(fault)
     return operand
+
+
+def draft_control_flow(
+    number: int,
+    op: type[Op],
+    given: Mapping[str, Any],
+    specs: Sequence[Spec] | None,
+    referenced: dict[Model, int],
+) -> tuple[Draft, list[tuple[Param, Any]]]:
+    """Returns the draft of an IF or WHILE, and its inputs. Raises RuleViolation or InvalidModel.
+
+    `given` has the subgraphs as ValidModels. They, and theirs, are added to `referenced`.
+    """
+    *leading, passed = op.inputs[0].params
+    # The else branch, or the body: it takes every value, and gives every output.
+    pattern: ValidModel = given[leading[-1].name]
+    inputs: list[tuple[Param, Any]] = []
+    named: dict[int, ValidModel] = {}
+    for param in leading:
+        value = given[param.name]
+        if param.is_subgraph:
+            index = _include(param, value, referenced)
+            named[index] = value
+            value = subgraph_operand(index)
+        elif not isinstance(value, Value):
+            value = _constant(param, value, Operand(OperandType.TENSOR_BOOL8, (1,), _TEMPORARY))
+        inputs.append((param, value))
+    values, count = given[passed.name], len(pattern.inputs)
+    fault = f"must be a list of {count}, one for each input of {leading[-1].name}"
+    require(isinstance(values, list | tuple) and len(values) == count, passed.name, fault)
+    for value, taken in zip(values, pattern.inputs, strict=True):
+        is_value = isinstance(value, Value)
+        inputs.append((passed, value if is_value else _constant(passed, value, taken.operand)))
+    operands = [v._tensor.operand if isinstance(v, Value) else v for _, v in inputs]
+    operands += _outputs(pattern, specs)
+    tensors = [Tensor.declared(index, operand) for index, operand in enumerate(operands)]
+    node = _checked_node(number, op, tensors, len(inputs), named)
+    shapes = [output.known_shape for output in node.outputs]
+    return Draft(node, [(shape, first_trials(shape)) for shape in shapes]), inputs
+
+
+def _include(param: Param, graph: ValidModel, referenced: dict[Model, int]) -> int:
+    fault = f"would nest subgraphs more than {MAX_NESTING} deep"
+    require(nesting(graph.model) < MAX_NESTING, param.name, fault)
+    flat = replace(relinked(graph.model, referenced), relaxed=False)
+    return referenced.setdefault(flat, len(referenced))
+
+
+def _constant(param: Param, value: npt.ArrayLike, like: Operand) -> Operand:
+    """Returns a constant of these stored values, with the type and quantization of `like`."""
+    try:
+        plain = constant_operand(like.type, as_stored(value, like.type))
+    except ValueError as error:
+        raise RuleViolation(param.name, str(error)) from None
+    operand = replace(like, dimensions=plain.dimensions, lifetime=plain.lifetime, value=plain.value)
+    if fault := operand_fault(operand):
+        raise RuleViolation(param.name, fault)
+    return operand
+
+
+def _outputs(pattern: ValidModel, specs: Sequence[Spec] | None) -> list[Operand]:
+    """Returns operands like the subgraph's outputs, overridden by `specs` without a check."""
+    results = [replace(output.operand, lifetime=_TEMPORARY) for output in pattern.outputs]
+    if specs is None:
+        return results
+    count = len(results)
+    require(len(specs) <= count, "out", f"has {len(specs)} outputs, but the subgraph has {count}")
+    try:
+        return [_overridden(like, spec) for like, spec in zip(results, specs, strict=False)]
+    except ValueError as error:
+        raise RuleViolation("out", str(error)) from None
+
+
+def _overridden(like: Operand, spec: Spec) -> Operand:
+    stated = specified(like, spec)
+    return replace(
+        stated,
+        type=like.type if spec.type is None else operand_type(spec.type, False),
+        dimensions=like.dimensions if spec.shape is None else dimensions_of(spec.shape),
+        extension_params=stated.extension_params or like.extension_params,
+    )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nnhal.client.builder.values import Spec
 from nnhal.common.model.enums import OperandLifeTime, OperandType
 from nnhal.common.model.graph import AnyOperandType, Array, ChannelQuant, Operand, Shape
 from nnhal.common.model.quantization import as_float32
@@ -81,16 +82,22 @@ def as_array(values: object) -> Array:
         return np.array(None)
 
 
-def extension_bytes(params: object) -> bytes | None:
-    """Returns extension parameters as bytes, or None. Raises ValueError for other types."""
-    if params is None:
-        return None
-    if not isinstance(params, bytes | bytearray):
+def specified(operand: Operand, spec: Spec) -> Operand:
+    """Returns `operand` with what `spec` gives of its quantization. Raises ValueError."""
+    scale = operand.scale if spec.scale is None else spec.scale
+    zero_point = operand.zero_point if spec.zero_point is None else spec.zero_point
+    return extended(quantized(operand, scale, zero_point, None), spec.extension_params)
+
+
+def extended(operand: Operand, params: object) -> Operand:
+    """Returns `operand` with these extension parameters, or with none. Raises ValueError."""
+    if params is not None and not isinstance(params, bytes | bytearray):
         raise ValueError(f"has extension_params of type {type(params).__name__}, must be bytes")
-    return bytes(params)
+    return replace(operand, extension_params=None if params is None else bytes(params))
 
 
 def constant_operand(kind: AnyOperandType, values: Array) -> Operand:
+    values = np.atleast_1d(values) if kind.is_tensor else values
     pooled = values.nbytes > _COPY_BYTES
     lifetime = OperandLifeTime.CONSTANT_REFERENCE if pooled else OperandLifeTime.CONSTANT_COPY
     return Operand(kind, values.shape, lifetime, value=values.tobytes())

@@ -76,10 +76,9 @@ def _extremes(
     """
 
     def attempt(index: int, axis: int, extent: int) -> list[PartialShape] | None:
-        changed, shape = list(trial), trial[index].shape
-        changed[index] = Tensor(
-            index, trial[index].operand, (*shape[:axis], extent, *shape[axis + 1 :])
-        )
+        changed, shape = list(trial), list(trial[index].shape)
+        shape[axis] = extent
+        changed[index] = Tensor(index, trial[index].operand, tuple(shape))
         with suppress(RuleViolation):
             return _run(node, changed)
         return None

@@ -1,13 +1,16 @@
-"""The objects that a builder returns and takes: Value, Spec and BuiltOperation."""
+"""The objects that a builder returns and takes, and its errors. A refused call changes nothing."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy.typing as npt
 
 from nnhal.common.model.graph import AnyOperandType, AnyOperationType
 from nnhal.common.model.tensor import PartialShape, Tensor, describe_shape
+from nnhal.common.operations.op import Aspect
+from nnhal.common.support.errors import BadInput
+from nnhal.common.validation.valid_model import InvalidOperation, OperationId
 
 
 @dataclass(frozen=True)
@@ -74,3 +77,40 @@ class BuiltOperation:
     name: str
     parameters: Mapping[str, Any] = field(hash=False)
     outputs: Sequence[Value]
+
+
+class BuilderError(BadInput):
+    """A mistake in building a model. `code` names its kind, and starts the message."""
+
+    code: ClassVar[str]
+
+    def __str__(self) -> str:
+        return f"{self.code}: {super().__str__()}"
+
+
+class InvalidParameter(BuilderError):
+    """An operand or parameter is missing, unknown, or of the wrong type, count or value.
+
+    `operation` is the operation at fault, if any, and `fact` is the rest of the message.
+    """
+
+    code = "INVALID_PARAMETER"
+
+    def __init__(
+        self, fact: object = "", aspect: Aspect = Aspect.VALUE, operation: OperationId | None = None
+    ) -> None:
+        super().__init__(f"{operation}: {fact}" if operation else fact)
+        self.fact, self.aspect, self.operation = str(fact), aspect, operation
+
+    @classmethod
+    def of(cls, error: Exception) -> "InvalidParameter":
+        """Restates an error of validation, keeping its fields."""
+        if isinstance(error, InvalidOperation):
+            return cls(error.fact, error.aspect, error.operation)
+        return cls(str(error))
+
+
+class OperationForbidden(BuilderError):
+    """The call is not allowed on a finished model, or not yet on an unfinished one."""
+
+    code = "OPERATION_FORBIDDEN"

@@ -12,27 +12,20 @@ from click.core import ParameterSource
 from nnhal.client.bench.timing import time_paths
 from nnhal.client.bench.workloads import CaseWorkload, TfliteWorkload, Workload
 from nnhal.client.cases import load_cases
-from nnhal.client.cli import tflite as commands
-from nnhal.client.tflite import load_model, read_inputs
+from nnhal.client.cli import shared
 from nnhal.client.tflite.text_report import table
 from nnhal.common.flatbuffer.names import IDENTIFIER
 from nnhal.common.support.console import Exit
 from nnhal.common.support.errors import BadInput
 from nnhal.common.support.files import require_writable
-from nnhal.common.support.output import write_json
 
 _DEFAULT_SECONDS = 3.0
 _RUNS_FOR_P99 = 100
-_COLUMNS = {
-    "p50_ms": "p50 ms",
-    "p90_ms": "p90 ms",
-    "p99_ms": "p99 ms",
-    "in_calls_ms": "in calls ms",
-    "on_device_ms": "on device ms",
-}
+_COLUMNS = ("p50_ms", "p90_ms", "p99_ms", "in_calls_ms", "on_device_ms")
 
 
-@commands.model_options
+@shared.device_command
+@shared.model_options
 @click.option("--runs", type=click.IntRange(min=1), help="Time this many runs of each path.")
 @click.option(
     "--seconds",
@@ -47,41 +40,32 @@ _COLUMNS = {
     show_default=True,
     help="The runs of each path that come first, and are not counted.",
 )
-@commands.input_options
-@commands.seed_option
-@commands.require_full_option
+@shared.input_options
+@shared.seed_option
+@shared.require_full_option
 def bench(
-    connect: commands.Connect,
-    path: Path,
-    runs: int | None,
-    seconds: float | None,
-    warmup: int,
-    json_path: Path | None,
-    **tflite_options: Any,
+    call: shared.Invocation, runs: int | None, seconds: float | None, warmup: int, **given: Any
 ) -> Exit:
     """Time a .tflite model, or the first case of a case file, on each of a device's paths."""
     if runs is not None and seconds is not None:
         raise BadInput("--runs and --seconds both say when to stop; give one of them")
     if seconds is not None and not 0 < seconds < math.inf:
         raise BadInput(f"--seconds is {seconds}, must be a positive number")
-    if json_path:
-        require_writable(json_path)
-    workload = _load(path, tflite_options)
-    with connect() as device:
+    if call.json_path:
+        require_writable(call.json_path)
+    workload = _workload(given)
+    with call.connect() as device:
         timings = time_paths(workload, device, runs, seconds or _DEFAULT_SECONDS, warmup)
         report = {
-            "model": str(path),
+            "model": str(given["path"]),
             "target": device.target,
             "device": device.info().name,
             "version": str(device.version),
-            "prepare_ms": timings.prepare_ms,
-            "paths": {name: samples.to_json() for name, samples in timings.paths.items()},
-            "missing_paths": timings.missing,
+            **timings,
             **workload.to_json(),
         }
-    commands.print_lines([*workload.describe(), *_lines(report)])
-    if json_path:
-        write_json(json_path, report)
+    shared.print_lines(*workload.describe(), *_lines(report))
+    call.report(report)
     return Exit.SUCCESS
 
 
@@ -95,17 +79,14 @@ def _is_tflite(path: Path) -> bool:
     return path.suffix.lower() == ".tflite"
 
 
-def _load(path: Path, options: Mapping[str, Any]) -> Workload:
-    if _is_tflite(path):
-        shapes, files = commands.parse_shapes(options["input_shape"]), options["files"]
-        model = load_model(path, shapes, options["litert_timeout"])
-        inputs = read_inputs(model, files, options["mean"], options["std"]) if files else None
-        return TfliteWorkload(model, inputs, options["seed"], options["require_full"])
+def _workload(given: Mapping[str, Any]) -> Workload:
+    if _is_tflite(path := given["path"]):
+        return TfliteWorkload(*shared.load(given), given["seed"], given["require_full"])
     case, context = load_cases(path)[0], click.get_current_context()
     # A case is all on the device or an error, so --require-full always holds for it.
     for param in context.command.params:
         is_given = context.get_parameter_source(param.name or "") is ParameterSource.COMMANDLINE
-        if is_given and param.name in options.keys() - {"require_full"}:
+        if is_given and param.name in given.keys() - {"path", "require_full"}:
             raise BadInput(f"{param.opts[0]} is for a .tflite model, and {path} holds cases")
     return CaseWorkload(case)
 
@@ -119,7 +100,7 @@ def _lines(report: Mapping[str, Any]) -> Iterator[str]:
         (name, path["runs"], *("-" if path[key] is None else f"{path[key]:.3f}" for key in keys))
         for name, path in paths.items()
     )
-    yield from table(("path", "runs", *(_COLUMNS[key] for key in keys)), rows)
+    yield from table(("path", "runs", *(key.replace("_", " ") for key in keys)), rows)
     for name, reason in report["missing_paths"].items():
         yield f"no {name}: {reason}"
     if min(path["runs"] for path in paths.values()) < _RUNS_FOR_P99:

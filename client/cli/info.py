@@ -1,19 +1,64 @@
-"""What `hal-client info` prints and saves."""
+"""The commands that ask a device about itself: info, and health, the standard gRPC check."""
 
 import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
-from rich.console import Console
+import click
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from rich.table import Table
 
+from nnhal.client.cli.options import credential_options, timeout_option_of
+from nnhal.client.cli.shared import Invocation, device_command
+from nnhal.client.library.connection import CONNECT_TIMEOUT, open_link
 from nnhal.common.model.capabilities import PerformanceInfo
 from nnhal.common.model.enums import Version
 from nnhal.common.model.info import DeviceInfo
-from nnhal.common.support.console import printable
+from nnhal.common.support.address import DEFAULT_ADDRESS, Address
+from nnhal.common.support.console import Exit, printable
+from nnhal.common.support.credentials import Credentials
+from nnhal.common.support.errors import CallTimeout, Unreachable
+from nnhal.common.support.output import plain_console
 
 
-def info_json(info: DeviceInfo, target: str, versions: Sequence[Version]) -> dict[str, Any]:
+@click.command()
+@click.option(
+    "--target",
+    metavar="ADDRESS",
+    help=f"The device; by default HAL_HEALTH_LISTEN, HAL_LISTEN or {DEFAULT_ADDRESS}.",
+)
+@credential_options
+@timeout_option_of(CONNECT_TIMEOUT)
+def health(target: str | None, credentials: Credentials, timeout: float) -> Exit:
+    """Ask whether a device is serving. It needs no token."""
+    if target is None:  # The server that these same variables set up.
+        listen = os.environ.get("HAL_HEALTH_LISTEN") or os.environ.get("HAL_LISTEN")
+        target = str(Address.parse(listen or DEFAULT_ADDRESS).from_this_machine())
+    link = open_link(target, timeout, credentials)
+    try:
+        stub: Any = health_pb2_grpc.HealthStub(link.channel)  # Its type stub lists no methods.
+        status = link.call(stub.Check, health_pb2.HealthCheckRequest()).status
+    except CallTimeout as error:
+        raise Unreachable(str(error)) from None
+    finally:
+        link.close()
+    is_serving = status == health_pb2.HealthCheckResponse.SERVING
+    click.echo("SERVING" if is_serving else "NOT_SERVING")
+    return Exit.SUCCESS if is_serving else Exit.FAILED
+
+
+@device_command
+def info(call: Invocation) -> Exit:
+    """Show what a device says about itself."""
+    with call.connect() as device:
+        facts = (device.info(), device.target, device.versions)
+    _print(*facts)
+    call.report(_to_json(*facts))
+    return Exit.SUCCESS
+
+
+def _to_json(info: DeviceInfo, target: str, versions: Sequence[Version]) -> dict[str, Any]:
     return {
         "target": target,
         "name": info.name,
@@ -41,9 +86,8 @@ def info_json(info: DeviceInfo, target: str, versions: Sequence[Version]) -> dic
     }
 
 
-def print_info(
-    console: Console, info: DeviceInfo, target: str, versions: Sequence[Version]
-) -> None:
+def _print(info: DeviceInfo, target: str, versions: Sequence[Version]) -> None:
+    console = plain_console()
     facts = {
         "device": f"{info.name} at {target}",
         "HAL": f"{info.version} (serves {', '.join(map(str, versions))})",

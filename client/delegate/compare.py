@@ -8,10 +8,16 @@ import numpy as np
 
 from nnhal.client.cases import Tolerance
 from nnhal.client.cases.compare import values_mismatch
-from nnhal.client.delegate.difference import Difference, difference
 from nnhal.client.delegate.graph import SourceOperator, SourceTensor, Values
 from nnhal.client.delegate.isolate import Oracle, isolate
-from nnhal.client.delegate.parity_report import Check, NonFinite, OutputComparison, ParityReport
+from nnhal.client.delegate.parity_report import (
+    Check,
+    Difference,
+    NonFinite,
+    OutputComparison,
+    ParityReport,
+    difference,
+)
 from nnhal.client.delegate.partition import PartitionedModel
 from nnhal.client.delegate.plan import Step
 from nnhal.client.delegate.source import Converted, Source
@@ -72,10 +78,8 @@ class _Judge:
             with device.prepare(converted.model) as prepared:
                 results = self._execute(converted, prepared, alone.values)
                 with suppress(*_DEVICE_FAILURES):
-                    same = all(
-                        np.array_equal(drifting[tensor.index], alone.values[tensor.index])
-                        for tensor in converted.inputs
-                    )
+                    read = [tensor.index for tensor in converted.inputs]
+                    same = all(np.array_equal(drifting[i], alone.values[i]) for i in read)
                     later = results if same else self._execute(converted, prepared, drifting)
                     drifting |= later
                     drift = self._compare(later, self._oracle.values)

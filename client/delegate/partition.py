@@ -29,7 +29,7 @@ class Host(Protocol):
 
 def partition(source: Source, devices: Sequence[Device]) -> Plan:
     """Gives each operation to the first of `devices` that takes it, or else to the host."""
-    refused = [refusals(source, device) for device in devices]
+    refused = [_refusals(source, device) for device in devices]
     chosen, fallbacks = {}, {}
     for op in source.graph.live:
         if takers := [number for number, each in enumerate(refused) if op.index not in each]:
@@ -39,7 +39,7 @@ def partition(source: Source, devices: Sequence[Device]) -> Plan:
     return Plan.of(source.graph, devices[0].version, fallbacks, chosen)
 
 
-def refusals(source: Source, device: Device) -> dict[int, Fallback]:
+def _refusals(source: Source, device: Device) -> dict[int, Fallback]:
     """Finds the operations that `device` cannot run, by index."""
     fallbacks = unconvertible(source, device.version)
     convertible = [op for op in source.graph.live if op.index not in fallbacks]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -55,9 +55,8 @@ class Converted:
         }
 
 
-class Convert(Protocol):
-    def __call__(self, operators: Sequence[SourceOperator], version: Version, /) -> Converted:
-        """Builds one HAL model of `operators`, for a device of `version`. Raises Unmappable."""
+# Builds one HAL model of some operations, for a device of a version. Raises Unmappable.
+Convert = Callable[[Sequence[SourceOperator], Version], Converted]
 
 
 class Source(NamedTuple):

@@ -18,10 +18,8 @@ from nnhal.client.library.device import Device
 from nnhal.client.tflite.convert import source_of
 from nnhal.client.tflite.graph import TfliteModel
 from nnhal.client.tflite.inputs import fit_inputs
-from nnhal.client.tflite.litert.host import LiteRtHost
-from nnhal.client.tflite.litert.submodel import Submodel
-from nnhal.client.tflite.litert.traces import trace
-from nnhal.client.tflite.oracle import LiteRtOracle
+from nnhal.client.tflite.litert.submodel import LiteRtHost, Submodel
+from nnhal.client.tflite.oracle import LiteRtOracle, trace
 from nnhal.common.model.graph import Array
 
 

@@ -14,20 +14,20 @@ from nnhal.client.delegate.partition import unconvertible
 from nnhal.client.tflite.convert import source_of
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.litert.process import LiteRtTimeout
-from nnhal.client.tflite.litert.traces import Trace, impatient, trace, trace_part
-from nnhal.client.tflite.oracle import LiteRtOracle
-from nnhal.client.tflite.subgraphs import called_by
+from nnhal.client.tflite.loading import called_by
+from nnhal.client.tflite.oracle import LiteRtOracle, Trace, impatient, trace, trace_part
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array
 from nnhal.server.versions import default_version, require_version
 
-# Where the bias is among an operation's inputs. An integer one need not have a scale.
-_BIASES = {
-    "CONV_2D": 2,
-    "DEPTHWISE_CONV_2D": 2,
-    "FULLY_CONNECTED": 2,
+# The input that holds a bias or a table. An integer one need not have a scale.
+_WEIGHTS_AT = {
+    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), 2),
     "TRANSPOSE_CONV": 3,
     "LSTM": 3,
+    "GATHER": 0,
+    "EMBEDDING_LOOKUP": 1,
+    "HASHTABLE_LOOKUP": 2,
 }
 
 
@@ -54,24 +54,21 @@ def export_cases(
         return
     known = trace(model, inputs, seed, ramp)
     stem = re.sub(r"[^A-Za-z0-9]+", "_", PurePath(model.name).stem).strip("_")[:100] or "model"
+
+    def case_of(op: Operator) -> Case:
+        fits = all(known.values[i].shape == model.tensors[i].shape for i in model.needed_by([op]))
+        require(fits, Cause.SHAPE, "its shapes are not the declared ones")
+        own, run = _synthetic(model, op, known, seed) if synthetic_weights else (model, known)
+        alone = isolate(source_of(own), op, chosen, LiteRtOracle(own, run))
+        is_nan = any(has_nan(alone.values[index]) for index in op.outputs)
+        require(not is_nan, Cause.OPTION, "LiteRT's result for it is NaN")
+        return alone.case(f"{stem}_{op.index:03}_{op.name}")
+
     for op in model.live:
-        if op.index in fallbacks:
-            yield fallbacks[op.index]
-        elif any(known.values[i].shape != model.tensors[i].shape for i in model.needed_by([op])):
-            yield Fallback(op.index, op.name, Cause.SHAPE, "its shapes are not the declared ones")
-        else:
-            try:
-                own, run = (
-                    _synthetic(model, op, known, seed) if synthetic_weights else (model, known)
-                )
-            except Unmappable as error:
-                yield Fallback(op.index, op.name, error.cause, str(error))
-                continue
-            alone = isolate(source_of(own), op, chosen, LiteRtOracle(own, run))
-            if any(has_nan(alone.values[index]) for index in op.outputs):
-                yield Fallback(op.index, op.name, Cause.OPTION, "LiteRT's result for it is NaN")
-            else:
-                yield alone.case(f"{stem}_{op.index:03}_{op.name}")
+        try:
+            yield fallbacks.get(op.index) or case_of(op)
+        except Unmappable as error:
+            yield Fallback(op.index, op.name, error.cause, str(error))
 
 
 def _synthetic(
@@ -118,12 +115,7 @@ def _calls_weights(model: TfliteModel, op: Operator, seen: set[TfliteModel]) -> 
 
 def _is_learnt(op: Operator, position: int, tensor: Tensor) -> bool:
     """Whether an input holds weights or signals, not axes, sizes or indexes."""
-    is_table = (op.name, position) in (
-        ("GATHER", 0),
-        ("EMBEDDING_LOOKUP", 1),
-        ("HASHTABLE_LOOKUP", 2),
-    )
-    return tensor.is_signal or is_table or _BIASES.get(op.name) == position
+    return tensor.is_signal or _WEIGHTS_AT.get(op.name) == position
 
 
 def _resembling(values: Array, rng: np.random.Generator) -> Array:

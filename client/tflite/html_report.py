@@ -4,15 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from nnhal.client.delegate.parity_report import Check, ParityReport
-from nnhal.client.tflite.text_report import (
-    fallback_lines,
-    non_finite_line,
-    oracle_line,
-    output_line,
-    plan_summary,
-    spans,
-    verdict_line,
-)
+from nnhal.client.tflite import text_report as text
 from nnhal.common.support.console import html_text
 
 _WIDTH, _LEFT, _TOP, _BOTTOM, _HEIGHT = 960, 64, 12, 270, 310
@@ -38,41 +30,37 @@ circle { fill: var(--drift); } line { stroke: #8884; } line.bound { stroke: curr
 
 def parity_html(report: ParityReport) -> str:
     title = html_text(f"Parity of {report.plan.model.name}")
-    facts = list(plan_summary(report.plan))
+    facts = list(text.plan_summary(report.plan))
     if report.kernels:
-        facts += [oracle_line(report), non_finite_line(report)]
+        facts += [text.oracle_line(report), text.non_finite_line(report)]
     verdict = "passed" if report.passed else "failed"
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
-        f'<p class="verdict {verdict}">{html_text(verdict_line(report))}</p>',
+        f'<p class="verdict {verdict}">{html_text(text.verdict_line(report))}</p>',
         _list(facts),
     ]
     if report.operations:
+        partitions = [
+            (number, text.spans(op.index for op in check.operators), check)
+            for number, check in enumerate(report.partitions)
+        ]
+        outputs = _list(map(text.output_line, report.outputs))
         parts += [
             "<h2>Error by layer</h2><p>Each bar is the largest error of one operation on LiteRT's "
             "own inputs, as a multiple of its bound: above the line, it is wrong. Each dot is its "
             "error on what the device computed since the partition began, which is not judged.</p>",
             *_plot(report.operations, report.plan.operations),
             "<h2>Partitions</h2>",
-            *_table(
-                ("partition", "operations"),
-                (
-                    (f"partition{n}", (n, spans(op.index for op in check.operators)), check)
-                    for n, check in enumerate(report.partitions)
-                ),
-            ),
+            *_table(("partition", "operations"), "partition", partitions),
             "<h2>Outputs of the whole model</h2>",
-            _list(map(output_line, report.outputs)) if report.outputs else html_text(report.error),
+            outputs if report.outputs else html_text(report.error),
             "<h2>Operations</h2>",
-            *_table(
-                ("index", "operation"),
-                ((f"op{c.index}", (c.index, c.op), c) for c in report.operations),
-            ),
+            *_table(("index", "operation"), "op", [(c.index, c.op, c) for c in report.operations]),
         ]
     if report.plan.fallbacks:
-        parts += ["<h2>Fallbacks</h2>", _list(fallback_lines(report.plan.fallbacks))]
+        parts += ["<h2>Fallbacks</h2>", _list(text.fallback_lines(report.plan.fallbacks))]
     return "\n".join([*parts, "</html>\n"])
 
 
@@ -81,15 +69,14 @@ def _list(lines: Iterable[str]) -> str:
 
 
 def _table(
-    heading: Sequence[str], rows: Iterable[tuple[str, Sequence[object], Check]]
+    heading: Sequence[str], anchor: str, rows: Iterable[tuple[int, str, Check]]
 ) -> Iterator[str]:
     titles = "".join(f"<th>{title}</th>" for title in (*heading, "outcome", "against LiteRT"))
     yield f'<div class="wide"><table><tr>{titles}</tr>'
-    for anchor, names, check in rows:
-        cells = "".join(
-            f"<td>{html_text(c)}</td>" for c in (*names, check.outcome, check.describe())
-        )
-        yield f'<tr id="{anchor}" class="{check.outcome}">{cells}</tr>'
+    for number, name, check in rows:
+        facts = number, name, check.outcome, check.describe()
+        cells = "".join(f"<td>{html_text(fact)}</td>" for fact in facts)
+        yield f'<tr id="{anchor}{number}" class="{check.outcome}">{cells}</tr>'
     yield "</table></div>"
 
 

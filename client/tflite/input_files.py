@@ -1,4 +1,4 @@
-"""Reading inputs from .npy, .npz and image files."""
+"""Reads a run's files: inputs from .npy, .npz and images, and the names of classes."""
 
 import io
 import os
@@ -6,7 +6,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ from nnhal.common.model.graph import Array
 from nnhal.common.model.quantization import quantize
 from nnhal.common.support.errors import BadFile, BadInput
 from nnhal.common.support.extras import need
-from nnhal.common.support.files import read_bytes
+from nnhal.common.support.files import read_bytes, read_text
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _HALF_RANGE = 127.5
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _BAD_ARRAY = (ValueError, OSError, EOFError, MemoryError, SyntaxError, TokenError, zlib.error)
+_NUMBERED_LABEL = re.compile(r"(\d+)(?:\s*[:,]\s*|\s+)(.+)")
 
 
 def read_inputs(
@@ -131,3 +132,26 @@ def _from_image(image: "Image", tensor: Tensor, mean: float | None, std: float |
     if tensor.dtype.kind not in "iu":
         return np.asarray(real)
     return quantize(real, *tensor.quantization, tensor.dtype)
+
+
+def read_labels(path: Path) -> dict[int, str]:
+    """Reads class names by number, from a name a line or lines such as "3 cat". Raises BadFile."""
+    lines = [line.strip() for line in read_text(path).rstrip().split("\n")]
+    if not any(lines):
+        raise BadFile(f"{path}: holds no labels")
+    numbered = [_NUMBERED_LABEL.fullmatch(line) for line in lines if line]
+    if all(numbered):
+        return {int(match[1]): match[2] for match in numbered if match}
+    return dict(enumerate(lines))
+
+
+def top_classes(
+    scores: Array, labels: Mapping[int, str], count: int
+) -> list[tuple[int, str, float]] | None:
+    """Returns the number, label and score of the best classes, or None if `labels` do not fit."""
+    # ImageNet's models and lists come both with and without a background class in front.
+    offset = max(labels) + 1 - len(scores)
+    if abs(offset) > 1:
+        return None
+    best = np.argsort(-scores, kind="stable")[:count].tolist()
+    return [(at, labels.get(at + offset, "(no label)"), float(scores[at])) for at in best]

@@ -1,17 +1,18 @@
-"""Loading a model: fixing its input shapes, working out every other shape, folding constants."""
+"""Loading a model and the subgraphs that it calls: working out shapes, and folding constants."""
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from nnhal.client.delegate.fallback import Cause, Unmappable, require
 from nnhal.client.tflite.graph import DEFAULT_LITERT_TIMEOUT, RANDOM, Operator, Tensor, TfliteModel
 from nnhal.client.tflite.litert.process import Kernels, LiteRtFailure
 from nnhal.client.tflite.litert.submodel import Submodel
-from nnhal.client.tflite.reader import integers, read_model
+from nnhal.client.tflite.reader import integers, read_model, read_subgraph
 from nnhal.common.model.graph import MAX_OPERAND_BYTES
 from nnhal.common.model.tensor import describe_shape
 from nnhal.common.support.errors import BadInput
@@ -34,6 +35,8 @@ _SHAPING_GROUPS = {
     (0, 1, 2): "RANGE",
 }
 _SHAPING = {name: at for at, names in _SHAPING_GROUPS.items() for name in names.split()}
+_ROLES = {"IF": ("then", "else"), "WHILE": ("cond", "body")}
+CONTROL_FLOW = tuple(_ROLES)
 
 
 def load_model(
@@ -62,7 +65,7 @@ def resolved(model: TfliteModel, inputs: Sequence[Tensor]) -> TfliteModel:
     return _Resolver(model.with_tensors(resized), bool(resized)).resolve()
 
 
-def input_position(model: TfliteModel, key: int | str) -> int:
+def _input_position(model: TfliteModel, key: int | str) -> int:
     """Returns the position of the input that has this name or position. Raises BadInput."""
     names = [tensor.name for tensor in model.inputs]
     for known in (names, list(map(str, range(len(names))))):
@@ -72,7 +75,7 @@ def input_position(model: TfliteModel, key: int | str) -> int:
 
 
 def _resized(model: TfliteModel, key: int | str, shape: tuple[int, ...]) -> Tensor:
-    position = input_position(model, key)
+    position = _input_position(model, key)
     tensor = model.inputs[position]
     # Files from before signatures do not say which extents are free, so LiteRT decides.
     free = tensor.signature or (-1,) * len(tensor.shape or ())
@@ -83,6 +86,36 @@ def _resized(model: TfliteModel, key: int | str, shape: tuple[int, ...]) -> Tens
     if min(shape, default=1) < 1 or math.prod(shape) * tensor.dtype.itemsize > MAX_OPERAND_BYTES:
         raise BadInput(f"{place}; it must have from 1 to {MAX_OPERAND_BYTES} bytes")
     return replace(tensor, shape=shape)
+
+
+def passed_by(model: TfliteModel, op: Operator) -> list[Tensor]:
+    """Returns the tensors that `op` passes to its subgraphs: all but an IF's condition."""
+    return [model.tensors[index] for index in op.reads[op.name == "IF" :]]
+
+
+def called_by(model: TfliteModel, op: Operator) -> list[TfliteModel]:
+    """Returns the branches of an IF, or the condition and body of a WHILE. Raises Unmappable."""
+    numbers = (op.options.get(f"{role}SubgraphIndex", 0) for role in _ROLES.get(op.name, ()))
+    return [_subgraph(model, number, passed_by(model, op)) for number in numbers]
+
+
+def _subgraph(caller: TfliteModel, number: int, passed: list[Tensor]) -> TfliteModel:
+    """Loads a subgraph for inputs that have the shapes of `passed`."""
+    require(not any(x.is_variable for x in passed), Cause.OPTION, "it is given a variable tensor")
+    key = (number, tuple(tensor.shape for tensor in passed))
+    if key not in caller.called:
+        exists = 0 < number < len(caller.file.subgraphs)
+        require(exists, Cause.OPTION, f"it calls subgraph {number}, which cannot be called")
+        try:
+            graph = read_subgraph(caller, number)
+            fault = f"subgraph {number} takes {len(graph.inputs)} inputs, not {len(passed)}"
+            require(len(graph.inputs) == len(passed), Cause.OPTION, fault)
+            pairs = zip(graph.inputs, passed, strict=True)
+            caller.called[key] = resolved(graph, [replace(t, shape=x.shape) for t, x in pairs])
+        except BadInput as error:
+            reason = str(error).removeprefix(f"{caller.name}: ")
+            raise Unmappable(Cause.OPTION, reason, f"in subgraph {number}, ") from None
+    return caller.called[key]
 
 
 class _Resolver:
@@ -105,8 +138,10 @@ class _Resolver:
 
     def resolve(self) -> TfliteModel:
         while before := len(self._pending):
-            self._in_wave(self._foldable, self._fold, self._unfolded)
-            self._in_wave(self._measurable, self._measure, self._unmeasured)
+            for op, _ in self._failures_of_wave(self._foldable, self._fold):
+                self._unfoldable.add(op.index)
+            for op, error in self._failures_of_wave(self._measurable, self._measure):
+                self._unmeasured(op, error)
             for op in [op for op in self._pending.values() if self._reads_fixed_shape(op)]:
                 shape = self._tensors[op.reads[0]].shape or ()
                 output = self._tensors[op.outputs[0]]
@@ -116,12 +151,9 @@ class _Resolver:
                 self._presume(next(iter(self._pending.values())))
         return replace(self._model, folded=frozenset(self._folded), rejected=self._rejected)
 
-    def _in_wave(
-        self,
-        admits: Callable[[Operator, set[int]], bool],
-        settle: Callable[[list[Operator]], None],
-        failed: Callable[[Operator, LiteRtFailure], None],
-    ) -> None:
+    def _failures_of_wave(
+        self, admits: Callable[[Operator, set[int]], bool], settle: Callable[[list[Operator]], None]
+    ) -> Iterator[tuple[Operator, LiteRtFailure]]:
         """Settles the operations that `admits` accepts: together, or singly if LiteRT fails."""
         wave: list[Operator] = []
         coming: set[int] = set()
@@ -138,7 +170,7 @@ class _Resolver:
                     if admits(op, set()):
                         settle([op])
                 except LiteRtFailure as error:
-                    failed(op, error)
+                    yield op, error
 
     def _foldable(self, op: Operator, coming: set[int]) -> bool:
         if op.name in (*RANDOM, "CUSTOM") or op.index in self._unfoldable or not op.outputs:
@@ -150,9 +182,6 @@ class _Resolver:
         values = Submodel(self._model, wave, [i for op in wave for i in op.outputs]).run({})
         for op in wave:
             self._settle(op, [self._tensors[i].holding(values[i]) for i in op.outputs])
-
-    def _unfolded(self, op: Operator, error: LiteRtFailure) -> None:
-        self._unfoldable.add(op.index)
 
     def _has_shape(self, index: int) -> bool:
         return index not in self._unsettled and self._tensors[index].shape is not None
@@ -178,9 +207,8 @@ class _Resolver:
         zeros = {t.index: np.zeros(t.shape or (), t.dtype) for t in inputs}
         shapes = submodel.run(zeros, (Kernels.DEFAULT, Kernels.XNNPACK), "shapes")
         for op in wave:
-            self._settle(
-                op, [replace(self._tensors[i], shape=integers(shapes[i])) for i in op.outputs]
-            )
+            outputs = [replace(self._tensors[i], shape=integers(shapes[i])) for i in op.outputs]
+            self._settle(op, outputs)
 
     def _unmeasured(self, op: Operator, error: LiteRtFailure) -> None:
         if self._resized and op.name != "CUSTOM" and self._presumed.isdisjoint(op.reads):
@@ -194,16 +222,9 @@ class _Resolver:
         # A free extent that passes through such an operation is usually the batch.
         as_declared = not self._resized and op.name not in _SHAPING
         outputs = [self._tensors[index] for index in op.outputs]
+        kept = [t for t in outputs if plausible and (as_declared or -1 not in t.signature)]
         self._presumed.update(op.outputs)
-        self._settle(
-            op,
-            [
-                t
-                if plausible and (as_declared or -1 not in t.signature)
-                else replace(t, shape=None)
-                for t in outputs
-            ],
-        )
+        self._settle(op, [t if t in kept else replace(t, shape=None) for t in outputs])
 
     def _settle(self, op: Operator, outputs: Sequence[Tensor]) -> None:
         del self._pending[op.index]

@@ -32,13 +32,8 @@ def read_model(content: bytes, name: str) -> TfliteModel:
     if content[4:8] != IDENTIFIER:
         fact = "it lacks the identifier TFL3" if content else "the file is empty"
         raise BadFile(f"{name}: not a TFLite model: {fact}")
-    unpack = schema().ModelT.InitFromPackedBuf
     try:
-        try:
-            file = unpack(content, 0)
-        except (struct.error, ValueError, TypeError, IndexError, OverflowError):
-            raise _Damaged("a table or a buffer lies outside the file") from None
-        return _model(file, content, name)
+        return _graph(_checked_file(content), 0, content, name)
     except _Damaged as error:
         raise BadFile(f"{name}: truncated or damaged TFLite model: {error}") from None
 
@@ -66,14 +61,19 @@ def _require(holds: object, fault: str) -> None:
         raise _Damaged(fault)
 
 
-def _model(file: Table, content: bytes, name: str) -> TfliteModel:
+def _checked_file(content: bytes) -> Table:
+    unpack = schema().ModelT.InitFromPackedBuf
+    try:
+        file = unpack(content, 0)
+    except (struct.error, ValueError, TypeError, IndexError, OverflowError):
+        raise _Damaged("a table or a buffer lies outside the file") from None
     _require(file.version == _SCHEMA_VERSION, f"its schema version is {file.version}, must be 3")
     _require(file.subgraphs, "it has no subgraph")
     file.buffers = file.buffers or [schema().BufferT()]
     _inline_appended_data(file, content)
     for graph in file.subgraphs:
         _check_indexes(file, graph)
-    return _graph(file, 0, content, name)
+    return file
 
 
 def _graph(file: Table, number: int, content: bytes, name: str) -> TfliteModel:

@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
 from typing import cast
 
 from rich.filesize import decimal
 
-from nnhal.client.delegate.explain import Explanation
+from nnhal.client.delegate.explain import Blocker, Explanation
 from nnhal.client.delegate.fallback import Cause, Fallback
 from nnhal.client.delegate.parity_report import OutputComparison, ParityReport
 from nnhal.client.delegate.plan import Plan
@@ -82,53 +83,33 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
     plan, numbers = explanation.plan, itertools.count()
     yield from plan_summary(plan)
     yield from ("", f"Steps ({decimal(plan.crossing_bytes)} cross to and from the device in a run)")
-    yield from table(
-        ("where", "count", "bytes in", "bytes out", "operations"),
-        (
-            (
-                f"partition {next(numbers)}" if step.on_device else "LiteRT",
-                len(step.operators),
-                *(f"{size:,}" for size in plan.traffic(step)),
-                spans(op.index for op in step.operators),
-            )
-            for step in plan.steps
-        ),
-    )
+    steps = []
+    for step in plan.steps:
+        where = f"partition {next(numbers)}" if step.on_device else "LiteRT"
+        sizes = (f"{size:,}" for size in plan.traffic(step))
+        steps.append((where, len(step.operators), *sizes, spans(op.index for op in step.operators)))
+    yield from table(("where", "count", "bytes in", "bytes out", "operations"), steps)
     if plan.fallbacks:
         yield from ("", "Fallbacks")
-        rows = ((f.index, f.op, f.cause, f.reason) for f in plan.fallbacks)
-        yield from table(("index", "operation", "cause", "reason"), rows)
+        yield from table(("index", "operation", "cause", "reason"), map(astuple, plan.fallbacks))
         yield from ("", "Blockers, by what fixing each would gain")
         yield from table(
             ("operation", "count", "arithmetic", "partitions", "crossing bytes", "cause", "reason"),
-            (
-                (
-                    each.op,
-                    len(each.indexes),
-                    _share(each.work_gained),
-                    f"{-each.partitions_saved:+}",
-                    f"{-each.bytes_saved:+,}",
-                    each.cause,
-                    each.reason,
-                )
-                for each in explanation.blockers
-            ),
+            map(_blocker_row, explanation.blockers),
         )
     yield from ("", "By HAL version, on a device that declines nothing")
-    yield from table(
-        ("HAL", "delegated", "fallbacks", "partitions", "arithmetic", "crossing bytes"),
-        (
-            (
-                each.version,
-                each.delegated,
-                len(each.fallbacks),
-                len(each.partitions),
-                _share(each.work_share),
-                f"{each.crossing_bytes:,}",
-            )
-            for each in explanation.versions
-        ),
-    )
+    heading = ("HAL", "delegated", "fallbacks", "partitions", "arithmetic", "crossing bytes")
+    yield from table(heading, map(_version_row, explanation.versions))
+
+
+def _blocker_row(each: Blocker) -> Sequence[object]:
+    gains = _share(each.work_gained), f"{-each.partitions_saved:+}", f"{-each.bytes_saved:+,}"
+    return each.op, len(each.indexes), *gains, each.cause, each.reason
+
+
+def _version_row(plan: Plan) -> Sequence[object]:
+    counts = plan.delegated, len(plan.fallbacks), len(plan.partitions)
+    return plan.version, *counts, _share(plan.work_share), f"{plan.crossing_bytes:,}"
 
 
 def oracle_line(report: ParityReport) -> str:
@@ -173,24 +154,20 @@ def _checks(report: ParityReport) -> Iterator[str]:
         yield f"  {check.outcome} {check.index} ({check.op}): {check.describe()}"
     if len(odd) > _MOST_LISTED:
         yield f"  and {len(odd) - _MOST_LISTED} more; --json and --html list them all"
-    if not odd:
-        nearest = max(
-            report.operations, key=lambda c: c.worst.ratio if c.worst else 0, default=None
-        )
-        if nearest and nearest.worst and nearest.worst.error:
+    if not odd and report.operations:
+        nearest = max(report.operations, key=lambda check: check.worst.ratio if check.worst else 0)
+        if nearest.worst and nearest.worst.error:
             yield f"  nearest its bound is {nearest.index} ({nearest.op}): {nearest.describe()}"
     yield (
         "partitions, each within the larger of the case tolerance and twice the spread between "
         f"LiteRT's kernel sets on {counted(report.spread_inputs, 'input')}:"
     )
     for number, check in enumerate(report.partitions):
-        yield f"  {check.outcome} {number} ({counted(len(check.operators), 'operation')})" + (
-            "" if check.outputs else f": {check.describe()}"
-        )
+        why = "" if check.outputs else f": {check.describe()}"
+        yield f"  {check.outcome} {number} ({counted(len(check.operators), 'operation')}){why}"
         for each in check.outputs:
-            bound = (
-                f"bound {each.describe_bound()} (spread {each.spread:.3g}){each.describe_wrong()}"
-            )
+            bound = f"bound {each.describe_bound()} (spread {each.spread:.3g})"
+            bound += each.describe_wrong()
             yield f"    tensor {each.tensor.index}: {each.describe()}; {bound}"
 
 

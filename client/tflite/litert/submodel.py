@@ -1,15 +1,22 @@
-"""Some operations of a model as a .tflite file of their own, for LiteRT to run."""
+"""Some operations of a model as a .tflite file of their own, and the host that runs them."""
 
+import itertools
+import weakref
 from collections.abc import Mapping, Sequence
 from copy import copy
 
 import numpy as np
 
-from nnhal.client.tflite.graph import Operator, Table, TfliteModel
-from nnhal.client.tflite.litert.process import Kernels, Mode, run_litert
+from nnhal.client.delegate.graph import Values
+from nnhal.client.delegate.plan import Step
+from nnhal.client.tflite.graph import RANDOM, Operator, Table, TfliteModel
+from nnhal.client.tflite.litert.process import Kernels, Mode, release_interpreter, run_litert
 from nnhal.client.tflite.reader import integers
 from nnhal.common.flatbuffer.writer import TfliteWriter
 from nnhal.common.model.graph import Array
+
+_KEYS = itertools.count()
+_STATELESS_CUSTOM = "TFLite_Detection_PostProcess"
 
 
 class Submodel(TfliteWriter):
@@ -102,14 +109,9 @@ class Submodel(TfliteWriter):
         scales = [x.scales[0] * scale for scale in weights.scales]
         for source, target in zip(self._renumber(op.inputs[:2]), (image, filter), strict=True):
             reshape(source, target)
-        self.operator(
-            "CONV_2D",
-            [image, filter, self.constant(offsets, scales)],
-            [sums],
-            strideW=1,
-            strideH=1,
-            fusedActivationFunction=op.options.get("fusedActivationFunction", 0),
-        )
+        operands = [image, filter, self.constant(offsets, scales)]
+        fused = {"fusedActivationFunction": op.options.get("fusedActivationFunction", 0)}
+        self.operator("CONV_2D", operands, [sums], strideW=1, strideH=1, **fused)
         reshape(sums, *self._renumber(op.outputs))
 
 
@@ -120,3 +122,56 @@ def is_quantized_dense(model: TfliteModel, op: Operator) -> bool:
     x, weights = (model.tensors[index] for index in op.inputs[:2])
     # Its int8 convolution takes the filter's zero point to be 0.
     return x.is_quantized and (x.dtype == np.uint8 or not any(weights.zero_points))
+
+
+class LiteRtHost:
+    """Runs the steps of one model that fall back, building the interpreter for each only once.
+
+    The interpreters are freed when it is closed or dropped.
+    """
+
+    def __init__(self, model: TfliteModel) -> None:
+        self._model = model
+        self._steps: dict[Step, tuple[Submodel, int | None]] = {}
+
+    def run(self, step: Step, values: Values) -> Values:
+        submodel, key = self._steps.get(step) or self._steps.setdefault(step, self._load(step))
+        return submodel.run(values, key=key)
+
+    def close(self) -> None:
+        for _, key in list(self._steps.values()):
+            if key is not None:
+                release_interpreter(key)
+
+    def _load(self, step: Step) -> tuple[Submodel, int | None]:
+        """Returns the step's file, and the key for its interpreter if that can be reused."""
+        model = self._model
+        operators = model.own(step.operators)
+        outputs = list(model.given_by(operators))
+        if stateful := [op.index for op in operators if model.shares_state(op)]:
+            # State cannot pass between interpreters, so what built it up is run again, and
+            # what that reads is kept for later steps.
+            outputs = list({*outputs, *(index for op in operators for index in op.outputs)})
+            operators += [o for o in model.live if o.index < stateful[0] and model.shares_state(o)]
+            operators.sort(key=lambda op: op.index)
+        outputs = [index for index in outputs if not model.tensors[index].is_opaque]
+        submodel = Submodel(model, operators, outputs)
+        if any(map(self._outlives_reset, operators)):
+            return submodel, None
+        weakref.finalize(self, release_interpreter, key := next(_KEYS))
+        return submodel, key
+
+    def _outlives_reset(self, op: Operator) -> bool:
+        """Whether `op` may hold state that only a new interpreter starts afresh.
+
+        LiteRT resets the variable tensors of the main subgraph, and nothing else: not resources,
+        random generators, or the variables of other subgraphs.
+        """
+        model = self._model
+        names = model.operation_names if op.calls_subgraphs else {op.name}
+        called = model.file.subgraphs[1:] if op.calls_subgraphs else ()
+        return (
+            model.uses_resources(op)
+            or (not names.isdisjoint((*RANDOM, "CUSTOM")) and op.custom_name != _STATELESS_CUSTOM)
+            or any(tensor.isVariable for graph in called for tensor in graph.tensors or ())
+        )

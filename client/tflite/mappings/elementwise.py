@@ -5,20 +5,20 @@ import functools
 import numpy as np
 
 from nnhal.client.builder import Value
-from nnhal.client.delegate.fallback import Cause, require
-from nnhal.client.tflite.mappings.integers import arithmetic, is_int32
+from nnhal.client.delegate.fallback import Cause, Unmappable, require
 from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import as_float32
 
 # LiteRT rounds quantized values to multiples of this before it compares them.
 _COMPARISON_GRID = 1 / 256
+# The bounds of each fused activation, by its code: none, RELU, RELU1 and RELU6.
+_LIMITS = ((), (0,), (-1, 1), (0, 6))
 
 
 def direct(s: SourceOp, name: str | None = None, **options: object) -> Value:
     """Maps to the HAL operation `name`, by default its namesake, on the same inputs."""
-    inputs = [s.value(position) for position in range(s.count)]
-    return s.build(name or s.name, *inputs, out=s.out(), **options)
+    return s.build(name or s.name, *s.values(), out=s.out(), **options)
 
 
 def on_real_values(s: SourceOp, name: str | None = None, **options: object) -> Value:
@@ -27,40 +27,56 @@ def on_real_values(s: SourceOp, name: str | None = None, **options: object) -> V
     return s.stored(s.build(name or s.name, *inputs, **options))
 
 
-def add_or_sub(s: SourceOp) -> Value:
-    return arithmetic(s) if is_int32(s) else direct(s, activation=s.activation())
+def is_int32(s: SourceOp) -> bool:
+    return s.tensor(0).type_name == "INT32"
 
 
-def mul(s: SourceOp) -> Value:
+def _int32_arithmetic(s: SourceOp) -> Value:
+    """Maps ADD, SUB, MUL or DIV of int32. The HAL fuses no activation, and rounds a DIV down."""
+    x, y = s.value(0), s.value(1)
+    result = _towards_zero(s, x, y) if s.name == "DIV" else s.build(s.name, x, y)
+    for clamp, limit in zip((s.hal.maximum, s.hal.minimum), _LIMITS[s.activation()], strict=False):
+        result = clamp(result, [limit])
+    return result
+
+
+def _towards_zero(s: SourceOp, x: Value, y: Value) -> Value:
+    floor = s.hal.div(x, y)
+    too_low = s.hal.logical_and(s.hal.less(floor, [0]), s.hal.not_equal(s.hal.mul(floor, y), x))
+    return s.hal.select(too_low, s.hal.add(floor, [1]), floor)
+
+
+def floor_div(s: SourceOp) -> Value:
+    require(is_int32(s), Cause.NO_HAL_FORM, f"the HAL has no form of {s.name}, except for int32")
+    return s.hal.div(s.value(0), s.value(1))
+
+
+def floor_mod(s: SourceOp) -> Value:
+    quotient = floor_div(s)
+    return s.hal.sub(s.value(0), s.hal.mul(quotient, s.value(1)))
+
+
+def arithmetic(s: SourceOp) -> Value:
     if is_int32(s):
-        return arithmetic(s)
-    x, y, output = (t.quantization[0] for t in (s.tensor(0), s.tensor(1), s.outputs[0]))
-    # In every version, a quantized MUL must scale its products down.
-    scales_up = s.outputs[0].is_quantized and output <= max(x * y, as_float32(x * y))
-    return (on_real_values if scales_up else direct)(s, activation=s.activation())
-
-
-def div(s: SourceOp) -> Value:
-    if is_int32(s):
-        return arithmetic(s)
-    kind = s.tensor(0).dtype
-    require(kind.kind == "f", Cause.TYPE, f"the HAL has no division of {kind} that rounds alike")
+        return _int32_arithmetic(s)
+    if s.name == "DIV" and (kind := s.tensor(0).dtype).kind != "f":
+        raise Unmappable(Cause.TYPE, f"the HAL has no division of {kind} that rounds alike")
+    if s.name == "MUL":
+        x, y, output = (t.quantization[0] for t in (s.tensor(0), s.tensor(1), s.outputs[0]))
+        # In every version, a quantized MUL must scale its products down.
+        if s.outputs[0].is_quantized and output <= max(x * y, as_float32(x * y)):
+            return on_real_values(s, activation=s.activation())
     return direct(s, activation=s.activation())
 
 
 def add_n(s: SourceOp) -> Value:
     require(s.count > 1, Cause.OPTION, "it has fewer than two inputs")
-    return functools.reduce(s.hal.add, map(s.value, range(s.count)))
+    return functools.reduce(s.hal.add, s.values())
 
 
 def square(s: SourceOp) -> Value:
-    x = s.real(0)
+    x = s.real(0) if s.name == "SQUARE" else s.hal.sub(s.real(0), s.real(1))
     return s.stored(s.hal.mul(x, x))
-
-
-def squared_difference(s: SourceOp) -> Value:
-    difference = s.hal.sub(s.real(0), s.real(1))
-    return s.stored(s.hal.mul(difference, difference))
 
 
 def require_same_quantization(s: SourceOp, *positions: int) -> None:
@@ -76,14 +92,6 @@ def maximum_or_minimum(s: SourceOp) -> Value:
 def relu(s: SourceOp) -> Value:
     name = "RELU1" if s.name == "RELU_N1_TO_1" else s.name
     return on_real_values(s, name) if s.rescales(0) else direct(s, name)
-
-
-def relu_0_to_1(s: SourceOp) -> Value:
-    return s.stored(s.hal.relu1(s.hal.relu(s.real(0))))
-
-
-def leaky_relu(s: SourceOp) -> Value:
-    return s.stored(s.hal.prelu(s.real(0), [s.option("alpha")]))
 
 
 def hard_swish(s: SourceOp) -> Value:
@@ -141,13 +149,9 @@ def quantize(s: SourceOp) -> Value:
     return s.hal.quantize(s.real(0), out=output)
 
 
-def dequantize(s: SourceOp) -> Value:
-    return direct(s, "CAST" if s.tensor(0).dtype.kind == "f" else "DEQUANTIZE")
-
-
 _COMPARISONS = ("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
 MAPPINGS: dict[str, Mapper] = {
-    **dict.fromkeys(("ADD", "SUB"), add_or_sub),
+    **dict.fromkeys(("ADD", "SUB", "MUL", "DIV"), arithmetic),
     **dict.fromkeys(("ABS", "ELU", "EXP", "LOG", "RSQRT", "SIN", "SQRT"), on_real_values),
     **dict.fromkeys(("FLOOR", "NEG", "POW", "PRELU"), direct),
     **dict.fromkeys(("LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR"), direct),
@@ -156,15 +160,14 @@ MAPPINGS: dict[str, Mapper] = {
     **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1"), relu),
     **dict.fromkeys(("SELECT", "SELECT_V2"), select),
     **dict.fromkeys(_COMPARISONS, comparison),
+    **dict.fromkeys(("SQUARE", "SQUARED_DIFFERENCE"), square),
     "ADD_N": add_n,
     "CAST": cast,
-    "DEQUANTIZE": dequantize,
-    "DIV": div,
+    "DEQUANTIZE": lambda s: direct(s, "CAST" if s.tensor(0).dtype.kind == "f" else "DEQUANTIZE"),
+    "FLOOR_DIV": floor_div,
+    "FLOOR_MOD": floor_mod,
     "HARD_SWISH": hard_swish,
-    "LEAKY_RELU": leaky_relu,
-    "MUL": mul,
+    "LEAKY_RELU": lambda s: s.stored(s.hal.prelu(s.real(0), [s.option("alpha")])),
     "QUANTIZE": quantize,
-    "RELU_0_TO_1": relu_0_to_1,
-    "SQUARE": square,
-    "SQUARED_DIFFERENCE": squared_difference,
+    "RELU_0_TO_1": lambda s: s.stored(s.hal.relu1(s.hal.relu(s.real(0)))),
 }

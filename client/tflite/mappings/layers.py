@@ -24,10 +24,8 @@ def _window(s: SourceOp) -> dict[str, Any]:
 
 
 def _dilation(s: SourceOp) -> dict[str, Any]:
-    return {
-        "dilation_width": s.option("dilationWFactor"),
-        "dilation_height": s.option("dilationHFactor"),
-    }
+    width, height = s.option("dilationWFactor"), s.option("dilationHFactor")
+    return {"dilation_width": width, "dilation_height": height}
 
 
 def _filter(s: SourceOp, x: int = 0, shape: Shape | None = None) -> Value:
@@ -124,15 +122,10 @@ def pool(s: SourceOp) -> Value:
 def resize(s: SourceOp) -> Value:
     # TFLite has the height first, and the HAL the width.
     height, width = s.integers(1, "size")
-    return s.build(
-        s.name,
-        s.value(0),
-        output_width=width,
-        output_height=height,
-        align_corners=bool(s.option("alignCorners")),
-        half_pixel_centers=bool(s.option("halfPixelCenters")),
-        out=s.out(),
-    )
+    size = {"output_width": width, "output_height": height}
+    corners, centres = bool(s.option("alignCorners")), bool(s.option("halfPixelCenters"))
+    sampling = {"align_corners": corners, "half_pixel_centers": centres}
+    return s.build(s.name, s.value(0), **size, **sampling, out=s.out())
 
 
 MAPPINGS: dict[str, Mapper] = {

@@ -1,4 +1,4 @@
-"""Operations that move elements without changing them."""
+"""Operations that move elements without changing them, or make them from shapes."""
 
 from collections.abc import Sequence
 
@@ -140,10 +140,6 @@ def pad(s: SourceOp) -> Value:
     return s.hal.pad_v2(s.value(0), paddings, filling, out=s.out())
 
 
-def tile(s: SourceOp) -> Value:
-    return s.hal.tile(s.value(0), s.integers(1, "multiples"), out=s.out())
-
-
 def broadcast_to(s: SourceOp) -> Value:
     wanted = s.integers(1, "shape")
     shape = (1,) * (len(wanted) - len(s.shape(0))) + s.shape(0)
@@ -205,6 +201,23 @@ def lsh_projection(s: SourceOp) -> Value:
     )
 
 
+def fill(s: SourceOp) -> Value:
+    """The HAL's FILL takes a scalar, which a request can give but no operation on tensors can."""
+    shape = s.integers(0, "shape") or [1]
+    if (scalar := s.scalar(1)) is not None:
+        return s.hal.fill(shape, scalar, out=s.sized_outs())
+    x = s.value(1)
+    for _ in shape[1:]:  # RESHAPE takes no int32.
+        x = s.hal.expand_dims(x, 0)
+    return s.hal.tile(x, shape, out=s.out())
+
+
+def rank(s: SourceOp) -> Value:
+    """It is folded unless the shape depends on values. FILL makes a tensor of the HAL's scalar."""
+    require(s.shape(0), Cause.RANK, "input 0 has rank 0, and the HAL's tensors have an axis")
+    return s.hal.fill([1], s.hal.rank(s.value(0)), out=s.sized_outs())
+
+
 MAPPINGS: dict[str, Mapper] = {
     **dict.fromkeys(("DEPTH_TO_SPACE", "SPACE_TO_DEPTH"), between_space_and_depth),
     **dict.fromkeys(("PAD", "PADV2"), pad),
@@ -213,10 +226,12 @@ MAPPINGS: dict[str, Mapper] = {
     "CONCATENATION": concatenation,
     "EMBEDDING_LOOKUP": embedding_lookup,
     "EXPAND_DIMS": expand_dims,
+    "FILL": fill,
     "GATHER": gather,
     "HASHTABLE_LOOKUP": hashtable_lookup,
     "LSH_PROJECTION": lsh_projection,
     "PACK": pack,
+    "RANK": rank,
     "RESHAPE": reshape,
     "REVERSE_V2": reverse_v2,
     "SLICE": slice_,
@@ -225,7 +240,7 @@ MAPPINGS: dict[str, Mapper] = {
     "SPLIT_V": split_v,
     "SQUEEZE": squeeze,
     "STRIDED_SLICE": strided_slice,
-    "TILE": tile,
+    "TILE": lambda s: s.hal.tile(s.value(0), s.integers(1, "multiples"), out=s.out()),
     "TRANSPOSE": transpose,
     "UNPACK": unpack,
 }

@@ -1,4 +1,8 @@
-"""Recurrent layers. Their state is a variable tensor, which becomes a constant of zeros."""
+"""Recurrent layers, IF and WHILE.
+
+A layer's state is a variable tensor, which becomes a constant of zeros. An IF or a WHILE runs on
+the device with all of its subgraphs, or not at all.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -8,9 +12,11 @@ import numpy as np
 from nnhal.client.builder import Value
 from nnhal.client.builder.arguments import all_params
 from nnhal.client.delegate.fallback import Cause, require
+from nnhal.client.tflite.graph import Tensor
 from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 from nnhal.common.model.enums import OperandType
 from nnhal.common.model.operation_type import OperationType
+from nnhal.common.model.tensor import describe_shape
 from nnhal.common.operations.definitions import DEFINITIONS
 
 _TANH = 4
@@ -38,19 +44,8 @@ def _clips(s: SourceOp) -> dict[str, float]:
 
 
 def _both_ways(s: SourceOp) -> dict[str, object]:
-    return {
-        "time_major": bool(s.option("timeMajor")),
-        "merge_outputs": bool(s.option("mergeOutputs")),
-        "out": s.sized_outs(),
-    }
-
-
-def rnn(s: SourceOp) -> Sequence[Value]:
-    return [_layer(s)[-1]]
-
-
-def svdf(s: SourceOp) -> Sequence[Value]:
-    return [_layer(s, rank=s.option("rank"))[-1]]
+    time_major, merged = bool(s.option("timeMajor")), bool(s.option("mergeOutputs"))
+    return {"time_major": time_major, "merge_outputs": merged, "out": s.sized_outs()}
 
 
 def lstm(s: SourceOp) -> Sequence[Value | None]:
@@ -126,20 +121,12 @@ def _integer_sequence(s: SourceOp) -> Value:
     return s.shaped(s.hal.concatenation(outputs, axis))
 
 
-def sequence_rnn(s: SourceOp) -> Sequence[Value]:
-    return _layer(s, time_major=int(s.option("timeMajor")))
-
-
 def sequence_lstm(s: SourceOp) -> Sequence[Value]:
     diagonal = s.option("diagonalRecurrentTensors")
     require(not diagonal, Cause.OPTION, "the HAL has no diagonal recurrent weights")
     if s.tensor(0).dtype == np.int8:
         return [_integer_sequence(s)]
     return _layer(s, time_major=bool(s.option("timeMajor")), out=s.sized_outs(), **_clips(s))
-
-
-def bidirectional_rnn(s: SourceOp) -> Sequence[Value]:
-    return _layer(s, **_both_ways(s))
 
 
 def bidirectional_lstm(s: SourceOp) -> Sequence[Value]:
@@ -149,12 +136,37 @@ def bidirectional_lstm(s: SourceOp) -> Sequence[Value]:
     return _layer(s, **_both_ways(s), **_clips(s))
 
 
+def _require_shapes(given: Sequence[Tensor], wanted: Sequence[Tensor], who: str) -> None:
+    """LiteRT lets a shape vary with the branch or the iteration, and the HAL does not."""
+    found, fixed = (", ".join(describe_shape(t.shape) for t in side) for side in (given, wanted))
+    require(found == fixed, Cause.SHAPE, f"{who} gives {found}, but the HAL needs {fixed}")
+
+
+def if_(s: SourceOp) -> Sequence[Value]:
+    branches = s.called()
+    for name, branch in zip(("then", "else"), branches, strict=True):
+        _require_shapes(branch.outputs, s.outputs, f"its {name} branch")
+    condition, *x = s.values()
+    then_model, else_model = map(s.subgraph, branches)
+    return s.hal.if_(condition, then_model, else_model, x)
+
+
+def while_(s: SourceOp) -> Sequence[Value]:
+    condition, body = s.called()
+    models = s.subgraph(condition), s.subgraph(body)
+    _require_shapes(body.outputs, body.inputs, "its body")
+    _require_shapes(body.outputs, s.outputs, "its body")
+    return s.hal.while_(*models, s.values())
+
+
 MAPPINGS: dict[str, Mapper] = {
     "BIDIRECTIONAL_SEQUENCE_LSTM": bidirectional_lstm,
-    "BIDIRECTIONAL_SEQUENCE_RNN": bidirectional_rnn,
+    "BIDIRECTIONAL_SEQUENCE_RNN": lambda s: _layer(s, **_both_ways(s)),
+    "IF": if_,
+    "WHILE": while_,
     "LSTM": lstm,
-    "RNN": rnn,
-    "SVDF": svdf,
+    "RNN": lambda s: _layer(s)[-1:],
+    "SVDF": lambda s: _layer(s, rank=s.option("rank"))[-1:],
     "UNIDIRECTIONAL_SEQUENCE_LSTM": sequence_lstm,
-    "UNIDIRECTIONAL_SEQUENCE_RNN": sequence_rnn,
+    "UNIDIRECTIONAL_SEQUENCE_RNN": lambda s: _layer(s, time_major=int(s.option("timeMajor"))),
 }

@@ -38,10 +38,6 @@ def topk_v2(s: SourceOp) -> tuple[Value, Value]:
     return values, s.hal.gather(backwards, indices=places)
 
 
-def softmax(s: SourceOp) -> Value:
-    return direct(s, beta=float(s.option("beta")))
-
-
 def l2_normalization(s: SourceOp) -> Value:
     s.activation(last=0)
     return direct(s)
@@ -59,7 +55,7 @@ MAPPINGS: dict[str, Mapper] = {
     "LOCAL_RESPONSE_NORMALIZATION": local_response_normalization,
     "LOG_SOFTMAX": on_real_values,
     "MEAN": mean,
-    "SOFTMAX": softmax,
+    "SOFTMAX": lambda s: direct(s, beta=float(s.option("beta"))),
     "SUM": sum_,
     "TOPK_V2": topk_v2,
 }

@@ -11,8 +11,8 @@ from nnhal.client.builder.operands import operand_type
 from nnhal.client.delegate.fallback import Cause, Unmappable, require
 from nnhal.client.delegate.source import SIGN_SHIFT, recast
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
+from nnhal.client.tflite.loading import called_by
 from nnhal.client.tflite.reader import integers
-from nnhal.client.tflite.subgraphs import called_by
 from nnhal.common.flatbuffer.names import enum_names
 from nnhal.common.model.enums import FusedActivationFunc, OperandType, Version
 from nnhal.common.model.graph import Array, Model, Shape
@@ -105,6 +105,10 @@ class SourceOp:
             target.values[tensor.index] = value
         value = target.values[tensor.index]
         return value if shape is None else self.shaped(value, shape)
+
+    def values(self) -> list[Value]:
+        """Returns the operands for all the inputs."""
+        return [self.value(position) for position in range(self.count)]
 
     def scalar(self, position: int) -> Value | None:
         """Returns a scalar operand for an input of the whole model, or else None."""

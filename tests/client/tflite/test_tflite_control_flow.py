@@ -9,9 +9,8 @@ import pytest
 
 from nnhal.client.cases import Case
 from nnhal.client.delegate.partition import unconvertible
-from nnhal.client.tflite import Cause, delegate, export_cases, load_model, parity
+from nnhal.client.tflite import Cause, delegate, export_cases, load_model, oracle, parity
 from nnhal.client.tflite.convert import source_of
-from nnhal.client.tflite.litert import traces
 from nnhal.client.tflite.text_report import parity_lines
 from nnhal.common.model.enums import Version
 from tests.client.tflite.small_models import (
@@ -152,7 +151,7 @@ def test_a_device_may_decline_an_operation_in_the_body():
 
 
 def test_made_up_inputs_on_which_a_loop_is_endless_are_replaced(device_1_3, monkeypatch):
-    monkeypatch.setattr(traces, "_LOOP_SECONDS", 0.5)
+    monkeypatch.setattr(oracle, "_LOOP_SECONDS", 0.5)
     report = parity(load_model(counting_loop()), device_1_3, ramp=True, require_full=True)
     assert report.passed, report.failure
     assert report.to_json()["inputs_redrawn"]

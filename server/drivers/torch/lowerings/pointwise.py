@@ -37,7 +37,7 @@ def _arithmetic(op: Binding, on_reals: _Formula, on_integers: _Formula | None = 
     inputs = op.number("x"), op.number("y")
     if op["x"].dtype.kind != "f":
         return Kernel(on_integers or on_reals, *inputs)
-    finish = activation_of(op, finite=on_reals is not torch.add)
+    finish = activation_of(op, finite=op.node.type.name != "ADD")
     return Kernel(lambda x, y: finish(on_reals(x, y)), *inputs)
 
 
