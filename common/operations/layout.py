@@ -1,7 +1,8 @@
 """The NHWC and NCHW layouts of image tensors. Rules and kernels work in NHWC."""
 
 from nnhal.common.model.graph import Array, Shape
-from nnhal.common.operations.signature import BOOL, scalar
+from nnhal.common.operations.aliases import BOOL
+from nnhal.common.operations.signature import scalar
 
 NCHW = scalar("nchw", BOOL, default=False)
 

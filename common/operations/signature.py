@@ -9,71 +9,14 @@ from typing import Any, Final, Protocol
 import numpy as np
 
 from nnhal.common.model.enums import OperandType, Version
-from nnhal.common.model.graph import AnyOperandType, Array, Operand
-from nnhal.common.model.quantization import as_float32
+from nnhal.common.model.graph import AnyOperandType, Array
 from nnhal.common.model.tensor import Tensor
-
-V1_0, V1_1, V1_2, V1_3 = Version.V1_0, Version.V1_1, Version.V1_2, Version.V1_3
-
-# Tensor types get short names, because every operation lists them.
-F32 = OperandType.TENSOR_FLOAT32
-F16 = OperandType.TENSOR_FLOAT16
-I32 = OperandType.TENSOR_INT32
-B8 = OperandType.TENSOR_BOOL8
-Q8 = OperandType.TENSOR_QUANT8_ASYMM
-Q8_SYMM = OperandType.TENSOR_QUANT8_SYMM
-Q8_PER_CHANNEL = OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL
-Q16 = OperandType.TENSOR_QUANT16_ASYMM
-Q16_SYMM = OperandType.TENSOR_QUANT16_SYMM
-FLOAT32 = OperandType.FLOAT32
-FLOAT16 = OperandType.FLOAT16
-INT32 = OperandType.INT32
-BOOL = OperandType.BOOL
+from nnhal.common.operations.aliases import INT32, V1_0
+from nnhal.common.operations.quant import Quant
 
 NO_DEFAULT: Final[Any] = object()
 # Stands in for a type variable where each operand has its own type, which the Op's `check` tests.
 ANY: Final = "any"
-
-
-@dataclass(frozen=True)
-class Quant:
-    """The scale and zeroPoint that an operation requires of one of its operands.
-
-    `of` takes the operands by name, and returns None where the rule does not apply.
-    """
-
-    text: str
-    of: Callable[[Mapping[str, Operand]], tuple[float, int] | None]
-    rtol: float = 0.0
-
-
-def same_as(name: str) -> Quant:
-    """Requires the scale and zeroPoint of the operand `name`, if that is quantized."""
-
-    def of(operands: Mapping[str, Operand]) -> tuple[float, int] | None:
-        source = operands[name]
-        return (source.scale, source.zero_point) if source.type.is_quantized else None
-
-    return Quant(f"those of {name}", of)
-
-
-def fixed(scale: float, zero_point: int, when: str = "x") -> Quant:
-    """Requires this scale and zeroPoint, if the operand named `when` is quantized."""
-
-    def of(operands: Mapping[str, Operand]) -> tuple[float, int] | None:
-        return (as_float32(scale), zero_point) if operands[when].type.is_quantized else None
-
-    return Quant(f"{scale:.9g} and {zero_point}", of)
-
-
-def product_of(first: str, second: str) -> Quant:
-    """Requires a bias's scale to be the product of two others: 0 with a per-channel filter."""
-
-    def of(operands: Mapping[str, Operand]) -> tuple[float, int] | None:
-        a, b = operands[first], operands[second]
-        return (as_float32(a.scale * b.scale), 0) if a.type.is_quantized else None
-
-    return Quant(f"the scale of {first} times that of {second}, and 0", of, rtol=1e-6)
 
 
 @dataclass(frozen=True)

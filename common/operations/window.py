@@ -10,9 +10,10 @@ import numpy as np
 
 from nnhal.common.model.enums import PaddingCode
 from nnhal.common.model.graph import Array, Shape
+from nnhal.common.operations.aliases import V1_0
 from nnhal.common.operations.layout import nhwc_shape
 from nnhal.common.operations.op import Aspect, require
-from nnhal.common.operations.signature import V1_0, either, scalar
+from nnhal.common.operations.signature import either, scalar
 
 _SIDES = ("left", "right", "top", "bottom")
 SCHEME = scalar("padding", default=PaddingCode.VALID, choices=PaddingCode)

@@ -10,9 +10,10 @@ from nnhal.client.vts.graphs.recipes import LEFT_OUT, RECIPES
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import AnyOperandType
 from nnhal.common.model.operation_type import OperationType
+from nnhal.common.operations.aliases import F32
 from nnhal.common.operations.definitions import DEFINITIONS
 from nnhal.common.operations.op import Op
-from nnhal.common.operations.signature import F32, Variant
+from nnhal.common.operations.signature import Variant
 from nnhal.common.support.errors import BadInput
 
 _SEVERAL = 3

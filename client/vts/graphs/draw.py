@@ -15,7 +15,8 @@ from nnhal.common.model.enums import OperandLifeTime, Version
 from nnhal.common.model.graph import AnyOperandType, Array, Operand, Shape
 from nnhal.common.model.quantization import as_float32, quantize, round_half_away
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.signature import F32, I32, Q8_PER_CHANNEL, Param, Variant
+from nnhal.common.operations.aliases import F32, I32, Q8_PER_CHANNEL
+from nnhal.common.operations.signature import Param, Variant
 
 _T = TypeVar("_T")
 # An int32 tensor holds real values times this, so that recipes can ignore the type.

@@ -3,24 +3,21 @@
 import numpy as np
 
 from nnhal.common.model.graph import Array
-from nnhal.common.operations.definitions._signed import Q8_SIGNED
-from nnhal.common.operations.op import RuleViolation
-from nnhal.common.operations.signature import (
+from nnhal.common.operations.aliases import (
     F16,
     F32,
     FLOAT16,
     FLOAT32,
     I32,
     Q8,
+    Q8_SIGNED,
     Q16,
     V1_2,
     V1_3,
-    Param,
-    Types,
-    fixed,
-    scalar,
-    tensor,
 )
+from nnhal.common.operations.op import RuleViolation
+from nnhal.common.operations.quant import fixed
+from nnhal.common.operations.signature import Param, Types, scalar, tensor
 
 # T is for scores and feature maps, R for coordinates and S for scalars.
 BOX_TYPES = (

@@ -7,20 +7,11 @@ import numpy as np
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import MAX_RANK, Array, Shape
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import F16, F32, I32, Q8, V1_2
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.op import Op, require, require_shape
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    I32,
-    Q8,
-    V1_2,
-    Gate,
-    Types,
-    forms,
-    same_as,
-    tensor,
-)
+from nnhal.common.operations.quant import same_as
+from nnhal.common.operations.signature import Gate, Types, forms, tensor
 
 NUMERIC_TYPES = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
 NONZERO_PAD = Gate(V1_2, "padding with a zeroPoint other than 0", lambda x: x.zero_point != 0)

@@ -7,20 +7,9 @@ import numpy as np
 
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import BOOL, V1_0, V1_2, V1_3
 from nnhal.common.operations.op import require, require_shape
-from nnhal.common.operations.signature import (
-    BOOL,
-    V1_0,
-    V1_2,
-    V1_3,
-    Form,
-    Param,
-    either,
-    forms,
-    optional,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.signature import Form, Param, either, forms, optional, scalar, tensor
 
 DIRECTIONS = ("fw_", "bw_")
 TIME_MAJOR = scalar("time_major", BOOL, default=False)

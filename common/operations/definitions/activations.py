@@ -10,27 +10,25 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import Multiplier, as_float32, saturate
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.activation import activate, stored_bounds
-from nnhal.common.operations.definitions._broadcast import broadcast_shape
-from nnhal.common.operations.definitions._byte_tables import every_pair, look_up_pair
-from nnhal.common.operations.definitions._pointwise import SameShape, Unary, steps
-from nnhal.common.operations.definitions._recurrent import sigmoid
-from nnhal.common.operations.definitions._signed import Q8_SIGNED, SIGNED, fixed_or_signed
-from nnhal.common.operations.op import Op
-from nnhal.common.operations.signature import (
+from nnhal.common.operations.aliases import (
     F16,
     F32,
     FLOAT16,
     FLOAT32,
     Q8,
+    Q8_SIGNED,
     V1_0,
     V1_2,
     V1_3,
-    Types,
-    forms,
-    same_as,
-    scalar,
-    tensor,
 )
+from nnhal.common.operations.definitions._broadcast import broadcast_shape
+from nnhal.common.operations.definitions._byte_tables import every_pair, look_up_pair
+from nnhal.common.operations.definitions._pointwise import SameShape, Unary, steps
+from nnhal.common.operations.definitions._recurrent import sigmoid
+from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.op import Op
+from nnhal.common.operations.quant import fixed_or_signed, same_as
+from nnhal.common.operations.signature import Types, forms, scalar, tensor
 
 _INPUTS = forms(tensor("x", max_rank=4))
 

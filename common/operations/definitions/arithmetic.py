@@ -11,24 +11,12 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import Multiplier, as_float32
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.activation import ACTIVATION, activate, activate_steps
+from nnhal.common.operations.aliases import F16, F32, I32, Q8, Q8_SIGNED, V1_0, V1_1, V1_2, V1_3
 from nnhal.common.operations.definitions._broadcast import broadcast_shape
 from nnhal.common.operations.definitions._byte_tables import every_pair, look_up_pair
 from nnhal.common.operations.definitions._pointwise import steps
-from nnhal.common.operations.definitions._signed import Q8_SIGNED
 from nnhal.common.operations.op import Aspect, Op, require
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    I32,
-    Q8,
-    V1_0,
-    V1_1,
-    V1_2,
-    V1_3,
-    Types,
-    forms,
-    tensor,
-)
+from nnhal.common.operations.signature import Types, forms, tensor
 
 # Bits of headroom, so that bringing both inputs to one scale loses nothing that matters.
 _HEADROOM = 20

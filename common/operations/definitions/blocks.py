@@ -3,6 +3,7 @@
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import I32, V1_0, V1_1, V1_2
 from nnhal.common.operations.definitions._movement import (
     NONZERO_PAD,
     Movement,
@@ -14,7 +15,7 @@ from nnhal.common.operations.definitions._movement import (
 )
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Aspect, require
-from nnhal.common.operations.signature import I32, V1_0, V1_1, V1_2, forms, optional, scalar, tensor
+from nnhal.common.operations.signature import forms, optional, scalar, tensor
 
 _IMAGE = tensor("x", rank=4)
 _BLOCK_SHAPE = tensor("block_shape", I32, rank=1)

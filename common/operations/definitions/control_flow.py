@@ -17,10 +17,9 @@ from nnhal.common.model.tensor import (
     full_shape,
     merge_shapes,
 )
+from nnhal.common.operations.aliases import B8, V1_3
 from nnhal.common.operations.op import Aspect, Op, RuleViolation, require, require_shape
 from nnhal.common.operations.signature import (
-    B8,
-    V1_3,
     RunnableSubgraph,
     Subgraph,
     Types,

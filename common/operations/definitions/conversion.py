@@ -5,26 +5,24 @@ import numpy as np
 from nnhal.common.model.graph import Array
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.definitions._pointwise import SameShape
-from nnhal.common.operations.definitions._signed import Q8_SIGNED
-from nnhal.common.operations.op import require_shape
-from nnhal.common.operations.signature import (
+from nnhal.common.operations.aliases import (
     B8,
     F16,
     F32,
     I32,
     Q8,
     Q8_PER_CHANNEL,
+    Q8_SIGNED,
     Q8_SYMM,
     Q16,
     Q16_SYMM,
     V1_0,
     V1_2,
     V1_3,
-    Types,
-    forms,
-    tensor,
 )
+from nnhal.common.operations.definitions._pointwise import SameShape
+from nnhal.common.operations.op import require_shape
+from nnhal.common.operations.signature import Types, forms, tensor
 
 
 class _Conversion(SameShape):

@@ -9,8 +9,18 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.activation import ACTIVATION
+from nnhal.common.operations.aliases import (
+    F16,
+    F32,
+    I32,
+    Q8,
+    Q8_PER_CHANNEL,
+    Q8_SIGNED,
+    V1_0,
+    V1_2,
+    V1_3,
+)
 from nnhal.common.operations.definitions._correlate import correlate
-from nnhal.common.operations.definitions._signed import Q8_SIGNED
 from nnhal.common.operations.definitions._weights import (
     Weights,
     has_small_output_scale,
@@ -18,24 +28,8 @@ from nnhal.common.operations.definitions._weights import (
 )
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Op, require, require_shape
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    I32,
-    Q8,
-    Q8_PER_CHANNEL,
-    V1_0,
-    V1_2,
-    V1_3,
-    Gate,
-    Types,
-    either,
-    forms,
-    optional,
-    product_of,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.quant import product_of
+from nnhal.common.operations.signature import Gate, Types, either, forms, optional, scalar, tensor
 from nnhal.common.operations.window import (
     DILATION,
     PADDING,

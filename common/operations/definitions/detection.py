@@ -7,6 +7,7 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import BOOL, F16, F32, FLOAT16, FLOAT32, I32, V1_2
 from nnhal.common.operations.definitions._boxes import around, require_positive
 from nnhal.common.operations.definitions._suppression import (
     best_first,
@@ -15,19 +16,7 @@ from nnhal.common.operations.definitions._suppression import (
     suppress_each_class,
 )
 from nnhal.common.operations.op import Op, require, require_shape
-from nnhal.common.operations.signature import (
-    BOOL,
-    F16,
-    F32,
-    FLOAT16,
-    FLOAT32,
-    I32,
-    V1_2,
-    Types,
-    forms,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.signature import Types, forms, scalar, tensor
 
 _SCALES = ("scale_y", "scale_x", "scale_height", "scale_width")
 

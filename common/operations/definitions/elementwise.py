@@ -7,20 +7,10 @@ import numpy as np
 from nnhal.common.model.graph import Array
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import F16, F32, I32, Q8, V1_0, V1_2, V1_3
 from nnhal.common.operations.definitions._pointwise import Binary, Unary, stored_like
 from nnhal.common.operations.definitions._signed import SIGNED
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    I32,
-    Q8,
-    V1_0,
-    V1_2,
-    V1_3,
-    Types,
-    forms,
-    tensor,
-)
+from nnhal.common.operations.signature import Types, forms, tensor
 
 _FLOATS = (Types(V1_2, T=(F32, F16)),)
 

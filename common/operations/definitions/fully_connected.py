@@ -4,23 +4,11 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.activation import ACTIVATION
-from nnhal.common.operations.definitions._signed import Q8_SIGNED
+from nnhal.common.operations.aliases import F16, F32, I32, Q8, Q8_SIGNED, V1_0, V1_2, V1_3
 from nnhal.common.operations.definitions._weights import Weights, has_small_output_scale
 from nnhal.common.operations.op import Op, require, require_shape
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    I32,
-    Q8,
-    V1_0,
-    V1_2,
-    V1_3,
-    Gate,
-    Types,
-    forms,
-    product_of,
-    tensor,
-)
+from nnhal.common.operations.quant import product_of
+from nnhal.common.operations.signature import Gate, Types, forms, tensor
 
 
 class FullyConnected(Op, code=OperationType.FULLY_CONNECTED):

@@ -5,12 +5,12 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import F16, F32, I32, Q8, Q8_SIGNED, V1_0, V1_2, V1_3
 from nnhal.common.operations.definitions._movement import (
     NUMERIC_TYPES,
     Movement,
     require_rank_limit,
 )
-from nnhal.common.operations.definitions._signed import Q8_SIGNED
 from nnhal.common.operations.op import (
     Aspect,
     Op,
@@ -20,21 +20,8 @@ from nnhal.common.operations.op import (
     require_indexes,
     require_shape,
 )
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    I32,
-    Q8,
-    V1_0,
-    V1_2,
-    V1_3,
-    Types,
-    fixed,
-    forms,
-    same_as,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.quant import fixed, same_as
+from nnhal.common.operations.signature import Types, forms, scalar, tensor
 
 _LOOKUPS = tensor("lookups", I32, rank=1)
 

@@ -8,6 +8,7 @@ from typing import Any
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import FLOAT32, I32, Q8_SYMM, Q16_SYMM
 from nnhal.common.operations.definitions._integer_lstm_cell import IntegerLstmCell
 from nnhal.common.operations.definitions._lstm_cell import (
     cell_params,
@@ -20,17 +21,8 @@ from nnhal.common.operations.definitions._pointwise import steps
 from nnhal.common.operations.definitions._recurrent import GATES
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.op import Aspect, Op, require
-from nnhal.common.operations.signature import (
-    FLOAT32,
-    I32,
-    Q8_SYMM,
-    Q16_SYMM,
-    Param,
-    forms,
-    same_as,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.quant import same_as
+from nnhal.common.operations.signature import Param, forms, scalar, tensor
 
 
 def _quantized(param: Param) -> Param:

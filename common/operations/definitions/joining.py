@@ -6,6 +6,7 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import round_half_away, saturate
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import I32, V1_0, V1_2
 from nnhal.common.operations.definitions._byte_tables import every_byte
 from nnhal.common.operations.definitions._movement import (
     NUMERIC_TYPES,
@@ -16,7 +17,7 @@ from nnhal.common.operations.definitions._movement import (
 )
 from nnhal.common.operations.definitions._signed import as_unsigned
 from nnhal.common.operations.op import Aspect, Op, require
-from nnhal.common.operations.signature import I32, V1_0, V1_2, Gate, forms, scalar, tensor
+from nnhal.common.operations.signature import Gate, forms, scalar, tensor
 
 
 def _is_rescaled(part: Tensor, output: Tensor) -> bool:

@@ -5,11 +5,11 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import F16, F32, Q8, Q8_SIGNED, Q16, V1_2, V1_3
 from nnhal.common.operations.definitions._boxes import coordinates, require_ordered
-from nnhal.common.operations.definitions._signed import Q8_SIGNED
 from nnhal.common.operations.layout import NCHW, nhwc_shape, to_nhwc
 from nnhal.common.operations.op import Op, require, require_shape
-from nnhal.common.operations.signature import F16, F32, Q8, Q16, V1_2, V1_3, Types, forms, tensor
+from nnhal.common.operations.signature import Types, forms, tensor
 
 # How many cells a peak may move along an axis: to the edge of the 3 x 3 that it is fitted to.
 _REACH = 1.5

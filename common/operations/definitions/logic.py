@@ -8,10 +8,11 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import B8, F16, F32, I32, Q8, V1_2
 from nnhal.common.operations.definitions._pointwise import Binary, Unary, numbers, stored_like
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.op import Op, require_shape
-from nnhal.common.operations.signature import B8, F16, F32, I32, Q8, V1_2, Types, forms, tensor
+from nnhal.common.operations.signature import Types, forms, tensor
 
 _BOOLS = (Types(V1_2, T=B8),)
 

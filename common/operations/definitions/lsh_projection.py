@@ -8,20 +8,9 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import F16, F32, I32, Q8, V1_0, V1_2
 from nnhal.common.operations.op import Aspect, Op, require, require_shape
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    I32,
-    Q8,
-    V1_0,
-    V1_2,
-    Gate,
-    Types,
-    forms,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.signature import Gate, Types, forms, scalar, tensor
 
 _MAX_BITS = 32
 

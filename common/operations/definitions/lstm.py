@@ -7,6 +7,7 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import F16, F32, FLOAT16, FLOAT32, V1_0, V1_2
 from nnhal.common.operations.definitions._lstm_cell import (
     SETTINGS,
     STATES,
@@ -32,18 +33,7 @@ from nnhal.common.operations.definitions._sequence import (
     unroll_both,
 )
 from nnhal.common.operations.op import Op
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    FLOAT16,
-    FLOAT32,
-    V1_0,
-    V1_2,
-    Types,
-    forms,
-    optional,
-    tensor,
-)
+from nnhal.common.operations.signature import Types, forms, optional, tensor
 
 _SEQUENCE_TYPES = (Types(V1_2, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
 

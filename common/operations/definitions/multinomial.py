@@ -7,8 +7,9 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import F16, F32, I32, V1_2
 from nnhal.common.operations.op import Op, require, require_shape
-from nnhal.common.operations.signature import F16, F32, I32, V1_2, Types, forms, scalar, tensor
+from nnhal.common.operations.signature import Types, forms, scalar, tensor
 
 _WORD = 2**32 - 1
 _BLOCK_SAMPLES = 2**15

@@ -7,26 +7,23 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.definitions._pointwise import steps
-from nnhal.common.operations.definitions._signed import Q8_SIGNED, SIGNED, fixed_or_signed
-from nnhal.common.operations.layout import NCHW
-from nnhal.common.operations.op import Op, require, require_axis
-from nnhal.common.operations.signature import (
+from nnhal.common.operations.aliases import (
     F16,
     F32,
     FLOAT16,
     FLOAT32,
     Q8,
+    Q8_SIGNED,
     V1_0,
     V1_2,
     V1_3,
-    Gate,
-    Types,
-    forms,
-    optional,
-    scalar,
-    tensor,
 )
+from nnhal.common.operations.definitions._pointwise import steps
+from nnhal.common.operations.definitions._signed import SIGNED
+from nnhal.common.operations.layout import NCHW
+from nnhal.common.operations.op import Op, require, require_axis
+from nnhal.common.operations.quant import fixed_or_signed
+from nnhal.common.operations.signature import Gate, Types, forms, optional, scalar, tensor
 
 _AXIS = scalar("axis", default=-1)
 _BETA = scalar("beta", "S", default=1.0)

@@ -5,6 +5,19 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import (
+    F16,
+    F32,
+    FLOAT16,
+    FLOAT32,
+    I32,
+    INT32,
+    Q8,
+    Q8_SIGNED,
+    V1_1,
+    V1_2,
+    V1_3,
+)
 from nnhal.common.operations.definitions._movement import (
     NONZERO_PAD,
     Movement,
@@ -13,24 +26,8 @@ from nnhal.common.operations.definitions._movement import (
     padded_shape,
     real_types,
 )
-from nnhal.common.operations.definitions._signed import Q8_SIGNED
 from nnhal.common.operations.op import require
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    FLOAT16,
-    FLOAT32,
-    I32,
-    INT32,
-    Q8,
-    V1_1,
-    V1_2,
-    V1_3,
-    Types,
-    forms,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.signature import Types, forms, scalar, tensor
 
 _TENSORS = (tensor("x", max_rank=4), tensor("paddings", I32, rank=2))
 

@@ -9,22 +9,12 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.activation import ACTIVATION, activate, stored_bounds
+from nnhal.common.operations.aliases import F16, F32, Q8, V1_0, V1_2
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Op
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    Q8,
-    V1_0,
-    V1_2,
-    Types,
-    forms,
-    optional,
-    same_as,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.quant import same_as
+from nnhal.common.operations.signature import Types, forms, optional, scalar, tensor
 from nnhal.common.operations.window import PADDING, STRIDES, Axis, Window
 
 _FLOAT32 = np.finfo(np.float32)

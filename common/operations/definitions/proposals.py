@@ -9,6 +9,19 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import PartialShape, Tensor
+from nnhal.common.operations.aliases import (
+    F16,
+    F32,
+    FLOAT16,
+    FLOAT32,
+    I32,
+    Q8,
+    Q8_SIGNED,
+    Q16,
+    Q16_SYMM,
+    V1_2,
+    V1_3,
+)
 from nnhal.common.operations.definitions._boxes import (
     BATCH_INDEXES,
     BOX_TYPES,
@@ -20,7 +33,6 @@ from nnhal.common.operations.definitions._boxes import (
     require_positive,
     require_rows,
 )
-from nnhal.common.operations.definitions._signed import Q8_SIGNED
 from nnhal.common.operations.definitions._suppression import (
     best_first,
     drop_overlapping,
@@ -29,23 +41,8 @@ from nnhal.common.operations.definitions._suppression import (
 )
 from nnhal.common.operations.layout import NCHW, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Op, require, require_shape
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    FLOAT16,
-    FLOAT32,
-    I32,
-    Q8,
-    Q16,
-    Q16_SYMM,
-    V1_2,
-    V1_3,
-    Types,
-    forms,
-    same_as,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.quant import same_as
+from nnhal.common.operations.signature import Types, forms, scalar, tensor
 
 _SCORES = tensor("scores", rank=1, quant=same_as("x"))
 _BATCHES = tensor("batches", I32, rank=1)

@@ -10,22 +10,13 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import rounding_shift, saturate
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import I32, Q8, Q16_SYMM, V1_2
 from nnhal.common.operations.definitions._fixed_point import clamp, logistic, multiply, tanh
 from nnhal.common.operations.definitions._recurrent import GATES
 from nnhal.common.operations.definitions._weights import Weights
 from nnhal.common.operations.op import Op, require_shape
-from nnhal.common.operations.signature import (
-    I32,
-    Q8,
-    Q16_SYMM,
-    V1_2,
-    Types,
-    fixed,
-    forms,
-    product_of,
-    same_as,
-    tensor,
-)
+from nnhal.common.operations.quant import fixed, product_of, same_as
+from nnhal.common.operations.signature import Types, forms, tensor
 
 _UNIT_RANGE = fixed(1 / 128, 128)
 _Q4_11 = fixed(2**-11, 0)

@@ -8,20 +8,11 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import F16, F32, I32, Q8, V1_2
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.op import Op, require, require_axis
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    I32,
-    Q8,
-    V1_2,
-    Types,
-    forms,
-    same_as,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.quant import same_as
+from nnhal.common.operations.signature import Types, forms, scalar, tensor
 
 # Scales are positive, so stored values have the order of the real ones.
 _TYPES = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)

@@ -8,23 +8,11 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import B8, BOOL, F16, F32, I32, Q8, V1_1, V1_2
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.op import Op, require
-from nnhal.common.operations.signature import (
-    B8,
-    BOOL,
-    F16,
-    F32,
-    I32,
-    Q8,
-    V1_1,
-    V1_2,
-    Types,
-    forms,
-    same_as,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.quant import same_as
+from nnhal.common.operations.signature import Types, forms, scalar, tensor
 
 _TENSORS = (tensor("x", max_rank=4), tensor("axes", I32, rank=1))
 _SAME_QUANTIZATION = forms(tensor("output", quant=same_as("x")))

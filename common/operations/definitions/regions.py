@@ -21,7 +21,8 @@ from nnhal.common.operations.definitions._boxes import (
 )
 from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_shape, to_nhwc
 from nnhal.common.operations.op import Aspect, Op, require, require_shape
-from nnhal.common.operations.signature import forms, same_as, scalar, tensor
+from nnhal.common.operations.quant import same_as
+from nnhal.common.operations.signature import forms, scalar, tensor
 
 _INPUTS = (
     tensor("x", rank=4),

@@ -5,6 +5,7 @@ import math
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import I32, V1_0, V1_1, V1_2
 from nnhal.common.operations.definitions._movement import (
     NUMERIC_TYPES,
     Movement,
@@ -13,7 +14,7 @@ from nnhal.common.operations.definitions._movement import (
     require_rank_limit,
 )
 from nnhal.common.operations.op import Aspect, require, require_axis
-from nnhal.common.operations.signature import I32, V1_0, V1_1, V1_2, forms, scalar, tensor
+from nnhal.common.operations.signature import forms, scalar, tensor
 
 
 class _NewShape(Movement):

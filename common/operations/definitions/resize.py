@@ -10,27 +10,23 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import as_float32, round_half_away, saturate
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.definitions._signed import Q8_SIGNED, as_unsigned, from_unsigned
-from nnhal.common.operations.layout import NCHW, nhwc_shape, stored_shape
-from nnhal.common.operations.op import Op, require
-from nnhal.common.operations.signature import (
+from nnhal.common.operations.aliases import (
     BOOL,
     F16,
     F32,
     FLOAT16,
     FLOAT32,
     Q8,
+    Q8_SIGNED,
     V1_0,
     V1_2,
     V1_3,
-    Types,
-    either,
-    forms,
-    optional,
-    same_as,
-    scalar,
-    tensor,
 )
+from nnhal.common.operations.definitions._signed import as_unsigned, from_unsigned
+from nnhal.common.operations.layout import NCHW, nhwc_shape, stored_shape
+from nnhal.common.operations.op import Op, require
+from nnhal.common.operations.quant import same_as
+from nnhal.common.operations.signature import Types, either, forms, optional, scalar, tensor
 from nnhal.common.operations.window import require_image
 
 _TARGET = either(

@@ -9,6 +9,7 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import F16, F32, V1_0, V1_2
 from nnhal.common.operations.definitions._recurrent import ACTIVATIONS, recurrent_activation
 from nnhal.common.operations.definitions._sequence import (
     AUX_INPUT,
@@ -26,17 +27,7 @@ from nnhal.common.operations.definitions._sequence import (
     unroll_both,
 )
 from nnhal.common.operations.op import Op, require, require_shape
-from nnhal.common.operations.signature import (
-    F16,
-    F32,
-    V1_0,
-    V1_2,
-    Param,
-    Types,
-    forms,
-    scalar,
-    tensor,
-)
+from nnhal.common.operations.signature import Param, Types, forms, scalar, tensor
 
 _STATES = ("hidden_state",)
 

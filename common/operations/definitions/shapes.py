@@ -5,10 +5,7 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.definitions._movement import integers, require_rank_limit
-from nnhal.common.operations.definitions._signed import Q8_SIGNED
-from nnhal.common.operations.op import Op
-from nnhal.common.operations.signature import (
+from nnhal.common.operations.aliases import (
     B8,
     F16,
     F32,
@@ -18,15 +15,15 @@ from nnhal.common.operations.signature import (
     INT32,
     Q8,
     Q8_PER_CHANNEL,
+    Q8_SIGNED,
     Q8_SYMM,
     Q16,
     Q16_SYMM,
     V1_3,
-    Types,
-    forms,
-    scalar,
-    tensor,
 )
+from nnhal.common.operations.definitions._movement import integers, require_rank_limit
+from nnhal.common.operations.op import Op
+from nnhal.common.operations.signature import Types, forms, scalar, tensor
 
 
 class Fill(Op, code=OperationType.FILL):

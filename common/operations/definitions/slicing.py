@@ -7,6 +7,7 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import I32, V1_1
 from nnhal.common.operations.definitions._movement import (
     NUMERIC_TYPES,
     Movement,
@@ -15,7 +16,8 @@ from nnhal.common.operations.definitions._movement import (
     with_extent,
 )
 from nnhal.common.operations.op import Op, require, require_axis
-from nnhal.common.operations.signature import I32, V1_1, forms, same_as, scalar, tensor
+from nnhal.common.operations.quant import same_as
+from nnhal.common.operations.signature import forms, scalar, tensor
 
 
 class Slice(Movement, code=OperationType.SLICE):

@@ -5,9 +5,10 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.aliases import F16, F32, V1_0, V1_2
 from nnhal.common.operations.definitions._recurrent import ACTIVATIONS, recurrent_activation
 from nnhal.common.operations.op import Op, require, require_shape
-from nnhal.common.operations.signature import F16, F32, V1_0, V1_2, Types, forms, scalar, tensor
+from nnhal.common.operations.signature import Types, forms, scalar, tensor
 
 
 class Svdf(Op, code=OperationType.SVDF):

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnhal.client.cases import Case
 from nnhal.common.model.graph import ChannelQuant
-from nnhal.common.operations.signature import V1_3
+from nnhal.common.operations.aliases import V1_3
 from tools.cases.families._one_operation import FLOATS, finish, is_relaxed, refused, start
 from tools.cases.graph import BOOL8, FLOAT16, FLOAT32, INT32, Kind, quant8, quant8_signed
 

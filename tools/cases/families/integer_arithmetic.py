@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common.operations.signature import V1_3
+from nnhal.common.operations.aliases import V1_3
 from tools.cases.families._formulas import NONE, RELU
 from tools.cases.families._one_operation import finish, refused, start
 from tools.cases.graph import INT32

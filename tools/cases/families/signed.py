@@ -6,7 +6,7 @@ from pathlib import Path
 from nnhal.client.cases import Case, load_cases
 from nnhal.client.cases.signed import SIGNED, UNSIGNED, signed_twin
 from nnhal.common.model.errors import InvalidModel
-from nnhal.common.operations.signature import V1_3
+from nnhal.common.operations.aliases import V1_3
 from nnhal.common.validation.binding import needs_of
 from nnhal.common.validation.models import validate_signatures
 from tools.cases.families._one_operation import refused, start

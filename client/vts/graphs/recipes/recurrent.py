@@ -8,9 +8,9 @@ from nnhal.client.vts.graphs.steps import Step
 from nnhal.client.vts.graphs.tiers import Tier
 from nnhal.common.model.enums import RecurrentActivation
 from nnhal.common.model.graph import Shape
+from nnhal.common.operations.aliases import BOOL
 from nnhal.common.operations.definitions._recurrent import GATES
 from nnhal.common.operations.definitions._sequence import DIRECTIONS
-from nnhal.common.operations.signature import BOOL
 
 # The codes that mean the same in the specification of RNN and SVDF and in Android's executor.
 _PLAIN = (RecurrentActivation.NONE, RecurrentActivation.RELU, RecurrentActivation.RELU6)

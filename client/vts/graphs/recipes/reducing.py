@@ -10,7 +10,7 @@ from nnhal.client.vts.graphs.steps import Step, demand
 from nnhal.client.vts.graphs.tiers import Tier
 from nnhal.common.model.graph import Shape
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.signature import BOOL
+from nnhal.common.operations.aliases import BOOL
 
 # Dividing by a smaller norm or deviation magnifies an earlier rounding.
 _SMALLEST_NORM = 0.2

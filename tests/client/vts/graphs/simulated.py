@@ -9,7 +9,7 @@ from nnhal.client.cases.compare import mismatch
 from nnhal.client.vts.graphs import random_case, random_names
 from nnhal.common.model.enums import Version
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.signature import F32
+from nnhal.common.operations.aliases import F32
 from nnhal.common.validation.inference import infer_outputs
 from nnhal.common.validation.models import validate_model
 
