@@ -1,8 +1,8 @@
 """Making an Execution of a request on the wire, or finding one that already has its layout."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any
 
 from nnhal.common.hosting.device import PreparedModel
 from nnhal.common.hosting.execution import Execution
@@ -12,13 +12,10 @@ from nnhal.common.model.graph import Buffer
 from nnhal.common.model.replies import ExecutionResult
 from nnhal.common.model.request import Request
 from nnhal.hal_v1_0.convert import Wire, read_arguments
-from nnhal.hal_v1_0.serving import Work, read_pools
+from nnhal.hal_v1_0.serving import read_pools
 
 # Beyond this, moving the bytes costs far more than checking the request again.
 _KEPT_POOL_BYTES = 64 << 10
-
-# Gives the fields of a version's ExecutionResult.
-Fields: TypeAlias = Callable[[ExecutionResult], dict[str, Any]]
 
 
 def new_execution(
@@ -44,26 +41,21 @@ def new_execution(
 
 
 def launch_execution(
-    caller: Caller,
-    call: Wire,
-    memories: Sequence[Wire],
-    version: Version,
-    reply: Wire,
-    fields: Fields,
-    measure: bool = False,
-) -> Work:
-    """Checks a call that executes a request, and returns the task that fills in `reply`.
+    caller: Caller, call: Wire, memories: Sequence[Wire], version: Version, measure: bool = False
+) -> Callable[[], ExecutionResult]:
+    """Checks a call that executes a request, and returns the task that runs it.
 
     A model keeps its latest execution with small inline pools, for the next call of that layout.
     """
     model, host = caller.model(call.prepared_model_id), caller.host
     if (contents := _take_small_contents(memories)) is None:
         pools, inline = read_pools(caller, memories), [not m.HasField("pool_id") for m in memories]
-        once = new_execution(model.prepared, call.request, pools, inline, version)
-        return lambda: fields(once.run(measure))
+        execution = new_execution(model.prepared, call.request, pools, inline, version)
+        return partial(execution.run, measure)
     layout = call.SerializeToString()
-    execution = model.take_execution()  # So that no other call can use its pools meanwhile.
-    if execution and execution.layout == layout and execution.version is version:
+    kept = model.take_execution()  # So that no other call can use its pools meanwhile.
+    if kept and kept.layout == layout and kept.version is version:
+        execution = kept
         for pool, data in zip(execution.pools, contents, strict=True):
             pool[:] = data  # type: ignore[index]  # Those of a kept execution are writable.
     else:
@@ -72,24 +64,13 @@ def launch_execution(
         execution = new_execution(model.prepared, call.request, pools, inline, version)
         execution.keep(layout, host.memory)
 
-    def task() -> Wire:
-        run_into(reply, execution, measure, fields)
+    def task() -> ExecutionResult:
+        result = execution.run(measure)
+        result.pools = {index: bytes(pool) for index, pool in result.pools.items()}
         model.put_back(execution)
-        return reply
+        return result
 
     return task
-
-
-def run_into(reply: Wire, execution: Execution, measure: bool, fields: Fields) -> None:
-    """Runs `execution`, and writes its result into the empty ExecutionResult `reply`."""
-    result = execution.run(measure)
-    outcome = (result.status, result.message, result.shapes, result.timing)
-    if outcome != execution.reply[0]:
-        message = type(reply)(**fields(replace(result, pools={})))
-        execution.reply = (outcome, message.SerializeToString())
-    reply.MergeFromString(execution.reply[1])
-    for index, pool in result.pools.items():
-        reply.pools.add(pool_index=index, data=bytes(pool))
 
 
 def _take_small_contents(memories: Sequence[Wire]) -> list[bytes] | None:

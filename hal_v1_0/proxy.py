@@ -40,17 +40,23 @@ class Proxy:
     """The 1.0 interface of a device."""
 
     codec: ClassVar[Codec] = Codec()
+    # The module with this version's request messages.
+    calls: ClassVar[Any] = device_pb2
     modes: ClassVar[Sequence[Mode]] = (Mode.ASYNC,)
     reports_shapes: ClassVar[bool] = False
 
     def __init__(self, link: Link) -> None:
         self.link = link
         self.version = self.codec.version
-        self._device_1_0 = device_pb2_grpc.IDeviceStub(link.channel)
+        device = device_pb2_grpc.IDeviceStub(link.channel)
+        self._get_status = device.getStatus
+        self._get_capabilities = device.getCapabilities
+        self._get_supported_operations = device.getSupportedOperations
+        self._prepare_model = device.prepareModel
         self._executions = {Mode.ASYNC: device_pb2_grpc.IPreparedModelStub(link.channel).execute}
 
     def status(self, timeout: float | None = None) -> DeviceStatus:
-        value = self.link.call(self._device_1_0.getStatus, NO_ARGUMENTS, timeout).device_status
+        value = self.link.call(self._get_status, NO_ARGUMENTS, timeout).device_status
         if value not in list(DeviceStatus):
             raise ProtocolError(f"getStatus answered with {value}, which is no DeviceStatus")
         return DeviceStatus(value)
@@ -59,7 +65,7 @@ class Proxy:
         return str(checked(self.link.call(self.link.host.getName, NO_ARGUMENTS)).name)
 
     def capabilities(self) -> Capabilities:
-        reply = checked(self.link.call(self._get_capabilities(), NO_ARGUMENTS))
+        reply = checked(self.link.call(self._get_capabilities, NO_ARGUMENTS))
         return self.codec.read_capabilities(reply.capabilities)
 
     def info(self) -> DeviceInfo:
@@ -74,7 +80,8 @@ class Proxy:
             yield wire
 
     def supported_operations(self, model: Wire) -> Supported:
-        reply = self._get_supported_operations(model)
+        call = self.calls.GetSupportedOperationsRequest(model=model)
+        reply = self.link.call(self._get_supported_operations, call)
         return Supported(
             **read_reply(reply),
             operations=tuple(reply.supported_operations),
@@ -85,8 +92,7 @@ class Proxy:
         self, model: Wire, preference: int = ExecutionPreference.FAST_SINGLE_ANSWER
     ) -> Preparation:
         """Calls prepareModel. HAL 1.0 has no preference, so it is ignored."""
-        call = device_pb2.PrepareModelRequest(model=model)
-        return read_preparation(*self.link.callback(self._device_1_0.prepareModel, call))
+        return read_preparation(*self._prepare(model=model))
 
     def prepare_with_cache(self, model: Wire, preference: int, token: bytes) -> Preparation:
         """Prepares a model and asks for a compilation cache, which needs 1.2 to be given."""
@@ -116,12 +122,8 @@ class Proxy:
     def _read_result(self, result: Wire, reply: dict[str, Any]) -> ExecutionResult:
         return ExecutionResult(**reply, pools=read_written_pools(result))
 
-    def _get_capabilities(self) -> Any:
-        return self._device_1_0.getCapabilities
-
-    def _get_supported_operations(self, model: Wire) -> Wire:
-        call = device_pb2.GetSupportedOperationsRequest(model=model)
-        return self.link.call(self._device_1_0.getSupportedOperations, call)
+    def _prepare(self, **fields: Any) -> tuple[Wire, dict[str, Any]]:
+        return self.link.callback(self._prepare_model, self.calls.PrepareModelRequest(**fields))
 
 
 class _Calls:

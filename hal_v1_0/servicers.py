@@ -49,9 +49,8 @@ class DeviceServicer(DeviceServicerBase):
 class PreparedModelServicer(Servicer):
     def execute(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         def launch() -> Work:
-            caller, pools = self.caller(context), call.request.pools
-            reply = device_pb2.ExecutionResult()
-            return launch_execution(caller, call, pools, Version.V1_0, reply, result_fields)
+            run = launch_execution(self.caller(context), call, call.request.pools, Version.V1_0)
+            return lambda: result_fields(run())
 
         return callback(device_pb2.ExecuteEvent, launch)
 

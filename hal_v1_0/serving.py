@@ -167,7 +167,7 @@ class DeviceServicerBase(Servicer):
     ) -> Iterator[Wire]:
         caller = self.caller(context)
 
-        def launch() -> Callable[[], dict[str, Any]]:
+        def launch() -> Work:
             model = self.validated(caller, call.model, preference)
             return lambda: self.prepare(caller, model)
 

@@ -1,6 +1,6 @@
 """A HAL 1.1 device as a client calls it."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from nnhal.common.model.enums import ExecutionPreference
 from nnhal.common.model.replies import Preparation
@@ -15,21 +15,16 @@ class Proxy(v1_0.Proxy):
     """The 1.1 interface of a device."""
 
     codec = Codec()
+    calls: ClassVar[Any] = device_pb2
 
     def __init__(self, link: Link) -> None:
         super().__init__(link)
-        self._device_1_1 = device_pb2_grpc.IDeviceStub(link.channel)
+        device = device_pb2_grpc.IDeviceStub(link.channel)
+        self._get_capabilities = device.getCapabilities_1_1
+        self._get_supported_operations = device.getSupportedOperations_1_1
+        self._prepare_model = device.prepareModel_1_1
 
     def prepare(
         self, model: Wire, preference: int = ExecutionPreference.FAST_SINGLE_ANSWER
     ) -> Preparation:
-        call: Wire = device_pb2.PrepareModelRequest(model=model)
-        call.preference = preference
-        return v1_0.read_preparation(*self.link.callback(self._device_1_1.prepareModel_1_1, call))
-
-    def _get_capabilities(self) -> Any:
-        return self._device_1_1.getCapabilities_1_1
-
-    def _get_supported_operations(self, model: Wire) -> Wire:
-        call = device_pb2.GetSupportedOperationsRequest(model=model)
-        return self.link.call(self._device_1_1.getSupportedOperations_1_1, call)
+        return v1_0.read_preparation(*self._prepare(model=model, preference=preference))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from nnhal.common.model.enums import DeviceType, ExecutionPreference
 from nnhal.common.model.graph import ExtensionOperandType
@@ -25,12 +25,17 @@ class Proxy(v1_1.Proxy):
     """The 1.2 interface of a device."""
 
     codec = Codec()
+    calls: ClassVar[Any] = device_pb2
     modes = (Mode.ASYNC, Mode.SYNC, Mode.BURST)
     reports_shapes = True
 
     def __init__(self, link: Link) -> None:
         super().__init__(link)
-        self._device_1_2 = device_pb2_grpc.IDeviceStub(link.channel)
+        device = self._device_1_2 = device_pb2_grpc.IDeviceStub(link.channel)
+        self._get_capabilities = device.getCapabilities_1_2
+        self._get_supported_operations = device.getSupportedOperations_1_2
+        self._prepare_model = device.prepareModel_1_2
+        self._prepare_model_from_cache = device.prepareModelFromCache
         prepared = device_pb2_grpc.IPreparedModelStub(link.channel)
         self._executions = {
             Mode.ASYNC: prepared.execute_1_2,
@@ -137,13 +142,9 @@ class Proxy(v1_1.Proxy):
     def _read_result(self, result: Wire, reply: dict[str, Any]) -> ExecutionResult:
         return read_result(result, reply)
 
-    def _prepare(self, **fields: Any) -> tuple[Wire, dict[str, Any]]:
-        call = device_pb2.PrepareModelRequest(**fields)
-        return self.link.callback(self._device_1_2.prepareModel_1_2, call)
-
     def _prepare_from_cache(self, **fields: Any) -> tuple[Wire, dict[str, Any]]:
-        call = device_pb2.PrepareModelFromCacheRequest(**fields)
-        return self.link.callback(self._device_1_2.prepareModelFromCache, call)
+        call = self.calls.PrepareModelFromCacheRequest(**fields)
+        return self.link.callback(self._prepare_model_from_cache, call)
 
     def _ask(self, method: Any) -> Wire:
         return checked(self.link.call(method, NO_ARGUMENTS))
@@ -159,10 +160,3 @@ class Proxy(v1_1.Proxy):
             else:
                 files.append(memory.data)
         return files
-
-    def _get_capabilities(self) -> Any:
-        return self._device_1_2.getCapabilities_1_2
-
-    def _get_supported_operations(self, model: Wire) -> Wire:
-        call = device_pb2.GetSupportedOperationsRequest(model=model)
-        return self.link.call(self._device_1_2.getSupportedOperations_1_2, call)

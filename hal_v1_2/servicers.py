@@ -1,7 +1,7 @@
 """The services of HAL 1.2."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -80,7 +80,7 @@ class DeviceServicer(DeviceServicerBase):
     def prepareModel_1_2(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         caller = self.caller(context)
 
-        def launch() -> Callable[[], dict[str, Any]]:
+        def launch() -> Work:
             model = self.validated(caller, call.model, call.preference)
             return lambda: self.prepare_and_save(caller, model, call)
 
@@ -89,7 +89,7 @@ class DeviceServicer(DeviceServicerBase):
     def prepareModelFromCache(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         caller = self.caller(context)
 
-        def launch() -> Callable[[], dict[str, Any]]:
+        def launch() -> Work:
             model = self.from_cache(caller, call)
             return lambda: self.prepare(caller, model)
 
@@ -144,6 +144,6 @@ class PreparedModelServicer(Servicer):
         return serve_burst(self.caller(context), messages)
 
     def _launch(self, call: Wire, context: grpc.ServicerContext) -> Work:
-        caller, pools, reply = self.caller(context), call.request.pools, types_pb2.ExecutionResult()
-        measure = read_measure(call.measure)
-        return launch_execution(caller, call, pools, Version.V1_2, reply, result_fields, measure)
+        caller, measure = self.caller(context), read_measure(call.measure)
+        run = launch_execution(caller, call, call.request.pools, Version.V1_2, measure)
+        return lambda: result_fields(run())

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from nnhal.common.model.enums import ErrorStatus, FenceState
 from nnhal.common.model.graph import Shape
@@ -46,11 +46,16 @@ class Proxy(v1_2.Proxy):
     """The 1.3 interface of a device. `options` go with each call that has a place for them."""
 
     codec = Codec()
+    calls: ClassVar[Any] = device_pb2
     options = CallOptions()
 
     def __init__(self, link: Link) -> None:
         super().__init__(link)
-        self._device_1_3 = device_pb2_grpc.IDeviceStub(link.channel)
+        device = self._device_1_3 = device_pb2_grpc.IDeviceStub(link.channel)
+        self._get_capabilities = device.getCapabilities_1_3
+        self._get_supported_operations = device.getSupportedOperations_1_3
+        self._prepare_model = device.prepareModel_1_3
+        self._prepare_model_from_cache = device.prepareModelFromCache_1_3
         self._prepared_1_3 = device_pb2_grpc.IPreparedModelStub(link.channel)
         self._executions = {
             Mode.ASYNC: self._prepared_1_3.execute_1_3,
@@ -185,21 +190,11 @@ class Proxy(v1_2.Proxy):
         )
 
     def _prepare(self, **fields: Any) -> tuple[Wire, dict[str, Any]]:
-        fields |= _nanoseconds(deadline=self.options.deadline) | {"priority": self.options.priority}
-        call = device_pb2.PrepareModelRequest(**fields)
-        return self.link.callback(self._device_1_3.prepareModel_1_3, call)
+        fields |= _nanoseconds(deadline=self.options.deadline)
+        return super()._prepare(**fields, priority=self.options.priority)
 
     def _prepare_from_cache(self, **fields: Any) -> tuple[Wire, dict[str, Any]]:
-        fields |= _nanoseconds(deadline=self.options.deadline)
-        call = device_pb2.PrepareModelFromCacheRequest(**fields)
-        return self.link.callback(self._device_1_3.prepareModelFromCache_1_3, call)
-
-    def _get_capabilities(self) -> Any:
-        return self._device_1_3.getCapabilities_1_3
-
-    def _get_supported_operations(self, model: Wire) -> Wire:
-        call = device_pb2.GetSupportedOperationsRequest(model=model)
-        return self.link.call(self._device_1_3.getSupportedOperations_1_3, call)
+        return super()._prepare_from_cache(**fields, **_nanoseconds(deadline=self.options.deadline))
 
 
 class _Fenced:

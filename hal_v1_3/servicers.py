@@ -110,14 +110,11 @@ class PreparedModelServicer(Servicer):
         memories = [pool.hidl_memory for pool in pools if not pool.HasField("token")]
         if len(memories) < len(pools):  # A device buffer's contents are replaced, not rewritten.
             run = Launch(caller, self._buffers, call).bind()
-            return lambda: result_fields(run())
-        measure, budget, reply = (
-            read_measure(call.measure),
-            budget_of(call),
-            types_pb2.ExecutionResult(),
-        )
-        task = launch_execution(caller, call, memories, Version.V1_3, reply, result_fields, measure)
-        return partial(run_within, budget, task)
+        else:
+            measure, budget = read_measure(call.measure), budget_of(call)
+            task = launch_execution(caller, call, memories, Version.V1_3, measure)
+            run = partial(run_within, budget, task)
+        return lambda: result_fields(run())
 
     def _launch_fenced(self, caller: Caller, call: Wire) -> dict[str, Any]:
         fences = [caller.get(fence_id, Fence, "fence") for fence_id in call.wait_for]

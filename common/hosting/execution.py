@@ -15,7 +15,7 @@ class Execution:
 
     Each run reads what the pools hold then, so it is for one thread at a time. `returned` are the
     pools that go back in the reply. `layout` is its message without the tensors' bytes, once `keep`
-    has succeeded. `reply` is the latest result and its serialized form, also without those bytes.
+    has succeeded.
     """
 
     def __init__(
@@ -24,7 +24,6 @@ class Execution:
         self.pools = request.pools
         self.version = version
         self.layout: bytes | None = None
-        self.reply: tuple[object, bytes] = (None, b"")
         self._prepared = prepared
         self._request = prepared.validate(request, version)
         self._returned = {index: request.pools[index] for index in returned}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnhal.common.hosting.execution import Execution
 from nnhal.common.hosting.host import Caller
@@ -15,13 +15,15 @@ from nnhal.common.model.graph import Buffer
 from nnhal.common.model.request import DataLocation
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.execution import new_execution, run_into
+from nnhal.hal_v1_0.execution import new_execution
 from nnhal.hal_v1_0.serving import answer, failure, read_pools
 from nnhal.hal_v1_2.results import read_measure, result_fields
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstDeviceMessage
 
 # Gets a descriptor's position in the latest packet, and a size.
 MapPool = Callable[[Caller, int, int], memoryview]
+# A pool's index, an offset, and the bytes to put there.
+_Write = tuple[int, int, bytes]
 # Set for a call whose burst has moved to shared memory.
 shared_pools: ContextVar[MapPool | None] = ContextVar("shared_pools", default=None)
 
@@ -50,32 +52,19 @@ def _reply(**fields: Any) -> Wire:
     return BurstDeviceMessage(result=fields)
 
 
-class _Write(NamedTuple):
-    pool: int
-    offset: int
-    data: bytes
-
-
 def _take_writes(request: Wire) -> list[_Write]:
     """Removes the writes from a request, which leaves only its layout, and returns them."""
-    writes = [_Write(write.pool_index, write.offset, write.data) for write in request.writes[:]]
+    writes = [(write.pool_index, write.offset, write.data) for write in request.writes[:]]
     request.ClearField("writes")
     return writes
 
 
 def _apply(writes: Sequence[_Write], pools: Sequence[Buffer]) -> None:
     for index, (pool, offset, data) in enumerate(writes):
-        if fault := DataLocation(pool, offset, len(data)).fault(pools):
+        if pool >= len(pools) or (end := offset + len(data)) > len(pools[pool]):
+            fault = DataLocation(pool, offset, len(data)).fault(pools)
             raise InvalidRequest(f"write {index} {fault}")
-        memoryview(pools[pool])[offset : offset + len(data)] = data
-
-
-def _run(execution: Execution, writes: Sequence[_Write], measure: bool) -> Wire:
-    if writes:
-        _apply(writes, execution.pools)
-    reply = BurstDeviceMessage()
-    run_into(reply.result, execution, measure, result_fields)
-    return reply
+        pools[pool][offset:end] = data  # type: ignore[index]  # A slot's pool is writable.
 
 
 class _Burst:
@@ -87,6 +76,8 @@ class _Burst:
         self._messages = messages
         self._slots: dict[int, _Slot] = {}
         self._execution: Execution | None = None
+        # The latest result without its pools, and its serialized message.
+        self._latest: tuple[object, bytes] = (None, b"")
 
     def serve(self) -> Iterator[Wire]:
         while (message := self._next()) is not None:
@@ -97,7 +88,7 @@ class _Burst:
             request = message.execute
             writes = _take_writes(request) if request.writes else ()
             if self._execution and self._execution.layout == request.SerializeToString():
-                yield answer(_reply, partial(_run, self._execution, writes, bool(request.measure)))
+                yield answer(_reply, partial(self._run, self._execution, writes, request.measure))
             else:
                 self._execution = None
                 yield from self._serve_new(request, writes)
@@ -140,7 +131,21 @@ class _Burst:
         is_held = known.keys() <= self._slots.keys()
         if is_held and execution.keep(request.SerializeToString(), host.memory):
             self._execution = execution
-        return _run(execution, (), measure)
+        return self._run(execution, (), measure)
+
+    def _run(self, execution: Execution, writes: Sequence[_Write], measure: int) -> Wire:
+        if writes:
+            _apply(writes, execution.pools)
+        result = execution.run(bool(measure))
+        # Parsing the message again is quicker than building it.
+        outcome = (result.status, result.message, result.shapes, result.timing)
+        if outcome != self._latest[0]:
+            message = _reply(**result_fields(result) | {"pools": ()})
+            self._latest = outcome, message.SerializeToString()
+        reply = BurstDeviceMessage.FromString(self._latest[1])
+        for index, pool in result.pools.items():
+            reply.result.pools.add(pool_index=index, data=bytes(pool))
+        return reply
 
     def _learn(self, slots: list[int], reply: Wire | None) -> dict[int, _Slot]:
         answered = reply is not None and reply.HasField("memories") and not reply.memories.status
