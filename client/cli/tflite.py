@@ -19,7 +19,7 @@ from nnhal.client.tflite import text_report as text
 from nnhal.client.tflite.delegation import delegate
 from nnhal.client.tflite.graph import TfliteModel
 from nnhal.client.tflite.html_report import parity_html
-from nnhal.client.tflite.input_files import read_labels, top_classes
+from nnhal.client.tflite.inputs import read_labels, top_classes
 from nnhal.common.model.graph import Array
 from nnhal.common.support.console import INPUT_PATH, Exit
 from nnhal.common.support.errors import BadInput

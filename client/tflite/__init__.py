@@ -10,7 +10,7 @@ from nnhal.client.delegate.plan import Plan
 from nnhal.client.tflite.delegation import DelegatedModel, delegate, explain, parity
 from nnhal.client.tflite.export import export_cases
 from nnhal.client.tflite.graph import TfliteModel
-from nnhal.client.tflite.input_files import read_inputs
+from nnhal.client.tflite.inputs import read_inputs
 from nnhal.client.tflite.loading import load_model
 from nnhal.common.flatbuffer.writer import TfliteWriter
 

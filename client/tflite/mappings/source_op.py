@@ -89,7 +89,7 @@ class SourceOp:
     def value(self, position: int, shape: Shape | None = None) -> Value:
         """Returns the operand for an input, reshaped to any `shape`. A scalar has shape [1]."""
         tensor, target = self.tensor(position), self._target
-        spec = self._spec(tensor, f"input {position}")
+        declaration = self._declaration(position)
         if shape is not None and tensor.data is not None:
             return self.like(position, tensor.data.reshape(shape))
         if tensor.index not in target.values:
@@ -100,7 +100,7 @@ class SourceOp:
                 start = tensor.quantization[1] if tensor.dtype == np.int8 else 0
                 value = self.like(position, np.full(tensor.shape or (), start, tensor.dtype))
             else:
-                value = self.hal.input(tensor.shape or (1,), **_declaration(spec))
+                value = self.hal.input(tensor.shape or (1,), **declaration)
                 target.inputs.append(tensor.index)
             target.values[tensor.index] = value
         value = target.values[tensor.index]
@@ -130,13 +130,11 @@ class SourceOp:
 
     def like(self, position: int, data: Array) -> Value:
         """Adds a constant with the type and quantization of the input at `position`."""
-        spec = self._spec(self.tensor(position), f"input {position}")
-        return self.hal.constant(self.in_type_of(position, data), **_declaration(spec))
+        return self.hal.constant(self.in_type_of(position, data), **self._declaration(position))
 
     def in_type_of(self, position: int, data: Array) -> Array:
         """Converts `data` to the type of the operand for the input at `position`."""
-        spec = self._spec(self.tensor(position), f"input {position}")
-        return recast(data, _declaration(spec)["type"].dtype)
+        return recast(data, self._declaration(position)["type"].dtype)
 
     def out(self, position: int = 0) -> Spec:
         """Returns the type and quantization of an output."""
@@ -187,6 +185,10 @@ class SourceOp:
         """Whether `tensor` is sent as uint8, with 128 added to its values and its zero point."""
         return tensor.dtype == np.int8 and self.version < Version.V1_3
 
+    def _declaration(self, position: int) -> dict[str, Any]:
+        spec = self._spec(self.tensor(position), f"input {position}")
+        return {"type": spec.type, "scale": spec.scale, "zero_point": spec.zero_point}
+
     def _spec(self, tensor: Tensor, place: str) -> Spec:
         """Returns the type and quantization of the operand that stands for `tensor`."""
         fault = f"{place} is {tensor.type_name}, for which the HAL has no type"
@@ -205,7 +207,3 @@ class SourceOp:
             return np.array_equal(tensor.data, tensor.data.astype(np.int32))
         producer = self._target.model.producers.get(tensor.index)
         return producer is not None and producer.name in ("ARG_MAX", "ARG_MIN")
-
-
-def _declaration(spec: Spec) -> dict[str, Any]:
-    return {"type": spec.type, "scale": spec.scale, "zero_point": spec.zero_point}

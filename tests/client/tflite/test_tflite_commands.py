@@ -12,7 +12,7 @@ from PIL import Image
 
 from nnhal.client.cases import load_cases
 from nnhal.client.tflite import explain, load_model, read_inputs
-from nnhal.client.tflite.input_files import read_labels, top_classes
+from nnhal.client.tflite.inputs import read_labels, top_classes
 from nnhal.common.support.errors import BadInput
 from tests.client.tflite.small_models import (
     F32,
