@@ -21,7 +21,7 @@ from nnhal.common.model.enums import OperandLifeTime
 from nnhal.common.model.graph import AnyOperandType, Array, ChannelQuant, Model, Operand, Shape
 from nnhal.common.model.quantization import as_float32
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.signature import I32
+from nnhal.common.operations.aliases import I32
 from nnhal.common.operations.sweeps.basic import LARGE, LARGE_SIZE, is_half
 from nnhal.common.runtime.executor import Executor
 from nnhal.common.validation.models import validate_model

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from nnhal.client.vts.sweep.covering import Constraint, constraints_of
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import AnyOperandType
+from nnhal.common.operations.aliases import BOOL, F32
 from nnhal.common.operations.layout import NCHW
 from nnhal.common.operations.op import Op
 from nnhal.common.operations.properties import Operands, Property, Rule, Sweep, Value
-from nnhal.common.operations.signature import BOOL, F32, Param, Variant
+from nnhal.common.operations.signature import Param, Variant
 from nnhal.common.operations.sweeps.basic import SATURATION, ZERO_POINT, first, quantization_of
 
 _RELAXED_SINCE = Version.V1_1

@@ -70,7 +70,11 @@ def test_a_formula_may_be_rearranged_even_where_its_error_is_then_magnified(name
     x = np.linspace(-4, 4, 999).astype(dtype)
     case = case_of(lambda b, x: b.mul(getattr(b, name)(b.add(x, x)), [16]), x / 2)
     result = formula(x) * 16
-    assert share_used(case, result) < 1 < share_used(case, result * (1.03 if dtype == "f2" else 1.0001))
+    assert (
+        share_used(case, result)
+        < 1
+        < share_used(case, result * (1.03 if dtype == "f2" else 1.0001))
+    )
 
 
 def test_floor_is_in_doubt_only_next_to_a_whole_number():
@@ -82,7 +86,11 @@ def test_floor_is_in_doubt_only_next_to_a_whole_number():
 def test_a_comparison_is_in_doubt_only_where_rounding_could_decide_it():
     def build(b, x, y):
         is_greater = b.greater(b.mul(x, [0.1]), y)
-        return is_greater, b.logical_and(is_greater, [True, False, True]), b.select(is_greater, x, y)
+        return (
+            is_greater,
+            b.logical_and(is_greater, [True, False, True]),
+            b.select(is_greater, x, y),
+        )
 
     case = case_of(build, floats(30, 30, 31), floats(3, 3, 3))
     assert unjudged(case) == [True, True, False]
@@ -130,7 +138,9 @@ def test_a_nearest_neighbour_is_in_doubt_only_at_a_rounded_boundary():
 def test_what_overflows_or_is_undefined_is_not_judged():
     case = case_of(lambda b, x, y: b.relu6(b.div(x, y)), floats(1, 1, 3e38), floats(0, 2, 0.1))
     assert unjudged(case) == [True, False, True]
-    case = case_of(lambda b, x, y: b.div(b.add(x, x), y), np.int32([2**30, -2, 1]), np.int32([1, 3, 0]))
+    case = case_of(
+        lambda b, x, y: b.div(b.add(x, x), y), np.int32([2**30, -2, 1]), np.int32([1, 3, 0])
+    )
     assert unjudged(case) == [True, False, True]
     assert (case.outputs[0].values[1], case.outputs[0].margins[1]) == (-2, 0)
     with pytest.raises(Unbounded, match="every result is undefined"):

@@ -75,7 +75,10 @@ def test_a_reduction_may_sum_in_any_order_and_divide_first(dtype, data, count):
     x = DATA[data](np.random.default_rng(count), (ROWS, count)).astype(dtype)
     totals = [np.add.accumulate(x, -1)[:, -1], pairwise(x)]
     divided = np.add.accumulate(flushed(x * np.array(1 / count, dtype)), -1)[:, -1]
-    total, mean = case_of(lambda b, x: b.reduce_sum(x, [1]), x), case_of(lambda b, x: b.mean(x, [1]), x)
+    total, mean = (
+        case_of(lambda b, x: b.reduce_sum(x, [1]), x),
+        case_of(lambda b, x: b.mean(x, [1]), x),
+    )
     window = {"filter_width": count, "filter_height": 1}
     pool = case_of(lambda b, x: b.average_pool_2d(x, **window), x[:, None, :, None])
     assert max(share_used(total, each) for each in totals) < 1

@@ -7,7 +7,7 @@ from nnhal.client.vts.sweep.maker import Maker
 from nnhal.client.vts.sweep.recipes.recipe import recipe
 from nnhal.common.model.graph import Array, ChannelQuant, Shape
 from nnhal.common.model.quantization import as_float32
-from nnhal.common.operations.signature import I32, Q8_PER_CHANNEL
+from nnhal.common.operations.aliases import I32, Q8_PER_CHANNEL
 
 # The largest input in float32 and in float16, and an ordinary one.
 _REACHES: dict[str, tuple[float, float, float]] = {
@@ -68,7 +68,9 @@ def _binary(maker: Maker) -> Arguments:
     name, reach = "alpha" if maker.op.name == "PRELU" else "y", _reach(maker)
     other = reach
     if maker.op.name in ("MUL", "PRELU"):
-        reach, other = (min(reach, 4e4),) * 2 if maker.type_of("x") is I32 else (reach, max(1.5, reach / 3))
+        reach, other = (
+            (min(reach, 4e4),) * 2 if maker.type_of("x") is I32 else (reach, max(1.5, reach / 3))
+        )
     elif maker["activation"] in ("RELU1", "RELU6") and maker["values"] != "large":
         reach = other = reach * 0.7
     x = maker.x(x_shape, reach)

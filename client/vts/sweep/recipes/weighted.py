@@ -11,8 +11,8 @@ from nnhal.client.vts.sweep.recipes.images import laid_out, window
 from nnhal.client.vts.sweep.recipes.recipe import recipe
 from nnhal.common.model.graph import Array, ChannelQuant, Shape
 from nnhal.common.model.quantization import as_float32
+from nnhal.common.operations.aliases import Q8_PER_CHANNEL
 from nnhal.common.operations.layout import stored_shape
-from nnhal.common.operations.signature import Q8_PER_CHANNEL
 from nnhal.common.operations.sweeps.basic import pair
 
 # A sum's bound grows faster with its terms than its value does, so long filters are mostly zero.
