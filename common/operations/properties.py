@@ -86,7 +86,7 @@ class Sweep:
         self.without = without
 
     def plus(self, *parts: Property | Rule, without: tuple[str, ...] = ()) -> "Sweep":
-        own = (*self.properties.values(), *self.rules)
+        own: list[Property | Rule] = [*self.properties.values(), *self.rules]
         return Sweep(*own, *parts, triples=self.triples, without=self.without + without)
 
 

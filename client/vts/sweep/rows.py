@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from nnhal.client.vts.sweep.covering import Allowed, CoveringArray
-from nnhal.client.vts.sweep.space import space_of
+from nnhal.client.vts.sweep.space import cached, space_of
 from nnhal.common.model.enums import Version
 from nnhal.common.operations.definitions import DEFINITIONS
 from nnhal.common.operations.op import Op, parameters_of
@@ -42,7 +42,7 @@ def swept_operations() -> list[type[Op]]:
     return [op for op in DEFINITIONS.values() if isinstance(op.sweep, Sweep)]
 
 
-@functools.cache
+@cached
 def rows_of(op: type[Op], exhaustive: bool = False) -> Mapping[str, Row]:
     """Returns an operation's rows by name. The exhaustive ones start with the default ones."""
     assert isinstance(op.sweep, Sweep), op.name

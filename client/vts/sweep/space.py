@@ -2,8 +2,9 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
 
 from nnhal.client.vts.sweep.covering import Constraint, constraints_of
 from nnhal.common.model.enums import Version
@@ -18,6 +19,12 @@ from nnhal.common.operations.sweeps.basic import SATURATION, ZERO_POINT, first, 
 _RELAXED_SINCE = Version.V1_1
 # Most operations stop at this rank, and so do most drivers.
 _USUAL_RANK = 4
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def cached(function: _Function) -> _Function:
+    """Applies `functools.cache`, but keeps the signature: mypy takes no class for Hashable."""
+    return cast(_Function, functools.cache(function))
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class Space:
         )
 
 
-@functools.cache
+@cached
 def typings_of(op: type[Op]) -> Mapping[Value, Typing]:
     """Returns the operation's choices of types, under names such as quant8_per_channel."""
     typings: dict[Value, Typing] = {}
@@ -73,13 +80,13 @@ def _type_name(op: type[Op], types: Mapping[str, AnyOperandType]) -> str:
     return name
 
 
-@functools.cache
+@cached
 def params_of(op: type[Op]) -> Mapping[str, Param]:
     """Returns the inputs of all the operation's forms, by name."""
     return {param.name: param for form in op.inputs for param in form.params}
 
 
-@functools.cache
+@cached
 def lifetime_name(operand: str) -> str:
     """Returns the property that says whether an operand is a constant. Like operands share one."""
     for pattern, stem in (
@@ -94,7 +101,7 @@ def lifetime_name(operand: str) -> str:
     return f"{operand}_as"
 
 
-@functools.cache
+@cached
 def space_of(op: type[Op]) -> Space:
     """Returns all properties and rules of an operation that has a sweep."""
     declared = op.sweep

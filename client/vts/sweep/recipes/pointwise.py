@@ -86,7 +86,7 @@ def _quotient(maker: Maker) -> Arguments:
     x_shape, y_shape = _shapes(maker)
     noise = maker.noise(y_shape)
     divisors = np.copysign(0.25 + 0.75 * np.abs(noise), noise)
-    reach = 12 if maker.type_of("x") is I32 else 2
+    reach: float = 12 if maker.type_of("x") is I32 else 2
     if maker["values"] in ("large", "tiny") and maker.type_of("x") is not I32:
         reach = _reach(maker) / 2
     return {"x": maker.x(x_shape, _reach(maker)), "y": maker.spanning("y", divisors, reach)}

@@ -85,7 +85,7 @@ def _peaked(maker: Maker, count: int, lowest: float) -> Array:
     places[0] = np.sort(places[0])[::-1]
     places[0, 0] = length - 1
     np.put_along_axis(rows, places, np.linspace(1, lowest, count), 1)
-    return np.moveaxis(rows.reshape(noise.shape), -1, axis)
+    return np.moveaxis(np.asarray(rows).reshape(noise.shape), -1, axis)
 
 
 @recipe("SOFTMAX", "LOG_SOFTMAX")
@@ -172,7 +172,7 @@ def _lstm(maker: Maker) -> Arguments:
     arguments, ways = _sequence(maker)
     units, batch = maker["units"], maker["batch"]
     outputs = units // 2 + 2 if maker["projection"] == "present" else units
-    optional = {
+    optional: dict[str, dict[str, Shape]] = {
         "projection": {"projection_weights": (outputs, units)},
         "projection_bias": {"projection_bias": (outputs,)},
         "peepholes": {"cell_to_{}_weights": (units,)},
