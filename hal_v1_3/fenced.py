@@ -19,6 +19,8 @@ from nnhal.hal_v1_3.stubs.fence_pb2 import ExecutionInfo
 
 # Executions whose fences are signalled. The device's own queue decides which of them compute.
 _STARTED_AT_ONCE = 32
+# The statuses of an execution that IFencedExecutionCallback.hal does not list.
+_NOT_OF_EXECUTION_INFO = (ErrorStatus.OUTPUT_INSUFFICIENT_SIZE, ErrorStatus.INVALID_ARGUMENT)
 
 
 class Dispatcher:
@@ -109,7 +111,10 @@ class FencedExecution(Fence):
                 launch.budget = launch.budget._replace(deadline=min(filter(None, ends)))
             return self._info_of(launch.bind()(), unblocked)
 
-        self.info = answer(ExecutionInfo, work, Version.V1_3)
+        info = answer(ExecutionInfo, work, Version.V1_3)
+        if info.status in _NOT_OF_EXECUTION_INFO:
+            info.status = ErrorStatus.GENERAL_FAILURE.name
+        self.info = info
         if self.info.status:
             launch.spoil_outputs()
         self.settle(FenceState.ERROR if self.info.status else FenceState.SIGNALED)

@@ -95,15 +95,15 @@ class Proxy(v1_2.Proxy):
         """Waits for the execution. Its timing is from the launch."""
         state = self.wait_fence(launch.fence) if launch.fence else None
         result, fenced = self.execution_info(launch.callback)
-        succeeded = result.status is ErrorStatus.NONE
-        if state not in (None, FenceState.SIGNALED if succeeded else FenceState.ERROR):
+        # A signalled fence says only that the execution is over. It may still have failed.
+        if state is FenceState.ACTIVE or (state is FenceState.ERROR and not result.status):
             raise ProtocolError(f"a fenced execution gave {result}, but its fence is {state!r}")
         known = [(a, b) for a, b in zip(result.timing, fenced, strict=True) if None not in (a, b)]
         if any((launched or 0) < (since_fence or 0) for launched, since_fence in known):
             raise ProtocolError(
                 f"timingLaunched {result.timing} is less than timingFenced {fenced}"
             )
-        return replace(result, timing_fenced=fenced)
+        return replace(result, timing_fenced=fenced, fence=state)
 
     def execution_info(self, callback_id: str) -> tuple[ExecutionResult, Timing]:
         call = fence_pb2.GetExecutionInfoRequest(callback_id=callback_id)

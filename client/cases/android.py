@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nnhal.client.cases.case import Case
+from nnhal.client.cases.case import Case, with_android_tolerances
 from nnhal.client.cases.cpp import CppError, Struct, read_value, without_comments
 from nnhal.client.cases.fields import FieldError, brief
 from nnhal.client.cases.reader import read_case
@@ -84,7 +84,8 @@ def read_examples(text: str, file: Path) -> Iterator[Case]:
             case = read_case(fields, f"{file}:{line}")
         except FieldError as error:
             raise fail(_offset_of(str(error), fields) or counted, f"{name}: {error}") from None
-        yield replace(case, version=_version(case, label, _FOLDERS.get(folder, Version.V1_0)))
+        version = _version(case, label, _FOLDERS.get(folder, Version.V1_0))
+        yield with_android_tolerances(replace(case, version=version))
     for function, registration in registered.items():
         raise fail(registration.start(), f"{function} is registered, but holds no TestModel table")
     if not position:
@@ -128,17 +129,17 @@ def _offset_of(message: str, owner: Any) -> int | None:
 
 
 def _version(case: Case, label: str, folder: Version) -> Version:
-    """Returns the case's HAL version, from its label where that can be trusted.
+    """Returns the version of the table's folder, or a later one if its model needs that.
 
-    Android checks the label only on models that are neither relaxed nor meant to fail.
+    The VTS of a version links only the folders up to it. Android checks the label only on models
+    that are neither relaxed nor meant to fail.
     """
     stated, model = Version.__members__.get(label), case.model
+    floor = max(folder, stated or folder)
     if stated and not (model.relaxed or case.expect_failure):
-        return stated
-    # A failure may be required only from the version that added its test.
-    floor = stated or (folder if case.expect_failure else Version.V1_0)
+        return floor
     with suppress(InvalidModel):
         return max(floor, validate_signatures(model).version)
     kinds = [*(o.type for o in model.operands), *(o.type for o in model.operations)]
     relaxed = Version.V1_1 if model.relaxed else Version.V1_0
-    return max(stated or folder, relaxed, *(kind.since for kind in kinds))
+    return max(floor, relaxed, *(kind.since for kind in kinds))

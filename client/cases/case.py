@@ -1,13 +1,15 @@
 """A case in memory."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nnhal.common.model.enums import OperandType, Version
 from nnhal.common.model.graph import Array, Model
 from nnhal.common.model.tensor import PartialShape
 
 _FIVE_HALF_ULPS = 5 * 2.0**-10
+_FIVE_SINGLE_ULPS = 5 * 2.0**-23
+_MOBILENET_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,23 @@ class Case:
         if kind.dtype.itemsize == 2 or has_half_precision(self.model):
             return Tolerance(_FIVE_HALF_ULPS, _FIVE_HALF_ULPS)
         return Tolerance(1e-5, 1e-5)
+
+
+def with_android_tolerances(case: Case) -> Case:
+    """Returns `case` with the tolerances that Android's test harness gives a vector of its name.
+
+    Those differ from the defaults in float32's relative term, and for a quantized MobileNet. An
+    output keeps a tolerance of its own, and int32 stays exact.
+    """
+    outputs = []
+    for index, expected in zip(case.model.output_indexes, case.outputs, strict=True):
+        kind, tolerance = case.model.operands[index].type, None
+        if kind is OperandType.TENSOR_FLOAT32 and not has_half_precision(case.model):
+            tolerance = Tolerance(1e-5, _FIVE_SINGLE_ULPS)
+        elif kind.is_quantized and kind.dtype.itemsize == 1 and "mobilenet" in case.name:
+            tolerance = Tolerance(_MOBILENET_STEPS)
+        outputs.append(replace(expected, tolerance=expected.tolerance or tolerance))
+    return replace(case, outputs=tuple(outputs))
 
 
 def has_half_precision(model: Model) -> bool:

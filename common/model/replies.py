@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from nnhal.common.model.enums import ErrorStatus, Priority
+from nnhal.common.model.enums import ErrorStatus, FenceState, Priority
 from nnhal.common.model.errors import error_for
 from nnhal.common.model.graph import Array, Buffer, Shape
 
@@ -81,12 +81,16 @@ class Preparation(Reply):
 
 @dataclass(kw_only=True, slots=True)
 class ExecutionResult(Reply):
-    """An execution's reply, with its inline output `pools` by index. `values` are never sent."""
+    """An execution's reply, with its inline output `pools` by index. `values` are never sent.
+
+    `fence` is the final state of a fenced execution's fence, if it had one.
+    """
 
     shapes: Sequence[OutputShape] = ()
     timing: Timing = NO_TIMING
     pools: Mapping[int, Buffer] = field(default_factory=dict)
     timing_fenced: Timing = NO_TIMING
+    fence: FenceState | None = None
     values: Sequence[Array] = field(default=(), repr=False)
 
 

@@ -30,12 +30,14 @@ class Executor(GraphRunner):
 
     def __init__(self, model: ValidModel, max_tensor_bytes: int | None = None) -> None:
         default = MAX_OPERAND_BYTES if current_claim.get() else DEFAULT_MAX_TENSOR_BYTES
-        compiler = _ReferenceCompiler()
+        compiler = ReferenceCompiler()
         compiler.max_tensor_bytes = default if max_tensor_bytes is None else max_tensor_bytes
         super().__init__(model, compiler)
 
 
-class _ReferenceCompiler(OperationCompiler):
+class ReferenceCompiler(OperationCompiler):
+    """Compiles each operation to its definition's kernel."""
+
     takes_any_shape = True
 
     def compile(self, node: Node, tensors: Tensors) -> Kernel:

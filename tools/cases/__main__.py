@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from nnhal.client.cases import Case, save_cases
+from nnhal.client.cases.case import with_android_tolerances
 from tools.cases import families
 
 DESTINATION = Path(__file__).parents[2] / "client/vts/cases"
@@ -21,7 +22,8 @@ def count_values(case: Case) -> int:
 
 
 def write_family(family: str) -> None:
-    cases = list(importlib.import_module(f"{families.__name__}.{family}").cases())
+    module = importlib.import_module(f"{families.__name__}.{family}")
+    cases = list(map(with_android_tolerances, module.cases()))
     for stale in DESTINATION.glob(f"*/{family}.jsonl*"):
         stale.unlink()
     for version in sorted({case.version for case in cases}):

@@ -8,7 +8,8 @@ from nnhal.client.builder import Value
 from nnhal.client.delegate.fallback import Cause, require
 from nnhal.client.tflite.mappings.elementwise import direct, require_same_quantization
 from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
-from nnhal.common.model.graph import Shape
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array, Shape
 
 _LSH_TYPES = {1: "sparse", 2: "dense"}
 
@@ -132,9 +133,15 @@ def reverse_v2(s: SourceOp) -> Value:
     return _take(s, s.value(0), shape, spans)
 
 
+def _require_defined_border(s: SourceOp, paddings: Array) -> None:
+    is_defined = s.version >= Version.V1_2 or s.tensor(0).dtype.kind == "f" or not paddings.any()
+    require(is_defined, Cause.VERSION, "a defined border around a quantized tensor needs HAL 1.2")
+
+
 def pad(s: SourceOp) -> Value:
     paddings = s.constant(1, "paddings")
     if not s.has(2):
+        _require_defined_border(s, paddings)
         return s.hal.pad(s.value(0), paddings, out=s.out())
     filling = s.in_type_of(0, s.constant(2, "the padding value")).item()
     return s.hal.pad_v2(s.value(0), paddings, filling, out=s.out())
@@ -153,6 +160,7 @@ def between_space_and_depth(s: SourceOp) -> Value:
 
 def space_to_batch_nd(s: SourceOp) -> Value:
     block, paddings = s.integers(1, "block shape"), s.constant(2, "paddings")
+    _require_defined_border(s, paddings)
     return s.hal.space_to_batch_nd(s.value(0), block, paddings, out=s.out())
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from nnhal.client.cases import Case
 from nnhal.client.vts.harness.judge import Observation, expect_correct
+from nnhal.client.vts.harness.latitude import may_be_called_invalid
 from nnhal.client.vts.harness.outcomes import (
     Basis,
     Skipped,
@@ -21,8 +22,7 @@ from nnhal.client.vts.harness.trial import Layout, Trial
 from nnhal.common.model.enums import ErrorStatus, ExecutionPreference
 from nnhal.common.model.errors import InvalidModel
 from nnhal.common.model.graph import Array, Model
-from nnhal.common.model.operation_type import OperationType
-from nnhal.common.model.replies import Mode, Preparation, Supported
+from nnhal.common.model.replies import Mode, Preparation, Reply, Supported
 from nnhal.common.validation.models import validate_signatures
 from nnhal.common.validation.simplify import without_default_inputs
 from nnhal.hal_v1_0.convert import Wire
@@ -81,8 +81,8 @@ class Prepared:
                 visible |= {index for index in result.pools if index < len(trial.pools)}
                 visible |= set() if result.status else {trial.output_pool}
             pools = {index: sent.fetch(index, result) for index in visible}
-        measured, reports_shapes = bool(measure), self.proxy.reports_shapes
-        return Observation(self.model, trial, result, pools, measured, reports_shapes)
+        reports_shapes, version = self.proxy.reports_shapes, self.proxy.version
+        return Observation(self.model, trial, result, pools, bool(measure), reports_shapes, version)
 
     def verify(self, case: Case, mode: Mode | None = None) -> list[Array]:
         """Executes `case`, checks the result, and returns the outputs."""
@@ -158,12 +158,12 @@ class DeviceUnderTest:
     ) -> tuple[Prepared, str | None]:
         with self.proxy.sent_model(model) as wire:
             supported = self.proxy.supported_operations(wire)
-            if supported.status is ErrorStatus.INVALID_ARGUMENT and _has_open_control_flow(model):
-                raise Unsupported(f"with unspecified outputs of IF or WHILE, it gave {supported}")
+            _unless_called_invalid(model, supported)
             expect_status("getSupportedOperations", supported, ErrorStatus.NONE)
             declined = why_declined(model, supported)
             preparation = self.proxy.prepare(wire, preference)
         if preparation.status is not ErrorStatus.NONE:
+            _unless_called_invalid(model, preparation)
             expect(
                 preparation.launch is ErrorStatus.NONE,
                 f"prepareModel refused a valid model at launch, with {preparation}",
@@ -202,14 +202,10 @@ def why_declined(model: Model, supported: Supported) -> str | None:
     return None
 
 
-def _has_open_control_flow(model: Model) -> bool:
-    """Returns whether an IF or WHILE has an unknown output size, which Android calls invalid."""
-    return any(
-        0 in model.operands[index].dimensions
-        for operation in model.operations
-        if operation.type in (OperationType.IF, OperationType.WHILE)
-        for index in operation.outputs
-    )
+def _unless_called_invalid(model: Model, reply: Reply) -> None:
+    if reply.status is ErrorStatus.INVALID_ARGUMENT and may_be_called_invalid(model):
+        kind = "no input, or unspecified outputs of IF or WHILE"
+        raise Unsupported(f"a model with {kind} gave {reply}")
 
 
 def _without_output_extents(model: Model) -> Model:

@@ -1,20 +1,31 @@
 """The rules for what an execution reports: its status, shapes, timing and values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nnhal.client.cases.compare import mismatch, shape_mismatch
-from nnhal.client.vts.harness.outcomes import Basis, Failed, expect, expect_status, held_to
+from nnhal.client.vts.harness.latitude import allowed_refusals, without_undefined_borders
+from nnhal.client.vts.harness.outcomes import (
+    Basis,
+    Failed,
+    Unsupported,
+    expect,
+    expect_status,
+    held_to,
+)
 from nnhal.client.vts.harness.trial import Trial
-from nnhal.common.model.enums import ErrorStatus
+from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.graph import Array, Buffer, Model
 from nnhal.common.model.replies import ExecutionResult, Timing
 from nnhal.common.model.tensor import declared_shape, describe_shape, full_shape, merge_shapes
 
+# After a short output, Android's VTS of 1.2 looks only at that output's isSufficient.
+_FULL_REPORT_SINCE = Version.V1_3
+
 
 @dataclass(frozen=True)
 class Observation:
-    """One execution as the client saw it. `pools` holds those that it could read afterwards."""
+    """One execution through the interface `version`. `pools` are those that could be read back."""
 
     model: Model
     trial: Trial
@@ -22,13 +33,14 @@ class Observation:
     pools: Mapping[int, Buffer]
     measured: bool
     reports_shapes: bool
+    version: Version
 
 
 @held_to(Basis.HAL)
 def expect_correct(seen: Observation) -> list[Array]:
     """Checks an execution's status, timing, shapes, values and guard bytes. Returns the outputs."""
     result, case = seen.result, seen.trial.case
-    expect_status("the execution", result, ErrorStatus.NONE)
+    expect_success(seen)
     on_device, in_driver = result.timing
     if not seen.measured:
         expect_no_timing(result, "without MeasureTiming YES")
@@ -36,48 +48,67 @@ def expect_correct(seen: Observation) -> list[Array]:
         raise Failed(
             f"timeOnDevice {on_device} exceeds timeInDriver {in_driver}, which includes it"
         )
-    declared = [declared_shape(seen.model.operands[i]) for i in seen.model.output_indexes]
-    if result.shapes or (seen.reports_shapes and None in map(full_shape, declared)):
+    if result.shapes:
         _expect_one_shape_each(seen)
+    elif seen.reports_shapes and (basis := _basis_for_shapes(seen)):
+        with held_to(basis):
+            _expect_one_shape_each(seen)
     for position, (dimensions, is_sufficient) in enumerate(result.shapes):
         expect(is_sufficient, f"output {position} is reported as insufficient, with status NONE")
         if fault := shape_mismatch(case, position, dimensions):
             raise Failed(fault)
     shapes = [shape.dimensions for shape in result.shapes] or [e.values.shape for e in case.outputs]
     outputs = [seen.trial.output(at, seen.pools, shape) for at, shape in enumerate(shapes)]
-    if fault := mismatch(case, outputs):
-        raise Failed(fault + _unwritten(seen), Basis.VTS)
+    _expect_values(seen, outputs)
     expect_no_stray_write(seen)
     return outputs
 
 
 @held_to(Basis.HAL)
+def expect_success(seen: Observation) -> None:
+    """Checks that the status is NONE. Raises Unsupported for a refusal that the HAL allows."""
+    unless_refused(seen)
+    expect_status("the execution", seen.result, ErrorStatus.NONE)
+
+
+def unless_refused(seen: Observation) -> None:
+    """Raises Unsupported if the device gave up on a model that is not fully specified."""
+    result = seen.result
+    if result.status and result.status in allowed_refusals(seen.model, seen.trial.case):
+        expect_bare_error("the execution", result)
+        raise Unsupported(f"with tensors that are not fully specified, the execution gave {result}")
+
+
+@held_to(Basis.HAL)
 def expect_insufficient(seen: Observation) -> None:
     """Checks the OUTPUT_INSUFFICIENT_SIZE reply to a request whose output 0 is a byte short."""
-    result, case = seen.result, seen.trial.case
+    result = seen.result
     what = "an execution with output 0 one byte short"
+    unless_refused(seen)
     expect_status(what, result, ErrorStatus.OUTPUT_INSUFFICIENT_SIZE)
     expect_no_timing(result, "after OUTPUT_INSUFFICIENT_SIZE")
     expect_no_stray_write(seen)
     if not seen.reports_shapes:
         return
     _expect_one_shape_each(seen)
+    expect(not result.shapes[0].is_sufficient, "output 0 is wrongly reported as sufficient")
     for position, (dimensions, is_sufficient) in enumerate(result.shapes):
-        state = "sufficient" if is_sufficient else "insufficient"
-        expect(is_sufficient == (position > 0), f"output {position} is wrongly reported as {state}")
-        reported = tuple(extent or None for extent in dimensions) or None
+        actual = seen.trial.case.outputs[position].shape
         declared = declared_shape(seen.model.operands[seen.model.output_indexes[position]])
+        reported = tuple(extent or None for extent in dimensions) or None
+        fault = (
+            f"output {position} is reported as {list(dimensions)}, but is "
+            f"{describe_shape(actual)} and declared as {describe_shape(declared)}"
+        )
         try:
-            merge_shapes(reported, case.outputs[position].shape)
+            merge_shapes(reported, actual)
             keeps_known = not declared or merge_shapes(reported, declared) == reported
         except ValueError:
-            keeps_known = False
-        expect(
-            keeps_known,
-            f"output {position} is reported as {list(dimensions)}, but is "
-            f"{describe_shape(case.outputs[position].shape)} and declared as "
-            f"{describe_shape(declared)}",
-        )
+            raise Failed(fault) from None
+        with held_to(Basis.VTS if seen.version >= _FULL_REPORT_SINCE else Basis.ADVICE):
+            expect(keeps_known, fault)
+            is_right = is_sufficient or position == 0
+            expect(is_right, f"output {position} is wrongly reported as insufficient")
 
 
 @held_to(Basis.HAL)
@@ -92,10 +123,35 @@ def expect_no_timing(result: ExecutionResult, when: str) -> None:
     expect(result.timing == Timing(), f"timing is {times} {when}; both must be UINT64_MAX")
 
 
-@held_to(Basis.HAL)
+@held_to(Basis.PROTOCOL)
 def expect_no_stray_write(seen: Observation) -> None:
     if fault := seen.trial.stray_write(seen.pools):
         raise Failed(fault)
+
+
+def _basis_for_shapes(seen: Observation) -> Basis | None:
+    """Returns why a successful execution should report its shapes, or None if it need not."""
+    model, trial = seen.model, seen.trial
+    basis = None
+    outputs = zip(model.output_indexes, trial.outputs, trial.case.outputs, strict=True)
+    for index, argument, expected in outputs:
+        if full_shape(declared_shape(model.operands[index])) is None:
+            # Android's VTS does without the shape of an empty output.
+            if expected.values.size and not argument.dimensions:
+                return Basis.VTS
+            basis = Basis.ADVICE
+    return basis
+
+
+def _expect_values(seen: Observation, outputs: Sequence[Array]) -> None:
+    case = seen.trial.case
+    if not (fault := mismatch(case, outputs)):
+        return
+    defined = without_undefined_borders(case, seen.version)
+    if certain := mismatch(defined, outputs) if defined else fault:
+        raise Failed(certain + _unwritten(seen), Basis.VTS)
+    with held_to(Basis.ADVICE):
+        raise Failed(f"{fault}; HAL {seen.version} leaves the border of a quantized pad undefined")
 
 
 def _expect_one_shape_each(seen: Observation) -> None:

@@ -11,7 +11,14 @@ from typing import NamedTuple, TypeAlias
 from nnhal.client.cases import Case
 from nnhal.client.vts.harness.checks import Checks, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest
-from nnhal.client.vts.harness.outcomes import Basis, Skipped, expect, expect_refusal, expect_status
+from nnhal.client.vts.harness.outcomes import (
+    Basis,
+    Skipped,
+    expect,
+    expect_refusal,
+    expect_status,
+    held_to,
+)
 from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.errors import InvalidArgument
 from nnhal.common.model.graph import Buffer, Model
@@ -64,7 +71,8 @@ def expect_model_refused(device: DeviceUnderTest, wire: Wire, text: str) -> None
     """Checks that getSupportedOperations and prepareModel refuse `wire`, whose flaw is `text`."""
     reply = device.proxy.supported_operations(wire)
     expect_status(f"with {text}, getSupportedOperations", reply, ErrorStatus.INVALID_ARGUMENT)
-    expect(not any(reply.operations), f"with {text}, an operation is still called supported")
+    with held_to(Basis.ADVICE):
+        expect(not any(reply.operations), f"with {text}, an operation is still called supported")
     preparation = device.proxy.prepare(wire)
     device.adopt(Model((), (), (), ()), preparation)
     expect_refusal(f"with {text}, prepareModel", preparation)

@@ -4,7 +4,7 @@ import math
 
 from nnhal.client.vts.harness.checks import Checks
 from nnhal.client.vts.harness.device import DeviceUnderTest
-from nnhal.client.vts.harness.outcomes import Basis, expect, expect_status
+from nnhal.client.vts.harness.outcomes import Basis, expect, expect_status, held_to
 from nnhal.client.vts.harness.probes import probe_model
 from nnhal.client.vts.v1_0.edits import recount
 from nnhal.common.model.capabilities import PerformanceInfo
@@ -25,11 +25,11 @@ def costs_are_positive(device: DeviceUnderTest) -> None:
     costs = [(kind.name, cost) for kind, cost in capabilities.operand_performance]
     others = [(n, c) for n, c in vars(capabilities).items() if isinstance(c, PerformanceInfo)]
     for name, cost in costs + others:
-        expect(
-            0 < cost.exec_time < math.inf and 0 < cost.power_usage < math.inf,
-            f"{name} has execTime {cost.exec_time:g} and powerUsage {cost.power_usage:g}; "
-            "both must be above 0 and finite",
-        )
+        stated = f"{name} has execTime {cost.exec_time:g} and powerUsage {cost.power_usage:g}"
+        expect(cost.exec_time > 0 and cost.power_usage > 0, f"{stated}; both must be above 0")
+        with held_to(Basis.ADVICE):
+            is_finite = math.isfinite(cost.exec_time + cost.power_usage)
+            expect(is_finite, f"{stated}; the HAL's worst cost is FLT_MAX, which is finite")
 
 
 @checks.once("cycle", Basis.VTS)

@@ -44,6 +44,6 @@ def _expect_failure(device: DeviceUnderTest, case: Case, mode: Mode, measure: in
         expect_status("an execution that must fail", result, *_ERRORS)
         expect_bare_error("the execution", result)
     else:
-        expect_status("prepareModel", preparation, *REFUSALS)
+        expect_status("prepareModel", preparation, *(_ERRORS if declined else REFUSALS))
     if declined:
         raise Unsupported(declined)

@@ -3,11 +3,14 @@
 from nnhal.client.cases import Case
 from nnhal.client.vts.harness.checks import Checks, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.latitude import PADS
 from nnhal.client.vts.harness.mutation import expect_model_refused, is_valid
-from nnhal.client.vts.harness.outcomes import Basis, expect_status
+from nnhal.client.vts.harness.outcomes import Basis, expect_status, held_to
 from nnhal.client.vts.harness.probes import probe_model
-from nnhal.common.model.enums import ErrorStatus
+from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.errors import InvalidModel
+from nnhal.common.validation.binding import needs_of
+from nnhal.common.validation.models import validate_signatures
 from nnhal.hal_v1_0.stubs import types_pb2
 
 checks = Checks("validation")
@@ -30,9 +33,21 @@ def _too_new(scope: Scope) -> list[Case]:
     return [case for case in scope.newer if scope.is_first and _is_too_new(scope, case)]
 
 
+def _is_new_only_in_its_border(case: Case, version: Version) -> bool:
+    """Returns whether the model is too new only in padding with a zeroPoint other than 0.
+
+    Android's validator refuses that before 1.2, but types.hal only leaves the border undefined.
+    """
+    valid = validate_signatures(case.model)
+    needs = [(node, need) for node in valid.nodes for need in needs_of(node)]
+    newer = [node.type in PADS and need.is_gate for node, need in needs if need.version > version]
+    return bool(newer) and all(newer) and valid.need.is_gate
+
+
 @checks.per_case("too-new", Basis.HAL, _too_new)
 def newer_model_is_refused(device: DeviceUnderTest, case: Case) -> None:
-    with device.proxy.sent_model(case.model) as wire:
+    basis = Basis.ADVICE if _is_new_only_in_its_border(case, device.version) else Basis.HAL
+    with device.proxy.sent_model(case.model) as wire, held_to(basis):
         expect_model_refused(device, wire, f"a model of HAL {case.version}")
     with device.proxy.sent_model(probe_model()) as wire:
         reply = device.proxy.supported_operations(wire)

@@ -21,12 +21,23 @@ checks = Checks("validation")
 _UINT32_MAX = 2**32 - 1
 # Making a constant of an operand puts its bytes in the message.
 _LARGEST_NEW_CONSTANT = 32 << 10
+# Android's VTS lets a device leave the number of these operations' outputs until execution.
+_COUNTED_LATE = (
+    "SPLIT",
+    "BIDIRECTIONAL_SEQUENCE_LSTM",
+    "BIDIRECTIONAL_SEQUENCE_RNN",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    "UNIDIRECTIONAL_SEQUENCE_RNN",
+)
 
 
-def base_operands(model: Model) -> Iterator[tuple[int, Operand, OperandType]]:
-    """Yields the operands that have base HAL types, whose rules every device knows."""
+def base_operands(
+    model: Model, subgraphs: bool = False
+) -> Iterator[tuple[int, Operand, OperandType]]:
+    """Yields the operands whose rules every device knows: values, and perhaps `subgraphs` too."""
+    end = OperandType.OEM if subgraphs else OperandType.SUBGRAPH
     for index, operand in enumerate(model.operands):
-        if isinstance(operand.type, OperandType) and operand.type < OperandType.SUBGRAPH:
+        if isinstance(operand.type, OperandType) and operand.type < end:
             yield index, operand, operand.type
 
 
@@ -54,7 +65,7 @@ def wrong_rank(model: Model, version: Version) -> Iterator[Mutant]:
 
 @model_mutation(checks, "operand-scale", Basis.VTS)
 def wrong_scale(model: Model, version: Version) -> Iterator[Mutant]:
-    for index, operand, kind in base_operands(model):
+    for index, operand, kind in base_operands(model, subgraphs=True):
         if kind is OperandType.TENSOR_INT32:
             scales = [-1.0]
         else:
@@ -66,7 +77,7 @@ def wrong_scale(model: Model, version: Version) -> Iterator[Mutant]:
 
 @model_mutation(checks, "operand-zero-point", Basis.VTS)
 def wrong_zero_point(model: Model, version: Version) -> Iterator[Mutant]:
-    for index, _, kind in base_operands(model):
+    for index, _, kind in base_operands(model, subgraphs=True):
         values = [1]
         if kind.is_quantized:
             limits = np.iinfo(kind.dtype)
@@ -142,7 +153,7 @@ def wrong_location(model: Model, version: Version) -> Iterator[Mutant]:
             yield Mutant(text, set_operand(index, **change), pooled and str(change.keys()))
 
 
-@model_mutation(checks, "pools", Basis.HAL)
+@model_mutation(checks, "pools", Basis.PROTOCOL)
 def wrong_pools(model: Model, version: Version) -> Iterator[Mutant]:
     lifetimes = {operand.lifetime for operand in model.operands}
     if LifeTime.CONSTANT_REFERENCE in lifetimes:
@@ -159,5 +170,7 @@ def _shorten_values(wire: Wire) -> None:
 
 @model_mutation(checks, "remove-operand", Basis.VTS)
 def missing_operand(model: Model, version: Version) -> Iterator[Mutant]:
+    spared = {i for o in model.operations if o.type.name in _COUNTED_LATE for i in o.outputs}
     for index in range(len(model.operands)):
-        yield Mutant(f"operand {index} removed", partial(edits.remove_operand, index=index))
+        if index not in spared:
+            yield Mutant(f"operand {index} removed", partial(edits.remove_operand, index=index))

@@ -77,9 +77,11 @@ def _redirect(wire: Wire, number: int, position: int) -> None:
 @model_mutation(checks, "operation-operand-type", Basis.VTS, by_signature=True)
 def operand_of_another_type(model: Model, version: Version) -> Iterator[Mutant]:
     kinds = [k for k in OperandType if k.since <= version and k < OperandType.SUBGRAPH]
+    # The input that LSH_PROJECTION hashes has "no restriction on DataType".
+    hashed = {o.inputs[1] for o in model.operations if o.type is OperationType.LSH_PROJECTION}
     for index, _, own in base_operands(model):
         for kind in kinds:
-            if kind is not own:
+            if kind is not own and index not in hashed:
                 text = f"operand {index} made {kind.name} from {own.name}"
                 yield Mutant(text, partial(edits.set_type, index=index, kind=kind), index)
 
@@ -88,8 +90,10 @@ def operand_of_another_type(model: Model, version: Version) -> Iterator[Mutant]:
 def unknown_operation(model: Model, version: Version) -> Iterator[Mutant]:
     oem = OperationType.OEM_OPERATION
     last = max(kind for kind in OperationType if kind.since <= version and kind < oem)
+    # From 1.2, -1 is an extension's operation, and Android's VTS no longer sends it.
+    codes = [-1] * (version < Version.V1_2) + [last + 1, oem - 1, oem + 1]
     for number, _, name in _operations(model):
-        for code in (-1, last + 1, oem - 1, oem + 1):
+        for code in codes:
             yield Mutant(
                 f"type {code} on {name}", edits.set_fields("operations", number, type=code), code
             )

@@ -96,7 +96,7 @@ def wrong_location(case: Case) -> Iterator[Mutant]:
             yield Mutant(f"{change} on {name}", set_fields(side, position, **change))
 
 
-@_request_mutation("pools", Basis.HAL, few)
+@_request_mutation("pools", Basis.PROTOCOL, few)
 def wrong_pools(case: Case) -> Iterator[Mutant]:
     yield Mutant("no pools", lambda request: request.ClearField("pools"))
     yield Mutant("a pool of no kind", lambda request: request.pools[-1].Clear())
@@ -115,7 +115,7 @@ def wrong_dimensions(case: Case) -> Iterator[Mutant]:
                     yield Mutant(text, set_fields(side, position, dimensions=wrong))
 
 
-@_request_mutation("short-input", Basis.HAL, few, at_launch=False)
+@_request_mutation("short-input", Basis.PROTOCOL, few, at_launch=False)
 def short_input(case: Case) -> Iterator[Mutant]:
     for side, position, name, _, size in _arguments(case):
         if side == "inputs" and size > 1:

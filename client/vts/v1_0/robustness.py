@@ -57,7 +57,7 @@ def inputs_are_not_written(device: DeviceUnderTest, case: Case) -> None:
         expect_correct(device.prepared(case).run(case, mode, register=True))
 
 
-@checks.per_case("guard-bytes", Basis.HAL, spots)
+@checks.per_case("guard-bytes", Basis.PROTOCOL, spots)
 def only_outputs_are_written(device: DeviceUnderTest, case: Case) -> None:
     """Puts inputs and outputs in one pool in reverse order, then gives outputs spare bytes."""
     for mode in device.proxy.modes:
@@ -81,7 +81,7 @@ def same_answer_every_time(device: DeviceUnderTest, case: Case) -> None:
             expect_same(case, first, prepared.verify(case, mode), f"on a repeat in {mode} mode")
 
 
-@checks.per_case("constants-pool", Basis.HAL, _pooled)
+@checks.per_case("constants-pool", Basis.PROTOCOL, _pooled)
 def constants_are_read_and_kept(device: DeviceUnderTest, case: Case) -> None:
     """Checks that a pool of constants is not written, and may be released after preparation."""
     device.prepared(case)

@@ -4,7 +4,7 @@ import re
 
 from nnhal.client.vts.harness.checks import Checks
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.harness.outcomes import Basis, expect
+from nnhal.client.vts.harness.outcomes import Basis, expect, held_to
 from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.v1_2.proxy import proxy_of
 from nnhal.common.hosting.cache_key import MAX_CACHE_FILES
@@ -33,21 +33,24 @@ def name_has_one_dash(device: DeviceUnderTest) -> None:
 @checks.once("capabilities-sorted", Basis.VTS)
 def performance_is_sorted_by_type(device: DeviceUnderTest) -> None:
     kinds = [int(kind) for kind, _ in device.proxy.capabilities().operand_performance]
-    expect(kinds == sorted(set(kinds)), f"operandPerformance lists types {kinds}, not in order")
+    expect(kinds == sorted(kinds), f"operandPerformance lists types {kinds}, not in order")
+    with held_to(Basis.PROTOCOL):
+        expect(len(set(kinds)) == len(kinds), f"operandPerformance repeats a type among {kinds}")
 
 
 @checks.once("extensions", Basis.VTS)
 def extensions_are_well_formed(device: DeviceUnderTest) -> None:
     extensions = proxy_of(device).extensions()
     names = [extension.name for extension in extensions]
-    expect(len(set(names)) == len(names), f"an extension is listed twice among {names}")
+    with held_to(Basis.ADVICE):
+        expect(len(set(names)) == len(names), f"an extension is listed twice among {names}")
     for extension in extensions:
         name, codes = extension.name, [kind.code for kind in extension.operand_types]
         expect(is_extension_name(name), f"the extension name {name!r} must be {NAME_RULE}")
-        expect(
-            len(set(codes)) == len(codes) and max(codes, default=0) <= MAX_CODE,
-            f"{name} has operand types {codes}; each must be a 16-bit number, listed once",
-        )
+        with held_to(Basis.HAL):
+            expect(max(codes, default=0) <= MAX_CODE, f"{name} has types {codes}, beyond 16 bits")
+        with held_to(Basis.ADVICE):
+            expect(len(set(codes)) == len(codes), f"{name} lists a type twice among {codes}")
 
 
 @checks.once("cache-files", Basis.VTS)

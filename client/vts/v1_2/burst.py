@@ -71,7 +71,8 @@ class BurstSession:
         returned = len(pools.get(index, b"")) == len(self.trial.pools[index])
         expect(returned or result.status, "the pool with the output did not come back whole")
         seen = {index: pools[index]} if returned else {}
-        expect_correct(Observation(self.probe.model, self.trial, result, seen, False, True))
+        model, version = self.probe.model, self.probe.prepared.proxy.version
+        expect_correct(Observation(model, self.trial, result, seen, False, True, version))
 
 
 def expect_error(text: str, result: ExecutionResult) -> None:
@@ -124,7 +125,7 @@ def broken_message_leaves_it_usable(device: DeviceUnderTest, name: str, local: b
         session.verify(seed)
 
 
-@_on_both("get-memories", Basis.HAL, each_name(_BAD_ANSWERS))
+@_on_both("get-memories", Basis.PROTOCOL, each_name(_BAD_ANSWERS))
 def bad_answer_fails_one_execution(device: DeviceUnderTest, name: str, local: bool) -> None:
     session = BurstSession(device, local)
     answer = BurstClientMessage(**_BAD_ANSWERS[name])
@@ -133,7 +134,7 @@ def bad_answer_fails_one_execution(device: DeviceUnderTest, name: str, local: bo
     session.verify(1, write=False)
 
 
-@_on_both("slots-kept", Basis.HAL)
+@_on_both("slots-kept", Basis.PROTOCOL)
 def known_slots_are_not_asked_for(device: DeviceUnderTest, local: bool) -> None:
     session = BurstSession(device, local)
     session.verify(0, write=False)
@@ -142,7 +143,7 @@ def known_slots_are_not_asked_for(device: DeviceUnderTest, local: bool) -> None:
         expect(not session.burst.asked, f"the device asked again for slots {session.burst.asked}")
 
 
-@_on_both("freed-slot", Basis.HAL)
+@_on_both("freed-slot", Basis.PROTOCOL)
 def freed_slot_is_dropped(device: DeviceUnderTest, local: bool) -> None:
     session = BurstSession(device, local)
     session.verify(0, write=False)

@@ -14,7 +14,14 @@ from nnhal.client.builder import ModelBuilder, Spec
 from nnhal.client.cases import Case, Expected
 from nnhal.client.vts.harness.checks import Checks, Scope, each_of
 from nnhal.client.vts.harness.device import DeviceUnderTest, Prepared
-from nnhal.client.vts.harness.outcomes import REFUSALS, Basis, Unsupported, expect, expect_status
+from nnhal.client.vts.harness.outcomes import (
+    REFUSALS,
+    Basis,
+    Unsupported,
+    expect,
+    expect_status,
+    held_to,
+)
 from nnhal.client.vts.v1_0.robustness import expect_same
 from nnhal.client.vts.v1_2.proxy import proxy_of
 from nnhal.common.model.enums import ErrorStatus, ExecutionPreference, Version
@@ -108,7 +115,8 @@ def cache_trouble_never_fails_a_preparation(device: DeviceUnderTest, case: Case)
     for files, used in [*((count, token) for count in _wrong_counts(needed)), (needed, token[1:])]:
         prepared, cache = _save(device, case, used, files)
         prepared.verify(case)
-        expect(not cache, f"a cache came back for {files} files and a token of {len(used)} bytes")
+        with held_to(Basis.PROTOCOL):
+            expect(not cache, f"a cache came back for {files} files and {len(used)} token bytes")
     _usable(device, case)
 
 

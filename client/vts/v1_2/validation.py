@@ -50,7 +50,7 @@ def _clear_params(index: int, wire: Wire) -> None:
     wire.operands[index].ClearField("extra_params")
 
 
-@checks.once("extension-prefixes", Basis.HAL)
+@checks.once("extension-prefixes", Basis.PROTOCOL)
 def prefixes_are_one_to_one(device: DeviceUnderTest) -> None:
     """Checks that bad prefix tables are refused, and an unknown extension is only declined."""
     with device.proxy.sent_model(probe_model()) as wire:
@@ -72,7 +72,7 @@ def prefixes_are_one_to_one(device: DeviceUnderTest) -> None:
     expect(list(reply.operations) == [False], "an unknown extension's operation is not declined")
 
 
-@checks.once("measure", Basis.HAL, each_mode)
+@checks.once("measure", Basis.PROTOCOL, each_mode)
 def unknown_measure_is_refused(device: DeviceUnderTest, mode: Mode) -> None:
     made = probe(device)
     for measure in (-1, 2):

@@ -16,16 +16,16 @@ from nnhal.client.vts.harness.outcomes import (
     expect,
     expect_refusal,
     expect_status,
+    held_to,
 )
 from nnhal.client.vts.harness.probes import probe
-from nnhal.client.vts.v1_3.fenced import hold
+from nnhal.client.vts.v1_3.fenced import MISSED, expect_fence_in_error, hold
 from nnhal.client.vts.v1_3.proxy import each_call, proxy_of, with_options
 from nnhal.common.model.budget import DEFAULT_LOOP_SECONDS, MAX_LOOP_SECONDS
 from nnhal.common.model.enums import ErrorStatus, FenceState, Priority, Version
 from nnhal.common.model.replies import Mode, Reply
 
 checks = Checks("deadline")
-_MISSED = (ErrorStatus.MISSED_DEADLINE_TRANSIENT, ErrorStatus.MISSED_DEADLINE_PERSISTENT)
 _DEADLINES = {"now": 0.0, "short": 0.005, "unlimited": 2.0**64 / 1e9}
 
 
@@ -36,7 +36,7 @@ def _each_deadline_and_call(scope: Scope, case: None) -> Iterator[tuple[str, tup
 
 def _met(what: str, deadline: str, reply: Reply) -> bool:
     """Checks that the status is allowed for this deadline. Returns whether the work was done."""
-    allowed = (ErrorStatus.NONE,) if deadline == "unlimited" else (ErrorStatus.NONE, *_MISSED)
+    allowed = (ErrorStatus.NONE,) if deadline == "unlimited" else (ErrorStatus.NONE, *MISSED)
     expect_status(f"with a deadline of {_DEADLINES[deadline]:g} s, {what}", reply, *allowed)
     return reply.status is ErrorStatus.NONE
 
@@ -80,6 +80,7 @@ def execution_meets_or_misses(device: DeviceUnderTest, deadline: str, mode: Mode
         expect_correct(seen)
     else:
         expect_bare_error("the execution", seen.result)
+        expect_fence_in_error("the execution missed its deadline", seen.result)
     made.prepared.verify(made.case(), mode)
     _unless_ignored(deadline, met)
 
@@ -91,7 +92,9 @@ def deadline_ends_a_wait_for_fences(device: DeviceUnderTest) -> None:
         raise Unsupported(
             "the device does not give up on an execution that waits past its deadline"
         )
-    expect_status("an execution held back past its deadline", held.result(), *_MISSED)
+    result = held.result()
+    expect_status("an execution held back past its deadline", result, *MISSED)
+    expect_fence_in_error("the execution missed its deadline", result)
 
 
 def _loops() -> tuple[Case, Case]:
@@ -121,15 +124,16 @@ def endless_loop_is_ended(device: DeviceUnderTest, mode: Mode) -> None:
     took = time.monotonic() - started
     if result.status is ErrorStatus.GENERAL_FAILURE:
         raise Unsupported(f"an endless loop gave {result}")
-    expect_status("an endless loop with a timeout of 1 ms", result, *_MISSED)
-    expect(took < DEFAULT_LOOP_SECONDS, f"a loop with a timeout of 1 ms ran for {took:.1f} s")
+    expect_status("an endless loop with a timeout of 1 ms", result, *MISSED)
     expect_bare_error("the loop", result)
-    too_long = with_options(prepared, loop_timeout=MAX_LOOP_SECONDS + 0.001).run(finite, mode)
-    expect_refusal("an execution with a loop timeout above the maximum", too_long.result)
+    with held_to(Basis.HAL):
+        expect(took < DEFAULT_LOOP_SECONDS, f"a loop with a timeout of 1 ms ran for {took:.1f} s")
+        too_long = with_options(prepared, loop_timeout=MAX_LOOP_SECONDS + 0.001).run(finite, mode)
+        expect_refusal("an execution with a loop timeout above the maximum", too_long.result)
     with_options(prepared, loop_timeout=MAX_LOOP_SECONDS).verify(finite, mode)
 
 
-@checks.once("loop-timeout/burst", Basis.HAL)
+@checks.once("loop-timeout/burst", Basis.PROTOCOL)
 def older_call_gets_an_older_status(device: DeviceUnderTest) -> None:
     """Checks that a burst, which has no MISSED_DEADLINE status, gives GENERAL_FAILURE instead."""
     finite, endless = _loops()

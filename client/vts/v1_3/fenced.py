@@ -12,14 +12,17 @@ from nnhal.client.vts.harness.judge import (
     expect_correct,
     expect_no_stray_write,
     expect_no_timing,
+    unless_refused,
 )
 from nnhal.client.vts.harness.outcomes import (
     REFUSALS,
     Basis,
     Failed,
+    Unsupported,
     expect,
     expect_refusal,
     expect_status,
+    held_to,
 )
 from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.harness.trial import Layout, Trial
@@ -34,6 +37,8 @@ from nnhal.hal_v1_0.transport.pools import SentPools, discard, read_pool, write_
 checks = Checks("fenced")
 # Long enough for a device that ignores a fence to finish a small ADD many times over.
 _HOLD_SECONDS = 0.3
+_DURATION = 1.0
+MISSED = (ErrorStatus.MISSED_DEADLINE_TRANSIENT, ErrorStatus.MISSED_DEADLINE_PERSISTENT)
 
 
 def expect_fenced_correct(seen: Observation) -> None:
@@ -43,6 +48,14 @@ def expect_fenced_correct(seen: Observation) -> None:
     expect(seen.measured or fenced == Timing(), f"timingFenced is {fenced} without MeasureTiming")
     if on_device is not None and in_driver is not None and on_device > in_driver:
         raise Failed(f"in timingFenced, timeOnDevice {on_device} exceeds timeInDriver {in_driver}")
+
+
+@held_to(Basis.HAL)
+def expect_fence_in_error(cause: str, result: ExecutionResult) -> None:
+    """Checks the fence of a failed execution, for a cause after which it may not be signalled."""
+    expect(
+        result.fence is not FenceState.SIGNALED, f"{cause}, but its fence is SIGNALED, not ERROR"
+    )
 
 
 def _timed_or_not(scope: Scope, case: Case) -> Iterator[tuple[str, tuple[int]]]:
@@ -59,6 +72,8 @@ def case_gives_its_outputs(device: DeviceUnderTest, case: Case, measure: int) ->
     if has_nonempty_outputs(case):
         expect_fenced_correct(seen)
     else:
+        if seen.result.status is not ErrorStatus.INVALID_ARGUMENT:
+            unless_refused(seen)
         expect_refusal("a fenced execution with an output of unknown shape", seen.result)
 
 
@@ -73,19 +88,21 @@ def invalid_request_gets_no_fence(device: DeviceUnderTest) -> None:
         seen = made.prepared.run(made.case(), Mode.FENCED, tamper=edit)
         expect_refusal(f"with {text}, executeFenced", seen.result)
     case = made.case()
-    seen = device.prepared(case, unspecified=True).run(case, Mode.FENCED)
-    expect_refusal("with unspecified output shapes, executeFenced", seen.result)
     expect_fenced_correct(made.prepared.run(case, Mode.FENCED))
+    seen = device.prepared(case, unspecified=True).run(case, Mode.FENCED)
+    unless_refused(seen)
+    expect_refusal("with unspecified output shapes, executeFenced", seen.result)
 
 
 @checks.once("short-output", Basis.HAL)
-def short_output_fails_the_fence(device: DeviceUnderTest) -> None:
+def short_output_fails_the_execution(device: DeviceUnderTest) -> None:
     made = probe(device)
     seen = made.prepared.run(made.case(), Mode.FENCED, 1, Layout(short=True), register=True)
-    errors = (ErrorStatus.OUTPUT_INSUFFICIENT_SIZE, ErrorStatus.INVALID_ARGUMENT)
-    expect_status("with output 0 one byte short, executeFenced", seen.result, *errors)
+    # Neither executeFenced nor getExecutionInfo lists OUTPUT_INSUFFICIENT_SIZE.
+    expect_status("with output 0 one byte short, executeFenced", seen.result, *REFUSALS)
     expect_no_timing(seen.result, "after a failure")
     expect_no_stray_write(seen)
+    expect_fenced_correct(made.prepared.run(made.case(), Mode.FENCED))
 
 
 def _new_fence(device: DeviceUnderTest) -> str:
@@ -94,7 +111,7 @@ def _new_fence(device: DeviceUnderTest) -> str:
     return fence
 
 
-@checks.once("invalid-fence", Basis.HAL)
+@checks.once("invalid-fence", Basis.VTS)
 def bad_fence_is_refused(device: DeviceUnderTest) -> None:
     made, good, failed = probe(device), _new_fence(device), _new_fence(device)
     proxy_of(device).signal_fence(good)
@@ -123,6 +140,8 @@ class Held:
         launcher = self._proxy.with_options(**options)
         self.launch = launcher.launch_fenced(made.prepared.id, request, measure)
         device.cleanup.callback(self._proxy.discard_fenced, self.launch)
+        if self.launch.status in MISSED and "deadline" in options:
+            raise Unsupported(f"the device gave up at once, with {self.launch}")
         expect_status("executeFenced", self.launch, ErrorStatus.NONE)
 
     def expect_waiting(self, why: str) -> None:
@@ -142,8 +161,10 @@ class Held:
     def verify(self) -> ExecutionResult:
         result = self.result()
         pools = {index: self._sent.fetch(index, result) for index in range(2)}
-        seen = Observation(self._made.model, self._trial, result, pools, bool(self._measure), False)
-        expect_fenced_correct(seen)
+        model, measured, version = self._made.model, bool(self._measure), self._proxy.version
+        expect_fenced_correct(
+            Observation(model, self._trial, result, pools, measured, False, version)
+        )
         return result
 
 
@@ -188,14 +209,18 @@ def failure_reaches_the_execution(device: DeviceUnderTest) -> None:
     proxy_of(device).signal_fence(failing, error=True)
     result = held.result()
     expect(result.status, "an execution succeeded although a fence that it waited for failed")
+    expect_fence_in_error("a fence that it waited for failed", result)
     expect_no_timing(result, "after a failure")
 
 
 @checks.once("duration", Basis.HAL)
 def duration_counts_from_the_last_fence(device: DeviceUnderTest) -> None:
-    held, (fence,) = hold(device, duration=1.0)
-    time.sleep(1.1)
+    held, (fence,) = hold(device, duration=_DURATION)
+    time.sleep(_DURATION + 0.1)
     held.expect_waiting("with its fence held back for longer than the duration")
     held.supply_inputs()
+    signalled = time.monotonic()
     proxy_of(device).signal_fence(fence)
+    if (result := held.result()).status in MISSED and time.monotonic() - signalled > _DURATION:
+        raise Unsupported(f"the device needs more than {_DURATION:g} s for an ADD: {result}")
     held.verify()

@@ -1,6 +1,7 @@
 """Reading *.example.cpp tables, on fixtures in the layout that Android's generator writes."""
 
 import re
+from dataclasses import astuple
 from math import inf, nan
 
 import numpy as np
@@ -134,10 +135,12 @@ def test_a_multinomial_tolerance(write):
 @pytest.mark.parametrize(
     ("folder", "options", "version"),
     [
-        ("spec_V1_3", {"label": "V1_1"}, "1.1"),
-        ("spec_V1_3", {"label": "UNKNOWN"}, "1.0"),
+        ("spec_V1_3", {"label": "V1_1"}, "1.3"),
+        ("spec_V1_3", {"label": "UNKNOWN"}, "1.3"),
+        ("mine", {"label": "V1_1"}, "1.1"),
+        ("mine", {"label": "UNKNOWN"}, "1.0"),
         ("spec_V1_0", {"label": "V1_0", "relaxed": True}, "1.1"),
-        ("spec_V1_2", {"label": "UNKNOWN", "relaxed": True}, "1.1"),
+        ("spec_V1_2", {"label": "UNKNOWN", "relaxed": True}, "1.2"),
         ("spec_V1_2", {"label": "UNKNOWN", "fails": True}, "1.2"),
         ("spec_V1_2", {"label": "UNKNOWN", "main": graph(op="ADD")}, "1.2"),
         ("mine", {"label": "UNKNOWN", "main": graph(op="NEG")}, "1.2"),
@@ -149,6 +152,14 @@ def test_the_version(write, folder, options, version):
     assert str(case.version) == version
     assert case.model.relaxed == ("relaxed" in options)
     assert case.expect_failure == ("fails" in options)
+
+
+def test_a_table_has_androids_tolerances(write):
+    kind = "TENSOR_QUANT8_ASYMM"
+    main = graph(operand("SUBGRAPH_INPUT", "1, 2", kind), operand("SUBGRAPH_OUTPUT", "1, 2", kind))
+    text = table() + table("two", relaxed=True) + table("relu", main) + table("mobilenet", main)
+    limits = [astuple(case.tolerance(0))[:2] for case in load_cases(write(text))]
+    assert limits == [(1e-5, 5 * 2**-23), (5 / 1024, 5 / 1024), (1, 0), (3, 0)]
 
 
 def test_aidl_models_are_left_out(write):

@@ -18,6 +18,7 @@ from tests.client.tflite.small_models import (
     F32,
     FILLS,
     I32,
+    Kind,
     Net,
     in_litert,
     noise,
@@ -47,6 +48,21 @@ def test_agrees_with_litert_from_its_first_version(row, devices):
             (fallback,) = delegated.plan.fallbacks
         assert fallback.cause is Cause.VERSION
         assert fallback.reason.endswith(f"needs HAL {version}")
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("PAD", [[[0, 0], [1, 1], [0, 2], [0, 0]]]),
+        ("SPACE_TO_BATCH_ND", [[2, 2], [[1, 1], [0, 2]]]),
+    ],
+)
+def test_a_quantized_border_is_not_left_to_1_1_which_does_not_define_it(name, parameters, devices):
+    kind = Kind("uint8", 0.05, 0)
+    model = load_model(one(name, [kind(1, 2, 4, 3), *parameters], kind))
+    with delegate(model, devices["1.1"]) as delegated:
+        assert [each.cause for each in delegated.plan.fallbacks] == [Cause.VERSION]
+    assert parity(model, devices["1.2"], require_full=True).passed
 
 
 @pytest.mark.parametrize("row", NEW_ROWS, ids=name_of)

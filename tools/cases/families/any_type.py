@@ -37,13 +37,13 @@ def rank(label: str, axes: int) -> Case:
 
 
 def fill(label: str, fed: bool) -> Case:
-    """Returns a case of FILL. With `fed`, the request supplies the shape and the value."""
+    """Returns a case of FILL. The request supplies the value, and with `fed` the shape too."""
     kind = INT32 if label == "int32" else FLOATS[label]
     graph = start("FILL", label, "fed" if fed else "rank5")
     shape = (3, 4) if fed else (2, 3, 1, 4, 2)
     value = -(2**24) - 1 if label == "int32" else kind.scalar(-2.375)
     extents = (graph.input if fed else graph.constant)(INT32, shape)
-    inputs = [extents, graph.scalar_input(value) if fed else value]
+    inputs = [extents, graph.scalar_input(value)]
     graph.operation("FILL", inputs, [graph.output(kind, np.full(shape, value))])
     return graph.case(relaxed=is_relaxed(graph))
 
@@ -52,7 +52,11 @@ def plain_fill(shape: tuple[int, ...], value: float) -> Case:
     """Returns a case of FILL with a shape and value that Arm NN's delegate tests also use."""
     label, kind = ("int32", INT32) if isinstance(value, int) else ("float32", FLOAT32)
     graph = start("FILL", label, f"rank{len(shape)}")
-    inputs = [graph.constant(INT32, shape), value if kind is INT32 else kind.scalar(value)]
+    # A model needs an input. It is the value, except in one case that has a constant value.
+    if len(shape) == 3:
+        inputs = [graph.input(INT32, shape), value]
+    else:
+        inputs = [graph.constant(INT32, shape), graph.scalar_input(value)]
     graph.operation("FILL", inputs, [graph.output(kind, np.full(shape, value))])
     return graph.case()
 
@@ -63,7 +67,9 @@ def cases() -> Iterator[Case]:
     for shape, value in (((2, 2), 2.0), ((3, 3, 3), 5.0), ((2, 2, 4, 4), 3.0), ((2, 2), 2)):
         yield plain_fill(shape, value)
     graph = start("FILL", "float32", "negative_extent")
-    yield refused(graph, "FILL", [graph.input(INT32, [-2, -3]), 1.0], FLOAT32, (2, 3), V1_3)
+    # As a constant it makes the model invalid. Nothing says that an illegal input must fail.
+    inputs = [graph.constant(INT32, [-2, -3]), graph.scalar_input(1.0)]
+    yield refused(graph, "FILL", inputs, FLOAT32, (2, 3), V1_3)
 
     for label, kind in CAST_KINDS.items():
         graph = start("CAST", label, "to_itself")

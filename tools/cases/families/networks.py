@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnhal.client.cases import Case, Expected, Tolerance
+from nnhal.client.cases import Case, Expected
 from nnhal.common.model.graph import Array, ChannelQuant, Shape
 from tools import litert
 from tools.cases.families._formulas import NONE, RELU6, activation
@@ -38,8 +38,6 @@ STEPS = np.array([-103, 0, 0, 103, -58, 58])
 MEAN, DEVIATION = 1.7, 1.2
 IMAGE, HIDDEN = quant8(1 / 128, 128), quant8(6 / 255, 0)
 LOGITS, PROBABILITIES = quant8(0.04, 121), quant8(1 / 256, 0)
-# What Android's conformance suite allows a quantized MobileNet.
-QUANTIZED_TOLERANCE = Tolerance(atol=3)
 
 
 @dataclass(frozen=True)
@@ -147,9 +145,8 @@ def mobilenet(label: str) -> Case:
     graph.operation("SOFTMAX", [logits, 1.0], [probabilities])
 
     case = graph.case(relaxed=label == "relaxed")
-    tolerance = QUANTIZED_TOLERANCE if quantized else None
     outputs = litert.run(case.model, case.inputs)
-    return replace(case, outputs=tuple(Expected.of(values, tolerance) for values in outputs))
+    return replace(case, outputs=tuple(map(Expected.of, outputs)))
 
 
 def cases() -> Iterator[Case]:
