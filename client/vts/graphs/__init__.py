@@ -1,4 +1,4 @@
-"""Seeded random cases, judged by the reference kernels. docs/random-graphs.md describes them."""
+"""Seeded cases that no file holds. docs/random-graphs.md describes them."""
 
 from nnhal.client.vts.graphs.catalog import random_names
 from nnhal.client.vts.graphs.generate import random_case

@@ -2,20 +2,29 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
+from nnhal.client.builder import Spec
 from nnhal.client.builder.operands import quantized
-from nnhal.client.vts.graphs.steps import MAX_ELEMENTS, demand, tensor_of
+from nnhal.client.vts.graphs.steps import (
+    MAX_ELEMENTS,
+    Step,
+    demand,
+    substituted,
+    tensor_of,
+    tensors_in,
+)
 from nnhal.common.model.enums import OperandLifeTime, Version
 from nnhal.common.model.graph import AnyOperandType, Array, Operand, Shape
 from nnhal.common.model.quantization import as_float32, quantize, round_half_away
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import F32, I32, Q8_PER_CHANNEL
+from nnhal.common.operations.op import Op
 from nnhal.common.operations.signature import Param, Variant
 
 _T = TypeVar("_T")
@@ -74,7 +83,8 @@ class Draw:
     """Draws random arguments for one variant of an operation.
 
     In a graph, `source` is the tensor that must become the operation's x, and `earlier` holds the
-    tensors that it may reuse.
+    tensors that it may reuse. `constants` is the chance that another tensor is a constant, unless
+    its name ends with one of `fed`. `longest` limits the extents of drawn shapes.
     """
 
     dice: Dice
@@ -83,6 +93,9 @@ class Draw:
     relaxed: bool
     source: Tensor | None = None
     earlier: Sequence[Tensor] = ()
+    constants: float = 0.6
+    fed: tuple[str, ...] = ()
+    longest: int = 2048
     # The real values of each int32 bias. With a per-channel filter, a bias has no scale.
     biases: dict[Tensor, Array] = field(default_factory=dict)
 
@@ -90,6 +103,10 @@ class Draw:
         """Returns the variant's input or output of this name, or None."""
         params = (*self.variant.inputs.params, *self.variant.outputs.params)
         return next((param for param in params if param.name == name), None)
+
+    def known(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns those of a recipe's arguments that the variant has."""
+        return {p.name: drawn[p.name] for p in self.variant.inputs.params if p.name in drawn}
 
     def type_of(self, name: str) -> AnyOperandType:
         param = self.param(name)
@@ -106,14 +123,14 @@ class Draw:
 
     def image_shape(self, side: int = 64, depth: int = 48) -> Shape:
         """Draws an NHWC shape."""
-        between = self.dice.between
+        between, side, depth = self.dice.between, min(side, self.longest), min(depth, self.longest)
         batch, height, width = self.dice.pick((1, 1, 2, 3)), between(4, side), between(4, side)
         room = MAX_ELEMENTS // (batch * height * width)
         return batch, height, width, between(1, min(depth, room))
 
     def shape(self, min_rank: int = 1, longest: int = 2048) -> Shape:
         """Draws a shape of a rank that x may have."""
-        param = self.param("x")
+        param, longest = self.param("x"), min(longest, self.longest)
         ranks = [r for r in (param and param.ranks) or range(1, 6) if r >= min_rank]
         rank = self.dice.pick(ranks + [4] * (4 in ranks))
         if rank == 4:
@@ -167,7 +184,7 @@ class Draw:
         channel_dim: int | None = None,
     ) -> Tensor:
         """Returns a tensor for parameter `name` with this data. Any but x may be a constant."""
-        constant = name != "x" and self.dice.chance(0.6)
+        constant = name != "x" and self.dice.chance(self.constants) and not name.endswith(self.fed)
         lifetime = OperandLifeTime.CONSTANT_COPY if constant else OperandLifeTime.MODEL_INPUT
         operand = Operand(self.type_of(name), (), lifetime)
         return tensor_of(quantized(operand, scale, zero_point, channel_dim), stored, self.relaxed)
@@ -216,7 +233,14 @@ class Draw:
         """Draws a divisor of `number` from 2 to `most`."""
         return self.dice.pick([n for n in range(2, most + 1) if number % n == 0])
 
-    def as_real(self, tensor: Tensor) -> Tensor:
+    def real_result(
+        self, op: type[Op], arguments: Mapping[str, Any], most: float = math.inf
+    ) -> Array:
+        """Returns what an operation gives in float32 for the real values of its arguments."""
+        real = substituted(arguments, {t: self._as_real(t) for t in tensors_in(arguments)})
+        return Step.run(op, real, [Spec()], most).outputs[0].data
+
+    def _as_real(self, tensor: Tensor) -> Tensor:
         """Converts a quantized tensor or its bias to float32, and returns any other as it is."""
         if not tensor.is_quantized and tensor not in self.biases:
             return tensor

@@ -1,10 +1,8 @@
 """Generating a random case. Each operation is redrawn until it is valid and makes a good test."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +11,9 @@ from nnhal.client.cases import Case, Tolerance
 from nnhal.client.cases.compare import values_mismatch
 from nnhal.client.vts.graphs.catalog import Subject, drawable, first_version, main_type, subject_of
 from nnhal.client.vts.graphs.draw import Dice, Draw, calibrate
-from nnhal.client.vts.graphs.graph import Graph
+from nnhal.client.vts.graphs.graph import GRAPH_ELEMENTS, Graph
 from nnhal.client.vts.graphs.recipes import RECIPES
-from nnhal.client.vts.graphs.steps import MAX_ELEMENTS, Step, Unfit, demand, substituted, tensors_in
+from nnhal.client.vts.graphs.steps import MAX_ELEMENTS, Step, demand, persist, tensors_in
 from nnhal.client.vts.graphs.tiers import EXACT, Tier
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import AnyOperandType
@@ -23,31 +21,23 @@ from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.op import Op
 from nnhal.common.operations.signature import Variant
 
-_ATTEMPTS = 2000
-_MARGIN = 0.4
-# Bounds on the elements of a result. Means over fewer are too noisy to judge.
-_ALONE_SIZES = (16, MAX_ELEMENTS)
-_GRAPH_SIZES = (96, MAX_ELEMENTS // 8)
+# The fewest elements of a result. Means over fewer are too noisy to judge.
+_LEAST_ALONE, _LEAST_IN_GRAPH = 16, 96
 # No more of a result than this may be one value, or be clamped.
 _MOST_ALIKE = 0.8
 # Besides the convolutions, networks have more of these than of other operations.
 _COMMON = ("ADD", "DIV", "FULLY_CONNECTED", "MAX_POOL_2D", "MUL", "PRELU", "RELU1", "RELU6", "SUB")
 
 
+# The test that stands in for a declined graph asks for that graph again.
+@functools.lru_cache(1)
 def random_case(name: str, seed: int) -> Case:
     """Generates the case of one of `random_names`. It expects the reference's results."""
     subject, number = subject_of(name)
-    dice, graph = Dice(f"{seed}/{name}"), Graph(subject.relaxed, _MARGIN)
+    dice, graph = Dice(f"{seed}/{name}"), Graph(subject.relaxed)
     while len(graph.steps) < subject.size:
-        _persist(name, functools.partial(_extend, graph, dice, subject, number))
+        persist(name, functools.partial(_extend, graph, dice, subject, number))
     return graph.case(name)
-
-
-def _persist(name: str, attempt: Callable[[], None]) -> None:
-    for _ in range(_ATTEMPTS):
-        with suppress(Unfit):
-            return attempt()
-    raise RuntimeError(f"{name}: nothing fit in {_ATTEMPTS} draws")
 
 
 def _extend(graph: Graph, dice: Dice, subject: Subject, number: int) -> None:
@@ -55,26 +45,41 @@ def _extend(graph: Graph, dice: Dice, subject: Subject, number: int) -> None:
         op, variants = subject.op, subject.choices[number % len(subject.choices)]
     else:
         oldest = Version.V1_0 if graph.steps else subject.version
-        op, variants = dice.pick(_links(subject.kind, oldest, subject.version))
+        op, variants = dice.pick(links(subject.kind, oldest, subject.version))
     draw = Draw(dice, dice.pick(variants), subject.version, subject.relaxed)
-    if not subject.op:
-        draw.earlier = [output for step in graph.steps for output in step.outputs]
-        draw.source = _source(draw, graph)
-    least, most = _ALONE_SIZES if subject.op else _GRAPH_SIZES
-    step = _step(op, draw, most)
+    step = lone_step(op, draw) if subject.op else next_step(op, draw, graph)
     needed = max(step.version, Version.V1_1 if subject.relaxed else Version.V1_0)
     # The first operation must make the model need exactly its version.
     demand(needed <= subject.version if graph.steps else needed == subject.version, "the version")
-    for output in step.judged:
-        demand(output.size >= least, "too few values")
-        # Graphs have looser tolerances, so there it is enough that a constant output fails.
-        share = 0.5 if subject.op else 0
-        demand(_is_telling(output, graph.tolerance(step, output), share), "too little variety")
     graph.add(step)
 
 
+def lone_step(op: type[Op], draw: Draw) -> Step:
+    """Draws an operation that is to be tested on its own. Raises Unfit."""
+    step = drawn_step(op, draw, MAX_ELEMENTS)
+    _demand_variety(step, Graph(draw.relaxed), _LEAST_ALONE, 0.5)
+    return step
+
+
+def next_step(op: type[Op], draw: Draw, graph: Graph) -> Step:
+    """Draws an operation on the graph's results, or on the `source` of `draw`. Raises Unfit."""
+    draw.earlier = [output for step in graph.steps for output in step.outputs]
+    draw.source = draw.source or _source(draw, graph)
+    step = drawn_step(op, draw, GRAPH_ELEMENTS)
+    demand(draw.version >= Version.V1_2 or not step.pads_quantized, "the border is undefined")
+    # Graphs have looser tolerances, so there it is enough that a constant output fails.
+    _demand_variety(step, graph, _LEAST_IN_GRAPH, 0)
+    return step
+
+
+def _demand_variety(step: Step, graph: Graph, least: int, share: float) -> None:
+    for output in step.judged:
+        demand(output.size >= least, "too few values")
+        demand(_is_telling(output, graph.tolerance(step, output), share), "too little variety")
+
+
 @functools.cache
-def _links(
+def links(
     kind: AnyOperandType, oldest: Version, newest: Version
 ) -> Sequence[tuple[type[Op], list[Variant]]]:
     """Returns the operations that a graph may use. Those to be likelier are repeated."""
@@ -102,27 +107,21 @@ def _source(draw: Draw, graph: Graph) -> Tensor:
     return dice.pick(draw.earlier)
 
 
-def _step(op: type[Op], draw: Draw, most: int) -> Step:
+def drawn_step(op: type[Op], draw: Draw, most: int) -> Step:
+    """Draws and runs an operation whose results have at most `most` elements. Raises Unfit."""
     drawn = RECIPES[op.name].draw(draw)
-    arguments = {p.name: drawn[p.name] for p in draw.variant.inputs.params if p.name in drawn}
+    arguments = draw.known(drawn)
     demand(any(not t.operand.lifetime.is_constant for t in tensors_in(arguments)), "no input")
     specs = []
     for param in draw.variant.outputs.params:
         spec = Spec(type=(kind := draw.variant.type_of(param)))
         if kind.is_quantized and not param.quant:
-            scale, zero_point = drawn.get("out") or _calibrated(op, arguments, draw, kind, most)
-            spec = replace(spec, scale=scale, zero_point=zero_point)
+            if not (out := drawn.get("out")):
+                real = draw.real_result(op, arguments, most)
+                out = calibrate(float(real.min()), float(real.max()), kind)
+            spec = replace(spec, scale=out[0], zero_point=out[1])
         specs += [spec] * (arguments[param.many] if isinstance(param.many, str) else 1)
     return Step.run(op, arguments, specs, most)
-
-
-def _calibrated(
-    op: type[Op], arguments: Mapping[str, Any], draw: Draw, kind: AnyOperandType, most: int
-) -> tuple[float, int]:
-    """Returns a scale and zeroPoint that cover the operation's results in float32."""
-    real = substituted(arguments, {t: draw.as_real(t) for t in tensors_in(arguments)})
-    values = Step.run(op, real, [Spec()], most).outputs[0].data
-    return calibrate(float(values.min()), float(values.max()), kind)
 
 
 def _is_telling(output: Tensor, tolerance: Tolerance, share: float) -> bool:

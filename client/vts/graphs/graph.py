@@ -1,5 +1,6 @@
 """Joining steps into a case that every correct device passes."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,13 +10,16 @@ from nnhal.client.cases import Case, Expected, Tolerance
 from nnhal.client.cases.compare import values_mismatch
 from nnhal.client.vts.graphs.draw import Dice
 from nnhal.client.vts.graphs.recipes import RECIPES
-from nnhal.client.vts.graphs.steps import Assembly, Step, demand, specs_of, tensors_in
+from nnhal.client.vts.graphs.steps import MAX_ELEMENTS, Assembly, Step, demand, tensors_in
 from nnhal.client.vts.graphs.tiers import EXACT, Tier, is_half
-from nnhal.common.model.graph import Array
+from nnhal.common.model.enums import Version
+from nnhal.common.model.graph import Array, Model
 from nnhal.common.model.quantization import saturate
 from nnhal.common.model.tensor import Tensor
 
 SMALL_GRAPH, LARGE_GRAPH = 5, 40
+GRAPH_ELEMENTS = MAX_ELEMENTS // 8
+_MARGIN = 0.4
 # Android's tests do not judge larger expectations.
 _LARGEST_VALUE = 100
 # The shares of an operation's quantized results that its shadow makes one lower, and one higher.
@@ -29,9 +33,10 @@ class Graph:
 
     Each result has a shadow: the same value, computed with rounding errors added at each
     operation. A step is accepted only if its shadow is within `margin` times the tolerance.
+    Without a margin every step is accepted, and the case is fair only with derived bounds.
     """
 
-    def __init__(self, relaxed: bool, margin: float) -> None:
+    def __init__(self, relaxed: bool, margin: float | None = _MARGIN) -> None:
         self.steps: list[Step] = []
         self.relaxed = relaxed
         self._margin = margin
@@ -41,7 +46,7 @@ class Graph:
     @property
     def outputs(self) -> list[Tensor]:
         read = {tensor for step in self.steps for tensor in step.inputs}
-        return [output for step in self.steps for output in step.outputs if output not in read]
+        return [t for step in self.steps for t in step.outputs if step.exposed or t not in read]
 
     def ancestors(self, step: Step) -> frozenset[Step]:
         """Returns `step` and all steps on whose results it depends."""
@@ -57,45 +62,62 @@ class Graph:
 
     def add(self, step: Step) -> None:
         """Appends a step. Raises Unfit instead if a correct device might then fail."""
-        safe, ancestors = RECIPES[step.op.name].safe, self.ancestors(step)
+        ancestors = self.ancestors(step)
+        if self._margin is not None:
+            self._shadows |= self._checked_shadows(step, len(ancestors) > 1, self._margin)
+        self.steps.append(step)
+        self._ancestors |= dict.fromkeys(step.outputs, ancestors)
+
+    def _checked_shadows(self, step: Step, is_later: bool, margin: float) -> dict[Tensor, Array]:
+        safe = RECIPES[step.op.name].safe
         demand(not safe or safe(step), "too near a point where rounding matters")
         for output in step.judged:
             if output.dtype.kind == "f":
                 demand(np.abs(output.data).max() <= _LARGEST_VALUE, "a result is too large")
         results = [output.data for output in step.outputs]
-        if len(ancestors) > 1:
+        if is_later:
             results = step.executor.run([self._shadows.get(t, t.data) for t in step.inputs])
         shadows = dict(zip(step.outputs, results, strict=True))
         for output in step.judged if not RECIPES[step.op.name].alone else ():
             if _tier(step) is not Tier.STRICT:
                 shadows[output] = self._misrounded(step, output, shadows[output])
-            if len(ancestors) > 1:
-                tolerance = _share_of(self.tolerance(step, output), self._margin)
+            if is_later:
+                tolerance = _share_of(self.tolerance(step, output), margin)
                 drift = values_mismatch(shadows[output], output.data, tolerance)
                 demand(not drift, "rounding errors grow too large")
-        self.steps.append(step)
-        self._shadows |= shadows
-        self._ancestors |= dict.fromkeys(step.outputs, ancestors)
+        return shadows
 
     def case(self, name: str) -> Case:
-        """Returns the graph as a case, labelled with the oldest version that accepts it."""
-        assembly, expected = Assembly(), {}
+        """Returns the graph as a case, labelled with the oldest version that defines its result."""
+        model, inputs, version = self._assembled()
+        if self.relaxed:
+            model, version = replace(model, relaxed=True), max(version, Version.V1_1)
+        steps = {output: step for step in self.steps for output in step.outputs}
+        expected = [
+            Expected.of(output.data, self.tolerance(steps[output], output))
+            if output in steps[output].judged
+            else replace(Expected.of(output.data), ignored=True)
+            for output in self.outputs
+        ]
+        if version < Version.V1_2 and any(step.pads_quantized for step in self.steps):
+            if len(self.steps) > 1:
+                version = Version.V1_2
+            else:
+                expected = [replace(expected[0], margins=_border(self.steps[0]))]
+        return Case(name, version, model, tuple(t.data for t in inputs), tuple(expected))
+
+    def _assembled(self) -> tuple[Model, Sequence[Tensor], Version]:
+        """Returns the model, its inputs, and the oldest version that accepts it."""
+        if len(self.steps) == 1:
+            return self.steps[0].model, self.steps[0].inputs, self.steps[0].version
+        assembly = Assembly()
         for step in self.steps:
-            results = assembly.add(step.op, step.arguments, specs_of(step.outputs, shaped=True))
-            assembly.values.update(zip(step.outputs, results, strict=True))
-            for output in step.outputs:
-                expected[output] = (
-                    Expected.of(output.data, self.tolerance(step, output))
-                    if output in step.judged
-                    else replace(Expected.of(output.data), ignored=True)
-                )
-        outputs, builder = self.outputs, assembly.builder
-        model = builder.finish(*(assembly.values[t] for t in outputs), relaxed=self.relaxed)
-        inputs = tuple(tensor.data for tensor in assembly.inputs)
-        return Case(name, builder.version, model, inputs, tuple(expected[t] for t in outputs))
+            assembly.connect(step.op, step.arguments, step.outputs)
+        model = assembly.builder.finish(*(assembly.values[output] for output in self.outputs))
+        return model, assembly.inputs, assembly.builder.version
 
     def _misrounded(self, step: Step, output: Tensor, values: Array) -> Array:
-        noise = Dice(str(len(self.steps))).uniform(0, 1, values.shape)
+        noise = np.resize(_noise(len(self.steps)), values.shape)
         if output.is_quantized:
             lower = _LOWER_IN_MEAN if step.op.name == "MEAN" else _LOWER
             moved = values.astype(np.int32) - (noise < lower) + (noise > 1 - _HIGHER)
@@ -107,6 +129,29 @@ class Graph:
         unit = np.finfo(np.float16 if is_half(output.type, self.relaxed) else np.float32).eps
         errors = (4 * noise - 2) * float(unit) * (sizes + sizes.mean())
         return np.asarray(values + errors, output.dtype)
+
+
+def gains_from_bounds(case: Case) -> bool:
+    """Returns whether a derived bound is likely to be much tighter than the case's tiers.
+
+    Through many operations, the worst case of the errors outgrows the values.
+    """
+    tiers = {RECIPES[operation.type.name].tier for operation in case.model.operations}
+    is_loose = not tiers.isdisjoint([Tier.RELAXED, Tier.CONVOLUTION])
+    return is_loose and len(case.model.operations) <= SMALL_GRAPH
+
+
+def _border(step: Step) -> Array:
+    """Returns margins that leave out the elements of a padded result that do not come from x."""
+    (x,) = step.inputs
+    (other,) = step.executor.run([~x.data])
+    return np.where(other == step.outputs[0].data, np.float32(np.inf), np.float32(0))
+
+
+@functools.cache
+def _noise(position: int) -> Array:
+    """Returns the numbers that decide how the step at this position of any graph misrounds."""
+    return Dice(str(position)).uniform(0, 1, [GRAPH_ELEMENTS])
 
 
 def _tier(step: Step) -> Tier:

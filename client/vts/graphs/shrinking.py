@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nnhal.client.cases import Case
+from nnhal.client.cases.bounds import Unbounded, bounded_case
+from nnhal.client.vts.graphs.cropping import axis_groups, cropped
 from nnhal.client.vts.graphs.graph import Graph
 from nnhal.client.vts.graphs.recipes import RECIPES
 from nnhal.client.vts.graphs.steps import (
@@ -33,12 +35,13 @@ class _BudgetSpent(Exception):
     pass
 
 
-def shrink(case: Case, fails: Callable[[Case], bool], budget: int) -> Case:
+def shrink(case: Case, fails: Callable[[Case], bool], budget: int, bounded: bool = False) -> Case:
     """Returns a smaller case of the same name that still `fails`, or else `case` itself.
 
-    `case` is assumed to fail. `fails` is called at most `budget` times.
+    `case` is assumed to fail. `fails` is called at most `budget` times. The smaller cases have
+    derived bounds if `bounded`, and otherwise tiers.
     """
-    search = _Search(case, fails, budget)
+    search = _Search(case, fails, budget, bounded)
     with suppress(_BudgetSpent, Unfit, InvalidModel, NotKnownYet):
         search.steps = _steps_of(case)
         if len(search.steps) > 1 and not search.isolate():
@@ -50,11 +53,13 @@ def shrink(case: Case, fails: Callable[[Case], bool], budget: int) -> Case:
 
 
 class _Search:
-    def __init__(self, case: Case, fails: Callable[[Case], bool], budget: int) -> None:
+    def __init__(
+        self, case: Case, fails: Callable[[Case], bool], budget: int, bounded: bool
+    ) -> None:
         self.best = self._original = case
         self.steps: Sequence[Step] = ()
         self._fails, self._budget = fails, budget
-        self._relaxed = case.model.relaxed
+        self._relaxed, self._bounded = case.model.relaxed, bounded
 
     def isolate(self) -> bool:
         """Looks for one operation that fails when given the reference's intermediate values.
@@ -84,10 +89,10 @@ class _Search:
     def crop(self) -> bool:
         """Tries once to shorten each dimension. Returns whether any became shorter."""
         before, position = self.best, 0
-        while position < len(groups := _axis_groups(_given(self.steps))):
+        while position < len(groups := axis_groups(_given(self.steps))):
             extent, axes = groups[position]
             lengths = sorted({1, (extent + 3) // 4, (extent + 1) // 2})
-            any(self._adopt(self.steps, _cropped(axes, length, extent)) for length in lengths)
+            any(self._adopt(self.steps, cropped(axes, length, extent)) for length in lengths)
             position += 1
         return self.best is not before
 
@@ -116,9 +121,13 @@ class _Search:
             raise _BudgetSpent
         try:
             graph = self._graph(parts, changes)
-        except Unfit:
+            case = graph.case(self._original.name)
+            if self._bounded:
+                case = replace(
+                    case, outputs=bounded_case(case.name, case.model, case.inputs).outputs
+                )
+        except (Unfit, Unbounded):
             return None
-        case = graph.case(self._original.name)
         if case.version > self._original.version or not case.inputs:
             return None
         self._budget -= 1
@@ -126,14 +135,15 @@ class _Search:
 
     def _graph(self, parts: Iterable[Sequence[Step]], changes: _Changes | None = None) -> Graph:
         """Runs each part again in a new graph. What a part reads from outside becomes an input."""
-        graph = Graph(self._relaxed, _MARGIN)
+        graph = Graph(self._relaxed, None if self._bounded else _MARGIN)
         for steps in parts:
             sources = {old: (changes or {}).get(old, old) for old in _given(steps)}
             new = {old: tensor_of(t.operand, t.data, self._relaxed) for old, t in sources.items()}
             for old in steps:
                 arguments = substituted(old.arguments, new)
-                step = Step.run(old.op, arguments, specs_of(old.outputs), MAX_ELEMENTS)
-                graph.add(step)
+                most = max(MAX_ELEMENTS, *(output.size for output in old.outputs))
+                step = Step.run(old.op, arguments, specs_of(old.outputs), most)
+                graph.add(replace(step, exposed=old.exposed))
                 new.update(zip(old.outputs, step.outputs, strict=True))
         return graph
 
@@ -144,11 +154,14 @@ def _steps_of(case: Case) -> list[Step]:
     tensors: list[Any] = list(valid.tensors)
     for index, values in zip(case.model.input_indexes, case.inputs, strict=True):
         tensors[index] = None if values is None else tensors[index].holding(values)
+    read = {index for operation in case.model.operations for index in operation.inputs}
+    exposed = read.intersection(case.model.output_indexes)
     steps = []
     for node in valid.nodes:
         demand(node.op.name in RECIPES, "no tier is known")
         arguments = {param.name: node.argument(param.name, tensors) for param in node.input_params}
-        steps.append(Step.run(node.op, arguments, specs_of(node.outputs)))
+        step = Step.run(node.op, arguments, specs_of(node.outputs))
+        steps.append(replace(step, exposed=not exposed.isdisjoint(node.operation.outputs)))
         for index, output in zip(node.operation.outputs, steps[-1].outputs, strict=True):
             tensors[index] = output
     return steps
@@ -159,33 +172,6 @@ def _given(steps: Sequence[Step]) -> list[Tensor]:
     computed = {output for step in steps for output in step.outputs}
     read = dict.fromkeys(tensor for step in steps for tensor in tensors_in(step.arguments))
     return [tensor for tensor in read if tensor not in computed]
-
-
-def _axis_groups(tensors: Sequence[Tensor]) -> list[tuple[int, Sequence[tuple[Tensor, int]]]]:
-    """Returns groups of axes that may have to shrink together, and their extent, longest first.
-
-    These are guesses. The shape rules refuse a wrong one, which costs no budget.
-    """
-    axes = [(tensor, axis) for tensor in tensors for axis in range(tensor.rank)]
-    groups: dict[tuple[tuple[Tensor, int], ...], int] = {}
-    for extent in sorted({t.shape[axis] for t, axis in axes} - {1}, reverse=True):
-        equal = tuple((t, axis) for t, axis in axes if t.shape[axis] == extent)
-        multiples = tuple((t, axis) for t, axis in axes if t.shape[axis] % extent == 0)
-        for group in (equal, multiples, *((one,) for one in equal)):
-            groups.setdefault(group, extent)
-    return [(extent, group) for group, extent in groups.items()]
-
-
-def _cropped(axes: Sequence[tuple[Tensor, int]], length: int, extent: int) -> _Changes:
-    """Crops the tensors along these axes to `length / extent` of their size."""
-    changes: dict[Tensor, Tensor] = {}
-    for original, axis in axes:
-        tensor = changes.get(original, original)
-        kept, operand = tensor.shape[axis] // extent * length, tensor.operand
-        if (quant := operand.channel_quant) and quant.channel_dim == axis:
-            operand = replace(operand, channel_quant=replace(quant, scales=quant.scales[:kept]))
-        changes[original] = tensor_of(operand, tensor.data.take(range(kept), axis))
-    return changes
 
 
 def _plainer(tensor: Tensor) -> Iterator[Tensor]:

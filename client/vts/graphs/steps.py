@@ -1,9 +1,9 @@
 """One operation on known values. Steps form a graph by sharing Tensor objects."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,22 +11,39 @@ from nnhal.client.builder import InvalidParameter, ModelBuilder, Spec, Value
 from nnhal.client.vts.graphs.tiers import is_half
 from nnhal.common.model.enums import OperandLifeTime, Version
 from nnhal.common.model.errors import HalError
-from nnhal.common.model.graph import Array, Operand
+from nnhal.common.model.graph import Array, Model, Operand
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.op import Op
 from nnhal.common.runtime.executor import Executor
 from nnhal.common.validation.models import validate_model
 
 MAX_ELEMENTS = 64 * 64 * 32
+# Before HAL 1.2, the border that these give a quantized tensor is undefined.
+PADDING = ("PAD", "SPACE_TO_BATCH_ND")
+_T = TypeVar("_T")
 
 
 class Unfit(Exception):
     """What was drawn is invalid or would make a poor test, so it must be drawn again."""
 
 
+class NothingFits(RuntimeError):
+    """Every draw was unfit."""
+
+
 def demand(condition: object, fault: str) -> None:
     if not condition:
         raise Unfit(fault)
+
+
+def persist(name: str, attempt: Callable[[], _T], attempts: int = 2000) -> _T:
+    """Calls `attempt` until it does not raise Unfit, and returns its result. Raises NothingFits."""
+    for _ in range(attempts):
+        try:
+            return attempt()
+        except Unfit as unfit:
+            reason = str(unfit)
+    raise NothingFits(f"{name}: nothing fit in {attempts} draws; in the last, {reason}")
 
 
 def tensor_of(operand: Operand, values: Array, relaxed: bool = False) -> Tensor:
@@ -35,6 +52,10 @@ def tensor_of(operand: Operand, values: Array, relaxed: bool = False) -> Tensor:
         values = values.astype(np.float16)
     values = np.ascontiguousarray(values, operand.type.dtype)
     return Tensor(0, replace(operand, dimensions=values.shape, value=None), values.shape, values)
+
+
+def with_lifetime(tensor: Tensor, lifetime: OperandLifeTime) -> Tensor:
+    return tensor_of(replace(tensor.operand, lifetime=lifetime), tensor.data)
 
 
 def tensors_in(arguments: Mapping[str, Any]) -> Iterator[Tensor]:
@@ -68,11 +89,21 @@ class Assembly:
         self.inputs: list[Tensor] = []
 
     def add(self, op: type[Op], arguments: Mapping[str, Any], out: Sequence[Spec]) -> list[Value]:
-        for tensor in tensors_in(arguments):
-            if tensor not in self.values:
-                self.values[tensor] = self._declare(tensor)
+        self.declare(tensors_in(arguments))
         results = self.builder.operation(op, out=out, **substituted(arguments, self.values))
         return list(results) if isinstance(results, tuple) else [results]
+
+    def connect(
+        self, op: type[Op], arguments: Mapping[str, Any], outputs: Sequence[Tensor]
+    ) -> None:
+        """Adds an operation whose results are known, so that later ones can read them."""
+        results = self.add(op, arguments, specs_of(outputs, shaped=True))
+        self.values.update(zip(outputs, results, strict=True))
+
+    def declare(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors:
+            if tensor not in self.values:
+                self.values[tensor] = self._declare(tensor)
 
     def _declare(self, tensor: Tensor) -> Value:
         quant: dict[str, Any] = {"scale": tensor.scale, "zero_point": tensor.zero_point}
@@ -88,8 +119,9 @@ class Assembly:
 class Step:
     """An operation, its arguments by name, and the reference's results for them.
 
-    `executor` runs it alone on values for `inputs`, the arguments that are not constants.
-    `judged` has the outputs whose values are specified, with their parameters' names.
+    `executor` runs it alone, as `model`, on values for `inputs`, the arguments that are not
+    constants. `judged` has the outputs whose values are specified, with their parameters' names.
+    The outputs of an `exposed` step are model outputs even if another step reads them.
     """
 
     op: type[Op]
@@ -99,6 +131,12 @@ class Step:
     judged: Mapping[Tensor, str]
     version: Version
     executor: Executor
+    model: Model
+    exposed: bool = False
+
+    @property
+    def pads_quantized(self) -> bool:
+        return self.op.name in PADDING and self.outputs[0].is_quantized
 
     @classmethod
     def run(
@@ -128,4 +166,6 @@ class Step:
             return cls.run(op, arguments, specs_of(outputs, shaped=True), max_elements)
         params = zip(valid.nodes[0].output_params, outputs, strict=True)
         judged = {output: param.name for param, output in params if not param.unspecified}
-        return cls(op, arguments, assembly.inputs, outputs, judged, valid.version, executor)
+        return cls(
+            op, arguments, assembly.inputs, outputs, judged, valid.version, executor, valid.model
+        )

@@ -9,6 +9,7 @@ from nnhal.client.vts.v1_0 import (
     operation_mutations,
     random_graphs,
     request_mutations,
+    reruns,
     robustness,
     rounding,
     swept,
@@ -25,5 +26,6 @@ CHECKS = (
     lifetimes.checks,
     rounding.checks,
     random_graphs.checks,
+    reruns.checks,
     swept.checks,
 )

@@ -1,55 +1,165 @@
-"""Seeded random operations and graphs, judged by the local reference."""
+"""Seeded operations, graphs, wiring patterns and layers, judged by what is computed locally."""
 
 import shlex
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from nnhal.client.cases import Case, save_cases
+from nnhal.client.cases.bounds import Unbounded, bounded_case
+from nnhal.client.cases.compare import mismatch
 from nnhal.client.vts.graphs import random_case, random_names, shrink
+from nnhal.client.vts.graphs.accepted import Repertoire, stand_in_names
+from nnhal.client.vts.graphs.graph import gains_from_bounds
+from nnhal.client.vts.graphs.layers import layer_tests
+from nnhal.client.vts.graphs.network import Written
+from nnhal.client.vts.graphs.patterns import wiring_tests
+from nnhal.client.vts.graphs.steps import NothingFits
 from nnhal.client.vts.harness.checks import Checks, Instance, Scope
-from nnhal.client.vts.harness.device import DeviceUnderTest
-from nnhal.client.vts.harness.outcomes import Basis, Failed, Verdict
+from nnhal.client.vts.harness.device import DeviceUnderTest, why_declined
+from nnhal.client.vts.harness.outcomes import (
+    Basis,
+    Failed,
+    Skipped,
+    Unsupported,
+    Verdict,
+    expect_status,
+    held_to,
+)
+from nnhal.common.model.enums import ErrorStatus
+from nnhal.common.model.graph import Model
 from nnhal.common.model.replies import Mode
 from nnhal.common.support.errors import BadFile
+from nnhal.hal_v1_0.proxy import Proxy
 
 checks = Checks("random")
 _SHRINK_BUDGET = 80
+_REPERTOIRES: WeakKeyDictionary[DeviceUnderTest, Repertoire] = WeakKeyDictionary()
+
+
+def mode_of(scope: Scope, name: str) -> Mode:
+    """Returns the one mode in which a generated case runs."""
+    modes = scope.proxy.modes
+    return modes[zlib.crc32(name.encode()) % len(modes)]
+
+
+def repertoire_of(device: DeviceUnderTest) -> Repertoire:
+    if device not in _REPERTOIRES:
+        _REPERTOIRES[device] = Repertoire(device.version, partial(_accepts, device.proxy))
+    return _REPERTOIRES[device]
 
 
 @checks.family("", Basis.VTS)
-def _tests(scope: Scope) -> Iterator[Instance]:
-    modes = scope.proxy.modes
-    for name in random_names(scope.target.cases, scope.exhaustive):
-        mode = modes[zlib.crc32(name.encode()) % len(modes)]
-        yield Instance(name, mode, partial(_check, scope, name, mode))
+def _random_tests(scope: Scope) -> Iterator[Instance]:
+    version = scope.target.cases
+    stand_ins = dict(stand_in_names(version, scope.exhaustive)) if scope.is_newest else {}
+    for name in random_names(version, scope.exhaustive):
+        generate = partial(random_case, name, scope.seed)
+        yield Instance(name, mode_of(scope, name), partial(_random, scope, name), None, generate)
+        if other := stand_ins.get(name):
+            yield Instance(other, mode_of(scope, other), partial(_stand_in, scope, name, other))
 
 
-def _check(scope: Scope, name: str, mode: Mode, device: DeviceUnderTest) -> None:
-    case = random_case(name, scope.seed)
+@checks.family("wiring", Basis.ARITHMETIC)
+def _wiring_tests(scope: Scope) -> Iterator[Instance]:
+    for written in wiring_tests(scope.target.cases, scope.exhaustive) if scope.is_newest else ():
+        yield _instance(scope, written)
+
+
+@checks.family("layer", Basis.ARITHMETIC)
+def _layer_tests(scope: Scope) -> Iterator[Instance]:
+    for written in layer_tests(scope.target.cases, scope.exhaustive) if scope.is_newest else ():
+        yield _instance(scope, written)
+
+
+def _instance(scope: Scope, written: Written) -> Instance:
+    name, kind = written.choice.name, next(iter(written.choice.kinds))
+    run = partial(_written, scope, written)
+    return Instance(
+        name, mode_of(scope, name), run, None, lambda: _bounded(written.draft(kind, scope.seed))
+    )
+
+
+def _random(scope: Scope, name: str, device: DeviceUnderTest) -> None:
+    _check_tiers(scope, device, random_case(name, scope.seed))
+
+
+def _stand_in(scope: Scope, original: str, name: str, device: DeviceUnderTest) -> None:
+    """Runs the `original` graph if the device accepts it, or else one that is drawn for it."""
+    case = random_case(original, scope.seed)
+    if _accepts(device.proxy, device.model_of(case)):
+        device.prepared(case).verify(case, mode_of(scope, name))
+        return
     try:
-        device.prepared(case).verify(case, mode)
-    except Failed as failure:
-        raise Failed(
-            f"{failure}; {_save_shrunk(scope, device, case, mode)}", failure.basis
-        ) from None
+        case = repertoire_of(device).stand_in(original, name, scope.seed)
+    except NothingFits as reason:
+        raise Unsupported(str(reason)) from None
+    _check_tiers(scope, device, case)
 
 
-def _save_shrunk(scope: Scope, device: DeviceUnderTest, case: Case, mode: Mode) -> str:
+def _written(scope: Scope, written: Written, device: DeviceUnderTest) -> None:
+    kind = repertoire_of(device).kind_for(written.choice, written.operations)
+    draft = written.draft(kind, scope.seed)
+    prepared = device.prepared(draft)
+    try:
+        case = _bounded(draft)
+    except Unbounded as reason:
+        raise Skipped(str(reason)) from None
+    with _shrinking(scope, device, case, bounded=True):
+        prepared.verify(case, mode_of(scope, case.name))
+
+
+def _check_tiers(scope: Scope, device: DeviceUnderTest, case: Case) -> None:
+    """Holds the outputs to Android's tiers, and once for each device to derived bounds as well."""
+    with _shrinking(scope, device, case, bounded=False):
+        outputs = device.prepared(case).verify(case, mode_of(scope, case.name))
+    if scope.is_newest and gains_from_bounds(case):
+        with suppress(Unbounded):
+            bounded = _bounded(case)
+            with _shrinking(scope, device, bounded, bounded=True):
+                if fault := mismatch(bounded, outputs):
+                    raise Failed(fault, Basis.ARITHMETIC)
+
+
+def _bounded(case: Case) -> Case:
+    return replace(case, outputs=bounded_case(case.name, case.model, case.inputs).outputs)
+
+
+@held_to(Basis.VTS)
+def _accepts(proxy: Proxy, model: Model) -> bool:
+    with proxy.sent_model(model) as wire:
+        supported = proxy.supported_operations(wire)
+    expect_status("getSupportedOperations", supported, ErrorStatus.NONE)
+    return not why_declined(model, supported)
+
+
+@contextmanager
+def _shrinking(scope: Scope, device: DeviceUnderTest, case: Case, bounded: bool) -> Iterator[None]:
+    """On a failure in the block, saves a smaller case that fails too, and says where."""
+
     def fails(smaller: Case) -> bool:
         try:
-            device.prepared(smaller).verify(smaller, mode)
+            device.prepared(smaller).verify(smaller, mode_of(scope, case.name))
         except Verdict as verdict:
             return isinstance(verdict, Failed)
         return False
 
-    name = f"{case.name}_seed{scope.seed}_via_{device.version.name.lower()}"
-    small = replace(shrink(case, fails, _SHRINK_BUDGET), name=name)
-    path = scope.failures_folder / f"{name}.jsonl"
-    kinds = ", ".join(dict.fromkeys(operation.type.name for operation in small.model.operations))
     try:
-        save_cases(path, [small])
+        yield
+    except Failed as failure:
+        saved = _save(scope, device, shrink(case, fails, _SHRINK_BUDGET, bounded))
+        raise Failed(f"{failure}; {saved}", failure.basis) from None
+
+
+def _save(scope: Scope, device: DeviceUnderTest, case: Case) -> str:
+    name = f"{case.name}_seed{scope.seed}_via_{device.version.name.lower()}"
+    path = scope.failures_folder / f"{name}.jsonl"
+    kinds = ", ".join(dict.fromkeys(operation.type.name for operation in case.model.operations))
+    try:
+        save_cases(path, [replace(case, name=name)])
     except BadFile as error:
         return f"shrunk to {kinds}, but {error}"
     return f"shrunk to {kinds}; replay it with --suite execute --cases {shlex.quote(str(path))}"

@@ -42,8 +42,9 @@ def kinds_of(test):
         yield from ((test.suite, operation.type) for operation in test.case.model.operations)
     if test.case and test.suite == "execute":
         yield from case_kinds(test.case)
-    if test.suite == "random":  # Its name is VERSION_OPERATION_TYPE_NUMBER.
-        yield re.search(r"/v1_\d_(\w+)_[a-z]+\d*_\d+", test.id)[1]
+    if test.suite == "random":  # Its name has a family, or is VERSION_OPERATION_TYPE_NUMBER.
+        family = re.search(r"wiring|layer|rerun(_[a-z]+)?", test.id)
+        yield family[0] if family else re.search(r"/v1_\d_(\w+)_[a-z]+\d*_\d+", test.id)[1]
 
 
 def test_every_check_passes_on_every_interface_and_every_operation_in_every_suite(tmp_path):

@@ -106,7 +106,9 @@ def _pool(draw: Draw) -> Arguments:
 def _picks_clear_cells(step: Step) -> bool:
     """Returns whether rounding cannot change which input cell an output cell copies."""
     given = step.arguments
-    old, new = (nhwc_shape(t.shape, given["nchw"])[1:3] for t in (given["x"], step.outputs[0]))
+    old, new = (
+        nhwc_shape(t.shape, given.get("nchw", False))[1:3] for t in (given["x"], step.outputs[0])
+    )
     corners = bool(given.get("align_corners"))
     offset = Fraction(bool(given.get("half_pixel_centers")), 2)
     for size, extent in zip(old, new, strict=True):

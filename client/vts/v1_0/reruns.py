@@ -1,0 +1,83 @@
+"""State: an execution depends on its own model and request, and on none that came before."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from nnhal.client.cases import Case
+from nnhal.client.vts.graphs.kinds import Kind, definition
+from nnhal.client.vts.graphs.recipes import LEFT_OUT
+from nnhal.client.vts.graphs.reruns import Rerun, rerun_tests
+from nnhal.client.vts.graphs.stored_reruns import stored_reruns
+from nnhal.client.vts.harness.checks import Checks, Instance, Scope
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.judge import expect_correct
+from nnhal.client.vts.harness.outcomes import Basis, Failed, Skipped, Unsupported
+from nnhal.client.vts.v1_0.random_graphs import mode_of, repertoire_of
+from nnhal.common.model.enums import ErrorStatus, OperandLifeTime
+from nnhal.common.model.graph import Model
+from nnhal.common.model.replies import Mode
+
+checks = Checks("random")
+
+
+@checks.family("rerun", Basis.VTS)
+def _tests(scope: Scope) -> Iterator[Instance]:
+    if not scope.is_newest:
+        return
+    version = scope.target.cases
+    for rerun in rerun_tests(version, scope.exhaustive):
+        name, kind = rerun.choice.name, next(iter(rerun.choice.kinds))
+        run, generate = partial(_drawn, scope, rerun), partial(_first, rerun, kind, scope.seed)
+        yield Instance(name, mode_of(scope, name), run, None, generate)
+    for op in map(definition, LEFT_OUT):
+        if op.code.since == version:
+            name = f"{version.name}_{op.name}_rerun".lower()
+            mode = mode_of(scope, name)
+            yield Instance(name, mode, partial(_stored, scope, op.name, mode))
+
+
+def _first(rerun: Rerun, kind: Kind, seed: int) -> Case:
+    return rerun.cases(kind, seed)[0]
+
+
+def _drawn(scope: Scope, rerun: Rerun, device: DeviceUnderTest) -> None:
+    kind = repertoire_of(device).kind_for(rerun.choice, [rerun.op.name])
+    _run_in_order(device, rerun.cases(kind, scope.seed), mode_of(scope, rerun.choice.name))
+
+
+def _stored(scope: Scope, name: str, mode: Mode, device: DeviceUnderTest) -> None:
+    """Runs each series that the device takes. One is enough for the test to count."""
+    declined, ran = [], False
+    for cases in stored_reruns(name, device.version, scope.cases):
+        try:
+            _run_in_order(device, cases, mode)
+            ran = True
+        except Unsupported as reason:
+            declined.append(reason)
+    if not ran:
+        raise declined[0] if declined else Skipped(f"no two cases of {name} fit one model")
+
+
+def _run_in_order(device: DeviceUnderTest, cases: Sequence[Case], mode: Mode) -> None:
+    """Prepares every model first, so that all are alive during each execution."""
+    live = {model: device.prepare(model) for model in dict.fromkeys(c.model for c in cases)}
+    for number, case in enumerate(cases, 1):
+        seen = live[case.model].run(case, mode)
+        # The HAL promises success only where the model specifies every tensor in full.
+        if seen.result.status is ErrorStatus.GENERAL_FAILURE and _is_open(case.model):
+            raise Unsupported(f"with unspecified extents, execution {number} gave {seen.result}")
+        try:
+            expect_correct(seen)
+        except Failed as failure:
+            place = f"execution {number} of {len(cases)}"
+            if len(live) > 1:
+                place += f", on model {list(live).index(case.model) + 1} of {len(live)}"
+            raise Failed(f"in {place}: {failure}", failure.basis) from None
+
+
+def _is_open(model: Model) -> bool:
+    tensors = [operand for operand in model.operands if operand.type.is_tensor]
+    return any(
+        not all(each.dimensions or [0]) and each.lifetime is not OperandLifeTime.NO_VALUE
+        for each in tensors
+    )
