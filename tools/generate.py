@@ -3,12 +3,13 @@
 import sys
 from pathlib import Path
 
-from tools import builder_stub, operation_reference
+from tools import builder_stub, operation_reference, quirk_reference
 
 ROOT = Path(__file__).parents[1]
 GENERATED = {
     "client/builder/methods.pyi": builder_stub.render,
     "docs/operations.md": operation_reference.render,
+    "docs/quirks.md": quirk_reference.render,
 }
 
 

@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 
 from nnhal.common.model.enums import Version
+from nnhal.common.support.errors import BadInput
 from nnhal.server.alterations import Alteration, Parts
-from nnhal.server.quirks import arithmetic, features, refusals, replies  # noqa: F401 - they add quirks
+
+# Each adds quirks. Those that change kernels must be first, since the others wrap the driver.
+from nnhal.server.quirks import arithmetic, choices, features, refusals, replies  # noqa: F401
 from nnhal.server.quirks.quirk import QUIRKS
 
 __all__ = ["all_quirks", "install_quirks"]
@@ -20,4 +23,7 @@ def install_quirks(names: Iterable[str], version: Version, parts: Parts) -> None
     chosen = QUIRKS.choose(names, version)
     for quirk in QUIRKS:  # Not in the order of `names`: arithmetic lies beneath every wrapper.
         if quirk in chosen:
-            quirk.install(parts)
+            try:
+                quirk.install(parts)
+            except BadInput as error:
+                raise BadInput(f"the quirk {quirk.name} {error}") from None

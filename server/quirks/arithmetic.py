@@ -1,35 +1,33 @@
 """Quirks that compute some operations in another way. A later one here overrides an earlier one."""
 
 import itertools
+import math
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import partial
-from weakref import WeakSet
 
 import numpy as np
 
 from nnhal.common.model.enums import Version
-from nnhal.common.model.graph import Array, Model
+from nnhal.common.model.graph import Array
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.activation import activate
 from nnhal.common.operations.definitions._byte_tables import every_byte
-from nnhal.common.operations.definitions.conversion import Cast
-from nnhal.common.runtime.driver import Executable
-from nnhal.common.runtime.runner import GraphRunner
-from nnhal.common.validation.valid_model import Node, Tensors, ValidModel
+from nnhal.common.validation.valid_model import Node, Tensors
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.server.alterations import Parts, filter_incoming
-from nnhal.server.profiles.float16 import Float16Compiler
 from nnhal.server.quirks import sums
 from nnhal.server.quirks.kernels import Method, change_kernels
 from nnhal.server.quirks.quirk import QUIRKS
 from nnhal.server.quirks.requantization import WEIGHTED, in_float32, requantizing, rounded_once
 from nnhal.server.quirks.sums import Sums
 from nnhal.server.quirks.winograd import Winograd
-from nnhal.server.wrappers import DeviceWrapper, DriverWrapper
 
 _FLOATS = "TestHarness.cpp, checkResults: a float32 result may be off by 1e-5 + 5 ULP"
 _STEPS = "TestHarness.cpp, checkResults: a quantized result may be off by one step"
 _ANY_RUN = "GeneratedTestHarness.cpp compares each execution only with the expected values"
+RELAXED = "1.1/types.hal, relaxComputationFloat32toFloat16: float16's range and precision suffice"
 
 _quirk = partial(QUIRKS.declares, change_kernels)
 _summation = partial(_quirk, clause=_FLOATS, decides="the order of sums")
@@ -38,7 +36,9 @@ _requantization = partial(_quirk, clause=_STEPS, decides="how sums are requantiz
 
 _SEQUENTIAL, _REVERSED = Sums(sums.in_sequence), Sums(sums.in_reverse)
 _PAIRWISE, _FUSED, _EIGHT_LANES = Sums(sums.in_pairs), Sums(sums.fused), Sums(sums.in_lanes(8))
+_HALF_LANES = Sums(sums.in_float16(sums.in_lanes(8)))
 _WINOGRAD_2X2, _WINOGRAD_4X4 = Winograd([0, 1, -1]), Winograd([0, 1, -1, 2, -2])
+_WINOGRAD_6X6 = Winograd([0, 1, -1, 2, -2, 0.5, -0.5])
 _FLUSHING = WEIGHTED | {
     OperationType[name]
     for name in [
@@ -100,10 +100,10 @@ def cache_reorders_sums(parts: Parts) -> None:
         is_loading.set(hasattr(call, "model_cache"))
 
     def change(node: Node, tensors: Tensors, method: Method) -> Method:
-        return _EIGHT_LANES.method_for(node, method) if is_loading.get() else method
+        return _EIGHT_LANES.method_for(node, method)
 
     filter_incoming(parts, notice)
-    change_kernels(parts, change)
+    change_kernels(parts, change, lambda model: is_loading.get())
 
 
 @_winograd()
@@ -118,6 +118,13 @@ def winograd_4x4(node: Node, tensors: Tensors, method: Method) -> Method:
     return _WINOGRAD_4X4.method_for(node, tensors, method)
 
 
+@_winograd()
+def winograd_6x6(node: Node, tensors: Tensors, method: Method) -> Method:
+    """A float 3x3 CONV_2D of stride 1 uses F(6x6, 3x3) if it has 8 channels or more."""
+    # On fewer it would gain nothing, and it would fail Android's vectors.
+    return _WINOGRAD_6X6.method_for(node, tensors, method, fewest_channels=8)
+
+
 @_quirk(clause=_FLOATS)
 def flushed_denormals(node: Node, tensors: Tensors, method: Method) -> Method:
     """Arithmetic operations read and write a float32 denormal as zero."""
@@ -126,13 +133,13 @@ def flushed_denormals(node: Node, tensors: Tensors, method: Method) -> Method:
 
 @_requantization()
 def float_requantization(node: Node, tensors: Tensors, method: Method) -> Method:
-    """Quantized sums and products are scaled in float32, and halves round to even."""
+    """Quantized layers, ADD, SUB and MUL are scaled in float32, and halves round to even."""
     return requantizing(in_float32, node, method)
 
 
 @_requantization()
 def single_rounding(node: Node, tensors: Tensors, method: Method) -> Method:
-    """Quantized sums and products are scaled in 64-bit integers, and rounded once, not twice."""
+    """Quantized layers, ADD, SUB and MUL are scaled in 64-bit integers, and rounded only once."""
     return requantizing(rounded_once, node, method)
 
 
@@ -172,50 +179,38 @@ def table_activations(node: Node, tensors: Tensors, method: Method) -> Method:
     return method._replace(kernel=_FINE.tanh if is_tanh else _FINE.logistic, pack=None)
 
 
-def _cast_to_nearest(x: Tensor, output: Tensor) -> Array:
-    return Cast.kernel(x.holding(np.rint(x.data)), output)
+def _exp(x: Array) -> Array:
+    return np.asarray(np.exp2(x * np.float32(math.log2(math.e))))
 
 
-@_quirk(Version.V1_2, clause="1.2/types.hal, CAST, names no rounding")
-def cast_to_nearest(node: Node, tensors: Tensors, method: Method) -> Method:
-    """CAST from a float to an integer type rounds to the nearest value."""
-    if node.type is OperationType.CAST and node["x"].dtype.kind == "f":
-        return method if node["output"].dtype.kind == "f" else Method(_cast_to_nearest)
+def _softmax(x: Tensor, beta: float, axis: int) -> Array:
+    powers = _exp(beta * (x.real - x.real.max(axis, keepdims=True)))
+    return np.asarray(powers * (1 / powers.sum(axis, np.float64, keepdims=True).astype(np.float32)))
+
+
+_GPU_KERNELS: Mapping[object, Callable[..., Array]] = {
+    OperationType.DIV: lambda x, y, activation: activate(x.real * (1 / y.real), activation),
+    OperationType.EXP: lambda x: _exp(x.real),
+    OperationType.LOG: lambda x: np.log2(x.real) * np.float32(math.log(2)),
+    OperationType.SQRT: lambda x: 1 / (1 / np.sqrt(x.real)),
+    OperationType.SOFTMAX: _softmax,
+}
+
+
+@_quirk(clause=_FLOATS)
+def gpu_functions(node: Node, tensors: Tensors, method: Method) -> Method:
+    """Float DIV, EXP, LOG, SQRT and SOFTMAX are made of 1/x, 1/sqrt(x), exp2 and log2."""
+    if node.type in _GPU_KERNELS and node.inputs[0].dtype.kind == "f":
+        return method._replace(kernel=_GPU_KERNELS[node.type], pack=None)
     return method
 
 
-def _pad_with_255(x: Tensor, paddings: Tensor) -> Array:
-    return np.pad(x.data, paddings.data.tolist(), constant_values=255)
+@QUIRKS.on_parts(Version.V1_1, clause=RELAXED)
+def relaxed_float16_sums(parts: Parts) -> None:
+    """In a relaxed model, products and their sums are rounded to float16, in eight lanes."""
 
+    def change(node: Node, tensors: Tensors, method: Method) -> Method:
+        is_single = node.inputs[0].dtype == np.float32  # Only those are relaxed.
+        return _HALF_LANES.method_for(node, method) if is_single else method
 
-@QUIRKS.on_parts(Version.V1_1, clause='1.1/types.hal, PAD: "the pad value is undefined"')
-def undefined_pad_border(parts: Parts) -> None:
-    """Through the 1.1 interface, a quantized PAD fills its border with 255."""
-    pads: WeakSet[Node] = WeakSet()
-
-    class Noticing(DeviceWrapper):
-        def validate(self, model: Model, version: Version) -> ValidModel:
-            valid = self.inner.validate(model, version)
-            for node in valid.nodes if version is Version.V1_1 else ():
-                if node.type is OperationType.PAD and node["x"].is_quantized:
-                    pads.add(node)
-            return valid
-
-    parts.host.device = Noticing(parts.host.device)
-    change_kernels(parts, lambda node, _, method: Method(_pad_with_255) if node in pads else method)
-
-
-@QUIRKS.on_parts(
-    Version.V1_1,
-    clause="1.1/types.hal, relaxComputationFloat32toFloat16, allows float16's range and precision",
-)
-def relaxed_float16(parts: Parts) -> None:
-    """In a relaxed model, every float32 tensor has only float16's range and precision."""
-
-    class Relaxing(DriverWrapper):
-        def prepare(self, model: ValidModel) -> Executable:
-            if model.relaxed:
-                return GraphRunner(model, Float16Compiler(self.inner, model))
-            return self.inner.prepare(model)
-
-    parts.host.device.driver = Relaxing(parts.host.device.driver)
+    change_kernels(parts, change, lambda model: model.relaxed)

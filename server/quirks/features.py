@@ -6,12 +6,15 @@ from functools import partial
 
 import grpc
 
-from nnhal.common.model.enums import ErrorStatus, Version
+from nnhal.common.model.enums import ErrorStatus, OperandLifeTime, Version
+from nnhal.common.validation.valid_model import Node
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.server.alterations import Parts, decline, filter_incoming, filter_outgoing
 from nnhal.server.interception import Behaviour, Handler, layer_of
 from nnhal.server.quirks.quirk import QUIRKS
+from nnhal.server.quirks.replies import outcome_of
 
+_ANY_OPERATION = "IDevice.hal, getSupportedOperations, obliges a device to support no operation"
 _incoming = partial(QUIRKS.declares, filter_incoming)
 _buffers = partial(
     QUIRKS.on_parts,
@@ -25,7 +28,7 @@ def _refuse(parts: Parts, method: str, why: str, when: Callable[[Wire], object])
     """Answers GENERAL_FAILURE to each version of `method`, for the calls that `when` picks."""
 
     def failed(reply: Wire) -> Wire:
-        outcome = reply if hasattr(reply, "status") else getattr(reply, reply.WhichOneof("event"))
+        outcome = outcome_of(reply)
         outcome.status, outcome.message = ErrorStatus.GENERAL_FAILURE, why
         return reply
 
@@ -65,7 +68,17 @@ def no_caching(parts: Parts) -> None:
     _refuse(parts, "prepareModelFromCache", "this device has no caching", lambda call: True)
 
 
-@QUIRKS.on_parts(Version.V1_2, clause="burst.proto: the same-host burst is optional")
+@QUIRKS.on_parts(
+    Version.V1_2,
+    clause="v1_2/device.proto, prepareModelFromCache: a device may refuse any cache",
+    decides="what is cached",
+)
+def never_loads_cache(parts: Parts) -> None:
+    """The device writes cache files, and then refuses them."""
+    _refuse(parts, "prepareModelFromCache", "the cache is out of date", lambda call: True)
+
+
+@QUIRKS.on_parts(Version.V1_2, clause="v1_2/burst.proto: the same-host burst is optional")
 def no_local_burst(parts: Parts) -> None:
     """A burst stays on its stream, and never moves to shared memory."""
     parts.host.local_bursts = replace(parts.host.limits, local_bursts=0).quota("local_bursts")
@@ -99,9 +112,18 @@ def no_deadlines(call: Wire) -> None:
             call.ClearField(field)
 
 
-@QUIRKS.on_parts(
-    Version.V1_3, clause="1.3/IDevice.hal, getSupportedOperations_1_3: false for any reason"
-)
+@QUIRKS.on_parts(Version.V1_3, clause=_ANY_OPERATION)
 def no_control_flow(parts: Parts) -> None:
     """IF and WHILE are declined."""
     decline(parts, lambda node: "this device has no control flow" if node.subgraphs else None)
+
+
+@QUIRKS.on_parts(clause=_ANY_OPERATION)
+def no_open_inputs(parts: Parts) -> None:
+    """An operation is declined if it reads a model input whose shape is left open."""
+
+    def why_unsupported(node: Node) -> str | None:
+        given = (t for t in node.inputs if t.operand.lifetime is OperandLifeTime.MODEL_INPUT)
+        return None if all(t.has_shape for t in given) else "an input's shape is not specified"
+
+    decline(parts, why_unsupported)

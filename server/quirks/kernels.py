@@ -32,28 +32,29 @@ class Method(NamedTuple):
 
 # Returns another method for an operation, or the one that it is given. It may raise NotKnownYet.
 Change: TypeAlias = Callable[[Node, Tensors, Method], Method]
+_Condition: TypeAlias = Callable[[ValidModel], bool]
 
 
-def change_kernels(parts: Parts, change: Change) -> None:
-    """Applies `change` after any earlier ones. Raises BadInput on a driver with its own kernels."""
+def change_kernels(parts: Parts, change: Change, when: _Condition = lambda model: True) -> None:
+    """Applies `change`, after any earlier ones, to the models that `when` picks at preparation.
+
+    Raises BadInput on a driver with its own kernels.
+    """
     driver = parts.host.device.driver
     if not isinstance(driver, _OtherKernels):
         if type(driver).prepare is not ReferenceDriver.prepare:
-            raise BadInput(
-                f"a quirk of arithmetic changes the reference driver's kernels, "
-                f"but the driver is {driver.name}"
-            )
+            raise BadInput(f"changes the reference's kernels, but the driver is {driver.name}")
         driver = parts.host.device.driver = _OtherKernels(driver)
-    driver.changes.append(change)
+    driver.changes.append((change, when))
 
 
 class _OtherKernels(DriverWrapper):
     def __init__(self, inner: Driver) -> None:
         super().__init__(inner)
-        self.changes: list[Change] = []
+        self.changes: list[tuple[Change, _Condition]] = []
 
     def prepare(self, model: ValidModel) -> Executable:
-        return GraphRunner(model, _Compiler(self.changes))
+        return GraphRunner(model, _Compiler([each for each, when in self.changes if when(model)]))
 
 
 class _Compiler(OperationCompiler):

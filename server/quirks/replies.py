@@ -1,7 +1,8 @@
-"""Quirks that answer an execution with less than the reference does, or in another way."""
+"""Quirks that answer with less than the reference does, or in another way."""
 
+import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +23,13 @@ from nnhal.server.quirks.quirk import QUIRKS
 
 _MISSED = (ErrorStatus.MISSED_DEADLINE_TRANSIENT, ErrorStatus.MISSED_DEADLINE_PERSISTENT)
 _around = partial(QUIRKS.declares, wrap_executions, Version.V1_2)
+
+
+def outcome_of(reply: Wire) -> Wire:
+    """Returns the part of a reply, or of an event in a stream, that has the status."""
+    chosen = (reply.WhichOneof(oneof.name) for oneof in reply.DESCRIPTOR.oneofs)
+    events = (getattr(reply, name) for name in chosen if name)
+    return next((event for event in events if hasattr(event, "status")), reply)
 
 
 def has_open_outputs(model: ValidModel) -> bool:
@@ -58,6 +66,53 @@ def short_output_without_dimensions(reply: Wire) -> None:
     if is_old and result.status == ErrorStatus.OUTPUT_INSUFFICIENT_SIZE:
         for shape in result.output_shapes:
             shape.ClearField("dimensions")
+
+
+@_around(clause="IPreparedModel.hal gives the outputs no contents unless the status is NONE")
+def spoils_short_outputs(
+    model: ValidModel, request: Request, measure: bool, execute: Execute
+) -> ExecutionResult:
+    """With OUTPUT_INSUFFICIENT_SIZE, every output has been overwritten, within its bounds."""
+    result = execute()
+    for output in request.outputs if result.status is ErrorStatus.OUTPUT_INSUFFICIENT_SIZE else ():
+        pool, offset, length = output.location
+        if length:
+            memoryview(request.pools[pool]).cast("B")[offset : offset + length] = b"\xa5" * length
+    return result
+
+
+@QUIRKS.declares(
+    filter_outgoing,
+    Version.V1_3,
+    clause="1.3/IPreparedModel.hal: either MISSED_DEADLINE status may be returned",
+)
+def persistent_deadlines(reply: Wire) -> None:
+    """A missed deadline or a loop's timeout is always MISSED_DEADLINE_PERSISTENT."""
+    outcome = outcome_of(reply)
+    if getattr(outcome, "status", None) in _MISSED:
+        outcome.status = ErrorStatus.MISSED_DEADLINE_PERSISTENT
+
+
+@QUIRKS.declares(filter_outgoing, clause="The HAL's replies have a status, and no text")
+def no_messages(reply: Wire) -> None:
+    """No reply says why a call failed or an operation is declined."""
+    for field in ("message", "reasons"):
+        if hasattr(outcome := outcome_of(reply), field):
+            outcome.ClearField(field)
+
+
+@QUIRKS.on_parts(clause="v1_0/device.proto: the launch and the notification come in either order")
+def callback_first(parts: Parts) -> None:
+    """A call with a callback returns only after it has notified."""
+
+    def wrap(method: str, handler: Handler, call: Behaviour) -> Behaviour:
+        def reordered(request: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
+            yield from sorted(call(request, context), key=lambda event: event.HasField("launch"))
+
+        has_callback = handler.response_streaming and re.search("/(prepareModel|execute)", method)
+        return reordered if has_callback else call
+
+    parts.layers.append(layer_of(wrap))
 
 
 def _after_fenced_launch(parts: Parts, change: Callable[[Caller, Wire, Wire], None]) -> None:

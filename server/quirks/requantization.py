@@ -20,6 +20,9 @@ from nnhal.server.quirks.kernels import Method
 # Returns whole numbers near `totals` * `factor`, which is one number or one for each channel.
 Rescale: TypeAlias = Callable[[Array, Array], Array]
 _INT32 = np.iinfo(np.int32)
+_SIGNS: dict[object, int] = {OperationType.ADD: 1, OperationType.SUB: -1}
+# The bits below a step of the coarser input, to which both are brought before they are added.
+_SPARE_BITS = 16
 WEIGHTED = frozenset(
     OperationType[name]
     for name in (
@@ -45,8 +48,8 @@ def rounded_once(totals: Array, factor: Array) -> Array:
 
 
 def requantizing(rescale: Rescale, node: Node, otherwise: Method) -> Method:
-    """Returns a method that uses `rescale`, if `node` has quantized weights or is such a MUL."""
-    if node.type in (*WEIGHTED, OperationType.MUL) and node.inputs[0].is_quantized:
+    """Returns a method that uses `rescale`, if `node` is a quantized layer, ADD, SUB or MUL."""
+    if node.type in (*WEIGHTED, *_SIGNS, OperationType.MUL) and node.inputs[0].is_quantized:
         return otherwise._replace(pack=_pack_with(rescale, node.type, node.op.pack))
     return otherwise
 
@@ -57,6 +60,13 @@ def _pack_with(rescale: Rescale, kind: object, usual: Callable[..., Weights]) ->
         left, right = map(steps, every_pair(x, y))
         factor = np.array(x.scale * y.scale / output.scale)
         return activate_steps(rescale(left * right, factor), activation, output)
+
+    def pack_sums(x: Tensor, y: Tensor, activation: int, output: Tensor) -> Array:
+        left, right = (side.real.astype(np.float64) for side in every_pair(x, y))
+        unit = max(x.scale, y.scale) / 2**_SPARE_BITS
+        totals = np.rint(left / unit) + _SIGNS[kind] * np.rint(right / unit)
+        scaled = rescale(totals.astype(np.int64), np.array(unit / output.scale))
+        return activate_steps(scaled, activation, output)
 
     def pack_weights(
         x: Tensor, bias: Tensor, activation: int, output: Tensor, **rest: Any
@@ -71,4 +81,6 @@ def _pack_with(rescale: Rescale, kind: object, usual: Callable[..., Weights]) ->
 
         return Weights(usual(x, weights, bias, activation, output).filter, finish)
 
+    if kind in _SIGNS:
+        return pack_sums
     return pack_products if kind is OperationType.MUL else pack_weights

@@ -1,4 +1,4 @@
-"""Float32 sums of products in a stated order, and the kernels that are made of them."""
+"""Sums of products in a stated order, and the kernels that are made of them."""
 
 import functools
 import math
@@ -50,6 +50,13 @@ def in_lanes(lanes: int) -> Order:
     """Returns an order that deals the products out to `lanes` totals, and then adds those."""
     return lambda left, right: _added(
         in_sequence(left[lane::lanes], right[lane::lanes]) for lane in range(min(lanes, len(left)))
+    )
+
+
+def in_float16(order: Order) -> Order:
+    """Returns `order` with every factor, product and total rounded to float16."""
+    return lambda left, right: order(left.astype(np.float16), right.astype(np.float16)).astype(
+        np.float32
     )
 
 

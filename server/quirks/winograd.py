@@ -38,12 +38,15 @@ class Winograd:
         self._filter = (values_at_points(_TAPS) / divisors).astype(np.float32)
         self._result = values_at_points(self._tile).T.astype(np.float32)
 
-    def method_for(self, node: Node, tensors: Tensors, otherwise: Method) -> Method:
+    def method_for(
+        self, node: Node, tensors: Tensors, otherwise: Method, fewest_channels: int = 1
+    ) -> Method:
         """Returns the method with this kernel for a float 3x3 CONV_2D of stride and dilation 1."""
         if node.type is not OperationType.CONV_2D or node.inputs[0].dtype.kind != "f":
             return otherwise
         steps = {node.argument(param.name, tensors) or 1 for param in STRIDES + DILATION}
-        fits = steps == {1} and node.argument("filter", tensors).shape[1:3] == (_TAPS, _TAPS)
+        depth_out, *taps, depth = node.argument("filter", tensors).shape
+        fits = steps == {1} and taps == [_TAPS] * 2 and max(depth, depth_out) >= fewest_channels
         return otherwise._replace(kernel=self._kernel) if fits else otherwise
 
     def _kernel(self, x: Tensor, nchw: bool, packed: Weights, **params: Any) -> Array:
