@@ -1,23 +1,29 @@
 """hal-vts."""
 
 import shlex
-import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
+from threadpoolctl import threadpool_limits
 
 from nnhal.client.cli.options import (
     OUTPUT_FILE,
     VERSIONS,
     credential_options,
     json_option,
+    server_options,
     target_option,
     timeout_option_of,
 )
+from nnhal.client.cli.stopping import forgive_output_errors, ignore_signals, interruptible
 from nnhal.client.vts.harness.checks import SUITES
+from nnhal.client.vts.harness.endpoint import DEFAULT_TIMEOUT, DEFAULT_WAIT, Access
+from nnhal.client.vts.harness.expectations import Expectations
+from nnhal.client.vts.harness.flakes import DEFAULT_RETRIES, Repeats
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.plan import (
     DEFAULT_FAILURES_FOLDER,
@@ -25,10 +31,16 @@ from nnhal.client.vts.harness.plan import (
     parse_only,
     parse_shard,
 )
-from nnhal.client.vts.harness.results import Result, Run, evidence_of, nothing_passed
-from nnhal.client.vts.harness.session import DEFAULT_TIMEOUT, Session
+from nnhal.client.vts.harness.results import RULED_OUT, Result, Run, evidence_of, nothing_passed
+from nnhal.client.vts.harness.session import Session
+from nnhal.client.vts.harness.workers import default_jobs
 from nnhal.client.vts.reports.html_report import html_of
-from nnhal.client.vts.reports.json_report import changes_since, read_baseline, report_of
+from nnhal.client.vts.reports.json_report import (
+    changes_since,
+    read_baseline,
+    read_failed,
+    report_of,
+)
 from nnhal.client.vts.reports.junit import junit_of
 from nnhal.client.vts.reports.terminal import Terminal
 from nnhal.common.model.enums import Version
@@ -40,15 +52,20 @@ from nnhal.common.support.console import (
     run_command,
     software_version_option,
 )
+from nnhal.common.support.errors import BadFile
 from nnhal.common.support.files import require_writable, write_atomically
 from nnhal.common.support.output import write_json
 
 # A command that reruns one test keeps every option but these.
-_NOT_FOR_RERUN = ("only", "shard", "json_path", "junit", "html", "baseline", "fail_fast")
+_NOT_FOR_RERUN = (
+    *("only", "shard", "op", "type", "failed_from", "jobs", "repeat", "fail_fast"),
+    *("json_path", "junit", "html", "baseline"),
+)
 
 
 @click.command(context_settings=CONTEXT)
 @target_option
+@server_options
 @credential_options
 @click.option("--version", type=VERSIONS, help="Test only this interface, on cases of its version.")
 @click.option("--compat", type=VERSIONS, help="Run the cases of this older version instead.")
@@ -60,6 +77,11 @@ _NOT_FOR_RERUN = ("only", "shard", "json_path", "junit", "html", "baseline", "fa
 )
 @click.option("--suite", type=click.Choice(SUITES), multiple=True, help="Run only these suites.")
 @click.option("--only", metavar="REGEX", help="Run only the tests whose id contains a match.")
+@click.option("--op", metavar="NAME", multiple=True, help="Run only models with such an operation.")
+@click.option("--type", metavar="TYPE", multiple=True, help="Run only models with such an operand.")
+@click.option(
+    "--failed-from", type=INPUT_PATH, metavar="REPORT", help="Run only what failed in this --json."
+)
 @click.option("--shard", metavar="K/N", help="Run the Kth of N parts, counting from 1.")
 @click.option("--exhaustive", is_flag=True, help="Mutate everything; ten times the graphs.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of random graphs.")
@@ -78,6 +100,33 @@ _NOT_FOR_RERUN = ("only", "shard", "json_path", "junit", "html", "baseline", "fa
     default=DEFAULT_FAILURES_FOLDER,
     show_default=True,
     help="Where failing random graphs go, shrunk.",
+)
+@click.option(
+    "--jobs",
+    type=click.IntRange(1, 256),
+    default=default_jobs,
+    metavar="N",
+    help="How many tests run at once; by default one for each core, up to 8.",
+)
+@click.option(
+    "--retries",
+    type=click.IntRange(min=0),
+    default=DEFAULT_RETRIES,
+    show_default=True,
+    metavar="N",
+    help="How often a failed test is run again, to see if it is flaky.",
+)
+@click.option(
+    "--repeat", type=click.IntRange(min=1), default=1, metavar="N", help="Run each test N times."
+)
+@click.option("--restart", metavar="COMMAND", help="A shell command that restarts the --target.")
+@click.option(
+    "--wait",
+    type=click.FloatRange(0, 1e6),
+    default=DEFAULT_WAIT,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a --target has to come back after a crash or a hang.",
 )
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
 @click.option("--list", "list_only", is_flag=True, help="Print the tests' ids, and run nothing.")
@@ -99,29 +148,37 @@ def command(**options: Any) -> Exit:
         options["exhaustive"],
         options["seed"],
         options["save_failures"],
+        options["op"],
+        options["type"],
+        options["failed_from"] and read_failed(options["failed_from"]),
     )
     baseline = options["baseline"] and read_baseline(options["baseline"])
     for path in filter(None, (options["json_path"], options["junit"], options["html"])):
         require_writable(path)  # Now, rather than after the run.
-    settings = ("timeout", "require", "known_failures", "credentials", "strict")
-    terminal = Terminal()
-    with Session(selection, options["target"], *(options[name] for name in settings)) as session:
+    reach = ("target", "timeout", "credentials", "server_flags", "restart", "wait")
+    access = Access(*(options[name] for name in reach))
+    expectations = Expectations(options["require"], options["known_failures"], options["strict"])
+    repeats = Repeats(options["repeat"], options["retries"])
+    threadpool_limits(1, "blas")  # Its threads spin, and the other cores have work of their own.
+    with Session(selection, access, expectations, repeats, options["jobs"]) as session:
         for fault in session.bad_cases:
             click.echo(f"hal-vts: {printable(fault)}", err=True)
         if options["list_only"]:
             click.echo("\n".join(printable(test.id) for test in session.tests))
             return Exit.BAD_INPUT if session.bad_cases else Exit.SUCCESS
+        forgive_output_errors()
+        terminal = Terminal()
         run = Run(session.device, session.address, session.targets, _rerun_command())
         run.notes += session.notes
         run.problems += [f"a case was left out: {fault}" for fault in session.bad_cases]
         interrupted = _run_tests(session, run, terminal, options["fail_fast"])
-    if baseline is not None:
-        run.changes = changes_since(baseline, run.results)
-    try:
-        _save_reports(run, options["json_path"], options["junit"], options["html"])
-    finally:
+        if baseline is not None:
+            run.changes = changes_since(baseline, run.results)
+        all_saved = _save_reports(run, options["json_path"], options["junit"], options["html"])
+    with suppress(KeyboardInterrupt), interruptible():  # A full pipe would block for ever.
         terminal.summarise(run)
-    if interrupted or session.bad_cases:
+    ignore_signals()
+    if interrupted or session.bad_cases or not all_saved:
         return Exit.INTERRUPTED if interrupted else Exit.BAD_INPUT
     return Exit.SUCCESS if run.passed else Exit.FAILED
 
@@ -129,37 +186,50 @@ def command(**options: Any) -> Exit:
 def _run_tests(session: Session, run: Run, terminal: Terminal, fail_fast: bool) -> bool:
     """Fills `run` with a result for every test, run or not. Returns whether it was interrupted."""
     started, interrupted = time.perf_counter(), False
-    # A CI job that runs out of time should still leave its reports.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with terminal.watching(run, len(session.tests)) as show:
-            for test in session.tests:
-                run.results.append(result := session.run(test))
+        with interruptible(), terminal.watching(run, len(session.tests)) as show:
+            for result in session.results():
+                run.results.append(result)
                 show(result)
-                if session.runner.given_up or (fail_fast and result.fails_run):
+                if fail_fast and result.fails_run:
                     break
     except KeyboardInterrupt:
         interrupted = True
-    reason = "the run was interrupted" if interrupted else session.runner.given_up
-    left = session.tests[len(run.results) :]
+    session.schedule.close()
+    run.problems += session.schedule.problems
+    run.notes += session.schedule.notes
+    reason = "the run was interrupted" if interrupted else session.supervisor.given_up
+    done = {id(result.test): result for result in run.results}
+    message = f"not run: {reason or '--fail-fast'}"
+    run.results = [done.get(id(t)) or Result(t, Outcome.SKIPPED, message) for t in session.tests]
+    if ruled_out := sum(result.is_ruled_out for result in run.results):
+        run.problems.append(RULED_OUT.format(ruled_out))
     if reason:
-        run.problems.append(f"{reason}, and {len(left)} tests were not run")
-    elif not left:
+        left = sum(result.message == message for result in run.results)
+        run.problems.append(f"{reason}, and {left} tests were not run")
+    elif len(done) == len(run.results):
         problem = nothing_passed([(evidence_of(r.test), r.outcome) for r in run.results])
         run.problems += [problem] if problem else []
-    message = f"not run: {reason or '--fail-fast'}"
-    run.results += [Result(test, Outcome.SKIPPED, message) for test in left]
     run.seconds = time.perf_counter() - started
     return interrupted
 
 
-def _save_reports(run: Run, json: Path | None, junit: Path | None, html: Path | None) -> None:
-    if json:
-        write_json(json, report_of(run))
-    if junit:
-        write_atomically(junit, junit_of(run))
-    if html:
-        write_atomically(html, html_of(run))
+def _save_reports(run: Run, json: Path | None, junit: Path | None, html: Path | None) -> bool:
+    """Writes each report that can be written, and returns whether all could."""
+    writers: list[tuple[Path | None, Callable[[Path], None]]] = [
+        (json, lambda path: write_json(path, report_of(run))),
+        (junit, lambda path: write_atomically(path, junit_of(run))),
+        (html, lambda path: write_atomically(path, html_of(run))),
+    ]
+    all_saved = True
+    for path, write in writers:
+        try:
+            if path:
+                write(path)
+        except BadFile as error:
+            click.echo(f"hal-vts: {printable(str(error))}", err=True)
+            all_saved = False
+    return all_saved
 
 
 def _rerun_command() -> str:

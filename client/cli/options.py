@@ -10,11 +10,19 @@ import click
 from nnhal.client.library.connection import DEFAULT_TIMEOUT
 from nnhal.common.support.console import INPUT_PATH
 from nnhal.common.support.credentials import CREDENTIAL_FILES, TLS_HELP, credentials_from
+from nnhal.common.support.errors import BadInput
 from nnhal.server.versions import installed_versions
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 VERSIONS = click.Choice([str(version) for version in installed_versions()])
 OUTPUT_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+_SERVER_OPTIONS = {
+    "driver": ("NAME", "Start a server with this driver: a name, or package.module:Class."),
+    "driver-option": ("KEY=VALUE", "An option of that driver."),
+    "profile": ("NAME|FILE", "Start a server with these known limits."),
+    "fault": ("NAME", "Start a server that misbehaves in this way."),
+    "quirk": ("NAME", "Start a server that is odd, but legal, in this way."),
+}
 
 target_option = click.option(
     "--target",
@@ -36,6 +44,26 @@ def credential_options(function: Callable[..., Any]) -> Callable[..., Any]:
     for name, text in reversed(CREDENTIAL_FILES.items()):
         click.option(f"--{name}", type=INPUT_PATH, metavar="FILE", help=text)(wrapper)
     return click.option("--tls", is_flag=True, help=TLS_HELP)(wrapper)
+
+
+def server_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options of a server that the command starts, and passes on its `server_flags`."""
+
+    @functools.wraps(function)
+    def wrapper(**options: Any) -> Any:
+        flags = [
+            f"--{name}={value}"
+            for name in _SERVER_OPTIONS
+            for value in options.pop(name.replace("-", "_"))
+        ]
+        if flags and options["target"]:
+            flag = flags[0].partition("=")[0]
+            raise BadInput(f"{flag} is for a server that this command starts; leave out --target")
+        return function(server_flags=flags, **options)
+
+    for name, (metavar, text) in reversed(_SERVER_OPTIONS.items()):
+        click.option(f"--{name}", metavar=metavar, multiple=True, help=text)(wrapper)
+    return wrapper
 
 
 def timeout_option_of(default: float) -> Callable[[_Command], _Command]:

@@ -11,6 +11,7 @@ import click
 
 from nnhal.client.cli import options
 from nnhal.client.library.device import Device, connect
+from nnhal.client.library.local_server import local_server, require_no_tls
 from nnhal.client.tflite import TfliteModel, load_model, read_inputs
 from nnhal.client.tflite.graph import DEFAULT_LITERT_TIMEOUT
 from nnhal.common.model.graph import Array
@@ -31,10 +32,17 @@ class Invocation:
     version: str | None
     timeout: float
     credentials: Credentials
+    server_flags: Sequence[str]
     json_path: Path | None
 
     def connect(self) -> Device:
-        return connect(self.target, self.version, self.timeout, self.credentials)
+        """Connects to the target, or to a server that then lives until the command ends."""
+        target = self.target
+        if self.server_flags:
+            require_no_tls(self.credentials)
+            server = local_server(self.version, self.server_flags)
+            target = click.get_current_context().with_resource(server)
+        return connect(target, self.version, self.timeout, self.credentials)
 
     def hal_version(self) -> str | None:
         """Returns the HAL version to use, or None for the newest. It never starts a server."""
@@ -54,6 +62,7 @@ def device_command(function: Command) -> click.Command:
 
     @click.command()
     @options.target_option
+    @options.server_options
     @options.credential_options
     @click.option(
         "--version", type=options.VERSIONS, help="The HAL version to use; by default the newest."

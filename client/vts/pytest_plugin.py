@@ -11,6 +11,9 @@ from typing import Any
 import pytest
 
 from nnhal.client.vts.harness.checks import SUITES, Test
+from nnhal.client.vts.harness.endpoint import DEFAULT_TIMEOUT, DEFAULT_WAIT, Access
+from nnhal.client.vts.harness.expectations import Expectations
+from nnhal.client.vts.harness.flakes import DEFAULT_RETRIES, Repeats
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.plan import (
     DEFAULT_FAILURES_FOLDER,
@@ -18,8 +21,8 @@ from nnhal.client.vts.harness.plan import (
     parse_only,
     parse_shard,
 )
-from nnhal.client.vts.harness.results import Evidence, evidence_of, nothing_passed
-from nnhal.client.vts.harness.session import DEFAULT_TIMEOUT, Session
+from nnhal.client.vts.harness.results import RULED_OUT, Evidence, evidence_of, nothing_passed
+from nnhal.client.vts.harness.session import Session
 from nnhal.common.support.console import printable
 from nnhal.common.support.credentials import CREDENTIAL_FILES, credentials_from
 from nnhal.common.support.errors import BadFile, NnhalError
@@ -33,12 +36,17 @@ _SESSION = pytest.StashKey[Session]()
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("nnhal", "HAL conformance; each --hal-X is hal-vts's --X")
     group.addoption("--hal-vts", action="store_true", help="collect the conformance tests")
-    for name in ("target", "version", "compat", "only", "shard"):
+    for name in ("target", "version", "compat", "only", "shard", "restart"):
         group.addoption(f"--hal-{name}")
     for name in ("require", "known-failures", *CREDENTIAL_FILES):
         group.addoption(f"--hal-{name}", type=Path)
     group.addoption("--hal-cases", type=Path, action="append", default=[])
     group.addoption("--hal-suite", choices=SUITES, action="append", default=[])
+    for name in ("op", "type"):
+        group.addoption(f"--hal-{name}", action="append", default=[])
+    group.addoption("--hal-retries", type=int, default=DEFAULT_RETRIES)
+    group.addoption("--hal-repeat", type=int, default=1)
+    group.addoption("--hal-wait", type=float, default=DEFAULT_WAIT)
     group.addoption("--hal-tls", action="store_true")
     group.addoption("--hal-exhaustive", action="store_true")
     group.addoption("--hal-strict", action="store_true")
@@ -71,11 +79,21 @@ def _open(option: argparse.Namespace) -> Session:
         option.hal_exhaustive,
         option.hal_seed,
         option.hal_save_failures,
+        option.hal_op,
+        option.hal_type,
     )
-    rules = (option.hal_require, option.hal_known_failures)
     credentials = credentials_from(vars(option), "hal_")
     return Session(
-        selection, option.hal_target, option.hal_timeout, *rules, credentials, option.hal_strict
+        selection,
+        Access(
+            option.hal_target,
+            option.hal_timeout,
+            credentials,
+            restart=option.hal_restart,
+            wait=option.hal_wait,
+        ),
+        Expectations(option.hal_require, option.hal_known_failures, option.hal_strict),
+        Repeats(option.hal_repeat, option.hal_retries),
     )
 
 
@@ -106,12 +124,14 @@ class _Item(pytest.Item):
             ("outcome", result.outcome.value),
             ("evidence", int(evidence_of(self._test))),
         ]
+        if result.is_ruled_out:
+            self.user_properties.append(("ruled-out", True))
         if result.basis:
             self.user_properties.append(("basis", result.basis.value))
         for warning in map(printable, result.warnings):
             self.user_properties.append(("warning", warning))
             self.warn(UserWarning(f"{self.name}: {warning}"))
-        if reason := session.runner.given_up:
+        if reason := session.supervisor.given_up:
             self.session.shouldfail = reason
         if result.fails_run or reason:
             pytest.fail(message, pytrace=False)
@@ -125,21 +145,25 @@ class _Item(pytest.Item):
 
 
 class _Tally:
-    """Fails a run in which everything was skipped, which pytest would call a success."""
+    """Fails a run in which everything was skipped, or anything because of crashes."""
 
     def __init__(self) -> None:
         self._seen: list[tuple[Evidence, Outcome]] = []
+        self._ruled_out = 0
         self._problem: str | None = None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         properties: dict[str, Any] = dict(report.user_properties)
         if report.when == "call" and "evidence" in properties:
             self._seen.append((Evidence(properties["evidence"]), Outcome(properties["outcome"])))
+            self._ruled_out += "ruled-out" in properties
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         # An xdist worker has seen only its own share.
         if self._seen and not hasattr(session.config, "workerinput"):
             self._problem = nothing_passed(self._seen)
+            if self._ruled_out:
+                self._problem = RULED_OUT.format(self._ruled_out)
             if self._problem and session.exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

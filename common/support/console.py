@@ -50,6 +50,9 @@ def run_command(command: Callable[..., object], name: str) -> NoReturn:
     """Runs a click command, and turns each expected error into one line and its exit status."""
     # gRPC's core would add lines of its own to an error that is already reported.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    for name_of_stream in ("stdout", "stderr"):
+        if getattr(sys, name_of_stream) is None:  # Closed, so a socket would take its place.
+            setattr(sys, name_of_stream, Path(os.devnull).open("w"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

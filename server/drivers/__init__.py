@@ -1,5 +1,6 @@
 """Finds a driver by name. Each is imported only when it is chosen."""
 
+import difflib
 import importlib
 import inspect
 import os
@@ -48,7 +49,11 @@ def load_driver(name: str, options: Mapping[str, str] | None = None) -> Driver:
         installed = {e.name: e.value for e in metadata.entry_points(group=ENTRY_POINT_GROUP)}
         if name not in installed:
             choices = ", ".join(sorted(_BUILT_IN | installed))
-            raise BadInput(f"no driver is named {name!r}; use {choices}, or package.module:Class")
+            near = difflib.get_close_matches(name.lower(), _BUILT_IN | installed, 1)
+            raise BadInput(
+                f"no driver is named {name!r}; use {choices}, or package.module:Class"
+                + (f"; did you mean {near[0]}?" if near else "")
+            )
         reference = installed[name]
     if not metadata.EntryPoint.pattern.fullmatch(reference):
         raise BadInput(f"driver {name!r} must be written package.module:Class")

@@ -126,11 +126,13 @@ def test_a_device_that_declines_everything_exits_with_1(tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "words", "failures"),
-    [("hang", "did not answer within 2 s", 3), ("crash", "reach", 1)],
+    [("hang", "did not answer within 2 s", 1), ("crash", "reach", 1)],
 )
 def test_a_device_that_stops_fails_that_check_and_is_reported(tmp_path, fault, words, failures):
-    with local_server(flags=["--fault", fault, "--threads", "8"]) as address:
-        ran = hal_vts(tmp_path, "--target", address, "--timeout", 2, "--suite", "execute")
+    with local_server(flags=["--fault", fault, "--threads", "1"]) as address:
+        ran = hal_vts(
+            tmp_path, "--target", address, "--timeout", 2, "--wait", 1, "--suite", "execute"
+        )
     assert ran.status == 1
     assert [words in result["message"] for result in ran.having("failed")] == [True] * failures
     assert not ran.having("passed")

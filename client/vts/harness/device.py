@@ -94,25 +94,28 @@ class DeviceUnderTest:
 
     `declined` is set once a test has used a model that the device said it does not support but
     prepared anyway. Wrong results then still fail, and right ones do not count as passed.
+    `case` is the one whose model the test used last.
     """
 
     def __init__(self, proxy: Proxy) -> None:
         self.proxy = proxy
         self.version = proxy.version
         self.declined: str | None = None
+        self.case: Case | None = None
         self.cleanup = ExitStack()
         self._kept: tuple[object, Prepared | Verdict, str | None] | None = None
         self._carried: tuple[Case, Model] | None = None
 
     def end_test(self, keep: bool) -> None:
         """Frees what the test made. With `keep`, the next test may reuse `prepared`'s model."""
-        self.declined = None
+        self.declined = self.case = None
         self.cleanup.close()
         if not keep:
             self._drop_kept()
 
     def model_of(self, case: Case) -> Model:
         """Returns the case's model, without default inputs that are too new for this interface."""
+        self.case = case
         if not (self._carried and self._carried[0] is case):
             self._carried = (case, self._carry(case))
         return self._carried[1]
@@ -122,6 +125,7 @@ class DeviceUnderTest:
 
         With `unspecified`, the model leaves its outputs' dimensions unknown.
         """
+        self.case = case
         if not (self._kept and self._kept[0] == (case, unspecified)):
             self._drop_kept()
             model = self.model_of(case)

@@ -9,6 +9,7 @@ from nnhal.client.vts.harness.outcomes import (
     Basis,
     Failed,
     Unsupported,
+    WrongValues,
     expect,
     expect_status,
     held_to,
@@ -149,7 +150,7 @@ def _expect_values(seen: Observation, outputs: Sequence[Array]) -> None:
         return
     defined = without_undefined_borders(case, seen.version)
     if certain := mismatch(defined, outputs) if defined else fault:
-        raise Failed(certain + _unwritten(seen), Basis.VTS)
+        raise WrongValues(certain + _unwritten(seen), Basis.VTS, case, outputs)
     with held_to(Basis.ADVICE):
         raise Failed(f"{fault}; HAL {seen.version} leaves the border of a quantized pad undefined")
 

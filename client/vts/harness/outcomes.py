@@ -1,13 +1,15 @@
 """The outcomes of a check, their bases, and the assertions. A check that returns has passed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from enum import StrEnum
 from typing import ClassVar
 
+from nnhal.client.cases import Case
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.errors import InvalidArgument
+from nnhal.common.model.graph import Array
 from nnhal.common.model.replies import Reply
 
 # The statuses with which a device may refuse, where the HAL does not say which.
@@ -46,6 +48,14 @@ class Failed(Verdict):
     def __init__(self, message: str, basis: Basis | None = None) -> None:
         super().__init__(message)
         self.basis = basis
+
+
+class WrongValues(Failed):
+    """An execution of `case` succeeded, and gave `outputs` that are not the expected ones."""
+
+    def __init__(self, message: str, basis: Basis, case: Case, outputs: Sequence[Array]) -> None:
+        super().__init__(message, basis)
+        self.case, self.outputs = case, outputs
 
 
 class Unsupported(Verdict):

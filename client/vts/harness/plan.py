@@ -4,13 +4,15 @@ import importlib
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from nnhal.client.library.connection import Connection, proxy_class
 from nnhal.client.vts.harness.checks import SUITES, Checks, Scope, Target, Test
+from nnhal.client.vts.harness.contents import case_of, contents_of, parse_operations, parse_types
 from nnhal.client.vts.harness.corpus import Corpus, of_version
+from nnhal.client.vts.harness.workers import forked_map
 from nnhal.common.model.enums import Version
 from nnhal.common.support.errors import BadInput
 from nnhal.server.versions import versions_up_to
@@ -20,7 +22,10 @@ DEFAULT_FAILURES_FOLDER = Path("hal-vts-failures")
 
 @dataclass(frozen=True)
 class Selection:
-    """The choices that decide a run's tests. `shard` is (K, N), with K from 1."""
+    """The choices that decide a run's tests. `shard` is (K, N), with K from 1.
+
+    A test must have one of `operations` in its model, one of `types`, and its id among `ids`.
+    """
 
     version: Version | None = None
     compat: Version | None = None
@@ -31,6 +36,9 @@ class Selection:
     exhaustive: bool = False
     seed: int = 0
     failures_folder: Path = DEFAULT_FAILURES_FOLDER
+    operations: Sequence[str] = ()
+    types: Sequence[str] = ()
+    ids: Collection[str] | None = None
 
     def __post_init__(self) -> None:
         if self.version and self.compat and self.compat > self.version:
@@ -104,14 +112,21 @@ def all_tests(selection: Selection, targets: Sequence[Target], corpus: Corpus) -
     return tests
 
 
-def chosen_tests(selection: Selection, tests: Sequence[Test]) -> list[Test]:
-    """`tests` after --only and --shard. Raises BadInput if there are none."""
-    only = selection.only
+def chosen_tests(selection: Selection, tests: Sequence[Test], jobs: int = 1) -> list[Test]:
+    """Applies --only, --failed-from, --op, --type and --shard. Raises BadInput if none is left."""
+    only, ids = selection.only, selection.ids
     chosen = [test for test in tests if only is None or only.search(test.id)]
     if not chosen:
         pattern = f"--only {only.pattern}" if only else "the selection"
         example = f"; ids look like {tests[-1].id}" if tests else " on this device"
         raise BadInput(f"{pattern} matches no test{example}")
+    if ids is not None and not (chosen := [test for test in chosen if test.id in ids]):
+        raise BadInput(
+            f"the selection has none of the tests that failed, such as {min(ids)}; "
+            "give --failed-from the flags of the run that wrote the report"
+        )
+    if selection.operations or selection.types:
+        chosen = _having(selection, chosen, jobs)
     if selection.shard:
         number, count = selection.shard
         # A case's tests stay together, since they share a prepared model.
@@ -120,6 +135,28 @@ def chosen_tests(selection: Selection, tests: Sequence[Test]) -> list[Test]:
             raise BadInput(f"shard {number}/{count} has no test; there are {len(groups)} groups")
         chosen = [test for group in groups[number - 1 :: count] for test in group]
     return chosen
+
+
+def _having(selection: Selection, tests: Sequence[Test], jobs: int) -> list[Test]:
+    """Returns the tests whose model has one of the chosen operations, and one of the types."""
+    found = {test.case_name: test.case for test in tests if test.case}
+    contents = {name: contents_of(case) for name, case in found.items()}
+    operations = parse_operations(
+        selection.operations, {name for each in contents.values() for name in each.operations}
+    )
+    types = parse_types(selection.types, {n for each in contents.values() for n in each.types})
+    lazy = list({test.case_name: test for test in tests if test.generate}.values())
+    generated = forked_map(lambda at: contents_of(case_of(lazy[at])), len(lazy), jobs)
+    contents |= {test.case_name: each for test, each in zip(lazy, generated, strict=True)}
+    names = {
+        name
+        for name, each in contents.items()
+        if (operations & each.operations or not operations) and (types & each.types or not types)
+    }
+    if not names:
+        wanted = " with ".join(" or ".join(sorted(each)) for each in (operations, types) if each)
+        raise BadInput(f"no test of the selection has {wanted} in its model")
+    return [test for test in tests if test.case_name in names]
 
 
 def group_of(test: Test) -> tuple[Target, str, str]:

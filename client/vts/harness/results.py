@@ -1,21 +1,54 @@
 """The results of a run, and whether it passed."""
 
+import math
 import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import IntEnum, StrEnum
+from typing import NamedTuple
 
+from nnhal.client.cases import Case
 from nnhal.client.vts.harness.checks import Target, Test
 from nnhal.client.vts.harness.outcomes import Basis, Outcome
+from nnhal.common.model.graph import Array
 
+RULED_OUT = "{} tests were skipped, because tests like them crashed or hung the device"
 _EXECUTING_SUITES = ("execute", "dynamic-shape", "fenced", "random", "sweep")
+
+
+class Kind(StrEnum):
+    """How a test failed. STATUS is any fault in a reply other than its outputs' values."""
+
+    WRONG = "wrong"
+    STATUS = "status"
+    CRASH = "crash"
+    HANG = "hang"
+    FLAKY = "flaky"
+
+
+class Rate(NamedTuple):
+    """How often a flaky test failed, and the kind of the failure that its result shows."""
+
+    failures: int
+    runs: int
+    kind: Kind | None
+
+    @property
+    def runs_to_show(self) -> int:
+        """The runs that fail at least once, 99 times in 100, even if the true rate is half this."""
+        return math.ceil(math.log(0.01) / math.log1p(-self.failures / self.runs / 2))
 
 
 @dataclass(frozen=True)
 class Result:
-    """How one test ended. A failure has a `basis`, and is `known` if --known-failures lists it."""
+    """How one test ended. A failure has a `basis`, and is `known` if --known-failures lists it.
+
+    A failure of the device's, rather than of a rule list's, has a `kind`, the `case` that was
+    running if any, the `outputs` if they were wrong, and a `rate` if it is flaky. A test that was
+    skipped because of earlier crashes or hangs has their `kind`.
+    """
 
     test: Test
     outcome: Outcome
@@ -24,6 +57,20 @@ class Result:
     known: bool = False
     basis: Basis | None = None
     warnings: Sequence[str] = ()
+    kind: Kind | None = None
+    case: Case | None = None
+    outputs: Sequence[Array] = ()
+    rate: Rate | None = None
+
+    @property
+    def is_fatal(self) -> bool:
+        """Whether the test crashed or hung the device."""
+        return self.outcome is Outcome.FAILED and self.kind in (Kind.CRASH, Kind.HANG)
+
+    @property
+    def is_ruled_out(self) -> bool:
+        """Whether the test was skipped because tests like it crashed or hung the device."""
+        return self.outcome is Outcome.SKIPPED and self.kind is not None
 
     @property
     def fails_run(self) -> bool:
@@ -78,9 +125,10 @@ class Run:
         return {t: count(r for r in self.results if r.test.target == t) for t in self.targets}
 
     def rerun(self, result: Result) -> str:
-        """Returns the command that runs this test alone."""
+        """Returns the command that runs this test alone, and a flaky one often enough to fail."""
         pattern = re.sub(r"[^\w/-]", _escape, result.test.id)
-        return f"{self.rerun_command} --only {shlex.quote(f'^{pattern}$')}"
+        repeat = f" --repeat {result.rate.runs_to_show}" if result.rate else ""
+        return f"{self.rerun_command}{repeat} --only {shlex.quote(f'^{pattern}$')}"
 
 
 def _escape(match: re.Match[str]) -> str:

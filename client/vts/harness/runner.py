@@ -1,9 +1,10 @@
-"""Running tests against a device that may hang or die."""
+"""Running one test once, and telling how it ended."""
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 
-from nnhal.client.library.connection import CONNECT_TIMEOUT, Connection
+from nnhal.client.library.connection import Connection
 from nnhal.client.vts.harness.checks import Test
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.outcomes import (
@@ -11,82 +12,93 @@ from nnhal.client.vts.harness.outcomes import (
     Failed,
     Outcome,
     Verdict,
+    WrongValues,
     collecting_warnings,
     held_to,
 )
-from nnhal.client.vts.harness.results import Result
+from nnhal.client.vts.harness.results import Kind, Result
 from nnhal.common.model.errors import HalError, InvalidModel
 from nnhal.common.support.errors import CallTimeout, NnhalError, NoLocalBurst, Unreachable
 from nnhal.common.validation.models import validate_model
 
-# Each costs a whole timeout, and a device that hangs this often will go on hanging.
-_MAX_TIMEOUTS = 3
-
 
 class Runner:
-    """Runs tests one by one. Once the device is beyond recovery, `given_up` says why."""
+    """Runs tests on one connection. Those of one case in a row share its prepared model."""
 
     def __init__(self, connection: Connection) -> None:
-        self.given_up: str | None = None
-        self._connection = connection
+        self.connection = connection
         self._device: DeviceUnderTest | None = None
-        self._timeouts = 0
 
-    def run(self, test: Test) -> Result:
-        if self.given_up:
-            return Result(test, Outcome.SKIPPED, f"not run: {self.given_up}")
+    def run(self, test: Test, is_last: bool = False) -> Result:
+        """With `is_last` it frees the shared model too, and a crash in that is the test's."""
         if not self._device or self._device.version != test.target.interface:
             self.close()
-            self._device = DeviceUnderTest(self._connection.proxy(test.target.interface))
+            self._device = DeviceUnderTest(self.connection.proxy(test.target.interface))
         device, started = self._device, time.perf_counter()
-        # An error that no assertion raised is a call that did not end as the protocol says.
-        trouble, basis = None, Basis.PROTOCOL
-        try:
-            with collecting_warnings() as warnings, held_to(test.basis):
-                test.run(device)
-            outcome = Outcome.UNSUPPORTED if device.declined else Outcome.PASSED
-            message = device.declined or ""
-        except Failed as failure:
-            outcome, message, basis = Outcome.FAILED, str(failure), failure.basis or test.basis
-        except Verdict as verdict:
-            outcome, message = verdict.outcome, str(verdict)
-        except NoLocalBurst as reason:  # With an offer, the obstacle is on this side.
-            outcome = Outcome.SKIPPED if reason.was_offered else Outcome.UNSUPPORTED
-            message = str(reason)
-        except HalError as error:
-            outcome, message = Outcome.FAILED, f"a call gave {error.status.name} ({error})"
-        except NnhalError as error:
-            outcome, message, trouble = Outcome.FAILED, str(error), error
-        except Exception as error:  # An answer that no check foresaw must not pass, or end the run.
-            outcome, message = Outcome.FAILED, f"the check broke: {type(error).__name__}: {error}"
-        if isinstance(trouble, CallTimeout | Unreachable):
-            self._recover(trouble)
-        if not self.given_up:
-            device.end_test(keep=outcome is not Outcome.FAILED)
+        error: Exception | None = None
+        with collecting_warnings() as warnings:
+            try:
+                with held_to(test.basis):
+                    test.run(device)
+            except Exception as raised:  # What no check foresaw must not pass, or end the run.
+                error = raised
+        outcome, message = _verdict(error, device.declined)
+        case, has_failed = test.case or device.case, outcome is Outcome.FAILED
+        if isinstance(error, CallTimeout | Unreachable):
+            self._device = None  # Freeing its objects would only wait for the device again.
+        else:
+            device.end_test(keep=not (has_failed or is_last))
+            if (has_failed or is_last) and (trouble := self.trouble()):
+                before = f"{message}; then" if has_failed else "as its model was freed,"
+                error, outcome, message = trouble, Outcome.FAILED, f"{before} {trouble}"
         seconds, distinct = time.perf_counter() - started, tuple(dict.fromkeys(warnings))
-        if outcome is not Outcome.FAILED:
-            return Result(test, outcome, message, seconds, warnings=distinct)
-        message += _doubt_about_case(test)
-        return Result(test, outcome, message, seconds, basis=basis, warnings=distinct)
+        result = Result(test, outcome, message, seconds, warnings=distinct)
+        return (
+            _as_failure(replace(result, case=case), error) if outcome is Outcome.FAILED else result
+        )
+
+    def trouble(self) -> CallTimeout | Unreachable | None:
+        """Asks for the device's status, and returns the error if no answer comes."""
+        with suppress(NnhalError):
+            try:
+                self.connection.proxy().status()
+            except (CallTimeout, Unreachable) as error:
+                return error
+        return None
 
     def close(self) -> None:
-        if self._device and not self.given_up:
+        """Frees the prepared model that is kept for the next test."""
+        if self._device:
             self._device.end_test(keep=False)
 
-    def _recover(self, trouble: CallTimeout | Unreachable) -> None:
-        self._timeouts += isinstance(trouble, CallTimeout)
-        if self._timeouts >= _MAX_TIMEOUTS:
-            self.given_up = f"the device timed out {self._timeouts} times"
-            return
-        # Long enough for a supervisor to restart a device that crashed.
-        deadline = time.monotonic() + min(CONNECT_TIMEOUT, self._connection.link.timeout)
-        while (left := deadline - time.monotonic()) > 0:
-            with suppress(NnhalError):
-                self._connection.proxy().status(left)
-                self._connection.renew_session()
-                return
-            time.sleep(0.2)
-        self.given_up = "the device stopped answering"
+
+def _verdict(error: Exception | None, declined: str | None) -> tuple[Outcome, str]:
+    match error:
+        case None:
+            return Outcome.UNSUPPORTED if declined else Outcome.PASSED, declined or ""
+        case Verdict():
+            return error.outcome, str(error)
+        case NoLocalBurst():  # With an offer, the obstacle is on this side.
+            return Outcome.SKIPPED if error.was_offered else Outcome.UNSUPPORTED, str(error)
+        case HalError():
+            return Outcome.FAILED, f"a call gave {error.status.name} ({error})"
+        case NnhalError():
+            return Outcome.FAILED, str(error)
+    return Outcome.FAILED, f"the check broke: {type(error).__name__}: {error}"
+
+
+def _as_failure(result: Result, error: BaseException | None) -> Result:
+    """Adds a failure's basis and kind, and for wrong values the case and the outputs."""
+    # An error that no assertion raised is a call that did not end as the protocol says.
+    basis = (error.basis or result.test.basis) if isinstance(error, Failed) else Basis.PROTOCOL
+    result = replace(result, message=result.message + _doubt_about_case(result.test), basis=basis)
+    if isinstance(error, CallTimeout | Unreachable):
+        return replace(result, kind=Kind.HANG if isinstance(error, CallTimeout) else Kind.CRASH)
+    while isinstance(error, Failed):  # A check may have reworded the first one.
+        if isinstance(error, WrongValues):
+            return replace(result, kind=Kind.WRONG, case=error.case, outputs=error.outputs)
+        error = error.__context__
+    return replace(result, kind=Kind.STATUS)
 
 
 def _doubt_about_case(test: Test) -> str:

@@ -2,25 +2,30 @@
 
 import gc
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 
-from nnhal.client.library.connection import Connection
-from nnhal.client.library.local_server import local_server, require_no_tls
-from nnhal.client.vts.harness.checks import Test
+from nnhal.client.cases import Case
+from nnhal.client.vts.harness.checks import Target, Test
 from nnhal.client.vts.harness.corpus import Corpus
+from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.endpoint import Access, Endpoint
 from nnhal.client.vts.harness.expectations import Expectations
+from nnhal.client.vts.harness.flakes import Repeats
+from nnhal.client.vts.harness.outcomes import Basis
 from nnhal.client.vts.harness.plan import Selection, all_tests, chosen_tests, left_out, targets_of
 from nnhal.client.vts.harness.results import Result
-from nnhal.client.vts.harness.runner import Runner
+from nnhal.client.vts.harness.schedule import Schedule
+from nnhal.client.vts.harness.supervisor import Supervisor
+from nnhal.client.vts.harness.workers import forked_map
 from nnhal.common.model.enums import Version
 from nnhal.common.model.errors import HalError
+from nnhal.common.model.replies import Mode
 from nnhal.common.support.closing import Closing
-from nnhal.common.support.credentials import Credentials
 from nnhal.common.support.errors import ProtocolError
 from nnhal.server.versions import default_version
 
-DEFAULT_TIMEOUT = 30.0
+_ONCE = Repeats(retries=0)
 
 
 @contextmanager
@@ -36,44 +41,69 @@ def _collector_paused() -> Iterator[None]:
 
 
 class Session(Closing):
-    """A device and the tests chosen for it. Without a `target`, it starts a reference server."""
+    """A device and the tests chosen for it. Several `jobs` need a process without gRPC yet."""
 
     @_collector_paused()
     def __init__(
         self,
         selection: Selection,
-        target: str | None,
-        timeout: float = DEFAULT_TIMEOUT,
-        require: Path | None = None,
-        known_failures: Path | None = None,
-        credentials: Credentials | None = None,
-        strict: bool = False,
+        access: Access,
+        expectations: Expectations | None = None,
+        repeats: Repeats = _ONCE,
+        jobs: int = 1,
     ) -> None:
-        if not target:
-            require_no_tls(credentials)
-        self._expectations = Expectations(require, known_failures, strict)
-        corpus = Corpus(selection.cases, selection.exhaustive)
-        self.bad_cases = corpus.faults
+        self._expectations = expectations or Expectations(None, None, strict=False)
         with ExitStack() as resources:
-            version = selection.version or max(selection.compat or 0, default_version())
-            self.address = target or resources.enter_context(local_server(Version(version)))
-            connection = Connection(self.address, timeout, credentials)
-            resources.callback(connection.close)
-            self.targets = targets_of(selection, connection)
+            version = Version(selection.version or max(selection.compat or 0, default_version()))
+            endpoint = resources.enter_context(Endpoint(access, version))
+            corpus = Corpus(selection.cases, selection.exhaustive)  # While the server starts.
+            self.bad_cases = corpus.faults
+            self.address = endpoint.address()
+            ((self.targets, self.device),) = forked_map(
+                lambda _: _discover(selection, access, self.address), 1, jobs
+            )
             self.notes = left_out(selection, self.targets, corpus)
             tests = all_tests(selection, self.targets, corpus)
-            self.tests = chosen_tests(selection, tests)
+            self.tests = chosen_tests(selection, tests, jobs)
             is_complete = not (selection.version or selection.compat or selection.suites)
             self._expectations.check_against(tests, is_complete)
-            self.device = "unnamed device"
-            with suppress(HalError, ProtocolError):  # The basic suite reports that.
-                self.device = connection.proxy().name() or self.device
-            self.runner = Runner(connection)
-            resources.callback(self.runner.close)
+            self.supervisor = resources.enter_context(Supervisor(endpoint, repeats))
+            self.schedule = resources.enter_context(Schedule(self.tests, self.supervisor, jobs))
             self._resources = resources.pop_all()
 
     def close(self) -> None:
         self._resources.close()
 
+    def results(self) -> Iterator[Result]:
+        """Runs all the tests. They come case by case, which is not the order of `tests`."""
+        return map(self._expectations.apply, self.schedule.results())
+
     def run(self, test: Test) -> Result:
-        return self._expectations.apply(self.runner.run(test))
+        """Runs one test in this process."""
+        result = self.supervisor.settle(test, partial(self.supervisor.run, test))
+        return self._expectations.apply(result)
+
+    def try_case(
+        self, case: Case, interface: Version, mode: Mode | None = None, timeout: float | None = None
+    ) -> Result:
+        """Executes any case once, and brings the device back if that crashes or hangs it.
+
+        No rule list, retry or earlier crash bears on the result. `timeout` is for each call.
+        """
+
+        def check(device: DeviceUnderTest) -> None:
+            device.prepared(case).verify(case, mode)
+
+        self.schedule.close()
+        target = Target(interface, case.version)
+        test = Test(target, "execute", Basis.VTS, case.name, mode or "", check, case)
+        return self.supervisor.attempt(test, timeout=timeout)
+
+
+def _discover(selection: Selection, access: Access, address: str) -> tuple[list[Target], str]:
+    """Returns the run's targets and the device's name."""
+    with closing(access.connect(address)) as connection:
+        targets, name = targets_of(selection, connection), ""
+        with suppress(HalError, ProtocolError):  # The basic suite reports that.
+            name = connection.proxy().name()
+    return targets, name or "unnamed device"

@@ -47,9 +47,12 @@ def _entry(run: Run, result: Result) -> dict[str, Any]:
         "message": result.message,
         "target": str(result.test.target),
         "warnings": list(result.warnings),
+        "flaky": result.rate is not None,
     }
     if result.outcome is Outcome.FAILED:
         entry |= {"basis": result.basis, "known": result.known, "rerun": run.rerun(result)}
+    if result.rate:
+        entry["rate"] = round(result.rate.failures / result.rate.runs, 4)
     return entry
 
 
@@ -79,6 +82,14 @@ def read_baseline(path: Path) -> dict[str, Earlier]:
         except (TypeError, KeyError, ValueError):
             raise BadFile(f"{path}: results[{position}] needs an id and an outcome") from None
     return outcomes
+
+
+def read_failed(path: Path) -> set[str]:
+    """Returns the ids of the tests that failed in an earlier JSON report. Raises BadFile."""
+    failed = {id for id, old in read_baseline(path).items() if old.outcome is Outcome.FAILED}
+    if not failed:
+        raise BadFile(f"{path}: no test failed in this report, so there is nothing to run again")
+    return set(map(str, failed))
 
 
 def changes_since(baseline: Mapping[str, Earlier], results: Sequence[Result]) -> Changes:

@@ -1,5 +1,6 @@
 """A run on the terminal: progress, each failure as it comes, and a table at the end."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from nnhal.common.support.output import plain_console
 
 _COLOURS = {"passed": "green", "failed": "bold red", "unsupported": "yellow", "skipped": ""}
 _REASONS_SHOWN = 5
+_PROGRESS_SECONDS = 10
 
 
 class Terminal:
@@ -23,28 +25,49 @@ class Terminal:
 
     @contextmanager
     def watching(self, run: Run, total: int) -> Iterator[Callable[[Result], None]]:
-        """Yields a function to call with each result. Only a terminal gets a progress bar."""
+        """Yields a function to call with each result. A terminal gets a bar, and a log lines."""
         self._line(f"{run.device} at {run.address}: {total} tests")
         columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-        with Progress(
-            *columns,
-            TextColumn("{task.description}", markup=False),
-            console=self._console,
-            transient=True,
-            refresh_per_second=4,
-            disable=not self._console.is_terminal,
-        ) as progress:
+        with (
+            self._progress_lines(run, total),
+            Progress(
+                *columns,
+                TextColumn("{task.description}", markup=False),
+                console=self._console,
+                transient=True,
+                refresh_per_second=4,
+                disable=not self._console.is_terminal,
+            ) as progress,
+        ):
             task = progress.add_task("", total=total)
 
             def show(result: Result) -> None:
                 test = result.test
-                progress.update(task, advance=1, description=f"{test.target}: {test.suite}")
+                progress.update(task, advance=1, description=printable(test.case_name or ""))
                 if result.fails_run:
                     self._line(f"FAIL {test.id}: {result.message}", "red")
                     self._line(f"  rerun: {run.rerun(result)}")
                     self._line(f"  basis: {result.basis}")
 
             yield show
+
+    @contextmanager
+    def _progress_lines(self, run: Run, total: int) -> Iterator[None]:
+        """Prints on a thread of its own, so that a line comes while a test hangs too."""
+        is_over = threading.Event()
+
+        def report() -> None:
+            seconds = 0
+            while not (self._console.is_terminal or is_over.wait(_PROGRESS_SECONDS)):
+                seconds += _PROGRESS_SECONDS
+                done, failed = len(run.results), count(run.results)["failed"]
+                self._line(f"progress: {done} of {total} tests in {seconds} s, {failed} failed")
+
+        threading.Thread(target=report, daemon=True).start()
+        try:
+            yield
+        finally:
+            is_over.set()
 
     def summarise(self, run: Run) -> None:
         table = Table("target", *(Column(outcome.value, justify="right") for outcome in Outcome))
@@ -77,6 +100,8 @@ class Terminal:
         totals = ", ".join(f"{number} {name}" for name, number in count(run.results).items())
         if known := sum(result.known for result in run.results):
             totals += f"; {known} of the failures are known"
+        if flaky := sum(result.rate is not None for result in run.results):
+            totals += f"; {flaky} of the failures are flaky"
         if number := run.warning_count:
             totals += f"; {number} warning{'s' * (number > 1)}"
         verdict, style = ("PASSED", "bold green") if run.passed else ("FAILED", "bold red")

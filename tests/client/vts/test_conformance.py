@@ -7,6 +7,7 @@ import pytest
 from nnhal.client.library.local_server import local_server
 from nnhal.client.vts.harness.checks import SUITES
 from nnhal.client.vts.harness.corpus import BUILT_IN, Corpus
+from nnhal.client.vts.harness.endpoint import Access
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.plan import Selection
 from nnhal.client.vts.harness.session import Session
@@ -50,7 +51,7 @@ def kinds_of(test):
 def test_every_check_passes_on_every_interface_and_every_operation_in_every_suite(tmp_path):
     with (
         local_server("1.3") as target,
-        Session(Selection(failures_folder=tmp_path), target) as session,
+        Session(Selection(failures_folder=tmp_path), Access(target)) as session,
     ):
         # A case that a check would skip must not be the one that stands for it.
         tests = [test for test in session.tests if not is_skipped(test)]
