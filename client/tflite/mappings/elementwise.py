@@ -139,7 +139,11 @@ def cast(s: SourceOp) -> Value:
     s.require_unshifted(x)
     narrows = output.dtype.itemsize == 1 and output.dtype.kind in "iu" and x.dtype != output.dtype
     require(not narrows, Cause.TYPE, f"out of {output.dtype}'s range, only the HAL saturates")
-    return direct(s)
+    if x.dtype.kind != "f" or output.dtype.kind != "i":
+        return direct(s)
+    # LiteRT drops the fraction, but the HAL's CAST may round it either way.
+    above, below = (s.hal.floor(s.hal.relu(each)) for each in (s.value(0), s.hal.neg(s.value(0))))
+    return s.build("CAST", s.hal.sub(above, below), out=s.out())
 
 
 def quantize(s: SourceOp) -> Value:

@@ -150,7 +150,9 @@ def _expect_values(seen: Observation, outputs: Sequence[Array]) -> None:
         return
     defined = without_undefined_borders(case, seen.version)
     if certain := mismatch(defined, outputs) if defined else fault:
-        raise WrongValues(certain + _unwritten(seen), Basis.VTS, case, outputs)
+        is_derived = any(expected.margins is not None for expected in case.outputs)
+        basis = Basis.ARITHMETIC if is_derived else Basis.VTS
+        raise WrongValues(certain + _unwritten(seen), basis, case, outputs)
     with held_to(Basis.ADVICE):
         raise Failed(f"{fault}; HAL {seen.version} leaves the border of a quantized pad undefined")
 

@@ -9,11 +9,20 @@ from nnhal.client.vts.harness.outcomes import Basis, expect_status, held_to
 from nnhal.client.vts.harness.probes import probe_model
 from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.errors import InvalidModel
+from nnhal.common.model.operation_type import OperationType
 from nnhal.common.validation.binding import needs_of
 from nnhal.common.validation.models import validate_signatures
 from nnhal.hal_v1_0.stubs import types_pb2
 
 checks = Checks("validation")
+# types.hal does not forbid a pad's zeroPoint. Android's own validator lets a convolution's small
+# output scale and the newer projection type through, and leaves avoiding them to the client.
+_LOOSELY_GATED = (
+    *PADS,
+    OperationType.CONV_2D,
+    OperationType.DEPTHWISE_CONV_2D,
+    OperationType.LSH_PROJECTION,
+)
 
 
 def _is_too_new(scope: Scope, case: Case) -> bool:
@@ -33,20 +42,17 @@ def _too_new(scope: Scope) -> list[Case]:
     return [case for case in scope.newer if scope.is_first and _is_too_new(scope, case)]
 
 
-def _is_new_only_in_its_border(case: Case, version: Version) -> bool:
-    """Returns whether the model is too new only in padding with a zeroPoint other than 0.
-
-    Android's validator refuses that before 1.2, but types.hal only leaves the border undefined.
-    """
+def _may_be_accepted(case: Case, version: Version) -> bool:
+    """Returns whether the model is too new only in values that a device need not notice."""
     valid = validate_signatures(case.model)
-    needs = [(node, need) for node in valid.nodes for need in needs_of(node)]
-    newer = [node.type in PADS and need.is_gate for node, need in needs if need.version > version]
-    return bool(newer) and all(newer) and valid.need.is_gate
+    newer = [(n.type, need) for n in valid.nodes for need in needs_of(n) if need.version > version]
+    is_loose = all(kind in _LOOSELY_GATED and need.is_gate for kind, need in newer)
+    return bool(newer) and is_loose and valid.need.is_gate
 
 
 @checks.per_case("too-new", Basis.HAL, _too_new)
 def newer_model_is_refused(device: DeviceUnderTest, case: Case) -> None:
-    basis = Basis.ADVICE if _is_new_only_in_its_border(case, device.version) else Basis.HAL
+    basis = Basis.ADVICE if _may_be_accepted(case, device.version) else Basis.HAL
     with device.proxy.sent_model(case.model) as wire, held_to(basis):
         expect_model_refused(device, wire, f"a model of HAL {case.version}")
     with device.proxy.sent_model(probe_model()) as wire:

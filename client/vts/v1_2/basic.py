@@ -59,7 +59,7 @@ def cache_files_are_few(device: DeviceUnderTest) -> None:
     expect(max(counts) <= MAX_CACHE_FILES, f"{counts} cache files exceed {MAX_CACHE_FILES}")
 
 
-@checks.once("across-versions", Basis.HAL)
+@checks.once("across-versions", Basis.PROTOCOL)
 def any_version_executes_a_prepared_model(device: DeviceUnderTest) -> None:
     made = probe(device)
     oldest = DeviceUnderTest(OldestProxy(device.proxy.link))

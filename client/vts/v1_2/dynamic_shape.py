@@ -9,7 +9,7 @@ from nnhal.client.vts.harness.judge import (
     expect_correct,
     expect_insufficient,
 )
-from nnhal.client.vts.harness.outcomes import Basis, Skipped, Unsupported
+from nnhal.client.vts.harness.outcomes import Basis, Skipped, Unsupported, expect
 from nnhal.client.vts.harness.trial import Layout
 from nnhal.client.vts.v1_0.execute import each_run
 from nnhal.common.model.enums import ErrorStatus
@@ -20,7 +20,11 @@ checks = Checks("dynamic-shape")
 
 @checks.per_case("unspecified", Basis.VTS, lambda scope: scope.cases, each_run)
 def shapes_are_reported(device: DeviceUnderTest, case: Case, mode: Mode, measure: int) -> None:
-    expect_correct(_run(device, case, mode, measure, short=False))
+    seen = _run(device, case, mode, measure, short=False)
+    expect_correct(seen)
+    # Here Android's VTS wants the shape of an empty output too.
+    has_tensors = any(expected.values.ndim for expected in case.outputs)
+    expect(seen.result.shapes or not has_tensors, "no output shapes are reported")
 
 
 @checks.per_case("insufficient", Basis.VTS, lambda scope: scope.cases, each_run)

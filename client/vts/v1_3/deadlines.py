@@ -128,6 +128,7 @@ def endless_loop_is_ended(device: DeviceUnderTest, mode: Mode) -> None:
     expect_bare_error("the loop", result)
     with held_to(Basis.HAL):
         expect(took < DEFAULT_LOOP_SECONDS, f"a loop with a timeout of 1 ms ran for {took:.1f} s")
+    with held_to(Basis.PROTOCOL):
         too_long = with_options(prepared, loop_timeout=MAX_LOOP_SECONDS + 0.001).run(finite, mode)
         expect_refusal("an execution with a loop timeout above the maximum", too_long.result)
     with_options(prepared, loop_timeout=MAX_LOOP_SECONDS).verify(finite, mode)

@@ -9,7 +9,10 @@ from ai_edge_litert import schema_py_generated as schema
 from nnhal.client.delegate.plan import schedule
 from nnhal.client.tflite import Cause, NotFullyDelegated, delegate, explain, load_model, parity
 from nnhal.client.tflite.reader import read_model
+from nnhal.common.runtime.executor import ReferenceCompiler
+from nnhal.common.runtime.runner import GraphRunner
 from nnhal.common.support.errors import BadInput
+from nnhal.server import ReferenceDriver
 from tests.client.tflite.small_models import (
     BOOL,
     F16,
@@ -146,6 +149,20 @@ def test_a_declared_shape_that_proves_wrong_falls_back(device):
         assert delegated.run([x, [3]])[0].tolist() == [-1, -2] * 3
         assert delegated.plan.fallbacks[-1].cause is Cause.SHAPE
     assert not parity(model, device, [x, [3]]).passed
+
+
+def test_a_cast_drops_the_fraction_on_a_device_that_rounds():
+    class Rounding(ReferenceCompiler):
+        def compile(self, node, tensors):
+            if node.type.name != "CAST":
+                return super().compile(node, tensors)
+            return lambda tensors, _: [np.rint(tensors[node.inputs[0].index].data).astype("i4")]
+
+    driver = ReferenceDriver()
+    driver.prepare = lambda model: GraphRunner(model, Rounding())
+    model, x = load_model(one("CAST", [F32(6)], I32)), [-2.75, -1, -0.6, 0.6, 3, 2**20 + 0.75]
+    with device_with(driver) as device, delegate(model, device, require_full=True) as delegated:
+        assert delegated.run([np.float32(x)])[0].tolist() == [-2, -1, 0, 0, 3, 2**20]
 
 
 def test_an_empty_result_crosses_between_steps(device):

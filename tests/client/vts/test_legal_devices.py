@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from nnhal.client import ModelBuilder, save_cases
+from nnhal.client import ModelBuilder, load_cases, save_cases
 from nnhal.client.library.connection import Connection, proxy_class
-from nnhal.client.vts.harness.checks import Target
+from nnhal.client.vts.harness.checks import SUITES, Target
 from nnhal.client.vts.harness.corpus import Corpus
 from nnhal.client.vts.harness.latitude import allowed_refusals, without_undefined_borders
 from nnhal.client.vts.harness.mutation import is_valid
@@ -25,16 +25,20 @@ from nnhal.common.runtime.runner import GraphRunner
 from nnhal.server import ReferenceDriver, Server
 from nnhal.server.alterations import Catalog
 from nnhal.server.interception import layer_of
-from tests.support import android_cases, built_in_cases, named, needs_shared
+from tests.support import ROOT, android_cases, built_in_cases, named, needs_shared
 
 TARGETS = [Target(interface, cases) for interface in Version for cases in Version]
-SUITES = ["basic", "execute", "dynamic-shape", "robustness", "fenced", "memory-domain", "deadline"]
 
 
 @functools.cache
-def planned(*cases):
+def corpus(*cases):
+    return Corpus(cases, False)
+
+
+@functools.cache
+def planned(suites, *cases):
     targets = [target for target in TARGETS if target.cases <= target.interface]
-    return all_tests(Selection(suites=SUITES), targets, Corpus(cases, False))
+    return all_tests(Selection(suites=suites), targets, corpus(*cases))
 
 
 @pytest.fixture
@@ -67,7 +71,8 @@ def verdicts(monkeypatch):
             closing(Connection(server.address)) as connection,
             closing(Runner(connection)) as runner,
         ):
-            results = [runner.run(t) for t in planned(*cases) if re.fullmatch(ids, t.id)]
+            tests = planned(tuple(suite for suite in SUITES if suite in ids), *cases)
+            results = [runner.run(test) for test in tests if re.fullmatch(ids, test.id)]
         print(Counter((r.outcome, r.message, *r.warnings) for r in results))
         return {
             "warned" if r.warnings and r.outcome == "passed" else r.outcome.value for r in results
@@ -107,6 +112,7 @@ def test_only_a_model_that_is_not_fully_specified_may_be_refused(verdicts, ids, 
 
 
 @needs_shared
+@pytest.mark.full
 def test_none_of_androids_vectors_may_be_refused():
     sound = (case for case in android_cases() if not case.expect_failure)
     assert [case.name for case in sound if allowed_refusals(case.model, case)] == []
@@ -122,6 +128,19 @@ def test_built_in_float32_cases_have_androids_tolerance():
     assert (tolerance.atol, tolerance.rtol) == (1e-5, 5 * 2.0**-23)
     for case in built_in_cases():
         assert all(case.tolerance(at).rtol != 1e-5 for at in range(len(case.outputs))), case.name
+
+
+def test_a_stored_case_keeps_the_tolerance_that_it_was_written_for(verdicts):
+    def scaled(model, outputs):
+        """Moves a result of 1 past Android's bound of 1.06e-5, but not past the stored 2e-5."""
+        return [each * np.float32(1 + 1.5e-5) for each in outputs]
+
+    released = ROOT / "tests/released/files/cases.jsonl"
+    tolerance = load_cases(released)[0].tolerance(0)
+    assert (tolerance.atol, tolerance.rtol) == (1e-5, 1e-5)
+    ids = "1.0/execute/add_float32_one_value_relu1/async"
+    assert verdicts(ids, Changed(scaled)) == {"failed"}
+    assert verdicts(ids, Changed(scaled), cases=[released]) == {"passed"}
 
 
 def test_no_built_in_cast_depends_on_rounding():
@@ -160,6 +179,27 @@ def test_only_the_shape_of_an_empty_output_may_go_unreported(verdicts):
 
     assert verdicts("1.2/execute/add_float32_zero_sized_batch/sync", edit=edit) == {"warned"}
     assert verdicts("1.2/execute/shapes_float32_outputs_of_.*/sync", edit=edit) == {"failed"}
+    ids = "1.2/dynamic-shape/add_float32_zero_sized_batch/unspecified/sync"
+    assert verdicts(ids, edit=edit) == {"failed"}
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        ("pad_quant8_rank_4", "warned"),
+        ("conv_2d_quant8_small_output_scale_same", "warned"),
+        ("lsh_projection_float32_of_int32_sparse", "warned"),
+        ("conv_2d_quant8_same_dilated", "failed"),
+        ("softmax_float32_rank3", "failed"),
+    ],
+)
+def test_an_older_interface_need_not_notice_every_newer_value(verdicts, tmp_path, name, verdict):
+    def edit(method, request, reply):
+        if method == "getSupportedOperations_1_1":
+            reply.status = "NONE"
+
+    save_cases(cases := tmp_path / "newer.jsonl", [named(name)])
+    assert verdicts(f"1.1/validation/{name}/too-new", edit=edit, cases=[cases]) == {verdict}
 
 
 class Bordered(ReferenceDriver):
