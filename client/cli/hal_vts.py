@@ -34,7 +34,7 @@ from nnhal.client.vts.harness.plan import (
 from nnhal.client.vts.harness.results import RULED_OUT, Result, Run, evidence_of, nothing_passed
 from nnhal.client.vts.harness.session import Session
 from nnhal.client.vts.harness.workers import default_jobs
-from nnhal.client.vts.reports.html_report import html_of
+from nnhal.client.vts.reports.html import html_of
 from nnhal.client.vts.reports.json_report import (
     changes_since,
     read_baseline,

@@ -10,6 +10,7 @@ from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 from nnhal.client.cases import Case
+from nnhal.client.vts.harness.cause import Cause
 from nnhal.client.vts.harness.checks import Target, Test
 from nnhal.client.vts.harness.outcomes import Basis, Outcome
 from nnhal.common.model.graph import Array
@@ -111,6 +112,7 @@ class Run:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     changes: Changes | None = None
+    causes: list[Cause] = field(default_factory=list)
     seconds: float = 0.0
 
     @property
