@@ -32,6 +32,11 @@ def without_default_inputs(valid: ValidModel) -> Model:
         operations[node.index] = replace(node.operation, inputs=inputs)
     dropped = _read_by(model.operations) - _read_by(operations)
     kept = [index for index in range(len(model.operands)) if index not in dropped]
+    return with_operands(replace(model, operations=tuple(operations)), kept)
+
+
+def with_operands(model: Model, kept: Sequence[int]) -> Model:
+    """Returns the model with only the operands at the `kept` indexes, in that order."""
     new_index = {old: new for new, old in enumerate(kept)}
 
     def renumber(indexes: Sequence[int]) -> tuple[int, ...]:
@@ -41,7 +46,7 @@ def without_default_inputs(valid: ValidModel) -> Model:
         model,
         operands=tuple(model.operands[index] for index in kept),
         operations=tuple(
-            Operation(o.type, renumber(o.inputs), renumber(o.outputs)) for o in operations
+            Operation(o.type, renumber(o.inputs), renumber(o.outputs)) for o in model.operations
         ),
         input_indexes=renumber(model.input_indexes),
         output_indexes=renumber(model.output_indexes),

@@ -44,7 +44,7 @@ class Repertoire:
         """Returns the first kind in which the device takes all these operations, or the first."""
         kinds = [kind for kind, since in choice.kinds.items() if since <= self._version]
         ops = [definition(name) for name in operations]
-        usable = (k for k in kinds if len(kinds) == 1 or all(self._has(op, k) for op in ops))
+        usable = (k for k in kinds if len(kinds) == 1 or all(self.has(op, k) for op in ops))
         return next(usable, kinds[0])
 
     def stand_in(self, declined: str, name: str, seed: int) -> Case:
@@ -59,14 +59,15 @@ class Repertoire:
         for version in dict.fromkeys([subject.version, self._version]):
             for kind in dict.fromkeys([own, *(kinds[at] for at in dice.order(len(kinds)))]):
                 every = links(kind.type, Version.V1_0, version)
-                taken = [link for link in every if self._has(link[0], kind)]
+                taken = [link for link in every if self.has(link[0], kind)]
                 if taken:
                     with suppress(NothingFits):
                         grower = _Grower(dice, kind, version, taken, self._accepts)
                         return grower.case(name, subject.size)
         raise NothingFits("the device accepts no operations from which a graph can be made")
 
-    def _has(self, op: type[Op], kind: Kind) -> bool:
+    def has(self, op: type[Op], kind: Kind) -> bool:
+        """Returns whether the device takes some form of the operation in this kind."""
         if (op, kind) not in self._answers:
             self._answers[op, kind] = self._survey(op, kind)
         return self._answers[op, kind]

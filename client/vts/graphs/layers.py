@@ -1,6 +1,7 @@
 """The layers that people deploy, each with seeded weights. architectures.txt has their shapes."""
 
 import functools
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from nnhal.client.vts.graphs.kinds import KINDS, Kind, choices, each_type
+from nnhal.client.vts.graphs.kinds import (
+    KINDS,
+    Groups,
+    Kind,
+    any_kind,
+    choices,
+    each_kind,
+    each_type,
+)
 from nnhal.client.vts.graphs.network import Network, Written
 from nnhal.common.model.enums import Version
 from nnhal.common.model.tensor import Tensor
@@ -28,7 +37,7 @@ _LAYER = re.compile(
     r"(?P<op>[a-z]+)(?P<size>[\dx]*)(/(?P<stride>[\dx]+))?(d(?P<dilation>\d+))?(?P<valid>v?)"
     r"(:(?P<depth>\d+))?(?P<mark>[*!]?)"
 )
-_REDUCED = 8
+_REDUCED, _PRODUCTS = 8, 10**8
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,16 @@ class Layer:
         window += f"s{_joined(self.stride)}" * (self.stride != (1, 1))
         window += f"d{self.dilation}" * (self.dilation > 1) + "v" * self.valid
         return f"{self.op}{window}_{_joined((*self.extents, self.channels))}_{self.depth}"
+
+    @property
+    def form(self) -> object:
+        """What a device chooses a kernel by, whatever the size of the image."""
+        return self.op, self.size, self.stride, self.dilation, self.valid
+
+    @property
+    def is_cheap(self) -> bool:
+        depth = self.depth if self.op in ("conv", "fc") else 1
+        return math.prod((*self.result_extents, *self.size, self.channels, depth)) <= _PRODUCTS
 
     @property
     def spans(self) -> tuple[int, ...]:
@@ -115,7 +134,7 @@ def _pair(text: str | None) -> tuple[int, ...]:
 
 @functools.cache
 def deployed_layers() -> Mapping[Layer, bool]:
-    """Returns each layer at full and at reduced size, and whether a default run has it."""
+    """Returns each layer at full and at reduced size, and whether it is marked."""
     layers: dict[Layer, bool] = {}
     for line in Path(__file__).with_name("architectures.txt").read_text("utf-8").splitlines():
         if not line or line.startswith("#"):
@@ -136,9 +155,18 @@ def deployed_layers() -> Mapping[Layer, bool]:
 
 
 def layer_tests(version: Version, exhaustive: bool) -> Iterator[Written]:
-    """Yields each layer in the kinds for which it needs this version."""
-    for layer, is_default in deployed_layers().items():
-        if is_default or exhaustive:
+    """Yields each layer in the kinds for which it needs this version.
+
+    A default run has the marked layers in each type, and other cheap forms of window in one.
+    """
+    layers = deployed_layers()
+    forms = {layer.form for layer, is_marked in layers.items() if is_marked}
+    for layer, is_marked in layers.items():
+        groups: Groups = each_type if is_marked else each_kind
+        if layer.form not in forms and layer == layer.reduced() and layer.is_cheap:
+            forms.add(layer.form)
+            groups = any_kind
+        if groups is not each_kind or exhaustive:
             since = {kind: layer.version(kind) for kind in KINDS}
-            for choice in choices(f"layer_{layer.name}", since, each_type, version, exhaustive):
+            for choice in choices(f"layer_{layer.name}", since, groups, version, exhaustive):
                 yield Written(choice, [_OPERATIONS[layer.op]], layer.write)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from nnhal.client.builder import Spec
 from nnhal.client.cases import Case
+from nnhal.client.cases.bounds import bounded_case
 from nnhal.client.vts.graphs.draw import Dice, Draw, calibrate, coarse, setting
 from nnhal.client.vts.graphs.kinds import Choice, Kind, definition
 from nnhal.client.vts.graphs.steps import (
@@ -173,7 +174,7 @@ class Network:
             given["padding"] = "same"
         if "POOL" in name:
             return given | {"filter_height": taps[0], "filter_width": taps[1]}
-        channels, channel_dim = x.shape[3], 0
+        channels, channel_dim = x.shape[1 if given.get("nchw") else 3], 0
         shape = (depth or channels, *taps, channels)
         if name == "DEPTHWISE_CONV_2D":
             shape, channel_dim = (1, *taps, shape[0]), 3
@@ -195,7 +196,7 @@ class Written:
     rewrite: Callable[[Case], Case] | None = None
 
     def draft(self, kind: Kind, seed: int) -> Case:
-        """Returns the model and its inputs. The expected outputs are left to `bounded_case`."""
+        """Returns the model and its inputs. The expected outputs are left to `with_bounds`."""
         name, dice = self.choice.name, Dice(f"{seed}/{self.choice.name}")
 
         def attempt() -> Case:
@@ -208,3 +209,12 @@ class Written:
 
         case = persist(name, attempt, _ATTEMPTS)
         return self.rewrite(case) if self.rewrite else case
+
+    def case(self, seed: int) -> Case:
+        """Returns the case that a device gets which accepts every kind."""
+        return with_bounds(self.draft(next(iter(self.choice.kinds)), seed))
+
+
+def with_bounds(case: Case) -> Case:
+    """Returns the case with expected outputs that have derived bounds. Raises Unbounded."""
+    return replace(case, outputs=bounded_case(case.name, case.model, case.inputs).outputs)

@@ -194,9 +194,12 @@ class Rerun:
     way: str
     forms: Sequence[Form]
 
-    def cases(self, kind: Kind, seed: int) -> list[Case]:
-        """Returns the executions in order. Those of twins have two models, and others one."""
-        seeds = (f"{seed}/{self.choice.name}/{number}" for number in itertools.count())
+    def cases(self, kind: Kind, seed: int, draw: int = 0) -> list[Case]:
+        """Returns the executions in order. Those of twins have two models, and others one.
+
+        Each `draw` has other shapes and parameters.
+        """
+        seeds = (f"{seed}/{self.choice.name}/{draw}/{number}" for number in itertools.count())
 
         def attempt() -> list[Case]:
             cases: list[Case] = getattr(_Series(self, kind, next(seeds)), self.way)()
@@ -219,8 +222,7 @@ def rerun_tests(version: Version, exhaustive: bool) -> Iterator[Rerun]:
             else any_kind
         )
         ways = ["weights", "twins"] if any(map(_is_weight, params)) else ["inputs"]
-        # RESHAPE's target fixes the size of x.
-        for way in ways + ["sizes"] * (op.name != "RESHAPE"):
+        for way in [*ways, "sizes"]:
             stem = f"{op.name.lower()}_rerun_{way}"
             for choice in choices(stem, firsts, groups, version, exhaustive):
                 yield Rerun(choice, op, way, op.inputs)

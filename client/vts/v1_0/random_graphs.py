@@ -9,14 +9,15 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from nnhal.client.cases import Case, save_cases
-from nnhal.client.cases.bounds import Unbounded, bounded_case
+from nnhal.client.cases.bounds import Unbounded
 from nnhal.client.cases.compare import mismatch
 from nnhal.client.vts.graphs import random_case, random_names, shrink
 from nnhal.client.vts.graphs.accepted import Repertoire, stand_in_names
 from nnhal.client.vts.graphs.graph import gains_from_bounds
 from nnhal.client.vts.graphs.layers import layer_tests
-from nnhal.client.vts.graphs.network import Written
+from nnhal.client.vts.graphs.network import Written, with_bounds
 from nnhal.client.vts.graphs.patterns import wiring_tests
+from nnhal.client.vts.graphs.pruning import accepted_part
 from nnhal.client.vts.graphs.steps import NothingFits
 from nnhal.client.vts.harness.checks import Checks, Instance, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest, why_declined
@@ -31,7 +32,7 @@ from nnhal.client.vts.harness.outcomes import (
 )
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.graph import Model
-from nnhal.common.model.replies import Mode
+from nnhal.common.model.replies import Mode, Supported
 from nnhal.common.support.errors import BadFile
 from nnhal.hal_v1_0.proxy import Proxy
 
@@ -50,6 +51,11 @@ def repertoire_of(device: DeviceUnderTest) -> Repertoire:
     if device not in _REPERTOIRES:
         _REPERTOIRES[device] = Repertoire(device.version, partial(_accepts, device.proxy))
     return _REPERTOIRES[device]
+
+
+def draft_for(device: DeviceUnderTest, written: Written, seed: int) -> Case:
+    """Returns the graph in the first of its kinds in which the device has its operations."""
+    return written.draft(repertoire_of(device).kind_for(written.choice, written.operations), seed)
 
 
 @checks.family("", Basis.VTS)
@@ -76,11 +82,8 @@ def _layer_tests(scope: Scope) -> Iterator[Instance]:
 
 
 def _instance(scope: Scope, written: Written) -> Instance:
-    name, kind = written.choice.name, next(iter(written.choice.kinds))
-    run = partial(_written, scope, written)
-    return Instance(
-        name, mode_of(scope, name), run, None, lambda: _bounded(written.draft(kind, scope.seed))
-    )
+    name, generate = written.choice.name, partial(written.case, scope.seed)
+    return Instance(name, mode_of(scope, name), partial(_written, scope, written), None, generate)
 
 
 def _random(scope: Scope, name: str, device: DeviceUnderTest) -> None:
@@ -101,11 +104,22 @@ def _stand_in(scope: Scope, original: str, name: str, device: DeviceUnderTest) -
 
 
 def _written(scope: Scope, written: Written, device: DeviceUnderTest) -> None:
-    kind = repertoire_of(device).kind_for(written.choice, written.operations)
-    draft = written.draft(kind, scope.seed)
+    """If the device declines part of the graph, the rest can still fail the test."""
+    draft = draft_for(device, written, scope.seed)
+    try:
+        _check_bounds(scope, device, draft)
+    except Unsupported:
+        if len(draft.model.output_indexes) > 1:
+            supported = _supported(device.proxy, draft.model).operations
+            if part := accepted_part(draft, supported):
+                _check_bounds(scope, device, part)
+        raise
+
+
+def _check_bounds(scope: Scope, device: DeviceUnderTest, draft: Case) -> None:
     prepared = device.prepared(draft)
     try:
-        case = _bounded(draft)
+        case = with_bounds(draft)
     except Unbounded as reason:
         raise Skipped(str(reason)) from None
     with _shrinking(scope, device, case, bounded=True):
@@ -118,22 +132,22 @@ def _check_tiers(scope: Scope, device: DeviceUnderTest, case: Case) -> None:
         outputs = device.prepared(case).verify(case, mode_of(scope, case.name))
     if scope.is_newest and gains_from_bounds(case):
         with suppress(Unbounded):
-            bounded = _bounded(case)
+            bounded = with_bounds(case)
             with _shrinking(scope, device, bounded, bounded=True):
                 if fault := mismatch(bounded, outputs):
                     raise Failed(fault, Basis.ARITHMETIC)
 
 
-def _bounded(case: Case) -> Case:
-    return replace(case, outputs=bounded_case(case.name, case.model, case.inputs).outputs)
-
-
 @held_to(Basis.VTS)
-def _accepts(proxy: Proxy, model: Model) -> bool:
+def _supported(proxy: Proxy, model: Model) -> Supported:
     with proxy.sent_model(model) as wire:
         supported = proxy.supported_operations(wire)
     expect_status("getSupportedOperations", supported, ErrorStatus.NONE)
-    return not why_declined(model, supported)
+    return supported
+
+
+def _accepts(proxy: Proxy, model: Model) -> bool:
+    return not why_declined(model, _supported(proxy, model))
 
 
 @contextmanager

@@ -5,19 +5,22 @@ from functools import partial
 
 from nnhal.client.cases import Case
 from nnhal.client.vts.graphs.kinds import Kind, definition
+from nnhal.client.vts.graphs.network import Written, with_bounds
 from nnhal.client.vts.graphs.recipes import LEFT_OUT
 from nnhal.client.vts.graphs.reruns import Rerun, rerun_tests
 from nnhal.client.vts.graphs.stored_reruns import stored_reruns
+from nnhal.client.vts.graphs.twins import near_twins, twin_tests
 from nnhal.client.vts.harness.checks import Checks, Instance, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.judge import expect_correct
 from nnhal.client.vts.harness.outcomes import Basis, Failed, Skipped, Unsupported
-from nnhal.client.vts.v1_0.random_graphs import mode_of, repertoire_of
+from nnhal.client.vts.v1_0.random_graphs import draft_for, mode_of, repertoire_of
 from nnhal.common.model.enums import ErrorStatus, OperandLifeTime
 from nnhal.common.model.graph import Model
 from nnhal.common.model.replies import Mode
 
 checks = Checks("random")
+_DRAWS = 6
 
 
 @checks.family("rerun", Basis.VTS)
@@ -29,6 +32,10 @@ def _tests(scope: Scope) -> Iterator[Instance]:
         name, kind = rerun.choice.name, next(iter(rerun.choice.kinds))
         run, generate = partial(_drawn, scope, rerun), partial(_first, rerun, kind, scope.seed)
         yield Instance(name, mode_of(scope, name), run, None, generate)
+    for written in twin_tests(version, scope.exhaustive):
+        mode = mode_of(scope, written.choice.name)
+        run, generate = partial(_twins, scope, written, mode), partial(written.case, scope.seed)
+        yield Instance(written.choice.name, mode, run, None, generate)
     for op in map(definition, LEFT_OUT):
         if op.code.since == version:
             name = f"{version.name}_{op.name}_rerun".lower()
@@ -41,8 +48,21 @@ def _first(rerun: Rerun, kind: Kind, seed: int) -> Case:
 
 
 def _drawn(scope: Scope, rerun: Rerun, device: DeviceUnderTest) -> None:
-    kind = repertoire_of(device).kind_for(rerun.choice, [rerun.op.name])
-    _run_in_order(device, rerun.cases(kind, scope.seed), mode_of(scope, rerun.choice.name))
+    """Draws again if the device declines the form that was drawn, but takes the operation."""
+    repertoire, mode = repertoire_of(device), mode_of(scope, rerun.choice.name)
+    kind = repertoire.kind_for(rerun.choice, [rerun.op.name])
+    for draw in range(_DRAWS):
+        try:
+            _run_in_order(device, rerun.cases(kind, scope.seed, draw), mode)
+            break
+        except Unsupported:
+            if draw == _DRAWS - 1 or not repertoire.has(rerun.op, kind):
+                raise
+
+
+def _twins(scope: Scope, written: Written, mode: Mode, device: DeviceUnderTest) -> None:
+    cases = list(map(with_bounds, near_twins(draft_for(device, written, scope.seed))))
+    _run_in_order(device, [*cases, cases[0]], mode)
 
 
 def _stored(scope: Scope, name: str, mode: Mode, device: DeviceUnderTest) -> None:
@@ -72,7 +92,8 @@ def _run_in_order(device: DeviceUnderTest, cases: Sequence[Case], mode: Mode) ->
             place = f"execution {number} of {len(cases)}"
             if len(live) > 1:
                 place += f", on model {list(live).index(case.model) + 1} of {len(live)}"
-            raise Failed(f"in {place}: {failure}", failure.basis) from None
+            failure.args = (f"in {place}: {failure}",)
+            raise
 
 
 def _is_open(model: Model) -> bool:

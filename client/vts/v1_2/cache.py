@@ -71,7 +71,7 @@ def _load(device: DeviceUnderTest, case: Case, cache: CompilationCache) -> Prepa
     return preparation
 
 
-def _usable(
+def usable_cache(
     device: DeviceUnderTest, case: Case, token: bytes | None = None
 ) -> tuple[CompilationCache, Prepared, Prepared]:
     """Saves and loads a cache. Returns it, the model that saved it, and the loaded model."""
@@ -99,7 +99,7 @@ def _samples(scope: Scope) -> list[Case]:
 
 @checks.per_case("save-and-load", Basis.VTS, _samples)
 def cached_model_gives_the_same_answer(device: DeviceUnderTest, case: Case) -> None:
-    _, original, loaded = _usable(device, case)
+    _, original, loaded = usable_cache(device, case)
     expect_same(case, original.verify(case), loaded.verify(case), "from the cache")
 
 
@@ -117,12 +117,12 @@ def cache_trouble_never_fails_a_preparation(device: DeviceUnderTest, case: Case)
         prepared.verify(case)
         with held_to(Basis.PROTOCOL):
             expect(not cache, f"a cache came back for {files} files and {len(used)} token bytes")
-    _usable(device, case)
+    usable_cache(device, case)
 
 
 @checks.per_case("load/invalid-files", Basis.VTS, _largest)
 def malformed_load_is_refused(device: DeviceUnderTest, case: Case) -> None:
-    cache, *_ = _usable(device, case)
+    cache, *_ = usable_cache(device, case)
     proxy, split = proxy_of(device), len(cache.model_cache)
     with SentPools(proxy.link, [*cache.model_cache, *cache.data_cache]) as sent:
         model, data = sent.memories[:split], sent.memories[split:]
@@ -173,7 +173,7 @@ _each_damage = each_of({"corrupted": _flip_a_bit, "wrong-length": _lengthen})
 
 @checks.per_case("model-cache", Basis.VTS, _largest, _each_damage)
 def altered_model_cache_is_refused(device: DeviceUnderTest, case: Case, damage: _Damage) -> None:
-    cache, *_ = _usable(device, case)
+    cache, *_ = usable_cache(device, case)
     if not cache.model_cache:
         raise Unsupported("the device keeps no model cache")
     for files, text in _damaged(cache.model_cache, damage):
@@ -184,7 +184,7 @@ def altered_model_cache_is_refused(device: DeviceUnderTest, case: Case, damage: 
 @checks.per_case("data-cache", Basis.VTS, _largest, _each_damage)
 def altered_data_cache_does_no_harm(device: DeviceUnderTest, case: Case, damage: _Damage) -> None:
     """Accepts any status and outputs, as long as the device answers and keeps working."""
-    cache, _, intact = _usable(device, case)
+    cache, _, intact = usable_cache(device, case)
     if not cache.data_cache:
         raise Unsupported("the device keeps no data cache")
     for files, _text in _damaged(cache.data_cache, damage):
@@ -196,7 +196,7 @@ def altered_data_cache_does_no_harm(device: DeviceUnderTest, case: Case, damage:
 
 @checks.per_case("wrong-token", Basis.VTS, _largest)
 def cache_is_bound_to_its_token(device: DeviceUnderTest, case: Case) -> None:
-    cache, *_ = _usable(device, case)
+    cache, *_ = usable_cache(device, case)
     for (token,), text in _damaged([cache.token], _flip_a_bit):
         preparation = _load(device, case, replace(cache, token=token))
         text = text.removesuffix(" of file 0")
@@ -220,8 +220,8 @@ def _similar_caches(
     device: DeviceUnderTest, dtype: type
 ) -> tuple[Case, CompilationCache, CompilationCache]:
     adds, muls = _chain("ADD", dtype), _chain("MUL", dtype)
-    other = _usable(device, muls, _token(f"MUL {dtype.__name__}"))[0]
-    cache = _usable(device, adds, _token(f"ADD {dtype.__name__}"))[0]
+    other = usable_cache(device, muls, _token(f"MUL {dtype.__name__}"))[0]
+    cache = usable_cache(device, adds, _token(f"ADD {dtype.__name__}"))[0]
     if cache.model_cache == other.model_cache:
         raise Unsupported("the device keeps nothing of the model in its model cache")
     return adds, cache, other

@@ -64,6 +64,27 @@ def own_mean(net: Network, op: str) -> Outputs:
     ]
 
 
+@pattern("AVERAGE_POOL_2D", rare="MUL ADD")
+def own_pool(net: Network, op: str) -> Outputs:
+    x = _uneven_image(net, -1)
+    return [net(op, x, net("AVERAGE_POOL_2D", x, size=x.shape[1:3], padding="valid"))]
+
+
+@pattern("REDUCE_MAX SUB EXP REDUCE_SUM DIV", rare=True)
+def softmax_from_parts(net: Network) -> Outputs:
+    """Only the first has one axis throughout, and so is a SOFTMAX."""
+    x, outputs = net.input((6, 6)), []
+    for axis in (1, 0):
+        powers = net("EXP", net("SUB", x, net("REDUCE_MAX", x, axes=(1,), keep_dims=True)))
+        outputs.append(net("DIV", powers, net("REDUCE_SUM", powers, axes=(axis,), keep_dims=True)))
+    return outputs
+
+
+@pattern("CONV_2D DEPTH_TO_SPACE", rare=True)
+def pixel_shuffle(net: Network) -> Outputs:
+    return [net("DEPTH_TO_SPACE", net("CONV_2D", net.image(), depth=12), block_size=2)]
+
+
 @pattern("MEAN SUB MUL ADD RSQRT", rare=True)
 def layer_norm(net: Network) -> Outputs:
     x = net.input((2, 6, 16))

@@ -35,6 +35,28 @@ def weights_shared_by(net: Network, op: str) -> Outputs:
     return [first, net(op, y, weights, **strided), net(op, x, weights)]
 
 
+@pattern(rare="CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED")
+def bias_shared_by(net: Network, op: str) -> Outputs:
+    """A quantized layer folds its weights' sums into the bias, which the other must not see."""
+    x = net.input((1, 5, 6, 4), -1, 3)
+    first = net(op, x)
+    given = net.last_arguments
+    weights = given.get("filter") or given["weights"]
+    other = tensor_of(weights.operand, np.roll(weights.data, 3))
+    return [first, net(op, x, other, bias=given["bias"])]
+
+
+@pattern(rare="CONV_2D FULLY_CONNECTED")
+def equal_bytes_in_weights_of(net: Network, op: str) -> Outputs:
+    """Two constants have the same bytes, but another shape and scale."""
+    net.kind = net.kind._replace(per_channel=False)
+    shapes = ((4, 1, 1, 8), (8, 1, 1, 4)) if op == "CONV_2D" else ((4, 8), (8, 4))
+    x, y = (net.input((1, 3, 4, shape[-1])) for shape in shapes)
+    weights = net.weights(x, shapes[0])
+    twin = replace(weights.operand, scale=2 * weights.scale)
+    return [net(op, x, weights), net(op, y, tensor_of(twin, weights.data.reshape(shapes[1])))]
+
+
 @pattern("CONV_2D MUL", rare=True)
 def weights_shared_with_mul(net: Network) -> Outputs:
     """Folding the factor into the weights must leave them as they are for the other layer."""
@@ -78,6 +100,14 @@ def scalars_shared_by(net: Network, op: str) -> Outputs:
     return [net(op, net(op, net.image(), activation="relu"), stride=2, padding="valid")]
 
 
+@pattern(rare="TRANSPOSE PAD", rewrite=_with_constants_merged)
+def parameter_shared_by(net: Network, op: str) -> Outputs:
+    """Merging the two operations must not change the tensor that the third reads too."""
+    how = {"perm": (0, 2, 3, 1)} if op == "TRANSPOSE" else {"paddings": ((0, 1), (1, 0)) * 2}
+    x = net.input((1, 4, 4, 4))
+    return [net(op, net(op, x, **how), **how), net(op, net.input(x.shape), **how)]
+
+
 @pattern(each="ADD", rare="MUL SUB CONV_2D")
 def constant_folding_of(net: Network, op: str) -> Outputs:
     """Two operations have only constant operands. The result of one is a model output."""
@@ -118,6 +148,13 @@ def quantized_around_float(net: Network, op: str) -> Outputs:
     real = [net("DEQUANTIZE", each, out=Spec(type=F32)) for each in (x, net.input(x.shape, -1, 3))]
     result = net(op, *real, activation="relu")
     return [net("QUANTIZE", result, out=x), result]
+
+
+@pattern("DEQUANTIZE", rare="CONV_2D FULLY_CONNECTED ADD MAX_POOL_2D")
+def dequantize_after(net: Network, op: str) -> Outputs:
+    """If the two are fused, the result must still be clamped to the quantized range."""
+    net.room = -0.15
+    return [net("DEQUANTIZE", net(op, net.image()), out=Spec(type=F32))]
 
 
 @pattern("DEQUANTIZE", rare="CONV_2D FULLY_CONNECTED")

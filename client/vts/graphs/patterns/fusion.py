@@ -1,11 +1,16 @@
 """Neighbours that compilers fuse. Most patterns have a pair that may be, and one that may not."""
 
+import numpy as np
+
 from nnhal.client.vts.graphs.network import Network
 from nnhal.client.vts.graphs.patterns.pattern import Outputs, pattern
+from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Shape
+from nnhal.common.model.tensor import Tensor
 
 _LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED"
 _WINDOWS = "CONV_2D DEPTHWISE_CONV_2D MAX_POOL_2D AVERAGE_POOL_2D"
+_POOLS = "MAX_POOL_2D AVERAGE_POOL_2D"
 _RARE_WINDOWS = "L2_POOL_2D GROUPED_CONV_2D TRANSPOSE_CONV_2D"
 
 
@@ -13,7 +18,13 @@ def _border(top: int, bottom: int, left: int, right: int) -> tuple[Shape, ...]:
     return (0, 0), (top, bottom), (left, right), (0, 0)
 
 
-@pattern("PAD", each=_WINDOWS, rare=_RARE_WINDOWS)
+def _patchy(net: Network, low: float, high: float) -> Tensor:
+    """Returns an image whose channels differ in level, so that a pool's results span the range."""
+    noise = net.dice.uniform(-1, 1, (1, 6, 7, 8)) * (high - low) / 8
+    return net.input_of(noise + np.linspace(low, high, 8)[net.dice.order(8)])
+
+
+@pattern("PAD", each=f"{_WINDOWS} {_RARE_WINDOWS}")
 def pad_before(net: Network, op: str) -> Outputs:
     """Unlike a pool's own padding, the zeros win a maximum and count in an average."""
     x = net.image(-4, 0.5)
@@ -26,15 +37,31 @@ def pad_before(net: Network, op: str) -> Outputs:
 
 @pattern("PAD", each="CONV_2D", rare="DEPTHWISE_CONV_2D MAX_POOL_2D")
 def unfoldable_pad_before(net: Network, op: str) -> Outputs:
-    """Pads the channels, the batch, and a tensor that is also an output."""
+    """Pads the channels and the batch. One padded tensor is an output, and one is read twice."""
     x = net.image()
-    seen = net("PAD", x, paddings=_border(1, 2, 2, 1))
+    seen, shared = (net("PAD", x, paddings=_border(1, 2, n, 1)) for n in (2, 0))
     return [
         net(op, net("PAD", x, paddings=((0, 0), (1, 1), (1, 1), (1, 2))), padding="valid"),
         net(op, net("PAD", x, paddings=((1, 0), (0, 1), (0, 1), (0, 0))), padding="valid"),
         net(op, seen, padding_left=1, padding_bottom=2),
         seen,
+        *(net(op, shared, stride=stride, padding="valid") for stride in (1, 2)),
     ]
+
+
+@pattern("PAD", rare="CONV_2D DEPTHWISE_CONV_2D", since=Version.V1_2)
+def pad_before_dilated(net: Network, op: str) -> Outputs:
+    x = net("PAD", net.image(), paddings=_border(2, 2, 1, 3))
+    return [net(op, x, dilation=2, padding="valid")]
+
+
+@pattern("PAD", rare="CONV_2D MAX_POOL_2D", since=Version.V1_2)
+def pad_before_nchw(net: Network, op: str) -> Outputs:
+    """The first border is of the height and width. The second would be so only in NHWC."""
+    borders = ((0, 0), (0, 0), (1, 1), (1, 1)), _border(1, 1, 1, 1)
+    inputs = net.input((1, 6, 5, 4), -4, 0.5), net.input((1, 4, 4, 6), -4, 0.5)
+    padded = [net("PAD", x, paddings=border) for x, border in zip(inputs, borders, strict=True)]
+    return [net(op, x, nchw=True, padding="valid") for x in padded]
 
 
 @pattern("PAD_V2", each="CONV_2D", rare="DEPTHWISE_CONV_2D MAX_POOL_2D AVERAGE_POOL_2D")
@@ -48,17 +75,23 @@ def pad_value_before(net: Network, op: str) -> Outputs:
 
 @pattern("RELU", each=f"{_WINDOWS} FULLY_CONNECTED ADD", rare=f"{_RARE_WINDOWS} MUL SUB")
 def relu_after(net: Network, op: str) -> Outputs:
-    """In the second pair both operations clamp, and in the third the first result is an output."""
-    x = net.image(-9, 4) if op == "MAX_POOL_2D" else net.image(-4, 4)
+    """In the second pair both clamp. In the others the first result is an output, or read twice."""
+    x = _patchy(net, -4, 4)
     pairs = [net("RELU", net(op, x, activation=fused)) for fused in ("none", "relu1")]
-    seen = net(op, x)
-    return [*pairs, net("RELU", seen), seen]
+    seen, shared = net(op, x), net(op, x)
+    return [*pairs, net("RELU", seen), seen, net("RELU", shared), net(op, shared)]
 
 
-@pattern("RELU6", each="CONV_2D", rare="DEPTHWISE_CONV_2D FULLY_CONNECTED ADD MAX_POOL_2D")
+@pattern("RELU6", each="CONV_2D", rare=f"DEPTHWISE_CONV_2D FULLY_CONNECTED ADD {_POOLS}")
 def relu6_after(net: Network, op: str) -> Outputs:
-    x = net.image(-8, 8)
+    x = _patchy(net, -8, 10)
     return [net("RELU6", net(op, x, activation=fused)) for fused in ("none", "relu", "relu1")]
+
+
+@pattern("RELU1", rare=f"{_LAYERS} ADD {_POOLS}")
+def relu1_after(net: Network, op: str) -> Outputs:
+    x, net.gain = _patchy(net, -3, 3), 1.5
+    return [net("RELU1", net(op, x, activation=fused)) for fused in ("none", "relu", "relu6")]
 
 
 @pattern("CONV_2D", rare="RELU1 LOGISTIC TANH PRELU HARD_SWISH ELU SOFTMAX")
@@ -86,7 +119,7 @@ def clamp_from_parts(net: Network) -> Outputs:
     ]
 
 
-@pattern("ADD", each=_LAYERS, rare=f"MAX_POOL_2D AVERAGE_POOL_2D {_RARE_WINDOWS} MUL")
+@pattern("ADD", each=_LAYERS, rare=f"{_POOLS} {_RARE_WINDOWS} MUL")
 def add_after(net: Network, op: str) -> Outputs:
     """Adds a bias, a bias after an activation, and an input that the sum could overwrite."""
     x = net.image()
@@ -94,6 +127,21 @@ def add_after(net: Network, op: str) -> Outputs:
     late = net("ADD", net.constant(x.shape[-1:]), net(op, x, activation="relu"))
     result = net(op, x)
     return [biased, late, net("ADD", net.input(result.shape), result, activation="relu")]
+
+
+@pattern("ADD", rare=_LAYERS)
+def unfusable_add_after(net: Network, op: str) -> Outputs:
+    """The layer's result is an output, is both addends, or is smaller than the sum."""
+    x = net.input((1, 4, 1, 4))
+    seen, doubled, small = (net(op, x) for _ in range(3))
+    larger = net.input((3, *small.shape[1:]) if small.rank == 4 else (3, *small.shape))
+    return [net("ADD", seen), seen, net("ADD", doubled, doubled), net("ADD", small, larger)]
+
+
+@pattern("FULLY_CONNECTED", rare="LOGISTIC TANH SOFTMAX")
+def fully_connected_then(net: Network, op: str) -> Outputs:
+    x, net.gain = net.input((6, 8)), 0.8
+    return [net(op, net("FULLY_CONNECTED", x, activation=fused)) for fused in ("none", "relu")]
 
 
 @pattern("CONV_2D", each="MUL", rare="ADD SUB DIV")

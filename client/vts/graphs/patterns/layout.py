@@ -16,6 +16,20 @@ def reshapes_in_a_row(net: Network) -> Outputs:
     return [x]
 
 
+@pattern("SQUEEZE EXPAND_DIMS", rare=True)
+def squeeze_and_expand(net: Network) -> Outputs:
+    """Only the first pair cancels."""
+    x = net("SQUEEZE", net.input((3, 1, 4, 5)), axes=(1,))
+    return [net("EXPAND_DIMS", x, axis=axis) for axis in (1, 3)]
+
+
+@pattern("MEAN", rare=True)
+def means_in_a_row(net: Network) -> Outputs:
+    """Once the first mean has dropped an axis, the second one's number means another."""
+    x = net.input_of(net.dice.uniform(-1, 1, (4, 3, 3, 4)) + net.dice.uniform(-2, 2, (4, 1, 3, 4)))
+    return [net("MEAN", net("MEAN", x, axes=(1,), keep_dims=keep), axes=(2,)) for keep in (1, 0)]
+
+
 @pattern("TRANSPOSE")
 def transposes_in_a_row(net: Network) -> Outputs:
     """Only the first pair cancels. The extents are equal, so the shapes do not tell which."""

@@ -3,11 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from nnhal.client.builder import Spec
 from nnhal.client.cases import Case
 from nnhal.client.vts.graphs.network import Network
 from nnhal.client.vts.graphs.patterns.pattern import Outputs, pattern
-from nnhal.common.model.enums import Version
+from nnhal.client.vts.graphs.steps import tensor_of, with_lifetime
+from nnhal.common.model.enums import OperandLifeTime, Version
+from nnhal.common.validation.simplify import with_operands
+
+_CONSTANT = OperandLifeTime.CONSTANT_COPY
 
 
 @pattern(
@@ -19,10 +25,13 @@ def output_read_by(net: Network, op: str) -> Outputs:
     return [first, net(op, first)]
 
 
-@pattern(each="ADD SUB MUL DIV", rare="MAXIMUM MINIMUM PRELU")
+@pattern(each="ADD SUB MUL DIV", rare="MAXIMUM MINIMUM PRELU FULLY_CONNECTED")
 def same_operand_twice(net: Network, op: str) -> Outputs:
     """Doubles an input and a result. x - x and x / x are constant, so each is used once more."""
     x = net.image(0.5, 2) if op == "DIV" else net.image()
+    if op == "FULLY_CONNECTED":
+        x = net.input((6, 8))
+        return [net(op, x, x)]
     result = net(op, x)
     return [net(op, net(op, each, each), net.input(x.shape, 0.5, 2)) for each in (x, result)]
 
@@ -33,6 +42,14 @@ def still_needed_after(net: Network, op: str) -> Outputs:
     x = net.image()
     result = net("ADD", net(op, x), x)
     return [net("ADD", result, net(op, result))]
+
+
+@pattern(rare="CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED MAX_POOL_2D AVERAGE_POOL_2D MUL")
+def result_read_twice_by(net: Network, op: str) -> Outputs:
+    """A result is read at once, and again after others could have taken its place."""
+    early = net(op, net.image())
+    first = net(op, net(op, early, activation="relu"))
+    return [first, net(op, early)]
 
 
 @pattern("ADD RESHAPE")
@@ -114,25 +131,13 @@ def dead_code_around(net: Network, op: str) -> Outputs:
 
 def _renumbered(case: Case) -> Case:
     """Reverses the operands, so that results precede their sources, and rotates the inputs."""
-    model = case.model
-
-    def new(indexes: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(len(model.operands) - 1 - index for index in indexes)
-
-    model = replace(
-        model,
-        operands=model.operands[::-1],
-        operations=tuple(
-            replace(each, inputs=new(each.inputs), outputs=new(each.outputs))
-            for each in model.operations
-        ),
-        input_indexes=new(model.input_indexes[1:] + model.input_indexes[:1]),
-        output_indexes=new(model.output_indexes),
-    )
+    inputs = case.model.input_indexes
+    model = replace(case.model, input_indexes=inputs[1:] + inputs[:1])
+    model = with_operands(model, range(len(model.operands))[::-1])
     return replace(case, model=model, inputs=case.inputs[1:] + case.inputs[:1])
 
 
-@pattern(each="ADD", rare="CONV_2D", rewrite=_renumbered)
+@pattern(each="ADD", rare="CONV_2D FULLY_CONNECTED RELU", rewrite=_renumbered)
 def out_of_order(net: Network, op: str) -> Outputs:
     """Has twelve inputs and outputs, since sorting their names as text puts 10 before 2."""
     results = [net(op, net.input((1, 3, 4, 4))) for _ in range(12)]
@@ -169,6 +174,24 @@ def concatenated_results_of(net: Network, op: str) -> Outputs:
     second, third = (net(op, x, activation=fused, out=first) for fused in ("relu", "relu1"))
     joined = net("CONCATENATION", [first, second, third], axis=3, out=first)
     return [net(op, joined), net("CONCATENATION", [second, first], axis=1, out=first), third]
+
+
+@pattern("CONCATENATION", rare=True)
+def concatenated_constants(net: Network) -> Outputs:
+    """Constants come first, last and in between. One of them is in both joins."""
+    x = net.input((1, 3, 4, 4))
+    a, b = (with_lifetime(tensor_of(x.operand, np.roll(x.data, n)), _CONSTANT) for n in (5, 11))
+    joins = ([a, x, b], 3), ([x, a, x], 1)
+    return [net("CONCATENATION", parts, axis=axis, out=x) for parts, axis in joins]
+
+
+@pattern("CONCATENATION", rare="RELU RELU6 CONV_2D MAX_POOL_2D")
+def concatenation_into(net: Network, op: str) -> Outputs:
+    """Moving `op` to the parts must not change the part that is also joined elsewhere."""
+    x = net.input((1, 4, 5, 3), -4, 8)
+    inner = net("CONCATENATION", [x, net.input_like(x)], axis=3, out=x)
+    joined = net("CONCATENATION", [net.input_like(x), inner], axis=3, out=x)
+    return [net(op, joined), net("CONCATENATION", [inner, inner], axis=1, out=x)]
 
 
 @pattern("SPLIT CONCATENATION", rare=True)
