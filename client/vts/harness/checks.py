@@ -69,7 +69,8 @@ class Scope:
 class Test:
     """One run of one check, usually on one case. Its id is INTERFACE/SUITE/CASE/...
 
-    A test whose case is generated only when needed has `generate` in place of `case`.
+    A test whose case is generated only when needed has `generate` in place of `case`. One that
+    may reuse the model of another case names it in `follows`.
     """
 
     __test__ = False  # Not a class of tests for pytest to collect.
@@ -82,6 +83,7 @@ class Test:
     run: Callable[[DeviceUnderTest], None]
     case: Case | None = None
     generate: Callable[[], Case] | None = None
+    follows: str | None = None
 
     @property
     def id(self) -> str:
@@ -97,6 +99,7 @@ class Instance(NamedTuple):
     run: Callable[[DeviceUnderTest], None]
     case: Case | None = None
     generate: Callable[[], Case] | None = None
+    follows: str | None = None
 
 
 class Declared(NamedTuple):

@@ -32,7 +32,7 @@ def batches_of(tests: Sequence[Test]) -> tuple[list[Test], list[list[Test]], lis
         elif test.case_name is None or test.suite == "deadline":
             last.append(test)
         else:
-            by_case.setdefault(test.case_name, []).append(test)
+            by_case.setdefault(test.follows or test.case_name, []).append(test)
     for batch in by_case.values():
         batch.sort(key=lambda test: (test.target.interface, test.suite == "dynamic-shape"))
     return first, list(by_case.values()), last

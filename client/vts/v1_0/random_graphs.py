@@ -66,7 +66,8 @@ def _random_tests(scope: Scope) -> Iterator[Instance]:
         generate = partial(random_case, name, scope.seed)
         yield Instance(name, mode_of(scope, name), partial(_random, scope, name), None, generate)
         if other := stand_ins.get(name):
-            yield Instance(other, mode_of(scope, other), partial(_stand_in, scope, name, other))
+            run = partial(_stand_in, scope, name, other)
+            yield Instance(other, mode_of(scope, other), run, follows=name)
 
 
 @checks.family("wiring", Basis.ARITHMETIC)

@@ -80,8 +80,10 @@ def _stored(scope: Scope, name: str, mode: Mode, device: DeviceUnderTest) -> Non
 
 def _run_in_order(device: DeviceUnderTest, cases: Sequence[Case], mode: Mode) -> None:
     """Prepares every model first, so that all are alive during each execution."""
+    device.case = cases[0]
     live = {model: device.prepare(model) for model in dict.fromkeys(c.model for c in cases)}
     for number, case in enumerate(cases, 1):
+        device.case = case
         seen = live[case.model].run(case, mode)
         # The HAL promises success only where the model specifies every tensor in full.
         if seen.result.status is ErrorStatus.GENERAL_FAILURE and _is_open(case.model):
