@@ -303,6 +303,11 @@ class ModelBuilder(OperationMethods):
         return written
 
 
+def valid_model_of(builder: ModelBuilder) -> ValidModel:
+    """Returns a finished builder's model as it was validated, which saves doing that again."""
+    return builder._valid()
+
+
 def _validated(model: Model, definitions: Iterable[type[Op]]) -> ValidModel:
     operands = (operand for graph in (model, *model.referenced) for operand in graph.operands)
     return validate_model(model, None, extensions_of(definitions, operands))

@@ -66,7 +66,6 @@ def next_step(op: type[Op], draw: Draw, graph: Graph) -> Step:
     draw.earlier = [output for step in graph.steps for output in step.outputs]
     draw.source = draw.source or _source(draw, graph)
     step = drawn_step(op, draw, GRAPH_ELEMENTS)
-    demand(draw.version >= Version.V1_2 or not step.pads_quantized, "the border is undefined")
     # Graphs have looser tolerances, so there it is enough that a constant output fails.
     _demand_variety(step, graph, _LEAST_IN_GRAPH, 0)
     return step

@@ -88,7 +88,7 @@ class Graph:
         return shadows
 
     def case(self, name: str) -> Case:
-        """Returns the graph as a case, labelled with the oldest version that defines its result."""
+        """Returns the graph as a case, labelled with the oldest version that accepts it."""
         model, inputs, version = self._assembled()
         if self.relaxed:
             model, version = replace(model, relaxed=True), max(version, Version.V1_1)
@@ -99,11 +99,6 @@ class Graph:
             else replace(Expected.of(output.data), ignored=True)
             for output in self.outputs
         ]
-        if version < Version.V1_2 and any(step.pads_quantized for step in self.steps):
-            if len(self.steps) > 1:
-                version = Version.V1_2
-            else:
-                expected = [replace(expected[0], margins=_border(self.steps[0]))]
         return Case(name, version, model, tuple(t.data for t in inputs), tuple(expected))
 
     def _assembled(self) -> tuple[Model, Sequence[Tensor], Version]:
@@ -139,13 +134,6 @@ def gains_from_bounds(case: Case) -> bool:
     tiers = {RECIPES[operation.type.name].tier for operation in case.model.operations}
     is_loose = not tiers.isdisjoint([Tier.RELAXED, Tier.CONVOLUTION])
     return is_loose and len(case.model.operations) <= SMALL_GRAPH
-
-
-def _border(step: Step) -> Array:
-    """Returns margins that leave out the elements of a padded result that do not come from x."""
-    (x,) = step.inputs
-    (other,) = step.executor.run([~x.data])
-    return np.where(other == step.outputs[0].data, np.float32(np.inf), np.float32(0))
 
 
 @functools.cache

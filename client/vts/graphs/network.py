@@ -1,13 +1,14 @@
 """Writing a graph once for every type: the values are drawn, and quantization is calibrated."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from nnhal.client.builder import Spec
+from nnhal.client.builder import InvalidParameter, Spec, Value
 from nnhal.client.cases import Case
 from nnhal.client.cases.bounds import bounded_case
 from nnhal.client.vts.graphs.draw import Dice, Draw, calibrate, coarse, setting
@@ -15,6 +16,7 @@ from nnhal.client.vts.graphs.kinds import Choice, Kind, definition
 from nnhal.client.vts.graphs.steps import (
     Assembly,
     Step,
+    Unfit,
     demand,
     persist,
     specs_of,
@@ -29,7 +31,22 @@ from nnhal.common.operations.op import Op
 
 _ATTEMPTS = 50
 _GROUPS = 2
+_TEMPORARY = OperandLifeTime.TEMPORARY_VARIABLE
 _BINARY = ("ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM")
+
+
+class _Result(Tensor):
+    """An output of `step`, which runs only if the values are asked for. Few results' are."""
+
+    def __init__(self, value: Value, step: Callable[[], Step], position: int) -> None:
+        shape = cast(Shape, value.shape)
+        operand = Operand(value.type, shape, _TEMPORARY, value.scale, value.zero_point)
+        super().__init__(0, operand, shape)
+        self._step, self._position = step, position
+
+    @property
+    def data(self) -> Array:
+        return self._step().outputs[self._position].data
 
 
 class Network:
@@ -114,10 +131,13 @@ class Network:
             (out,) = specs_of([out])
         if out or not x.is_quantized or self.kind.variants(op)[0].outputs.params[0].quant:
             specs = [out or Spec()] * arguments.get("num_splits", 1)
-            outputs = Step.run(op, arguments, specs).outputs
+            step = functools.cache(lambda: Step.run(op, arguments, specs))
+            values = self.assembly.add(op, arguments, specs)
+            outputs: list[Tensor] = [_Result(v, step, at) for at, v in enumerate(values)]
+            self.assembly.values.update(zip(outputs, values, strict=True))
         else:
             outputs = [self._calibrated(op, arguments, x)]
-        self.assembly.connect(op, arguments, outputs)
+            self.assembly.connect(op, arguments, outputs)
         self.last_arguments = arguments
         return outputs
 
@@ -129,7 +149,7 @@ class Network:
         if op.name in ("ADD", "SUB"):  # Finer steps would magnify the operands' rounding.
             spare = max(spare, (255 * max(x.scale, arguments["y"].scale) - high + low) / 2)
         scale, zero_point = calibrate(low - spare, high + spare, x.type)
-        operand = Operand(x.type, (), OperandLifeTime.TEMPORARY_VARIABLE, scale, zero_point)
+        operand = Operand(x.type, (), _TEMPORARY, scale, zero_point)
         return tensor_of(operand, quantize(real, scale, zero_point, x.dtype))
 
     def __call__(self, name: str, x: Tensor | list[Tensor], y: Any = None, **given: Any) -> Tensor:
@@ -202,7 +222,10 @@ class Written:
         def attempt() -> Case:
             network = Network(dice, kind)
             builder, values = network.assembly.builder, network.assembly.values
-            outputs = [values[output] for output in self.write(network)]
+            try:
+                outputs = [values[output] for output in self.write(network)]
+            except InvalidParameter as error:  # Such as scales that a quantized MUL refuses.
+                raise Unfit(str(error)) from None
             model, version = builder.finish(*outputs, relaxed=kind.relaxed), self.choice.kinds[kind]
             demand(builder.version <= version, f"the model needs HAL {builder.version}")
             return Case(name, version, model, tuple(t.data for t in network.assembly.inputs), ())

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nnhal.client.builder import InvalidParameter, ModelBuilder, Spec, Value
+from nnhal.client.builder.builder import valid_model_of
 from nnhal.client.vts.graphs.tiers import is_half
 from nnhal.common.model.enums import OperandLifeTime, Version
 from nnhal.common.model.errors import HalError
@@ -15,11 +16,8 @@ from nnhal.common.model.graph import Array, Model, Operand
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.op import Op
 from nnhal.common.runtime.executor import Executor
-from nnhal.common.validation.models import validate_model
 
 MAX_ELEMENTS = 64 * 64 * 32
-# Before HAL 1.2, the border that these give a quantized tensor is undefined.
-PADDING = ("PAD", "SPACE_TO_BATCH_ND")
 _T = TypeVar("_T")
 
 
@@ -134,10 +132,6 @@ class Step:
     model: Model
     exposed: bool = False
 
-    @property
-    def pads_quantized(self) -> bool:
-        return self.op.name in PADDING and self.outputs[0].is_quantized
-
     @classmethod
     def run(
         cls,
@@ -150,7 +144,8 @@ class Step:
         assembly = Assembly()
         try:
             results = assembly.add(op, arguments, out)
-            valid = validate_model(assembly.builder.finish(*results))
+            assembly.builder.finish(*results)
+            valid = valid_model_of(assembly.builder)
             sizes = [output.size for output in valid.outputs if output.has_shape]
             demand(all(0 < size <= max_elements for size in sizes), "too large, or empty")
             executor = Executor(valid)

@@ -84,7 +84,12 @@ def _layer_tests(scope: Scope) -> Iterator[Instance]:
 
 def _instance(scope: Scope, written: Written) -> Instance:
     name, generate = written.choice.name, partial(written.case, scope.seed)
-    return Instance(name, mode_of(scope, name), partial(_written, scope, written), None, generate)
+    return Instance(name, _plainest(scope), partial(_written, scope, written), None, generate)
+
+
+def _plainest(scope: Scope) -> Mode:
+    """Returns the mode that costs least, for a test of what a device makes of a model."""
+    return Mode.SYNC if Mode.SYNC in scope.proxy.modes else Mode.ASYNC
 
 
 def _random(scope: Scope, name: str, device: DeviceUnderTest) -> None:
@@ -124,7 +129,7 @@ def _check_bounds(scope: Scope, device: DeviceUnderTest, draft: Case) -> None:
     except Unbounded as reason:
         raise Skipped(str(reason)) from None
     with _shrinking(scope, device, case, bounded=True):
-        prepared.verify(case, mode_of(scope, case.name))
+        prepared.verify(case, _plainest(scope))
 
 
 def _check_tiers(scope: Scope, device: DeviceUnderTest, case: Case) -> None:

@@ -15,8 +15,6 @@ from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.judge import expect_correct
 from nnhal.client.vts.harness.outcomes import Basis, Failed, Skipped, Unsupported
 from nnhal.client.vts.v1_0.random_graphs import draft_for, mode_of, repertoire_of
-from nnhal.common.model.enums import ErrorStatus, OperandLifeTime
-from nnhal.common.model.graph import Model
 from nnhal.common.model.replies import Mode
 
 checks = Checks("random")
@@ -85,9 +83,6 @@ def _run_in_order(device: DeviceUnderTest, cases: Sequence[Case], mode: Mode) ->
     for number, case in enumerate(cases, 1):
         device.case = case
         seen = live[case.model].run(case, mode)
-        # The HAL promises success only where the model specifies every tensor in full.
-        if seen.result.status is ErrorStatus.GENERAL_FAILURE and _is_open(case.model):
-            raise Unsupported(f"with unspecified extents, execution {number} gave {seen.result}")
         try:
             expect_correct(seen)
         except Failed as failure:
@@ -96,11 +91,3 @@ def _run_in_order(device: DeviceUnderTest, cases: Sequence[Case], mode: Mode) ->
                 place += f", on model {list(live).index(case.model) + 1} of {len(live)}"
             failure.args = (f"in {place}: {failure}",)
             raise
-
-
-def _is_open(model: Model) -> bool:
-    tensors = [operand for operand in model.operands if operand.type.is_tensor]
-    return any(
-        not all(each.dimensions or [0]) and each.lifetime is not OperandLifeTime.NO_VALUE
-        for each in tensors
-    )

@@ -8,11 +8,12 @@ from typing import TypeAlias, TypeVar
 from nnhal.client.cases import Case
 from nnhal.client.vts.graphs.kinds import KINDS, Kind, any_kind, choices, each_type
 from nnhal.client.vts.graphs.network import Network, Written
-from nnhal.client.vts.graphs.steps import PADDING
 from nnhal.common.model.enums import Version
 from nnhal.common.model.tensor import Tensor
 
 Outputs: TypeAlias = Sequence[Tensor]
+# Before HAL 1.2, the border that these give a quantized tensor is undefined.
+_PADDING = ("PAD", "SPACE_TO_BATCH_ND")
 _Write = TypeVar("_Write", bound=Callable[..., Outputs])
 
 
@@ -42,7 +43,7 @@ class Pattern:
         version = max(version, self.since)
         if not kind.type.is_quantized:
             return version
-        pads = any(name in PADDING for name in self.operations)
+        pads = any(name in _PADDING for name in self.operations)
         return max(version, Version.V1_2 if pads else self.quantized_since)
 
 
