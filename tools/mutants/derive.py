@@ -1,6 +1,7 @@
 """Draws faults from the operations' definitions, without a look at what the suite runs."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -15,12 +16,10 @@ from tools.mutants.driver import Use
 from tools.mutants.effects import EFFECTS, tolerated_error
 from tools.mutants.fault import Fault, Term
 from tools.mutants.raw_terms import FAMILIES
-from tools.mutants.witnesses import any_use, use_with
+from tools.mutants.witnesses import assorted_uses, use_with
 
 # A condition and a use that meets it, or None if the draw found none.
 _Drawn: TypeAlias = tuple[Sequence[Term], Use] | None
-# A raw term must fail on one of so many other uses, or it would be no condition at all.
-_CONTRASTS = 6
 _ATTEMPTS = 50
 
 
@@ -55,14 +54,19 @@ def _of_properties(
 
 
 def _of_operands(op: type[Op], dice: Dice) -> _Drawn:
-    """Draws a term about raw operands: alone, or for one type in a third of the draws."""
-    use = any_use(op, dice)
-    terms = [term for term in dice.pick(FAMILIES)(use.facts) if term.holds(use.facts)]
-    if not terms:
+    """Draws a term about raw operands, for one type in a third of the draws.
+
+    Every term that some use meets and another does not is as likely, however few uses meet it.
+    """
+    uses, family = assorted_uses(op), dice.pick(FAMILIES)
+    meeting = defaultdict[Term, list[Use]](list)
+    for use in uses:
+        for term in family(use.facts):
+            if term.holds(use.facts):
+                meeting[term].append(use)
+    if not (terms := [term for term in meeting if len(meeting[term]) < len(uses)]):
         return None
-    term = dice.pick(terms)
-    if all(term.holds(any_use(op, dice).facts) for _ in range(_CONTRASTS)):
-        return None
+    use = dice.pick(meeting[term := dice.pick(terms)])
     return [Term("type", "=", use.facts["type"])] * dice.chance(1 / 3) + [term], use
 
 

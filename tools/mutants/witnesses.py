@@ -17,6 +17,7 @@ from nnhal.common.validation.models import validate_model
 from tools.mutants.driver import Use, watch
 
 _ATTEMPTS = 300
+_ASSORTED = 40
 # The numbers of these properties are codes, and not amounts.
 _CODES = ("rank", "axis", "mask")
 
@@ -39,7 +40,14 @@ def use_with(op: type[Op], wanted: Mapping[str, Value], dice: Dice) -> Use | Non
     return None
 
 
-def any_use(op: type[Op], dice: Dice) -> Use:
+@functools.cache
+def assorted_uses(op: type[Op]) -> list[Use]:
+    """Returns uses of an operation that go beyond the values which it declares."""
+    dice = Dice(f"uses of {op.name}")
+    return [_any_use(op, dice) for _ in range(_ASSORTED)]
+
+
+def _any_use(op: type[Op], dice: Dice) -> Use:
     """Draws a use with random shapes, or one with any amount in place of a declared one."""
     properties = space_of(op).properties.values()
     amounts = [
@@ -51,20 +59,22 @@ def any_use(op: type[Op], dice: Dice) -> Use:
     while True:
         if _random_names(op) and dice.chance():
             case = random_case(dice.pick(_random_names(op)), dice.between(1, 1 << 30))
-            return _use(op, case.model, case.inputs)
+            if use := _use(op, case.model, case.inputs):
+                return use
         other = dice.pick([*properties])
         wanted = {other.name: dice.pick(other.values)}
         if amounts:
             amount = dice.pick(amounts)
-            wanted[amount.name] = dice.between(1, 2 * max(*amount.common, 2))
+            wanted[amount.name] = dice.between(1, 2 * max(*amount.common, 9))
         # A recipe promises nothing for an amount that is not declared.
         with suppress(HalError, ValueError):
             if use := use_with(op, wanted, dice):
                 return use
 
 
-def _use(op: type[Op], model: Model, inputs: Sequence[Array | None]) -> Use:
-    return watch(validate_model(model), inputs, [op.name])[1][0]
+def _use(op: type[Op], model: Model, inputs: Sequence[Array | None]) -> Use | None:
+    """Returns the model's use of the operation, or None if its output is empty."""
+    return next(iter(watch(validate_model(model), inputs, [op.name])[1]), None)
 
 
 @functools.cache
