@@ -34,6 +34,7 @@ from nnhal.client.vts.harness.plan import (
 from nnhal.client.vts.harness.results import RULED_OUT, Result, Run, evidence_of, nothing_passed
 from nnhal.client.vts.harness.session import Session
 from nnhal.client.vts.harness.workers import default_jobs
+from nnhal.client.vts.quick import quick_tests
 from nnhal.client.vts.reports.html import html_of
 from nnhal.client.vts.reports.json_report import (
     changes_since,
@@ -58,7 +59,7 @@ from nnhal.common.support.output import write_json
 
 # A command that reruns one test keeps every option but these.
 _NOT_FOR_RERUN = (
-    *("only", "shard", "op", "type", "failed_from", "jobs", "repeat", "fail_fast"),
+    *("only", "shard", "op", "type", "failed_from", "quick", "jobs", "repeat", "fail_fast"),
     *("json_path", "junit", "html", "baseline"),
 )
 
@@ -82,6 +83,7 @@ _NOT_FOR_RERUN = (
 @click.option(
     "--failed-from", type=INPUT_PATH, metavar="REPORT", help="Run only what failed in this --json."
 )
+@click.option("--quick", is_flag=True, help="Run just enough to reach each value and check once.")
 @click.option("--shard", metavar="K/N", help="Run the Kth of N parts, counting from 1.")
 @click.option("--exhaustive", is_flag=True, help="Mutate everything; ten times the graphs.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of random graphs.")
@@ -151,6 +153,7 @@ def command(**options: Any) -> Exit:
         options["op"],
         options["type"],
         options["failed_from"] and read_failed(options["failed_from"]),
+        quick_tests if options["quick"] else None,
     )
     baseline = options["baseline"] and read_baseline(options["baseline"])
     for path in filter(None, (options["json_path"], options["junit"], options["html"])):

@@ -23,6 +23,7 @@ from nnhal.client.vts.harness.plan import (
 )
 from nnhal.client.vts.harness.results import RULED_OUT, Evidence, evidence_of, nothing_passed
 from nnhal.client.vts.harness.session import Session
+from nnhal.client.vts.quick import quick_tests
 from nnhal.common.support.console import printable
 from nnhal.common.support.credentials import CREDENTIAL_FILES, credentials_from
 from nnhal.common.support.errors import BadFile, NnhalError
@@ -49,6 +50,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--hal-wait", type=float, default=DEFAULT_WAIT)
     group.addoption("--hal-tls", action="store_true")
     group.addoption("--hal-exhaustive", action="store_true")
+    group.addoption("--hal-quick", action="store_true")
     group.addoption("--hal-strict", action="store_true")
     group.addoption("--hal-seed", type=int, default=0)
     group.addoption("--hal-save-failures", type=Path, default=DEFAULT_FAILURES_FOLDER)
@@ -81,6 +83,7 @@ def _open(option: argparse.Namespace) -> Session:
         option.hal_save_failures,
         option.hal_op,
         option.hal_type,
+        thin=quick_tests if option.hal_quick else None,
     )
     credentials = credentials_from(vars(option), "hal_")
     return Session(

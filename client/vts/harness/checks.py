@@ -84,6 +84,7 @@ class Test:
     case: Case | None = None
     generate: Callable[[], Case] | None = None
     follows: str | None = None
+    check: str = ""  # The name under which its check is declared.
 
     @property
     def id(self) -> str:
@@ -156,7 +157,7 @@ class Checks:
     def tests(self, scope: Scope) -> Iterator[Test]:
         for check in self.declared:
             for instance in check.instances(scope):
-                yield Test(scope.target, self.suite, check.basis, *instance)
+                yield Test(scope.target, self.suite, check.basis, *instance, check=check.name)
 
     def family(self, name: str, basis: Basis) -> Callable[[Family], Family]:
         """Declares a function that lists its tests itself. `name` is no part of their ids."""

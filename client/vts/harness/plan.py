@@ -4,9 +4,10 @@ import importlib
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from nnhal.client.library.connection import Connection, proxy_class
 from nnhal.client.vts.harness.checks import SUITES, Checks, Scope, Target, Test
@@ -15,9 +16,11 @@ from nnhal.client.vts.harness.corpus import Corpus, of_version
 from nnhal.client.vts.harness.workers import forked_map
 from nnhal.common.model.enums import Version
 from nnhal.common.support.errors import BadInput
+from nnhal.hal_v1_0.proxy import Proxy
 from nnhal.server.versions import versions_up_to
 
 DEFAULT_FAILURES_FOLDER = Path("hal-vts-failures")
+Thin: TypeAlias = Callable[[Sequence[Test], Proxy], list[int]]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Selection:
     """The choices that decide a run's tests. `shard` is (K, N), with K from 1.
 
     A test must have one of `operations` in its model, one of `types`, and its id among `ids`.
+    `thin` returns the positions of those among these tests that are to run, as --quick does.
     """
 
     version: Version | None = None
@@ -39,6 +43,7 @@ class Selection:
     operations: Sequence[str] = ()
     types: Sequence[str] = ()
     ids: Collection[str] | None = None
+    thin: Thin | None = None
 
     def __post_init__(self) -> None:
         if self.version and self.compat and self.compat > self.version:
@@ -113,7 +118,7 @@ def all_tests(selection: Selection, targets: Sequence[Target], corpus: Corpus) -
 
 
 def chosen_tests(selection: Selection, tests: Sequence[Test], jobs: int = 1) -> list[Test]:
-    """Applies --only, --failed-from, --op, --type and --shard. Raises BadInput if none is left."""
+    """Applies --only, --failed-from, --op and --type. Raises BadInput if none is left."""
     only, ids = selection.only, selection.ids
     chosen = [test for test in tests if only is None or only.search(test.id)]
     if not chosen:
@@ -127,14 +132,19 @@ def chosen_tests(selection: Selection, tests: Sequence[Test], jobs: int = 1) -> 
         )
     if selection.operations or selection.types:
         chosen = _having(selection, chosen, jobs)
-    if selection.shard:
-        number, count = selection.shard
-        # A case's tests stay together, since they share a prepared model.
-        groups = [list(group) for _, group in itertools.groupby(chosen, key=group_of)]
-        if number > len(groups):
-            raise BadInput(f"shard {number}/{count} has no test; there are {len(groups)} groups")
-        chosen = [test for group in groups[number - 1 :: count] for test in group]
     return chosen
+
+
+def shard_of(selection: Selection, tests: list[Test]) -> list[Test]:
+    """Applies --shard. Raises BadInput if no test is left."""
+    if not selection.shard:
+        return tests
+    number, count = selection.shard
+    # A case's tests stay together, since they share a prepared model.
+    groups = [list(group) for _, group in itertools.groupby(tests, key=group_of)]
+    if number > len(groups):
+        raise BadInput(f"shard {number}/{count} has no test; there are {len(groups)} groups")
+    return [test for group in groups[number - 1 :: count] for test in group]
 
 
 def _having(selection: Selection, tests: Sequence[Test], jobs: int) -> list[Test]:

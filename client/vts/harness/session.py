@@ -13,7 +13,15 @@ from nnhal.client.vts.harness.endpoint import Access, Endpoint
 from nnhal.client.vts.harness.expectations import Expectations
 from nnhal.client.vts.harness.flakes import Repeats
 from nnhal.client.vts.harness.outcomes import Basis
-from nnhal.client.vts.harness.plan import Selection, all_tests, chosen_tests, left_out, targets_of
+from nnhal.client.vts.harness.plan import (
+    Selection,
+    Thin,
+    all_tests,
+    chosen_tests,
+    left_out,
+    shard_of,
+    targets_of,
+)
 from nnhal.client.vts.harness.results import Result
 from nnhal.client.vts.harness.schedule import Schedule
 from nnhal.client.vts.harness.supervisor import Supervisor
@@ -64,12 +72,24 @@ class Session(Closing):
             )
             self.notes = left_out(selection, self.targets, corpus)
             tests = all_tests(selection, self.targets, corpus)
-            self.tests = chosen_tests(selection, tests, jobs)
+            chosen = chosen_tests(selection, tests, jobs)
+            if selection.thin:
+                chosen = self._thinned(selection.thin, chosen, access, jobs)
+            self.tests = shard_of(selection, chosen)
             is_complete = not (selection.version or selection.compat or selection.suites)
             self._expectations.check_against(tests, is_complete)
             self.supervisor = resources.enter_context(Supervisor(endpoint, repeats))
             self.schedule = resources.enter_context(Schedule(self.tests, self.supervisor, jobs))
             self._resources = resources.pop_all()
+
+    def _thinned(self, thin: Thin, tests: list[Test], access: Access, jobs: int) -> list[Test]:
+        def positions(_: int) -> list[int]:
+            with closing(access.connect(self.address)) as connection:
+                return thin(tests, connection.proxy(max(self.targets).interface))
+
+        kept = [tests[at] for at in forked_map(positions, 1, jobs)[0]]
+        self.notes.append(f"--quick chose {len(kept)} of {len(tests)} tests")
+        return kept
 
     def close(self) -> None:
         self._resources.close()
