@@ -30,6 +30,7 @@ def _declared(each: Property) -> tuple[Value, ...]:
 def _of_properties(
     op: type[Op],
     dice: Dice,
+    seed: int,
     count: int,
     typed: float = 0,
     values: Callable[[Property], Sequence[Value]] = _declared,
@@ -53,12 +54,13 @@ def _of_properties(
     return use and ([Term(name, "=", value) for name, value in wanted.items()], use)
 
 
-def _of_operands(op: type[Op], dice: Dice) -> _Drawn:
+def _of_operands(op: type[Op], dice: Dice, seed: int, evenly: bool) -> _Drawn:
     """Draws a term about raw operands, for one type in a third of the draws.
 
-    Every term that some use meets and another does not is as likely, however few uses meet it.
+    A term that every use meets is no condition. Any other is as likely as a use is to meet it, or,
+    with `evenly`, as likely as the next.
     """
-    uses, family = assorted_uses(op), dice.pick(FAMILIES)
+    uses, family = assorted_uses(op, seed), dice.pick(FAMILIES)
     meeting = defaultdict[Term, list[Use]](list)
     for use in uses:
         for term in family(use.facts):
@@ -66,14 +68,16 @@ def _of_operands(op: type[Op], dice: Dice) -> _Drawn:
                 meeting[term].append(use)
     if not (terms := [term for term in meeting if len(meeting[term]) < len(uses)]):
         return None
-    use = dice.pick(meeting[term := dice.pick(terms)])
+    term = dice.pick(terms if evenly else [term for term in terms for _ in meeting[term]])
+    use = dice.pick(meeting[term])
     return [Term("type", "=", use.facts["type"])] * dice.chance(1 / 3) + [term], use
 
 
-KINDS: Mapping[str, Callable[[type[Op], Dice], _Drawn]] = {
+KINDS: Mapping[str, Callable[[type[Op], Dice, int], _Drawn]] = {
     "value": functools.partial(_of_properties, count=1),
     "pair": functools.partial(_of_properties, count=2, typed=1 / 3),
-    "raw": _of_operands,
+    "raw": functools.partial(_of_operands, evenly=False),
+    "rare-raw": functools.partial(_of_operands, evenly=True),
     "typed-pair": functools.partial(_of_properties, count=3, typed=1),
     "exhaustive-value": functools.partial(_of_properties, count=1, values=lambda each: each.more),
 }
@@ -102,14 +106,14 @@ def derived_faults(
             return faults
         dice, kind = Dice(f"fault {seed} {attempt}"), kinds[len(faults) % len(kinds)]
         op = dice.pick(weighted)
-        if drawn := KINDS[kind](op, dice):
+        if drawn := KINDS[kind](op, dice, seed):
             fault = Fault(op.name, tuple(drawn[0]), dice.pick([*EFFECTS]))
-            if _is_wrong(fault, drawn[1]):
+            if is_wrong(fault, drawn[1]):
                 faults.setdefault(fault, kind)
     raise BadInput(f"found only {len(faults)} of {count} faults")
 
 
-def _is_wrong(fault: Fault, use: Use) -> bool:
+def is_wrong(fault: Fault, use: Use) -> bool:
     """Returns whether the fault takes this use beyond Android's tolerance, whatever our bound."""
     errors = np.abs(use.spoiled(fault.effect).astype(np.float64) - use.output.data)
     return fault.applies(use.facts) and (errors > tolerated_error(use.output, use.relaxed)).any()

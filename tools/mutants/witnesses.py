@@ -41,13 +41,13 @@ def use_with(op: type[Op], wanted: Mapping[str, Value], dice: Dice) -> Use | Non
 
 
 @functools.cache
-def assorted_uses(op: type[Op]) -> list[Use]:
+def assorted_uses(op: type[Op], seed: int) -> list[Use]:
     """Returns uses of an operation that go beyond the values which it declares."""
-    dice = Dice(f"uses of {op.name}")
-    return [_any_use(op, dice) for _ in range(_ASSORTED)]
+    dice = Dice(f"uses {seed} {op.name}")
+    return [any_use(op, dice) for _ in range(_ASSORTED)]
 
 
-def _any_use(op: type[Op], dice: Dice) -> Use:
+def any_use(op: type[Op], dice: Dice) -> Use:
     """Draws a use with random shapes, or one with any amount in place of a declared one."""
     properties = space_of(op).properties.values()
     amounts = [
