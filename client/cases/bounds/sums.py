@@ -65,6 +65,8 @@ def _count(step: Step) -> int:
 def _summed(step: Step, terms: Array, divisor: int, roundings: int) -> tuple[Array, Array]:
     """Returns the results and the errors of an operation that gives a sum over `divisor`."""
     count, results = _count(step), step.on(terms)
+    if divisor == 1:  # Adding a zero rounds nothing.
+        count = max(1, int(step.on((step.estimate("x").largest != 0) * 1.0).max()))
     # A power of two keeps the squares within the float32 range to which kernels clamp.
     scale = 2.0 ** -np.frexp(np.abs(terms).max())[1]
     norms = np.sqrt(divisor * step.on(np.square(terms * scale))) / scale
@@ -179,7 +181,9 @@ def _weighted_sums(step: Step, name: str) -> Result:
     norms = sizes  # Only float16 gains enough from the true ones to pay for them.
     if step.precision is HALF:
         norms = np.sqrt(linear(np.square(x.values), np.square(weights.values)) + offsets**2)
-    count = weights.values.size // bias.values.size + 1
+    # Adding a zero rounds nothing.
+    by_output = weights.largest.T if step.has("depth_multiplier") else weights.largest
+    count = int(np.count_nonzero(by_output.reshape(bias.values.size, -1), 1).max()) + 1
     own = sum_error(step, count, values, sizes, norms, 3 if step.is_relaxed else 1)
     return Result(values, carried, own, spread, own_spread=max(1 / SIGMAS, 1 / math.sqrt(count)))
 

@@ -1,6 +1,9 @@
 """A row's case, and the test that runs it."""
 
+import math
 from dataclasses import dataclass
+
+import numpy as np
 
 from nnhal.client.cases import Case
 from nnhal.client.cases.bounds import bounded_case
@@ -10,14 +13,42 @@ from nnhal.client.vts.harness.outcomes import Failed
 from nnhal.client.vts.sweep.maker import Maker
 from nnhal.client.vts.sweep.recipes import RECIPES
 from nnhal.client.vts.sweep.rows import Row
-from nnhal.common.model.graph import Array, Model
+from nnhal.common.model.graph import Array, Model, Operand
 from nnhal.common.model.replies import Mode
+
+# Chance can leave a small output without signal, and so its data gets several draws.
+_DRAWS, _SMALL_OUTPUT = 5, 256
 
 
 def model_of(row: Row, seed: int) -> tuple[Model, list[Array]]:
     """Returns a model of one operation that has the row's values, and inputs for it."""
-    maker = Maker(row, seed)
-    return maker.model(RECIPES[row.op.name](maker))
+    scored = []
+    for draw in range(_DRAWS):
+        maker = Maker(row, seed, draw)
+        model, inputs, preview = maker.model(RECIPES[row.op.name](maker))
+        output = model.operands[model.output_indexes[0]]
+        is_chancy = (
+            math.prod(output.dimensions) <= _SMALL_OUTPUT
+            or output.type.dtype.kind == "b"
+            or row.values.get("broadcast") == "[1]"
+        )
+        if not (is_chancy and "x_as" in row.values) or all(merits := _merits(preview(), output)):
+            return model, inputs
+        scored.append((sum(merits), model, inputs))
+    return max(scored, key=lambda each: each[0])[1:]
+
+
+def _merits(values: Array, output: Operand) -> tuple[bool, ...]:
+    """Returns whether the values differ, and whether the last is neither zero nor clamped.
+
+    The last one matters most, since a loop's tail is where a kernel goes wrong.
+    """
+    flat = values.ravel()
+    repeats = np.count_nonzero(flat == flat[-1])
+    is_varied = repeats < flat.size or flat.size == 1
+    is_nonzero = bool(flat[-1] != output.zero_point)
+    is_clamped = repeats > 1 and flat.dtype.kind != "b" and flat[-1] in (flat.min(), flat.max())
+    return bool(is_varied), is_nonzero, not is_clamped
 
 
 def case_of(row: Row, seed: int, name: str = "sweep") -> Case:
@@ -44,7 +75,8 @@ class RowCheck:
             prepared = device.prepare(model)
             prepared.verify(bounded_case(self.name, model, inputs), self.mode)
         except Failed as failure:
-            raise Failed(f"{failure}; {self.row}", failure.basis) from None
+            failure.args = (f"{failure}; {self.row}",)
+            raise
 
 
 def row_of(test: Test) -> Row | None:

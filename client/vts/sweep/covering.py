@@ -68,10 +68,11 @@ class CoveringArray:
         """The rows so far, without the properties that do not apply."""
         return [dict(filter(None, map(self._choice, row))) for row in self._rows]
 
-    def cover(self, allowed: Allowed, classes: Classes | None = None) -> None:
+    def cover(self, allowed: Allowed, classes: Classes | None = None, afresh: bool = False) -> None:
         """Adds rows of `allowed` values, until every pair that such a row can have is in a row.
 
-        With `classes`, so is every triple of the classes into which it sorts the values.
+        With `classes`, so is every triple of the classes into which it sorts the values. With
+        `afresh`, the pairs of earlier rows do not count.
         """
         domains = self._narrowed(allowed)
         real = [[v for v in domain if self._values[v] is not None] for domain in domains]
@@ -80,7 +81,7 @@ class CoveringArray:
         for domain in real:
             others = everything & ~_bits(domain)
             for value in domain:
-                pairs[value] = others & ~self._paired[value]
+                pairs[value] = others if afresh else others & ~self._paired[value]
         triples = _Triples(self._classes(real, classes) if classes else [], self._owner)
         for row in self._rows if classes else ():
             triples.remove(row)
@@ -98,15 +99,28 @@ class CoveringArray:
             for value in row:
                 pairs[value] &= others
 
-    def isolate(self, choice: Choice, allowed: Allowed) -> None:
-        """Adds a row with `choice` and otherwise `allowed` values, if it is legal and new."""
-        domains = self._narrowed(allowed)
-        value = next(v for v in range(len(self._values)) if self._choice(v) == choice)
-        domains[self._owner[value]] = [value]
-        others = ~_bits(itertools.chain(*domains))
-        alive = self._alive(dict(enumerate(domains)), [-1] * self._groups)
-        if all(alive) and all(_bits(row) & others for row in self._rows if value in row):
-            self._fill({}, domains, alive, [0] * len(self._values), _Triples([], self._owner))
+    def reach(self, wanted: Allowed, allowed: Allowed) -> None:
+        """Adds rows until each `wanted` value is in one whose others are wanted or `allowed`."""
+        domains = self._narrowed(lambda each, value: wanted(each, value) or allowed(each, value))
+        fillers = self._narrowed(allowed)
+        usable = _bits(itertools.chain(*domains))
+        settled = _bits(
+            itertools.chain(*fillers, *(row for row in self._rows if not _bits(row) & ~usable))
+        )
+        left = [value for value in itertools.chain(*domains) if not settled >> value & 1]
+        no_pairs = [0] * len(self._values)
+        while left:
+            choices = dict(enumerate(fillers))
+            taken: _Seed = {}
+            for value in self._random.sample(left, len(left)):
+                trial = {self._owner[value]: [value]} | taken
+                if all(self._alive(choices | trial, [-1] * self._groups)):
+                    taken = trial
+            if not taken:
+                return
+            alive = self._alive(choices | taken, [-1] * self._groups)
+            row = self._fill(taken, fillers, alive, no_pairs, _Triples([], self._owner))
+            left = [value for value in left if value not in row]
 
     def _choice(self, number: int) -> Choice | None:
         value = self._values[number]

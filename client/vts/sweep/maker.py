@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,14 @@ _INT32_REACH = 1000
 _FEW = 8
 
 
+class Drawn(NamedTuple):
+    """A model and its inputs. `preview` computes the first output with the reference kernel."""
+
+    model: Model
+    inputs: list[Array]
+    preview: Callable[[], Array]
+
+
 class Maker:
     """Draws the operands of one row. `maker["stride"]` is a property's value, or else None.
 
@@ -45,9 +53,9 @@ class Maker:
     `constants` to tensors that are constants whatever the row says of their parameter.
     """
 
-    def __init__(self, row: Row, seed: int) -> None:
+    def __init__(self, row: Row, seed: int, draw: int = 0) -> None:
         self.op, self._values = row.op, row.values
-        self.dice = Dice(f"{seed} {row.op.name} {sorted(row.values.items())}")
+        self.dice = Dice(f"{seed} {draw} {row.op.name} {sorted(row.values.items())}")
         self._typing = typings_of(row.op)[row.values["type"]]
         self.is_half = is_half(self["type"])
         self.output: Quantization | None = None
@@ -85,26 +93,48 @@ class Maker:
         kind = self.type_of("x")
         if kind is I32:
             return min(large, 2.0**30) if self["values"] == "large" else _INT32_REACH
+        ordinary = _REACH.get(self["activation"] or self.op.name, ordinary)
+        if self["values"] == "large" and kind.is_quantized:
+            # A clamp is to leave more than a few steps.
+            return 4 * ordinary if self._is_clamped else min(half, 100)
         if self["values"] == "large":
-            return min(half, 100) if kind.is_quantized else half if self.is_half else large
+            return half if self.is_half else large
         if self["values"] == "tiny":
-            return 2.0**-7 if self.is_half or kind.is_quantized else 1e-5
-        return _REACH.get(self["activation"], ordinary)
+            return 0.125 if kind.is_quantized else 2.0**-7 if self.is_half else 1e-5
+        return ordinary
+
+    @property
+    def _is_clamped(self) -> bool:
+        return (self["activation"] or self.op.name) in _REACH
 
     def noise(self, shape: Sequence[int], along: Collection[int] = ()) -> Array:
         """Draws values from -1 to 1. They keep to a level of their own along the axes `along`."""
-        if self["values"] == "equal":
-            return np.full(shape, 0.625)
         if along:
             levels = self.noise([1 if axis in along else n for axis, n in enumerate(shape)])
             return np.asarray(0.6 * levels + self.dice.uniform(-0.4, 0.4, shape))
         if (count := math.prod(shape)) > _FEW:
             return self.dice.uniform(-1, 1, shape)
+        if count == 1:
+            return self.dice.uniform(0.15, 0.55, shape) * self.dice.pick((-1, 1))
         places = self.dice.order(count) + self.dice.uniform(0.7, 0.9, [count])
         return np.asarray(places * 2 / count - 1).reshape(shape)
 
     def x(self, shape: Sequence[int], reach: float | None = None) -> Tensor:
-        return self.spanning("x", self.noise(shape), reach or self.reach())
+        reach = reach or self.reach()
+        return self.spanning("x", self.varied(self.noise(shape), reach), reach)
+
+    def varied(self, noise: Array, reach: float) -> Array:
+        """Makes the first half equal, or keeps only that large if a clamp follows.
+
+        The other half keeps the result telling.
+        """
+        noise = np.ascontiguousarray(noise)
+        is_float = self.type_of("x").dtype.kind == "f"
+        if self["values"] == "large" and is_float and self["activation"] in _REACH:
+            noise.ravel()[noise.size // 2 :] *= min(1, _REACH[self["activation"]] / reach)
+        if self["values"] == "equal":
+            noise.ravel()[: noise.size // 2] = 0.625
+        return noise
 
     def spanning(self, name: str, noise: Array, reach: float, x: Tensor | None = None) -> Tensor:
         """Returns a tensor of `noise` times `reach`. If quantized, it spans its type's range."""
@@ -115,12 +145,19 @@ class Maker:
             return self.storing(name, noise * reach)
         limits = np.iinfo(kind.dtype)
         stored = limits.min + (noise + 1) / 2 * (limits.max - limits.min)
-        quantization = (as_float32(reach / (limits.max - limits.min) * 2), 0)
+        span = reach if self["zero_point"] in ("lowest", "highest") else 2 * reach
+        quantization = (as_float32(span / (limits.max - limits.min)), 0)
         if "ASYMM" in kind.name:
             quantization = quantization[0], zero_point(kind, self["zero_point"] or "inside")
-        return self.storing(
-            name, stored, *(self._beside(name, x, quantization) if x else quantization)
-        )
+        scale, zero = self._beside(name, x, quantization) if x else quantization
+        # Beside a much finer operand, most values stay near zero, or they would swamp it.
+        others = ("output_quantization", *["y_quantization"] * (name == "x"))
+        if self[f"{name}_quantization"] == "much coarser" or "much finer" in map(
+            self._values.get, others
+        ):
+            near = np.clip(zero + noise * 2, limits.min, limits.max)
+            stored = np.where(self.dice.uniform(0, 1, noise.shape) < 0.75, near, stored)
+        return self.storing(name, stored, scale, zero)
 
     def storing(
         self,
@@ -142,6 +179,8 @@ class Maker:
 
     def fitted(self, results: Array, x: Tensor | None = None) -> Quantization:
         """Returns the output's scale and zeroPoint that the row asks for, given its real values."""
+        if limit := _REACH.get(self["activation"]):
+            results = results.clip(-limit, limit)
         low, high = min(float(results.min()), 0), max(float(results.max()), 0)
         span = coarse(high - low) or 1.0
         scale = span / 255 * (0.6 if self["saturation"] == "reached" else 1.1)
@@ -161,6 +200,8 @@ class Maker:
             return x.scale, x.zero_point
         if x and wanted == "much finer":
             return as_float32(x.scale / 70), zero
+        if x and wanted == "much coarser":
+            return as_float32(x.scale * 70), zero
         if wanted.endswith("zero point"):
             zero = zero_point(kind, wanted.split()[0])
         is_same = x and (scale, zero) == (x.scale, x.zero_point)
@@ -181,8 +222,8 @@ class Maker:
         model, _ = assemble(self.op, variant, form, arguments, self.op.outputs[0].params)
         return Executor(validate_model(model)).run([])[0]
 
-    def model(self, arguments: Arguments) -> tuple[Model, list[Array]]:
-        """Returns the row's model and inputs. Parameters that `arguments` lacks follow the row."""
+    def model(self, arguments: Arguments) -> Drawn:
+        """Returns the row's model. Parameters that `arguments` lacks follow the row."""
         arguments = self._completed(arguments)
         if self["output_quantization"] and not self.output:
             self.output = self.fitted(self.evaluate(arguments), arguments["x"])
@@ -194,7 +235,8 @@ class Maker:
             return assemble(self.op, variant, form, arguments, outputs, output, is_input)
 
         # The outputs' shapes can be inferred only while the parameters are constants.
-        inferred = validate_model(made(lambda name, argument: name == "x")[0]).outputs
+        plain, plain_inputs = made(lambda name, argument: name == "x")
+        valid = validate_model(plain)
         model, inputs = made(
             lambda name, argument: (
                 self._is_input(name) and argument not in self.constants
@@ -202,8 +244,12 @@ class Maker:
                 else self._is_input(name)
             )
         )
-        shapes = {output.index: output.shape for output in inferred}
-        return with_shapes(model, shapes, self._typing.relaxed), inputs
+        shapes = {output.index: output.shape for output in valid.outputs}
+        return Drawn(
+            with_shapes(model, shapes, self._typing.relaxed),
+            inputs,
+            lambda: Executor(valid).run(plain_inputs)[0],
+        )
 
     def _is_input(self, name: str) -> bool:
         return self[lifetime_name(name)] in ("input", None)

@@ -6,11 +6,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from nnhal.client.vts.sweep.covering import Allowed, CoveringArray
-from nnhal.client.vts.sweep.space import cached, space_of
+from nnhal.client.vts.sweep.space import Space, cached, space_of
 from nnhal.common.model.enums import Version
 from nnhal.common.operations.definitions import DEFINITIONS
 from nnhal.common.operations.op import Op, parameters_of
-from nnhal.common.operations.properties import Property, Sweep, Value
+from nnhal.common.operations.properties import Depth, Property, Sweep, Value
+
+# With the newest signed type, these are the main types: a small device may have just one of them.
+_OLDEST_TYPES = ("float32", "quant8")
 
 
 @dataclass(frozen=True)
@@ -47,23 +50,12 @@ def rows_of(op: type[Op], exhaustive: bool = False) -> Mapping[str, Row]:
     """Returns an operation's rows by name. The exhaustive ones start with the default ones."""
     assert isinstance(op.sweep, Sweep), op.name
     space = space_of(op)
-    properties = list(space.properties.values())
-    array = CoveringArray(properties, space.constraints)
-    # Each stage is complete in itself, so a device that declines the later ones loses nothing else.
-    if op.sweep.triples:
-        array.cover(_is_common, lambda each, value: each.class_of(value))
-    array.cover(lambda each, value: value in each.common + each.extreme)
-    for each in properties:
-        if each.optional:
-            array.cover(_common_or_optional_in(each))
-    array.cover(lambda each, value: value not in each.more)
-    for each in properties:
-        for value in each.rare:
-            array.isolate((each.name, value), _is_common)
+    array = CoveringArray(list(space.properties.values()), space.constraints)
+    _add_default_rows(array, op.sweep, space)
     if exhaustive:
         triples = (lambda each, value: value) if op.sweep.triples else None
         array.cover(lambda each, value: value in each.common + each.more, triples)
-        array.cover(lambda each, value: True, triples)
+        array.cover(lambda each, value: True)
     rows, counts = {}, Counter[Value]()
     for values in array.rows:
         kind = values["type"]
@@ -90,9 +82,46 @@ def neighbours(row: Row, name: str) -> Iterator[Row]:
             yield Row(row.op, {each: values[each] for each in space.properties if each in values})
 
 
+def _add_default_rows(array: CoveringArray, sweep: Sweep, space: Space) -> None:
+    """Each stage is complete in itself, so a device that declines the later ones loses no other."""
+    types = space.properties["type"].common
+    signed = [name for name in types if str(name).startswith("quant8_signed")]
+    typed = [_with_type(name) for name in (*_OLDEST_TYPES, *signed[-1:]) if name in types]
+    for allowed in typed if sweep.depth >= Depth.TYPED_PAIRS else ():
+        array.cover(allowed, afresh=True)
+    if sweep.triples:
+        array.cover(_is_common, lambda each, value: each.class_of(value))
+    array.cover(lambda each, value: value in each.common + each.extreme)
+    for each in space.properties.values():
+        if each.optional:
+            array.cover(_common_or_optional_in(each))
+    array.cover(lambda each, value: value not in each.more)
+    for allowed in typed if sweep.depth >= Depth.TYPED_VALUES else ():
+        array.reach(lambda each, value: each.name != "type" and _is_once(each, value), allowed)
+        for each in space.properties.values():
+            # A driver that takes one scalar with the request takes the others too.
+            if each.rare and each.name not in space.scalar_lifetimes:
+                array.reach(_rare_in(each), allowed)
+    array.reach(_is_once, _is_common)
+    if "rank" in space.properties:
+        array.reach(_rare_in(space.properties["rank"]), _is_common)
+
+
+def _is_once(each: Property, value: Value) -> bool:
+    return each.once and value in each.more
+
+
 def _is_common(each: Property, value: Value) -> bool:
     return value in each.common
 
 
+def _with_type(name: Value) -> Allowed:
+    return lambda each, value: value == name if each.name == "type" else value in each.common
+
+
 def _common_or_optional_in(feature: Property) -> Allowed:
     return lambda each, value: value in (each.optional if each is feature else each.common)
+
+
+def _rare_in(feature: Property) -> Allowed:
+    return lambda each, value: each is feature and value in each.rare

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
@@ -10,6 +10,7 @@ from nnhal.client.vts.sweep.covering import Constraint, constraints_of
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import AnyOperandType
 from nnhal.common.operations.aliases import BOOL, F32
+from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.layout import NCHW
 from nnhal.common.operations.op import Op
 from nnhal.common.operations.properties import Operands, Property, Rule, Sweep, Value
@@ -19,6 +20,7 @@ from nnhal.common.operations.sweeps.basic import SATURATION, ZERO_POINT, first, 
 _RELAXED_SINCE = Version.V1_1
 # Most operations stop at this rank, and so do most drivers.
 _USUAL_RANK = 4
+_NO_ARITHMETIC = (Bound.SELECTION, Bound.PADDING, Bound.CLAMP, Bound.COMPARISON)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -38,10 +40,14 @@ class Typing:
 
 @dataclass(frozen=True)
 class Space:
-    """An operation's properties by name, and which of their values may go together."""
+    """An operation's properties by name, and which of their values may go together.
+
+    `scalar_lifetimes` names the properties that say whether a scalar is a constant.
+    """
 
     properties: Mapping[str, Property]
     constraints: Sequence[Constraint]
+    scalar_lifetimes: Collection[str]
 
     def allows(self, values: Mapping[str, Value]) -> bool:
         """Returns whether `values` obey the rules, and are for just the properties that apply."""
@@ -108,6 +114,13 @@ def space_of(op: type[Op]) -> Space:
     assert isinstance(declared, Sweep), op.name
     typings = typings_of(op)
     types = Property("type", None, tuple(typings), since={n: t.since for n, t in typings.items()})
+    # Such an operation has next to nothing to relax, unless an index is too long for float16.
+    if (
+        op.error_bound in _NO_ARITHMETIC
+        and not declared.depth
+        and "length" not in declared.properties
+    ):
+        types = types.mainly(*(name for name, each in typings.items() if not each.relaxed))
     properties = {"type": types, **declared.properties}
     for each in (*_structure(op), *_quantization(op), *_lifetimes(op)):
         if each.name not in declared.without:
@@ -124,7 +137,8 @@ def space_of(op: type[Op]) -> Space:
         # A model needs an input.
         other = next(name for name in lifetimes if name != "x_as")
         constraints.append((("x_as", other), lambda **values: "input" in values.values()))
-    return Space(properties, constraints)
+    tensors = {lifetime_name(name) for name, param in params_of(op).items() if param.is_tensor}
+    return Space(properties, constraints, set(lifetimes) - tensors)
 
 
 def _since(op: type[Op], param: Param) -> Version:

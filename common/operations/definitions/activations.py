@@ -41,7 +41,7 @@ class _Clamp(SameShape):
     types = (Types(V1_0, T=(F32, Q8)), Types(V1_2, T=F16), SIGNED)
     zero_sized = True
     error_bound = Bound.CLAMP
-    sweep = pointwise.UNARY
+    sweep = pointwise.RECTIFIER
 
     activation: ClassVar[FusedActivationFunc]
 
@@ -129,7 +129,7 @@ class Prelu(Op, code=OperationType.PRELU):
     inputs = forms(tensor("x"), tensor("alpha"))
     types = (Types(V1_2, T=(F32, F16, Q8)), SIGNED)
     error_bound = Formula(1, turn=0)
-    sweep = pointwise.broadcasting("alpha", 5)
+    sweep = pointwise.PRELU
 
     @staticmethod
     def shape(x: Tensor, alpha: Tensor) -> Shape:

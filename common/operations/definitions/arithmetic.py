@@ -112,9 +112,7 @@ class Mul(_Arithmetic, code=OperationType.MUL):
     on_reals = _kept_finite(np.multiply)
     on_integers = np.multiply
     error_bound = Formula(1)
-    sweep = pointwise.ARITHMETIC.plus(
-        lambda output_quantization: output_quantization != "much finer"
-    )
+    sweep = pointwise.PRODUCT
 
     @staticmethod
     def check(x: Tensor, y: Tensor, output: Tensor) -> None:

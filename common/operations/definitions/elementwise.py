@@ -98,7 +98,7 @@ class Pow(Binary, code=OperationType.POW):
 
     types = _FLOATS
     error_bound = Formula(5, UlpsOf.EXPONENT, approximated=True, turn=0)
-    sweep = pointwise.BINARY
+    sweep = pointwise.POWER
 
     @staticmethod
     def kernel(x: Tensor, y: Tensor) -> Array:
@@ -108,7 +108,7 @@ class Pow(Binary, code=OperationType.POW):
 class _Extreme(Binary):
     types = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
     error_bound = Bound.SELECTION
-    sweep = pointwise.BINARY
+    sweep = pointwise.EXTREME
 
     choose: ClassVar[np.ufunc]
 

@@ -128,3 +128,4 @@ class L2Pool2D(_Pool, code=OperationType.L2_POOL_2D):
     types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
     kernel = _kernel(_root_mean_square)
     error_bound = Bound.ROOT_MEAN_SQUARE
+    sweep = images.L2_POOL

@@ -43,7 +43,7 @@ def is_quantized(type: str) -> bool:
 
 def is_half(type: str) -> bool:
     """Returns whether a value of the property `type` lets a device compute in float16."""
-    return type == "relaxed" or "float16" in type
+    return "relaxed" in type or "float16" in type
 
 
 def scalar_values(name: str, *common: Value, extreme: tuple[Value, ...] = ()) -> Property:
@@ -85,10 +85,14 @@ def quantization_of(operand: str, *, like_x: bool = True) -> Property:
             return "that of x"
         if (place := place_of_zero(tensor)) in ("lowest", "highest"):
             return f"{place} zero point"
+        # An output is often much coarser because of what the operation computes.
+        if like_x and operand != "output" and tensor.scale >= x.scale * 32:
+            return "much coarser"
         return "much finer" if like_x and tensor.scale * 32 <= x.scale else "its own"
 
     common = ("its own", "that of x") if like_x else ("its own",)
-    extreme = ("lowest zero point", "highest zero point", *["much finer"] * like_x)
+    scales = ("much finer",) if operand == "output" else ("much finer", "much coarser")
+    extreme = ("lowest zero point", "highest zero point", *scales * like_x)
     return Property(f"{operand}_quantization", read, common, extreme)
 
 
@@ -126,6 +130,13 @@ SATURATION = Property(
     ("avoided", "reached"),
     when=lambda output_quantization: output_quantization == "its own",
 )
+
+
+def is_not_all_clamped(output_quantization: str | None, activation: str) -> bool:
+    """Returns whether the output's range and the activation's have more than zero in common."""
+    return output_quantization != "highest zero point" or activation in ("NONE", "RELU1")
+
+
 ANY_VALUES = magnitudes("large", "tiny", "equal")
 LARGE_VALUES = magnitudes("large")
 
@@ -156,3 +167,5 @@ def has_axis(axis: Value, rank: int) -> bool:
 
 
 ALONG_AXIS = Sweep(AXIS, AXIS_SIGN, LENGTH.only(3, 32), ROWS, has_axis)
+# Only some rows are of equal values, so that the others still tell a wrong result from a right one.
+ROWS_OF_ANY_VALUES = (ANY_VALUES, lambda values, rows: values != "equal" or rows == "several")

@@ -6,14 +6,14 @@ from typing import Final
 from nnhal.common.model.enums import PaddingCode, Version
 from nnhal.common.model.graph import Shape
 from nnhal.common.operations.layout import nhwc_shape
-from nnhal.common.operations.properties import Operands, Property, Sweep, Value
+from nnhal.common.operations.properties import Depth, Operands, Property, Rule, Sweep, Value
 from nnhal.common.operations.sweeps.basic import (
     LARGE,
     LARGE_SIZE,
     LARGE_VALUES,
     STEPS,
     either_way,
-    is_half,
+    is_not_all_clamped,
     is_quantized,
     magnitudes,
     pair,
@@ -25,9 +25,14 @@ from nnhal.common.operations.sweeps.basic import (
     spelled,
 )
 
+# The fewest rows at which the window fits into a "tall" image.
 TALL: Final = 24
 # The fewest cells in a pool's "huge" window.
 HUGE: Final = 2048
+# The height of an image that is just as high as the window, as in a convolution along time.
+ONE_WINDOW: Final = "the window's"
+# More channels than a table of scales or biases is likely to hold.
+VERY_DEEP: Final = 1030
 SIDES: Final = ("top", "bottom", "left", "right")
 # The lowest value of input scale * weights scale / output scale in each class.
 MULTIPLIERS: Final = {"far above 1": 8.0, "above 1": 1.0, "below 1": 2.0**-17, "far below 1": 0.0}
@@ -62,9 +67,14 @@ def _padding(given: Operands) -> Value:
     return "explicit and even" if top or left else "explicit and zero"
 
 
-def _height(given: Operands) -> Value:
+def _height(given: Operands, span: int = 1) -> Value:
     height = image(given)[1]
-    return "tall" if height >= TALL else ("even", "odd")[height % 2]
+    return "tall" if height - span + 1 >= TALL else ("even", "odd")[height % 2]
+
+
+def _filtered_height(given: Operands) -> Value:
+    span = (given["filter"].shape[1] - 1) * given["dilation_height"] + 1
+    return ONE_WINDOW if image(given)[1] == span else _height(given, span)
 
 
 def _pool_kernel(given: Operands) -> Value:
@@ -85,6 +95,10 @@ def _pool_fits(kernel: str, padding: str, width: int) -> bool:
     return padding == "VALID" if kernel in ("global", "huge") else _fits(kernel, 1, padding, width)
 
 
+def _is_affordable(channels: int, output_channels: int, width: int) -> bool:
+    return output_channels < VERY_DEEP or (channels <= 17 and width <= 8)
+
+
 def _spreads(kernel: str, stride: Value, padding: str, width: int) -> bool:
     """Returns whether a transposed convolution has an output, and no negative padding."""
     if padding == "SAME":
@@ -93,7 +107,7 @@ def _spreads(kernel: str, stride: Value, padding: str, width: int) -> bool:
     return _fits(kernel, 1, padding, whole) and whole > sum(explicit_pads(padding, kernel)[2:])
 
 
-def _weighted(name: str) -> tuple[Property, ...]:
+def _weighted(name: str) -> tuple[Property | Rule, ...]:
     """Declares the values and the quantization of an operation whose weights are `name`."""
 
     def multiplier(given: Operands) -> Value:
@@ -121,37 +135,46 @@ def _weighted(name: str) -> tuple[Property, ...]:
             "multiplier",
             multiplier,
             ("below 1",),
-            ("above 1", "far above 1", "far below 1"),
+            ("far below 1",),
+            optional=("above 1", "far above 1"),
             since={"above 1": Version.V1_2, "far above 1": Version.V1_2},
             when=is_quantized,
         ),
         replace(quantization_of("output", like_x=False), when=is_quantized),
+        is_not_all_clamped,
     )
 
 
-_USUAL_STEPS = (1, 3, 4, 8, 10, 17, 32, 67, 129)
-BATCH = Property("batch", lambda given: image(given)[0], (1, 2, 3), class_of=lambda n: n == 1)
-CHANNELS = sizes("channels", lambda given: image(given)[3], *STEPS)
-FEW_CHANNELS = CHANNELS.only(1, 3, 8, 17, 64, 129)
-OUTPUT_CHANNELS = sizes("output_channels", lambda given: image(given, "output")[3], *STEPS)
+_USUAL_STEPS = (1, 3, 4, 8, 10, 17, 64, 129)
+BATCH = Property(
+    "batch", lambda given: image(given)[0], (1, 2, 3, 4, 5), class_of=lambda count: count == 1
+).mainly(1, 2, 3)
+CHANNELS = sizes("channels", lambda given: image(given)[3], 2, *STEPS)
+OUTPUT_CHANNELS = sizes("output_channels", lambda given: image(given, "output")[3], 2, *STEPS)
 WIDTH = Property(
     "width",
     lambda given: image(given)[2],
-    (3, 4, 7, 8, 14, 17, 32, 33, 64, 65, 128, 131),
+    (1, 3, 4, 7, 8, 14, 16, 17, 32, 33, 64, 65, 128, 131),
     class_of=lambda width: width % 2,
 )
+HEIGHT = Property("height", _height, ("odd", "even"), ("tall",))
 KERNEL = Property(
     "kernel",
     lambda given: spelled(given["filter"].shape[1:3]),
-    ("1x1", "2x2", "3x3", "5x5", "7x7", "1x7", "3x1", "2x3"),
+    ("1x1", "2x2", "3x3", "4x4", "5x5", "7x7", "9x9", "1x3", "1x7", "3x1", "7x1", "2x3"),
     class_of=lambda kernel: kernel[0] == kernel[-1] and kernel,
-)
+).mainly("1x1", "2x2", "3x3", "5x5", "7x7", "1x7", "3x1", "2x3")
+STRIDE = replace(_both("stride"), common=(1, 2, 3, 4, "1x2", "2x1")).mainly(1, 2, 3, "1x2", "2x1")
 DILATION = replace(
-    _both("dilation"), optional=(2, "3x2"), since={2: Version.V1_2, "3x2": Version.V1_2}
+    _both("dilation"),
+    optional=(2, "3x2"),
+    more=(6,),
+    once=True,
+    since=dict.fromkeys((2, "3x2", 6), Version.V1_2),
 )
 _WINDOW = Sweep(
     KERNEL,
-    replace(_both("stride"), common=(1, 2, 3, "1x2", "2x1")),
+    STRIDE,
     Property(
         "padding",
         _padding,
@@ -159,41 +182,54 @@ _WINDOW = Sweep(
         class_of=lambda padding: padding[0],
     ),
     BATCH,
-    Property("height", _height, ("odd", "even"), ("tall",)),
-    WIDTH.only(3, 4, 8, 17, 32, 65, 131),
-    CHANNELS.only(*_USUAL_STEPS),
+    HEIGHT,
+    WIDTH.mainly(3, 4, 8, 17, 32, 65, 131),
+    CHANNELS.mainly(*_USUAL_STEPS),
     triples=True,
 )
 _FILTERED = _WINDOW.plus(*_weighted("filter"), without=("filter_quantization",))
-# Few networks have grouped or transposed convolutions, and so those get fewer values.
-_SELDOM_FILTERED = _FILTERED.plus(
-    WIDTH.only(3, 8, 17),
-    KERNEL.only("1x1", "2x2", "3x3", "5x5", "3x1"),
-    _WINDOW.properties["stride"].only(1, 2, "1x2"),
-)
-
-CONVOLUTION = _FILTERED.plus(OUTPUT_CHANNELS.only(*_USUAL_STEPS), DILATION, _fits)
-DEPTHWISE = _FILTERED.plus(
-    replace(scalar_values("depth_multiplier", 1, 2, 3, 8), class_of=lambda count: count == 1).only(
-        1, 2, 3
-    ),
+_OFTEN_FILTERED = _FILTERED.plus(
+    replace(HEIGHT, read=_filtered_height, extreme=("tall", ONE_WINDOW)),
     DILATION,
     _fits,
-    lambda depth_multiplier, channels: depth_multiplier * channels <= 400,
+    depth=Depth.TYPED_PAIRS,
+)
+# Few networks have grouped or transposed convolutions, and so those get fewer values.
+_SELDOM_FILTERED = _FILTERED.plus(
+    WIDTH.mainly(3, 8, 17),
+    KERNEL.mainly("1x1", "2x2", "3x3", "5x5", "3x1"),
+    STRIDE.mainly(1, 2, "1x2"),
+)
+
+CONVOLUTION = _OFTEN_FILTERED.plus(
+    replace(OUTPUT_CHANNELS, extreme=(VERY_DEEP,)).mainly(*_USUAL_STEPS), _is_affordable
+)
+DEPTHWISE = _OFTEN_FILTERED.plus(
+    replace(CHANNELS, extreme=(VERY_DEEP,)).mainly(*_USUAL_STEPS),
+    replace(
+        scalar_values("depth_multiplier", 1, 2, 3, 4, 8, 16), class_of=lambda count: count == 1
+    ).mainly(1, 2, 3),
+    lambda depth_multiplier, channels: depth_multiplier == 1 or depth_multiplier * channels <= 400,
+    lambda channels, width: _is_affordable(1, channels, width),
 )
 GROUPED = _SELDOM_FILTERED.plus(
     replace(scalar_values("num_groups", 1, 2, 3, 8), class_of=lambda count: count == 1),
     # Both are counted in one group.
-    replace(CHANNELS, read=lambda given: given["filter"].shape[3]).only(1, 3, 8),
-    replace(OUTPUT_CHANNELS, read=lambda given: given["bias"].size // given["num_groups"]).only(
-        3, 4, 17
+    replace(CHANNELS, read=lambda given: given["filter"].shape[3]).mainly(1, 3, 8),
+    replace(OUTPUT_CHANNELS, read=lambda given: given["bias"].size // given["num_groups"]).mainly(
+        1, 4, 17
     ),
+    lambda num_groups, channels: num_groups * channels <= 260,
+    lambda num_groups, output_channels: num_groups * output_channels <= 260,
     lambda kernel, padding, width: _fits(kernel, 1, padding, width),
 )
 TRANSPOSED = _SELDOM_FILTERED.plus(
-    CHANNELS.only(3, 8, 17), OUTPUT_CHANNELS.only(1, 3, 16), _spreads
+    KERNEL.mainly("1x1", "2x2", "3x3", "4x4", "3x1"),
+    CHANNELS.mainly(3, 8, 17),
+    OUTPUT_CHANNELS.mainly(1, 3, 16),
+    _spreads,
 )
-POOL = _WINDOW.plus(
+_POOL = _WINDOW.plus(
     replace(
         KERNEL,
         read=_pool_kernel,
@@ -201,8 +237,8 @@ POOL = _WINDOW.plus(
         extreme=("huge",),
         class_of=lambda kernel: kernel if kernel in ("1x1", "2x2", "3x3", "global") else "",
     ),
-    WIDTH.only(3, 4, 8, 17, 32, 65),
-    FEW_CHANNELS,
+    WIDTH.mainly(3, 4, 8, 17, 32, 65),
+    CHANNELS.mainly(1, 3, 8, 17, 64, 129),
     LARGE_VALUES,
     _pool_fits,
     lambda kernel, height: kernel != ("global" if height == "tall" else "huge"),
@@ -210,17 +246,30 @@ POOL = _WINDOW.plus(
     lambda kernel, type: kernel != "huge" or type != "relaxed",
     # A clamp would hide a sum that has overflowed.
     lambda kernel, activation: kernel != "huge" or activation == "NONE",
+    depth=Depth.TYPED_VALUES,
+)
+POOL = _POOL.plus(
+    # With the highest zeroPoint, no value is above zero.
+    lambda zero_point, activation: zero_point != "highest" or activation in ("NONE", "RELU1")
+)
+# Few networks have one.
+L2_POOL = _POOL.plus(
+    _POOL.properties["kernel"].mainly("2x2", "3x3", "2x3", "global"),
+    STRIDE.mainly(1, 2, "1x2"),
+    WIDTH.mainly(3, 8, 17),
+    CHANNELS.mainly(3, 8, 17),
 )
 DENSE = Sweep(
-    sizes("input_size", lambda given: given["weights"].shape[1], *STEPS, extreme=(4099,)).only(
+    sizes("input_size", lambda given: given["weights"].shape[1], 2, *STEPS, extreme=(4099,)).mainly(
         *_USUAL_STEPS
     ),
-    sizes("units", lambda given: given["weights"].shape[0], *STEPS, extreme=(1001,)).only(
+    sizes("units", lambda given: given["weights"].shape[0], 2, *STEPS, extreme=(VERY_DEEP,)).mainly(
         *_USUAL_STEPS
     ),
-    sizes("batch", lambda given: given["output"].shape[0], 1, 2, 4, 17),
+    sizes("batch", lambda given: given["output"].shape[0], *STEPS, 2).mainly(1, 2, 4, 17),
     *_weighted("weights"),
     lambda input_size, units: input_size * units < 600_000,
+    depth=Depth.TYPED_PAIRS,
     triples=True,
     without=("weights_quantization",),
 )
@@ -229,24 +278,24 @@ _SIZE = Property(
     "size", lambda given: LARGE if given["x"].size >= LARGE_SIZE else "small", ("small",), (LARGE,)
 )
 _IMAGE = Sweep(BATCH.only(1, 2), CHANNELS.only(1, 3, 16), LARGE_VALUES)
-SPACE_TO_DEPTH = _IMAGE.plus(scalar_values("block_size", 1, 2, 3, 4).only(2, 3, 4), _SIZE)
+SPACE_TO_DEPTH = _IMAGE.plus(scalar_values("block_size", 1, 2, 3, 4).mainly(2, 3, 4), _SIZE)
 DEPTH_TO_SPACE = SPACE_TO_DEPTH.plus(replace(OUTPUT_CHANNELS.only(1, 3, 16), name="channels"))
 _BLOCK = Property(
-    "block", lambda given: spelled(given["block_shape"].data), ("2x2", "1x3", "4x2"), more=("1x1",)
+    "block", lambda given: spelled(given["block_shape"].data), ("2x2", "1x3", "4x2", "1x1")
 )
-SPACE_TO_BATCH = _IMAGE.plus(_BLOCK, _SIZE)
+SPACE_TO_BATCH = _IMAGE.plus(_BLOCK.mainly("2x2", "1x3", "4x2"), _SIZE)
 BATCH_TO_SPACE = SPACE_TO_BATCH.plus(
     replace(BATCH.only(1, 2), read=lambda given: given["output"].shape[0])
 )
 
-_EXACT_FACTORS = ("4x6 to 8x12", "8x12 to 4x6", "5x7 to 5x7", "4x16 to 16x8")
+_EXACT_FACTORS = ("4x6 to 8x12", "8x12 to 4x6", "5x7 to 5x7", "4x16 to 16x8", "3x5 to 24x40")
 RESIZE = _IMAGE.plus(
     Property(
         "resizing",
         lambda given: " to ".join(spelled(image(given, name)[1:3]) for name in ("x", "output")),
         (*_EXACT_FACTORS, "5x7 to 13x9", "13x33 to 5x17", "1x1 to 4x5", "5x7 to 1x1"),
         ("65x129 to 97x130",),
-    ).only("4x6 to 8x12", "8x12 to 4x6", "5x7 to 13x9", "13x33 to 5x17", "5x7 to 1x1"),
+    ).mainly("4x6 to 8x12", "8x12 to 4x6", "5x7 to 13x9", "13x33 to 5x17", "5x7 to 1x1"),
     Property(
         "target",
         lambda given: "a size" if given["width_scale"] is None else "a scale",
@@ -256,6 +305,7 @@ RESIZE = _IMAGE.plus(
     lambda target, resizing: target == "a size" or resizing in _EXACT_FACTORS,
     lambda resizing, channels: resizing != "65x129 to 97x130" or channels <= 17,
     lambda align_corners, half_pixel_centers: "false" in (align_corners, half_pixel_centers),
+    depth=Depth.TYPED_PAIRS,
 )
 INSTANCES = _IMAGE.plus(
     Property("image", lambda given: spelled(image(given)[1:3]), ("2x3", "7x7", "4x16"), ("64x65",)),
@@ -263,7 +313,8 @@ INSTANCES = _IMAGE.plus(
     scalar_values("beta", 0, 0.75),
     scalar_values("epsilon", 2**-10, 0.5),
     magnitudes("large", "equal"),
-    lambda image, type: image != "64x65" or not is_half(type),
+    lambda image, type: image != "64x65" or type != "relaxed",
+    lambda values, batch, channels: values != "equal" or batch * channels > 1,
 )
 REGIONS = _IMAGE.plus(
     _SIZE,

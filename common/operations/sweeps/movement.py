@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from nnhal.common.model.enums import Version
-from nnhal.common.operations.properties import Operands, Property, Sweep, Value
+from nnhal.common.operations.properties import Depth, Operands, Property, Sweep, Value
 from nnhal.common.operations.sweeps.basic import (
     ALONG_AXIS,
     AXIS,
@@ -103,8 +103,17 @@ _BORDER_ZERO_POINT = replace(
     since=dict.fromkeys(("inside", "centre", "highest"), Version.V1_2),
     when=is_quantized,
 )
-PAD = _acting_on(lambda given: given["paddings"].data.any(1)).plus(_SIDES, _BORDER_ZERO_POINT)
-PAD_V2 = PAD.plus(scalar_values("pad_value", 0, 3, 100))
+PAD = _acting_on(lambda given: given["paddings"].data.any(1)).plus(
+    _SIDES,
+    Property(
+        "amounts",
+        lambda given: "small" if (given["paddings"].data % 4).any() else "multiples of 4",
+        ("small", "multiples of 4"),
+    ),
+    _BORDER_ZERO_POINT,
+    depth=Depth.TYPED_PAIRS,
+)
+PAD_V2 = PAD.plus(scalar_values("pad_value", 0, 3, 100), depth=Depth.PAIRS)
 PADDED_BLOCKS = SPACE_TO_BATCH.plus(
     replace(_SIDES, common=(*_SIDES.common, "neither")), _BORDER_ZERO_POINT
 )
@@ -124,9 +133,18 @@ SLICE = _acting_on(lambda given: given["begin"].data).plus(
 )
 STRIDED_SLICE = TENSOR.plus(
     Property("stride", lambda given: int(given["strides"].data[-1]), (1, 2, 3), optional=(-1, -2)),
+    Property(
+        "strided_axes",
+        lambda given: "all" if (given["strides"].data[:-1] != 1).any() else "the last",
+        ("the last", "all"),
+        when=lambda rank, stride: rank > 1 and stride != 1,
+    ),
     Property("bounds", _bounds, ("positive", "negative", "masked")),
     replace(scalar_values("shrink_axis_mask", 0, 1, 6), when=lambda rank: rank > 1),
     lambda shrink_axis_mask, rank: shrink_axis_mask != 6 or rank == 4,
+    lambda shrink_axis_mask, rank, strided_axes: (
+        strided_axes != "all" or rank > 2 or not shrink_axis_mask
+    ),
 )
 SQUEEZE = _acting_on(lambda given: (extent == 1 for extent in given["x"].shape)).plus(
     replace(EXTENT.only(7, 32), read=lambda given: last_extent(given["output"])),
@@ -145,10 +163,7 @@ _ORDERS = (itertools.permutations(range(rank)) for rank in range(1, 5))
 TRANSPOSE = TENSOR.plus(
     Property(
         "permutation", _permutation, tuple(spelled(each, ",") for each in itertools.chain(*_ORDERS))
-    ).only(
-        *("0", "1,0", "0,2,1"),
-        *("0,3,1,2", "0,2,3,1", "0,2,1,3"),
-    ),
+    ).mainly("0", "1,0", "0,2,1", "0,3,1,2", "0,2,3,1"),
     lambda permutation, rank: len(numbers(permutation)) == rank,
     # Android's executor takes no other, though the HAL's text does.
     lambda perm_as, permutation: perm_as != "omitted" or permutation == "1,0",
@@ -165,14 +180,16 @@ def _in_parts(count: Property) -> Sweep:
     return Sweep(AXIS, AXIS_SIGN, count, lengths, LARGE_VALUES, has_axis)
 
 
-SPLIT = _in_parts(scalar_values("num_splits", 1, 2, 3, 4, extreme=(33,)).only(1, 2, 3))
-SHUFFLE = _in_parts(scalar_values("num_groups", 1, 2, 3, 8, 33).only(2, 3, 8)).plus(
+SPLIT = _in_parts(scalar_values("num_splits", 1, 2, 3, 4, extreme=(33,)).mainly(1, 2, 3))
+SHUFFLE = _in_parts(scalar_values("num_groups", 1, 2, 3, 8, 33).mainly(2, 3, 8)).plus(
     AXIS_UP_TO_RANK_4
 )
 CONCATENATION = Sweep(
     AXIS_UP_TO_RANK_4,
-    Property("operands", lambda given: len(given["x"]), (1, 2, 3, 5), (33,), more=(4, 6, 17, 130)),
-    replace(LENGTH, common=STEPS, extreme=(20000,)).only(1, 3, 16, 67),
+    Property(
+        "operands", lambda given: len(given["x"]), (1, 2, 3, 4, 5, 6, 9, 17, 130), (33,)
+    ).mainly(1, 2, 3, 5),
+    replace(LENGTH, common=STEPS, extreme=(20000,)).mainly(1, 3, 16, 67),
     Property("constant_part", _constant_part, ("none",), optional=("the first", "a later one")),
     Property("scales", _scales, ("equal", "different"), when=is_quantized).plain(
         "equal", Version.V1_2
@@ -181,6 +198,7 @@ CONCATENATION = Sweep(
     has_axis,
     lambda operands, length: operands * length < 100_000,
     lambda operands, constant_part: operands > 1 or constant_part == "none",
+    depth=Depth.TYPED_PAIRS,
     without=("x_as", "output_quantization"),
 )
 GATHER = ALONG_AXIS.plus(
@@ -199,4 +217,4 @@ LOOKUP = Sweep(
     LARGE_VALUES,
     lambda length, extent: length * extent < 200_000,
 )
-HITS = Property("hits", None, ("all", "some"), ("none",))
+HITS = Property("hits", None, ("all", "some"), more=("none",), once=True)

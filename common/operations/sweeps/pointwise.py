@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from nnhal.common.model.graph import Shape
-from nnhal.common.operations.properties import Operands, Property, Sweep, Value
+from nnhal.common.operations.properties import Depth, Operands, Property, Sweep, Value
 from nnhal.common.operations.sweeps.basic import (
     ANY_VALUES,
     BATCH,
     EXTENT,
     LARGE,
     TENSOR,
+    ZERO_POINT,
     either_way,
+    is_not_all_clamped,
     last_extent,
     magnitudes,
     quantization_of,
@@ -71,16 +73,33 @@ def broadcasting(other: str, *ranks: int) -> Sweep:
 
 
 UNARY = TENSOR.plus(EXTENT.only(3, 16, 129))
+# With the highest zeroPoint, no value is above zero.
+RECTIFIER = UNARY.plus(ZERO_POINT.without_extremes())
 # The result is of ordinary size, or might not be a number at all, where x is tiny.
 STEEP = UNARY.plus(magnitudes("large", "tiny"))
 BINARY = broadcasting("y", 5)
-COMPARISON = BINARY.plus(ANY_VALUES)
+# Some of the values that are compared are always equal.
+COMPARISON = BINARY.plus(magnitudes("large", "tiny"))
+EXTREME, PRELU = (
+    each.plus(each.properties["broadcast"].mainly(*_USUAL))
+    for each in (BINARY, broadcasting("alpha", 5))
+)
+POWER = BINARY.plus(Property("exponents", None, ("fractions", "whole, with negative bases")))
 _ARITHMETIC = broadcasting("y").plus(
-    BINARY.properties["extent"].only(3, 8, 17, 64, 129),
-    BINARY.properties["broadcast"].only(*_USUAL, "[n,1]", "[n,1,1,n]", "[1,1,1,n]", "[1,n,n,n]"),
+    BINARY.properties["extent"].mainly(3, 8, 17, 129),
+    BINARY.properties["broadcast"].mainly(*_USUAL, "[n,1,1,n]", "[1,1,1,n]"),
     lambda type, activation: type != "int32" or activation == "NONE",
 )
-ARITHMETIC = _ARITHMETIC.plus(quantization_of("y"), quantization_of("output"))
+ARITHMETIC = _ARITHMETIC.plus(
+    quantization_of("y"), quantization_of("output"), is_not_all_clamped, depth=Depth.TYPED_PAIRS
+)
+# The output's scale must exceed the product of the inputs'.
+PRODUCT = ARITHMETIC.plus(
+    lambda output_quantization: output_quantization != "much finer",
+    lambda y_quantization, output_quantization: (
+        (y_quantization, output_quantization) != ("much coarser", "that of x")
+    ),
+)
 QUOTIENT = _ARITHMETIC.plus(ANY_VALUES)
 QUANTIZE = UNARY.plus(quantization_of("output", like_x=False))
 DEQUANTIZE = TENSOR.plus(
@@ -94,7 +113,11 @@ DEQUANTIZE = TENSOR.plus(
     lambda channel_axis, extent, rank: not channel_axis or extent != LARGE or rank > 2,
 )
 _TWO_RANKS = Property("rank", None, (1, 4), more=(2, 3, 5))
-CAST = Sweep(_TWO_RANKS, EXTENT.only(17), without=("zero_point", "output_quantization"))
+CAST = Sweep(
+    _TWO_RANKS,
+    replace(EXTENT, common=(17,)).without_extremes(),
+    without=("zero_point", "output_quantization"),
+)
 RANK = Sweep(_TWO_RANKS, Property("extent", EXTENT.read, (3,)), without=("zero_point",))
 FILL = Sweep(
     Property("rank", lambda given: given["shape"].size, (1, 2, 3, 4), rare=(5,)),

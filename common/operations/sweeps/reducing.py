@@ -5,14 +5,14 @@ import math
 from dataclasses import replace
 
 from nnhal.common.model.enums import RecurrentActivation, Version
-from nnhal.common.operations.properties import Operands, Property, Sweep, Value
+from nnhal.common.operations.properties import Depth, Operands, Property, Sweep, Value
 from nnhal.common.operations.sweeps.basic import (
     ALONG_AXIS,
-    ANY_VALUES,
     AXIS_SIGN,
     AXIS_UP_TO_RANK_4,
     LARGE_VALUES,
     LENGTH,
+    ROWS_OF_ANY_VALUES,
     STEPS,
     is_half,
     magnitudes,
@@ -44,14 +44,14 @@ REDUCTION = Sweep(
         "axes",
         lambda given: spelled(_axes(given), ","),
         tuple(spelled(axes, ",") for axes in itertools.chain(*_SUBSETS)),
-    ).only("0", "1", "2", "3", "1,2", "0,1,2,3"),
+    ).mainly("0", "1", "3", "1,2", "0,1,2,3"),
     Property("axes_spelling", _spelling, ("plain", "negative", "repeated")),
     Property(
         "terms",
         lambda given: math.prod(given["x"].shape[axis] for axis in _axes(given)),
         (6, 49),
         (4096, 66150),
-        more=(256,),
+        more=(64, 256, 300),
     ),
     # The last extent that is not reduced.
     replace(
@@ -66,7 +66,12 @@ REDUCTION = Sweep(
     lambda terms, channels: terms * (channels or 1) < 200_000,
 )
 # A relaxed sum may overflow, as the HAL gives it only the range of float16.
-MEAN = REDUCTION.plus(lambda type, terms: type != "relaxed" or terms < 1000)
+MEAN = REDUCTION.plus(
+    REDUCTION.properties["terms"].mainly(6, 49),
+    REDUCTION.properties["channels"].mainly(3, 32),
+    lambda type, terms: type != "relaxed" or terms < 1000,
+    depth=Depth.TYPED_PAIRS,
+)
 # In float16, no bound on so many roundings would leave any of the signal.
 SUM = REDUCTION.plus(lambda type, terms: not is_half(type) or terms < 5000)
 PRODUCT = REDUCTION.plus(magnitudes(), lambda type, terms: not is_half(type) or terms < 1000)
@@ -85,24 +90,29 @@ def _with_optional_axis(*ranks: int) -> Sweep:
     )
 
 
+# Tiny values give all classes like shares, whatever else a device gets wrong.
+_LOGITS = (*ROWS_OF_ANY_VALUES, replace(magnitudes("large", "equal"), more=("tiny",), once=True))
 _BETA = scalar_values("beta", 1, 0.25, 3)
-SOFTMAX = _with_optional_axis(2, 4).plus(LENGTH.only(3, 16, 129), _BETA, ANY_VALUES, _sums_fairly)
-LOG_SOFTMAX = ALONG_AXIS.plus(_BETA, ANY_VALUES, _sums_fairly)
-L2_NORM = _with_optional_axis(4).plus(ANY_VALUES, _sums_fairly)
+SOFTMAX = _with_optional_axis(2, 4).plus(
+    LENGTH.mainly(3, 16, 129), _BETA, *_LOGITS, _sums_fairly, depth=Depth.TYPED_PAIRS
+)
+LOG_SOFTMAX = ALONG_AXIS.plus(_BETA, *_LOGITS, _sums_fairly)
+L2_NORM = _with_optional_axis(4).plus(*ROWS_OF_ANY_VALUES, _sums_fairly)
 LOCAL_NORM = _with_optional_axis(4).plus(
-    scalar_values("radius", 0, 1, 2, 5, 200).only(0, 2, 5),
+    scalar_values("radius", 0, 1, 2, 5, 200).mainly(0, 2, 5),
     scalar_values("bias", 1, 2.5),
     scalar_values("alpha", 1, 0.125),
     scalar_values("beta", 0.5, 0.75, 1),
-    magnitudes("equal"),
+    magnitudes(),
     lambda radius, length: radius * length < 400_000,
 )
-POSITION = ALONG_AXIS.plus(ANY_VALUES)
+POSITION = ALONG_AXIS.plus(*ROWS_OF_ANY_VALUES)
 TOP_K = Sweep(
     replace(LENGTH.only(3, 32), read=lambda given: given["x"].shape[-1]),
-    scalar_values("k", 1, 3, 16),
-    ANY_VALUES,
+    scalar_values("k", 1, 3, 16, extreme=(70,)),
+    magnitudes("large", "equal"),
     lambda k, length: k <= length,
+    lambda values, rank: values != "equal" or rank > 1,
 )
 
 
@@ -122,8 +132,10 @@ def _activations(*names: str) -> Property:
 
 def _layer(bias: str) -> Sweep:
     return Sweep(
-        sizes("input_size", lambda given: given["x"].shape[-1], *STEPS).only(3, 16, 67),
-        sizes("units", lambda given: given[bias].size, *STEPS[1:]).only(3, 8, 33),
+        sizes("input_size", lambda given: given["x"].shape[-1], *STEPS, extreme=(515,)).only(
+            3, 16, 67
+        ),
+        sizes("units", lambda given: given[bias].size, *STEPS[1:], extreme=(260,)).only(3, 8, 33),
         Property("batch", lambda given: given["x"].shape[0], (1, 2, 5)),
         # On the other codes, the HAL's text and Android's executor disagree.
         _activations("NONE", "RELU", "RELU6"),
@@ -135,7 +147,9 @@ def _sequence(layer: Sweep, state_out: str) -> Sweep:
         def read(given: Operands) -> Value:
             return int(given["x"].shape[bool(given["time_major"]) == is_batch])
 
-        return Property("batch" if is_batch else "steps", read, (1, 2, 5))
+        if is_batch:
+            return Property("batch", read, (1, 2, 5))
+        return Property("steps", read, (1, 2, 5), more=(33,), once=True)
 
     return layer.plus(
         extent(True),

@@ -13,7 +13,7 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.layout import from_nhwc
 from nnhal.common.operations.sweeps.basic import LARGE, LARGE_SIZE, pair
-from nnhal.common.operations.sweeps.images import HUGE, SIDES, TALL, explicit_pads
+from nnhal.common.operations.sweeps.images import HUGE, ONE_WINDOW, SIDES, TALL, explicit_pads
 
 _COORDINATE_SCALE = 0.125
 
@@ -41,20 +41,33 @@ def window(maker: Maker, kernel: str, depth: int, depth_out: int) -> tuple[Shape
     else:
         pads = explicit_pads(maker["padding"], kernel)
         arguments |= {f"padding_{side}": pad for side, pad in zip(SIDES, pads, strict=True)}
-    # The window stops at two places at least.
-    height = (pair(kernel)[0] - 1) * dilation[0] + 1 + arguments["stride_height"]
-    height += height % 2 != (maker["height"] == "odd")
+    height = (pair(kernel)[0] - 1) * dilation[0] + 1
+    if maker["height"] != ONE_WINDOW:
+        # The window stops at two places at least.
+        height += arguments["stride_height"]
+        height += height % 2 != (maker["height"] == "odd")
     if maker["height"] == "tall":
         row = maker["batch"] * maker["width"] * max(depth, depth_out)
-        height = max(TALL, math.ceil(LARGE_SIZE / row))
+        height = max(TALL + height, math.ceil(LARGE_SIZE / row))
     return (maker["batch"], height, maker["width"], depth), arguments
 
 
 def averaged(maker: Maker, noise: Array, terms: int) -> Tensor:
     """Returns x for a mean of `terms` values. A long sum overflows float16, and the mean fits."""
     if terms < HUGE or maker.type_of("x").is_quantized:
-        return maker.spanning("x", noise, maker.reach(half=min(3e4, 6e4 / terms)))
+        return _pooled(maker, noise, maker.reach(half=min(3e4, 6e4 / terms)))
     return maker.spanning("x", (noise + 2) / 3, maker.reach(half=1000, ordinary=128))
+
+
+def _pooled(maker: Maker, noise: Array, reach: float) -> Tensor:
+    return maker.spanning("x", maker.varied(noise, reach), reach)
+
+
+def squared_reach(maker: Maker, terms: int, ordinary: float = 4) -> float:
+    """Returns the size of values whose squares are summed. Only a long sum overflows float16."""
+    if terms >= 1000 and maker["type"] == "float16":
+        return 200 if maker["values"] == "large" else 16
+    return maker.reach(1e15, 200 / math.sqrt(terms), ordinary)
 
 
 @recipe("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
@@ -69,10 +82,9 @@ def _pool(maker: Maker) -> Arguments:
     if maker.op.name == "AVERAGE_POOL_2D":
         x = averaged(maker, noise, math.prod(taps))
     elif maker.op.name == "L2_POOL_2D":
-        reach = maker.reach(1e15, 200 / math.sqrt(math.prod(taps)))
-        x = maker.spanning("x", noise, reach)
+        x = _pooled(maker, noise, squared_reach(maker, math.prod(taps)))
     else:
-        x = maker.spanning("x", noise, maker.reach())
+        x = _pooled(maker, noise, maker.reach())
     return arguments | _per_axis("filter_{}", taps) | {"x": x}
 
 
@@ -135,7 +147,10 @@ def _instances(maker: Maker) -> Arguments:
     sides = pair(maker["image"])
     noise = maker.noise((maker["batch"], *sides, maker["channels"]))
     noise = noise + 0.25 * maker.noise((maker["batch"], 1, 1, maker["channels"]))
-    reach = maker.reach(1e15, 200 / math.sqrt(math.prod(sides)), ordinary=2)
+    reach = squared_reach(maker, math.prod(sides), ordinary=2)
+    if maker["values"] == "equal":
+        # So small that rounding in the variance stays well below epsilon.
+        noise[0, ..., 0] = 2.0**-5 / reach
     return {"x": maker.spanning("x", laid_out(maker, noise), reach)}
 
 

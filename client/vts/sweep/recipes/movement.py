@@ -21,8 +21,9 @@ def _acting(maker: Maker) -> list[tuple[int, bool]]:
 
 @recipe("PAD", "PAD_V2")
 def _pad(maker: Maker) -> Arguments:
+    unit = 1 if maker["amounts"] == "small" else 4
     paddings = [
-        pads(maker, 1 + axis % 2, 2 - axis % 2) if acts else (0, 0)
+        pads(maker, unit * (1 + axis % 2), unit * (2 - axis % 2)) if acts else (0, 0)
         for axis, (_, acts) in enumerate(_acting(maker))
     ]
     return {"x": maker.x(maker.shape()), "paddings": paddings}
@@ -44,20 +45,35 @@ def _slice(maker: Maker) -> Arguments:
 
 @recipe("STRIDED_SLICE")
 def _strided_slice(maker: Maker) -> Arguments:
-    shape, stride = maker.shape(), maker["stride"]
-    rank, shrunk = len(shape), maker["shrink_axis_mask"] or 0
-    spans = [
-        (extent - 1, extent) if shrunk >> axis & 1 else (extent // 3, extent)
-        for axis, extent in enumerate(shape)
-    ]
-    spans[-1] = (1, shape[-1] - 1) if stride > 0 else (shape[-1] - 2, 1)
-    arguments: Arguments = {"strides": [1] * (rank - 1) + [stride]}
+    shape, shrunk = maker.shape(), maker["shrink_axis_mask"] or 0
+    rank = len(shape)
+    if maker["strided_axes"] == "all" and maker["extent"] != LARGE:
+        shape = (shape[0], *(extent + 4 for extent in shape[1:-1]), shape[-1])
+    spans = []
+    for axis, extent in enumerate(shape):
+        stride = maker["stride"] if axis == rank - 1 or maker["strided_axes"] == "all" else 1
+        low, high = extent // 3, extent - (extent > 3)
+        if shrunk >> axis & 1:
+            spans.append((extent - 1, extent, 1))
+        elif stride < 0 and extent > 1:
+            spans.append((high - 1, max(low - 1, 0), stride))
+        else:
+            spans.append((low, high, abs(stride)))
+    begin, end, strides = map(list, zip(*spans, strict=True))
+    arguments: Arguments = {"x": maker.x(shape), "begin": begin, "end": end, "strides": strides}
     if maker["bounds"] == "negative":
-        spans[-1] = (spans[-1][0] - shape[-1], spans[-1][1] - shape[-1])
+        for axis in range(rank):
+            if not shrunk >> axis & 1:
+                begin[axis] -= shape[axis]
+                end[axis] -= shape[axis] * (end[axis] < shape[axis])
     if maker["bounds"] == "masked":
-        arguments |= {"begin_mask": (1 << rank) - 1 & ~shrunk, "end_mask": 1 << rank - 1}
-    begin, end = zip(*spans, strict=True)
-    return arguments | {"x": maker.x(shape), "begin": begin, "end": end}
+        # The masks differ, and neither reads the same from both ends.
+        last = 1 << rank - 1
+        arguments |= {
+            "begin_mask": (last | last >> 1) & ~shrunk,
+            "end_mask": (last | last >> 2) & ~shrunk,
+        }
+    return arguments
 
 
 @recipe("SQUEEZE")

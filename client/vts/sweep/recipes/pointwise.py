@@ -14,14 +14,13 @@ _REACHES: dict[str, tuple[float, float, float]] = {
     "EXP": (80, 10, 4),
     "SIN": (30, 30, 3.125),
     "FLOOR": (1e10, 3000, 9),
-    "RELU1": (1e20, 3e4, 2),
-    "RELU6": (1e20, 3e4, 9),
     "HARD_SWISH": (1e15, 200, 5),
-    "ADD": (1e20, 3e4, 4),
     "MUL": (1e15, 200, 4),
     "PRELU": (1e15, 200, 4),
     "DIV": (1e15, 1000, 4),
 }
+# Where activations change their formula.
+_TURNING_POINTS = np.array([0, -1, 1, -3, 3])
 
 
 def _reach(maker: Maker) -> float:
@@ -29,9 +28,12 @@ def _reach(maker: Maker) -> float:
 
 
 def _mixed(maker: Maker, noise: Array) -> Array:
-    """Where values are large, leaves some of an ordinary size, so that not all are saturated."""
-    if maker["values"] == "large" and not maker.type_of("x").is_quantized:
-        noise.ravel()[1::3] *= min(1, 4 / _reach(maker))
+    """Where values are large or tiny, makes a third of them ordinary, and a third in between."""
+    reach = _reach(maker)
+    if maker["values"] in ("large", "tiny") and maker.type_of("x").dtype.kind == "f":
+        powers = maker.dice.uniform(0, 1, [noise.size])
+        powers[::3], powers[1::3] = 0, 1
+        noise = noise * ((4 / reach) ** powers).reshape(noise.shape)
     return noise
 
 
@@ -40,12 +42,18 @@ def _mixed(maker: Maker, noise: Array) -> Array:
     *("RELU", "RELU1", "RELU6", "LOGISTIC", "TANH", "HARD_SWISH", "ELU"),
 )
 def _unary(maker: Maker) -> Arguments:
-    return {"x": maker.spanning("x", _mixed(maker, maker.noise(maker.shape())), _reach(maker))}
+    noise, reach = _mixed(maker, maker.noise(maker.shape())), _reach(maker)
+    if noise.size > 8 and maker.type_of("x").dtype.kind == "f":
+        noise.ravel()[2:7] = _TURNING_POINTS / reach
+    return {"x": maker.spanning("x", noise, reach)}
 
 
 @recipe("LOG", "SQRT", "RSQRT")
 def _positive(maker: Maker) -> Arguments:
-    return {"x": maker.spanning("x", 0.52 + 0.48 * maker.noise(maker.shape()), _reach(maker))}
+    noise = _mixed(maker, 0.52 + 0.48 * maker.noise(maker.shape()))
+    if maker.op.name == "SQRT" and noise.size > 3:
+        noise.ravel()[2] = 0  # Where x times its reciprocal root is not a number.
+    return {"x": maker.spanning("x", noise, _reach(maker))}
 
 
 def _shapes(maker: Maker) -> tuple[Shape, Shape]:
@@ -74,7 +82,10 @@ def _binary(maker: Maker) -> Arguments:
     elif maker["activation"] in ("RELU1", "RELU6") and maker["values"] != "large":
         reach = other = reach * 0.7
     x = maker.x(x_shape, reach)
-    arguments = {"x": x, name: maker.spanning(name, maker.noise(y_shape), other, x)}
+    arguments = {
+        "x": x,
+        name: maker.spanning(name, maker.varied(maker.noise(y_shape), other), other, x),
+    }
     if maker.op.name == "MUL" and x.is_quantized:
         scale, zero = maker.fitted(x.real * arguments["y"].real, x)
         maker.output = max(scale, as_float32(1.01 * x.scale * arguments["y"].scale)), zero
@@ -84,7 +95,7 @@ def _binary(maker: Maker) -> Arguments:
 @recipe("DIV")
 def _quotient(maker: Maker) -> Arguments:
     x_shape, y_shape = _shapes(maker)
-    noise = maker.noise(y_shape)
+    noise = maker.varied(maker.noise(y_shape), 1)
     divisors = np.copysign(0.25 + 0.75 * np.abs(noise), noise)
     reach: float = 12 if maker.type_of("x") is I32 else 2
     if maker["values"] in ("large", "tiny") and maker.type_of("x") is not I32:
@@ -95,8 +106,13 @@ def _quotient(maker: Maker) -> Arguments:
 @recipe("POW")
 def _power(maker: Maker) -> Arguments:
     x_shape, y_shape = _shapes(maker)
-    bases = maker.spanning("x", 0.55 + 0.45 * maker.noise(x_shape), maker.reach(1e10, 60))
-    return {"x": bases, "y": maker.spanning("y", maker.noise(y_shape), 2)}
+    bases = 0.55 + 0.45 * maker.varied(maker.noise(x_shape), 1)
+    exponents = 2 * maker.noise(y_shape)
+    if maker["exponents"] != "fractions":
+        bases = np.copysign(bases, maker.noise(x_shape))
+        exponents = np.resize([2.0, 3, -1, 1, 0, -2], y_shape)
+    x = maker.spanning("x", bases, maker.reach(1e10, 30))
+    return {"x": x, "y": maker.storing("y", exponents)}
 
 
 @recipe("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
@@ -157,7 +173,8 @@ def _cast(maker: Maker) -> Arguments:
         return {"x": x}
     maker.output, noise = (1.0, 0), maker.noise(maker.shape())
     is_byte = any(kind.is_quantized for kind in kinds)
-    whole = np.rint((noise + 1) * 127.5 if is_byte else noise * 2048)
+    most = 2**11 if maker.is_half else 2**24
+    whole = np.rint((noise + 1) * 127.5 if is_byte else noise * most)
     return {"x": maker.storing("x", whole, float(kinds[0].is_quantized))}
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnhal.client.vts.sweep.assembly import Arguments
 from nnhal.client.vts.sweep.maker import Maker, split
-from nnhal.client.vts.sweep.recipes.images import averaged
+from nnhal.client.vts.sweep.recipes.images import averaged, squared_reach
 from nnhal.client.vts.sweep.recipes.recipe import recipe
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.operations.definitions._recurrent import GATES
@@ -42,14 +42,21 @@ def _some(maker: Maker, shape: Shape, count: float) -> Array:
 def _statistic(maker: Maker) -> Arguments:
     shape, axes, arguments = _reduction(maker)
     noise = maker.noise(shape, along=axes)
+    last = tuple(-1 if axis in axes else slice(None) for axis in range(len(shape)))
+    if maker["type"] == "float32" and maker.op.name in ("MEAN", "REDUCE_SUM"):
+        # Or a long sum that stops short would stay within its bound.
+        noise[last] *= max(1, maker["terms"] / 64)
     if maker.op.name == "MEAN":
         return arguments | {"x": averaged(maker, noise, maker["terms"])}
     if maker.op.name == "REDUCE_SUM":
-        noise *= _some(maker, shape, _TELLING_TERMS) if maker.is_half else 1
+        if maker.is_half:
+            counted = _some(maker, shape, _TELLING_TERMS)
+            counted[last] = True
+            noise *= counted
         return arguments | {"x": maker.spanning("x", noise, maker.reach(half=1000))}
-    # With the rest well behind the extreme, skipping one element shows.
+    # With the rest well behind the extreme, skipping one element shows. Extremes have either sign.
     lead = 0.3 if maker.op.name == "REDUCE_MAX" else -0.3
-    noise = 0.7 * noise + lead * _some(maker, shape, 1.5)
+    noise = 0.7 * noise + lead * (_some(maker, shape, 1.5) - 1)
     return arguments | {"x": maker.spanning("x", noise, maker.reach())}
 
 
@@ -67,16 +74,15 @@ def _quantifier(maker: Maker) -> Arguments:
     return arguments | {"x": _some(maker, shape, 0.7) == (maker.op.name == "REDUCE_ANY")}
 
 
-def _peaked(maker: Maker, count: int, lowest: float) -> Array:
+def _peaked(maker: Maker, count: int, lowest: float, gap: float = 0.1, sunk: bool = True) -> Array:
     """Draws noise with `count` distinct peaks from 1 down to `lowest` in each row along the axis.
 
-    The rest is well below. The first row's highest peak is its last element.
+    The rest is `gap` below. The first row's highest peak is its last element. Where values are to
+    be equal, those of the last row are. With `sunk`, every second row lies wholly below zero.
     """
     axis, length = maker.axis()[0], maker["length"]
     noise = np.moveaxis(maker.noise(maker.shape_along(length)), axis, -1)
-    if maker["values"] == "equal":
-        return np.moveaxis(noise, -1, axis)
-    rows = (noise.reshape(-1, length) + 1) * (lowest + 0.9) / 2 - 1
+    rows = (noise.reshape(-1, length) + 1) * (lowest + 1 - gap) / 2 - 1
     count = min(count, length)
     # A peak in each of `count` runs, and the highest in any of them.
     starts = np.arange(count) * length // count
@@ -85,6 +91,10 @@ def _peaked(maker: Maker, count: int, lowest: float) -> Array:
     places[0] = np.sort(places[0])[::-1]
     places[0, 0] = length - 1
     np.put_along_axis(rows, places, np.linspace(1, lowest, count), 1)
+    if sunk:
+        rows[1::2] = rows[1::2] * 0.4 - 0.6
+    if maker["values"] == "equal":
+        rows[-1] = 0.625
     return np.moveaxis(np.asarray(rows).reshape(noise.shape), -1, axis)
 
 
@@ -92,20 +102,28 @@ def _peaked(maker: Maker, count: int, lowest: float) -> Array:
 def _softmax(maker: Maker) -> Arguments:
     # The peaks outweigh all the rest together, or else every share would be near zero.
     height = max(1.0, math.log(maker["length"]) - 1) / maker["beta"]
+    if maker["zero_point"] in ("lowest", "highest"):
+        height *= 2  # All values are on one side of zero.
     reach = maker.reach(1000, 100, ordinary=height)
-    return {"x": maker.spanning("x", _peaked(maker, 3, 0.75), reach), "axis": maker.axis()[1]}
+    noise = _peaked(
+        maker, 3, 0.75, 0.75 if maker["length"] > 16 else 0.1, maker["values"] == "large"
+    )
+    return {"x": maker.spanning("x", noise, reach), "axis": maker.axis()[1]}
 
 
 @recipe("L2_NORMALIZATION")
 def _l2_norm(maker: Maker) -> Arguments:
     shape = maker.shape_along(maker["length"])
     # Every row has a peak, and so a norm far from zero.
-    noise = np.where((peaked := _peaked(maker, 8, 0.6)) >= 0.59, peaked, 0)
+    noise = np.where((peaked := _peaked(maker, 8, 0.6, sunk=False)) >= 0.59, peaked, 0)
     if maker["values"] != "equal":
         noise *= np.sign(maker.noise(shape))
-    if maker["length"] < 1000 and not maker.is_half:
+    if maker["length"] < 1000 and not maker.is_half and maker["values"] != "equal":
         noise = np.where(noise, noise, maker.noise(shape) / 2)
-    reach = maker.reach(1e15, 50, ordinary=0.5 if maker["values"] == "equal" else 4)
+    is_long = maker["length"] >= 1000 and maker["values"] == "large"
+    reach = squared_reach(
+        maker, maker["length"] if is_long else 16, 0.5 if maker["values"] == "equal" else 4
+    )
     x = maker.spanning("x", noise, reach * (100 if maker["values"] == "tiny" else 1) ** 0.5)
     if x.is_quantized and maker["length"] >= 1000:
         x = x.holding(np.where(noise, x.data, x.zero_point).astype(x.dtype))

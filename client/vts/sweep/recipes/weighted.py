@@ -16,20 +16,34 @@ from nnhal.common.operations.layout import stored_shape
 from nnhal.common.operations.sweeps.basic import pair
 
 # A sum's bound grows faster with its terms than its value does, so long filters are mostly zero.
-_MOST_TERMS = {"half": 24, "single": 1024}
+_MOST_TERMS = {"half": 24, "single": 512}
+_FEW_TERMS = 4
 # For each multiplier: its range, the most steps in x and in a weight, and the most terms.
 _REQUANTIZING = {
-    "below 1": (2.0**-16, 0.9, 255, 255, math.inf),
+    "below 1": (2.0**-16, 0.9, 255, 255, 256),
     "far below 1": (2.0**-20, 2.0**-18.5, 255, 255, math.inf),
     "above 1": (1.1, 3.7, 6, 3, 8),
     "far above 1": (9.3, 41.0, 2, 1, 3),
 }
 
 
-def _thinned(maker: Maker, weights: Array, terms: int, most: float) -> Array:
-    if terms <= most:
+def _weights(maker: Maker, shape: Shape, channel_dim: int) -> Array:
+    """Draws noise that is large in the first and last term of each sum, which a loop may miss."""
+    noise = np.moveaxis(maker.noise(shape), channel_dim, 0)
+    terms = noise.reshape(len(noise), -1)
+    if terms.shape[1] > _FEW_TERMS:
+        terms[:, [0, -1]] = np.copysign(0.75, terms[:, [0, -1]]) + terms[:, [0, -1]] / 4
+    return np.moveaxis(terms.reshape(noise.shape), 0, channel_dim)
+
+
+def _thinned(maker: Maker, weights: Array, channel_dim: int, most: float) -> Array:
+    """Zeroes all but about `most` terms of each sum. The first and the last stay."""
+    rows = np.moveaxis(weights, channel_dim, 0)
+    if (terms := rows[0].size) <= most:
         return weights
-    return np.asarray(weights * (maker.dice.uniform(0, terms, weights.shape) < most))
+    kept = maker.dice.uniform(0, terms, (len(rows), terms)) < most - 2
+    kept[:, [0, -1]] = True
+    return np.moveaxis(rows * kept.reshape(rows.shape), 0, channel_dim)
 
 
 def _layer(
@@ -39,12 +53,12 @@ def _layer(
     channels = shape[channel_dim]
     terms = math.prod(shape) // channels
     # The usual size of a result.
-    spread = {"RELU1": 0.7, "RELU6": 4.0}.get(maker["activation"], 2.0)
+    spread = {"RELU1": 0.7, "RELU6": 3.0}.get(maker["activation"], 2.0)
     if maker["multiplier"]:
         return _quantized_layer(maker, noise, name, shape, arguments, channel_dim, spread)
     most = _MOST_TERMS["half" if maker.is_half else "single"]
     reach = maker.reach(1e10, 64, ordinary=2) if maker["values"] == "large" else 2
-    weights = _thinned(maker, maker.noise(shape), terms, most)
+    weights = _thinned(maker, _weights(maker, shape, channel_dim), channel_dim, most)
     return arguments | {
         "x": maker.spanning("x", noise, reach),
         name: maker.spanning(name, weights, 3 * spread / reach / math.sqrt(min(terms, most))),
@@ -81,10 +95,10 @@ def _quantized_layer(
     x_zero = zero_point(maker.type_of("x"), maker["zero_point"])
     weight_zero = _weights_zero_point(maker, name)
     x = _steps(noise, x_zero, maker.type_of("x").dtype, x_most)
-    weights = _steps(maker.noise(shape), weight_zero, kind.dtype, weight_most)
+    weights = _steps(_weights(maker, shape, channel_dim), weight_zero, kind.dtype, weight_most)
     if maker[f"{name}_zero_point"] in ("usual", None) and not weight_zero:
         weights = weights.clip(-127)  # As converters write symmetric weights.
-    weights = _thinned(maker, weights, math.prod(shape) // channels, most_terms)
+    weights = _thinned(maker, weights, channel_dim, most_terms)
     # Unequal scales expose a device that takes those of another channel.
     factors = 0.65 + 0.35 * maker.noise([channels]) if kind is Q8_PER_CHANNEL else np.ones(channels)
     factors /= factors.max()
