@@ -8,6 +8,7 @@ from nnhal.client.vts.sweep import Row, model_of, row_of, space_of
 from nnhal.client.vts.sweep.space import typings_of
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.graph import Model
+from nnhal.common.operations.aliases import Q8
 from nnhal.common.support.errors import NnhalError
 from nnhal.hal_v1_0.proxy import Proxy
 
@@ -55,18 +56,16 @@ def _cover(
 
 def _main_goals(test: Test) -> Iterator[Hashable]:
     """Yields the test's kind of check, and each operation that it executes, with its type."""
-    case = test.case
-    yield (
-        test.suite,
-        test.check,
-        test.name,
-        test.suite == "execute" and case and case.expect_failure,
-    )
+    case, is_execution = test.case, test.suite == "execute"
+    if case and case.expect_failure:
+        yield from ["an execution that must fail"] * is_execution
+        return
+    yield test.suite, test.check, test.name
     yield test.suite, test.target
     if row := row_of(test):
         typing = typings_of(row.op)[row.values["type"]]
         yield row.op.code, typing.variant.variables["T"], typing.relaxed
-    elif case and test.suite == "execute" and not case.expect_failure:
+    elif case and is_execution:
         model = case.model
         for operation in model.operations:
             yield operation.type, model.operands[operation.inputs[0]].type, model.relaxed
@@ -82,8 +81,10 @@ def _goals(test: Test) -> Iterator[Hashable]:
             if value in each.optional + each.rare or (is_plain and value not in each.more):
                 yield row.op.code, name, value
     elif test.case and test.suite == "validation":
-        is_quantized = any(operand.type.is_quantized for operand in test.case.model.operands)
-        yield test.suite, test.check, is_quantized
+        model, interface = test.case.model, test.target.interface
+        yield test.check, any(operand.type is Q8 for operand in model.operands)
+        if test.case.version > interface:  # Either an operation is too new, or only its variant.
+            yield test.check, interface, any(o.type.since > interface for o in model.operations)
 
 
 def _is_plain(row: Row) -> bool:
