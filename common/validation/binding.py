@@ -24,6 +24,7 @@ def bind(
     op: type[Op],
     tensors: Sequence[Tensor],
     referenced: Mapping[int, ValidModel] | None = None,
+    relaxed: bool = False,
 ) -> Node:
     """Names the operands of `operation`. Raises InvalidModel if no variant of `op` fits."""
     try:
@@ -34,7 +35,7 @@ def bind(
         )
     except RuleViolation as error:
         raise InvalidOperation(OperationId(index, op.name), str(error), error.aspect) from None
-    node = Node(index, operation, op, variant, inputs, outputs, tensors, referenced or {})
+    node = Node(index, operation, op, variant, inputs, outputs, tensors, referenced or {}, relaxed)
     try:
         for param, operand_index in node.bound():
             # An omitted operand's dimensions mean nothing, so its rank waits for its presence.

@@ -97,7 +97,7 @@ def _bind_graph(
         kind = operation.type
         op = DEFINITIONS.get(kind) if isinstance(kind, OperationType) else definitions.get(kind)
         if op:
-            nodes.append(bind(index, operation, op, tensors, named))
+            nodes.append(bind(index, operation, op, tensors, named, model.relaxed))
         else:
             undefined[index] = _why_undefined(index, kind, extensions)
     need = max(_needs(model, nodes, undefined), key=lambda need: need.version)

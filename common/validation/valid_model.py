@@ -47,7 +47,7 @@ class Node:
 
     `node["stride_width"]` is a scalar's value and `node["filter"]` a Tensor, a list of them, or
     None if omitted. A scalar or omission that only the request settles raises NotKnownYet.
-    A subgraph, such as `node["then_model"]`, is a ValidModel.
+    A subgraph, such as `node["then_model"]`, is a ValidModel. `relaxed` is its model's.
     """
 
     index: int
@@ -58,6 +58,7 @@ class Node:
     output_params: tuple[Param, ...]
     model_tensors: Sequence[Tensor]
     referenced: Mapping[int, "ValidModel"] = field(default_factory=dict, repr=False)
+    relaxed: bool = False
 
     def __str__(self) -> str:
         return str(OperationId(self.index, self.op.name))

@@ -14,6 +14,9 @@ from nnhal.common import BadInput, Capabilities, DeviceType, Driver, NnhalError
 
 ENTRY_POINT_GROUP = "nnhal.drivers"
 _BUILT_IN = {
+    "litert": "nnhal.server.drivers.litert:LitertDriver",
+    "onnxruntime": "nnhal.server.drivers.onnxruntime:OnnxRuntimeDriver",
+    "openvino": "nnhal.server.drivers.openvino:OpenVinoDriver",
     "reference": "nnhal.server.drivers.reference:ReferenceDriver",
     "torch": "nnhal.server.drivers.torch:TorchDriver",
     "xnnpack": "nnhal.server.drivers.xnnpack:XnnpackDriver",

@@ -1,1 +1,1 @@
-"""Lowers HAL models to the file formats that other runtimes read. It runs none of them."""
+"""What the drivers of other people's runtimes share: models as files, and a base class."""

@@ -5,7 +5,7 @@ There is one file, unless shapes or parameters have to wait for a request.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -30,8 +30,8 @@ from nnhal.common.runtime import (
     first_fault,
 )
 from nnhal.server.drivers.lowering.tflite.file import TfliteFile
-from nnhal.server.drivers.lowering.tflite.graph import Graph, TooLarge, Value
-from nnhal.server.drivers.lowering.tflite.operations import LOWERINGS
+from nnhal.server.drivers.lowering.tflite.graph import Dialect, Graph, TooLarge, Value
+from nnhal.server.drivers.lowering.tflite.operations import lowerings_for
 
 # Below this, writing to an output buffer gains nothing over a copy.
 _LARGE_BYTES = 64 << 10
@@ -40,21 +40,30 @@ UNSUPPORTED_TYPES = (OperandType.TENSOR_QUANT16_ASYMM, OperandType.TENSOR_QUANT1
 _SCALE_BITS = 50
 
 
-def why_unsupported(node: Node, runtime: str) -> str | None:
+def why_unsupported(node: Node, runtime: str, dialect: Dialect) -> str | None:
     """Returns why `node` cannot be lowered, or None. `runtime` is a name for the message."""
-    if not isinstance(node.type, OperationType) or node.op.name not in LOWERINGS:
+    lowering = lowerings_for(dialect).get(node.op.name)
+    if not isinstance(node.type, OperationType) or not lowering:
         return f"{node.op.name} has no lowering to {runtime}"
-    lowering = LOWERINGS[node.op.name]
     if reason := first_fault(node, _tensor_fault) or lowering.rule(node):
         return reason
     try:
         with suppress(NotKnownYet):
-            lowering.apply(Graph(), node, list(node.model_tensors), {})
+            lowering.apply(Graph(dialect), node, list(node.model_tensors), {})
     except RuleViolation as violation:
         return node.invalid(violation).fact
     except TooLarge as fault:
         return str(fault)
     return None
+
+
+def lower_alone(node: Node, dialect: Dialect) -> TfliteFile:
+    """Returns the file of an operation that can be lowered. Raises NotKnownYet."""
+    graph, values = Graph(dialect), dict[int, Value]()
+    lowerings_for(dialect)[node.op.name].apply(graph, node, list(node.model_tensors), values)
+    inputs = [values[i] for i in sorted({*node.operation.inputs} & values.keys())]
+    outputs = graph.as_results([values[index] for index in node.operation.outputs])
+    return TfliteFile(graph, [*(v for v in inputs if v.data is None), *graph.fed], outputs)
 
 
 def _tensor_fault(tensor: Tensor) -> str | None:
@@ -77,11 +86,19 @@ class Program(Protocol):
         """
 
 
-class TfliteExecutable(GraphRunner):
-    """An Executable that lowers `model`, and runs each file in the Program that `load` returns."""
+_Load: TypeAlias = Callable[[TfliteFile], Program]
 
-    def __init__(self, model: ValidModel, load: Callable[[TfliteFile], Program]) -> None:
-        super().__init__(model, _Compiler(model, load))
+
+class TfliteExecutable(GraphRunner):
+    """An Executable that lowers `model`, and runs each file in the Program that `load` returns.
+
+    With `one_by_one`, each operation is a file.
+    """
+
+    def __init__(
+        self, model: ValidModel, load: _Load, dialect: Dialect, one_by_one: bool = False
+    ) -> None:
+        super().__init__(model, _Compiler(model, load, dialect, one_by_one))
         self._float16 = [at for at, each in enumerate(model.outputs) if each.dtype == np.float16]
 
     def run(
@@ -97,26 +114,28 @@ class TfliteExecutable(GraphRunner):
 class _Compiler(GroupCompiler):
     """Starts a new file wherever a lowering or a check must see an earlier result."""
 
-    def __init__(self, model: ValidModel, load: Callable[[TfliteFile], Program]) -> None:
-        self._load = load
+    def __init__(self, model: ValidModel, load: _Load, dialect: Dialect, one_by_one: bool) -> None:
+        self._load, self._dialect, self._one_by_one = load, dialect, one_by_one
+        self._lowerings = lowerings_for(dialect)
         # The client can change an output buffer, so no operation may read from one.
         read = {index for node in model.nodes for index in node.operation.inputs}
         self._final = {t.index for t in model.outputs if t.dtype != np.float16} - read
 
     def fixed_operands(self, node: Node) -> set[int]:
-        return LOWERINGS[node.op.name].fixed_operands(node)
+        return self._lowerings[node.op.name].fixed_operands(node)
 
     def starts_group(self, node: Node, written: set[int]) -> bool:
-        return not written.isdisjoint(LOWERINGS[node.op.name].seen_operands(node))
+        seen = self._lowerings[node.op.name].seen_operands(node)
+        return self._one_by_one or not written.isdisjoint(seen)
 
     def compile(self, group: Group, tensors: Tensors) -> Kernel:
-        graph, known = Graph(), list(tensors)
+        graph, known = Graph(self._dialect), list(tensors)
         inputs = {index: Value.of(tensor) for index in group.inputs if (tensor := known[index])}
         fixed = {index for node in group.nodes for index in self.fixed_operands(node)}
         values = {index: value for index, value in inputs.items() if index not in fixed}
         checks = []  # Each input that holds indexes, with its reader and their bound.
         for node in group.nodes:
-            lowering = LOWERINGS[node.op.name]
+            lowering = self._lowerings[node.op.name]
             try:
                 lowering.apply(graph, node, known, values)
             except RuleViolation as violation:
@@ -142,7 +161,7 @@ class _Compiler(GroupCompiler):
             given: Sequence[Tensor] = tensors  # type: ignore[assignment]  # None is never read.
             for node, index, extent in checks:
                 try:
-                    LOWERINGS[node.op.name].check_indices(given[index].data, extent)
+                    self._lowerings[node.op.name].check_indices(given[index].data, extent)
                 except RuleViolation as violation:
                     raise GeneralFailure(node.explain(violation)) from None
             fed = [given[i].data.astype(dtype, copy=False).reshape(to) for i, dtype, to in read]

@@ -38,7 +38,7 @@ class TfliteFile:
         for value in self.numbers:
             quantization = value.scales, value.zero_point, value.axis
             if value.data is None:
-                writer.tensor(value.stored_shape, value.dtype, *quantization)
+                writer.tensor(value.stored_shape, value.dtype, *quantization, name=self.name(value))
             else:
                 writer.constant(value.data.reshape(value.stored_shape), *quantization)
         for each in self.operators:
@@ -46,6 +46,9 @@ class TfliteFile:
                 each.name, self.indexes(each.inputs), self.indexes(each.outputs), **each.options
             )
         return writer.finish(self.indexes(self.inputs), self.indexes(self.outputs))
+
+    def name(self, value: Value) -> str:
+        return f"tensor{self.numbers[value]}"
 
     def indexes(self, values: Sequence[Value | None]) -> list[int]:
         """Returns the index of each tensor in the file, or -1 for an omitted one."""

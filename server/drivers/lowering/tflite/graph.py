@@ -1,5 +1,6 @@
 """A TFLite graph under construction. Every shape in it is known."""
 
+import enum
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,18 @@ UINT8, INT8 = np.dtype(np.uint8), np.dtype(np.int8)
 MAX_RANK = 4
 # LiteRT's kernels index with 32-bit integers.
 MAX_BYTES = 2**31 - 1
+
+
+class Dialect(enum.Enum):
+    """Whom a graph is written for.
+
+    XNNPACK's avoids whatever LiteRT and XNNPACK get wrong or do slowly. The others are for testing
+    a runtime, so they give it each operation as directly as its format allows.
+    """
+
+    XNNPACK = enum.auto()
+    TFLITE = enum.auto()
+    ONNX = enum.auto()
 
 
 class TooLarge(Exception):
@@ -109,7 +122,8 @@ class Operator:
 class Graph:
     """Operators in execution order. Each method adds what it needs and returns the result."""
 
-    def __init__(self) -> None:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect, self.is_direct = dialect, dialect is not Dialect.XNNPACK
         self.operators: list[Operator] = []
         self.origin = 0
         self.scratch_bytes = 0
@@ -219,7 +233,8 @@ class Graph:
             return x
         if x.scales and x.resigned().encoding == like.encoding:
             return self.resign(x, like.dtype)
-        return self.emit("QUANTIZE", [self.real(x)], like.shaped(x.shape))
+        source = x if self.is_direct and x.data is None else self.real(x)
+        return self.emit("QUANTIZE", [source], like.shaped(x.shape))
 
     def unary(self, name: str, x: Value) -> Value:
         return self.emit(name, [x], x)
@@ -233,7 +248,8 @@ class Graph:
         shape = tuple(map(max, _extended(x.shape, rank), _extended(y.shape, rank)))
         if rank <= MAX_RANK:
             # XNNPACK drops a step such as x * [[1]], and with it the rank that it would add.
-            if any(side.data is not None and len(side.shape) == rank for side in (x, y)):
+            adds_rank = any(side.data is not None and len(side.shape) == rank for side in (x, y))
+            if adds_rank and not self.is_direct:
                 x, y = (self.reshape(side, _extended(side.shape, rank)) for side in (x, y))
             return self.emit(name, [x, y], (like or x).shaped(shape), **options)
         spread = [side if side.size == 1 else self.broadcast(side, shape) for side in (x, y)]

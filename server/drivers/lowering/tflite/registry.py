@@ -1,13 +1,13 @@
 """The table of lowerings by operation, and how one is called."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
 from nnhal.common import Node, OperandLifeTime, Tensor
 from nnhal.common.runtime import Array, Tensors, infer_outputs, nhwc_shape, require_indexes
-from nnhal.server.drivers.lowering.tflite.graph import Graph, Value
+from nnhal.server.drivers.lowering.tflite.graph import Dialect, Graph, Value
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
@@ -119,9 +119,16 @@ def _lowered(argument: object, values: dict[int, Value]) -> Any:
 
 
 LOWERINGS: dict[str, Lowering] = {}
+DIRECT: dict[str, Lowering] = {}
 
 
-def lowers(*names: str, **traits: Any) -> Callable[[_Function], _Function]:
+def lowerings_for(dialect: Dialect) -> Mapping[str, Lowering]:
+    return LOWERINGS if dialect is Dialect.XNNPACK else LOWERINGS | DIRECT
+
+
+def lowers(
+    *names: str, table: dict[str, Lowering] = LOWERINGS, **traits: Any
+) -> Callable[[_Function], _Function]:
     """Registers a function for some operations, with the other fields of Lowering.
 
     "NAME:OPERATOR" passes the function the TFLite operator's name first, and "NAME:" its own.
@@ -131,7 +138,7 @@ def lowers(*names: str, **traits: Any) -> Callable[[_Function], _Function]:
         for entry in names:
             name, is_named, operator = entry.partition(":")
             bound = partial(function, operator or name) if is_named else function
-            LOWERINGS[name] = Lowering(bound, **traits)
+            table[name] = Lowering(bound, **traits)
         return function
 
     return register

@@ -12,6 +12,7 @@ from nnhal.common.runtime import Axis, Window, source_coordinates
 from nnhal.server.drivers.lowering.tflite.graph import (
     INT8,
     UINT8,
+    Dialect,
     Graph,
     TooLarge,
     Value,
@@ -71,7 +72,9 @@ def _for_kernel(
     if not x.scales:
         return x, weights, bias, output
     bias = replace(bias, scales=tuple(x.scale * scale for scale in weights.scales))
-    if not _fits_integers(x, weights, bias, output, channel_dim):
+    if graph.dialect is Dialect.ONNX:
+        return x, weights, bias, output
+    if not graph.is_direct and not _fits_integers(x, weights, bias, output, channel_dim):
         return graph.real(x), graph.real(weights), graph.real(bias), Value(output.shape)
     dtype = INT8 if weights.dtype == INT8 and not weights.zero_point else UINT8
     output = output if output.dtype == dtype else output.resigned()
@@ -88,13 +91,16 @@ def _check_span(name: str, *lengths: int) -> None:
 
 
 def _window(graph: Graph, x: Value, taps: tuple[int, ...], params: Mapping[str, Any]) -> Window:
-    """Returns the window, without any stride or dilation that has no effect."""
+    """Returns the window. XNNPACK gets no stride or dilation that has no effect."""
     window = Window.of(x.shape, taps, params)
     axes = []
     for name, axis in _named_axes(window):
-        stride, dilation = min(axis.stride, axis.padded), axis.dilation if axis.taps > 1 else 1
-        _check_span(name, axis.span, stride)
-        axes.append(replace(axis, stride=stride, dilation=dilation))
+        if not graph.is_direct:
+            stride, dilation = min(axis.stride, axis.padded), axis.dilation if axis.taps > 1 else 1
+            axis = replace(axis, stride=stride, dilation=dilation)
+        if graph.dialect is not Dialect.ONNX:
+            _check_span(name, axis.span, axis.stride, axis.dilation)
+        axes.append(axis)
     rows, columns = axes
     graph.reserve(rows.positions * columns.positions * rows.taps * columns.taps * _POINTER_BYTES)
     return Window(rows, columns)
@@ -174,7 +180,7 @@ def _pool(
 ) -> Value:
     rows, columns = window.rows, window.columns
     output = x.shaped((x.shape[0], *window.positions, x.shape[3]))
-    if rows.taps == columns.taps == 1:
+    if rows.taps == columns.taps == 1 and not graph.is_direct:
         steps = (1, rows.stride, columns.stride, 1)
         bounds = [integers(part) for part in ((0,) * 4, x.shape, steps)]
         x = x if x.shape == output.shape else graph.emit("STRIDED_SLICE", [x, *bounds], output)
@@ -211,11 +217,15 @@ def average_pool(graph: Graph, x: Value, activation: int, **params: Any) -> Valu
 
 @lowers("L2_POOL_2D")
 def l2_pool(graph: Graph, x: Value, activation: int, **params: Any) -> Value:
+    if graph.dialect is Dialect.TFLITE:
+        window = _pool_window(graph, x, params)
+        if _scheme(window) is not None:
+            return _pool("L2_POOL_2D", graph, x, window, activation)
     means = average_pool(graph, graph.unary("SQUARE", x), 0, **params)
     return activate(graph, graph.unary("SQRT", means), activation)
 
 
-def _resize(name: str, graph: Graph, x: Value, output: Value, params: dict[str, Any]) -> Value:
+def resize(name: str, graph: Graph, x: Value, output: Value, **params: Any) -> Value:
     corners, centres = bool(params["align_corners"]), bool(params["half_pixel_centers"])
     operands, result = [x, integers(output.shape[1:3])], x.shaped(output.shape)
     return graph.emit(name, operands, result, alignCorners=corners, halfPixelCenters=centres)
@@ -224,7 +234,7 @@ def _resize(name: str, graph: Graph, x: Value, output: Value, params: dict[str, 
 @lowers("RESIZE_NEAREST_NEIGHBOR")
 def nearest(graph: Graph, x: Value, output: Value, **params: Any) -> Value:
     """Resizes in float32, since the 8-bit kernels step in fixed point and drift to other cells."""
-    return _resize("RESIZE_NEAREST_NEIGHBOR", graph, graph.real(x), output, params)
+    return resize("RESIZE_NEAREST_NEIGHBOR", graph, graph.real(x), output, **params)
 
 
 @lowers("RESIZE_BILINEAR")
@@ -236,7 +246,7 @@ def bilinear(graph: Graph, x: Value, output: Value, **params: Any) -> Value:
     ratios = {axis: output.shape[axis] / x.shape[axis] for axis in (1, 2)}
     is_exact = all(math.frexp(ratio)[0] == 0.5 for ratio in ratios.values())
     if is_exact or x.scales or not params["half_pixel_centers"]:
-        return _resize("RESIZE_BILINEAR", graph, x, output, params)
+        return resize("RESIZE_BILINEAR", graph, x, output, **params)
     for axis in sorted(ratios, key=ratios.__getitem__):
         x = _interpolate(graph, x, axis, output.shape[axis])
     return x

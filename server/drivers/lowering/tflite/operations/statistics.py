@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnhal.common import PaddingCode
-from nnhal.common.flatbuffer import schema
 from nnhal.common.runtime import around
 from nnhal.server.drivers.lowering.tflite.graph import INT32, Graph, Value, floats, integers
 from nnhal.server.drivers.lowering.tflite.operations.layers import convolve
 from nnhal.server.drivers.lowering.tflite.operations.movement import listed
 from nnhal.server.drivers.lowering.tflite.registry import lowers
 
+INT32_CODE = 2  # Among the schema's tensor types.
 _SMALLEST_NORM = 1e-6
 # The most values in one sum. Over more, float32 drifts, and XNNPACK's int8 sums can overflow.
 _RUN = 256
@@ -67,8 +67,7 @@ def product(graph: Graph, x: Value, axes: Value) -> Value:
 def position(name: str, graph: Graph, x: Value, axis: int) -> Value:
     outer, _, inner = shape = around(x.shape, axis)
     operands = [graph.reshape(x, shape), integers([1])]
-    kind = schema().TensorType.INT32
-    return graph.emit(name, operands, Value((outer, inner), INT32), outputType=kind)
+    return graph.emit(name, operands, Value((outer, inner), INT32), outputType=INT32_CODE)
 
 
 @lowers("TOPK_V2")
