@@ -30,7 +30,8 @@ from nnhal.server.drivers.lowering import onnx, tflite
 
 Run: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]
 _DIALECTS = {"tflite": tflite.Dialect.TFLITE, "onnx": tflite.Dialect.ONNX}
-_KEPT_ANSWERS = 4096
+_KEPT_ANSWERS, _KEPT_SPARES = 4096, 4
+_SPARE_BYTES = 4 << 20
 _MAX_MESSAGE = 400
 # XNNPACK's kernels may read this far past the end of a constant.
 _OVERREAD_BYTES = 128
@@ -96,7 +97,8 @@ class RuntimeDriver(Driver):
             lowered = tflite.lower_alone(node, self._dialect)
             if not lowered.operators:
                 return "its results are empty, so the runtime would have no part in it"
-            return self._answers.to(self._write(lowered, node.relaxed), self.compile)
+            file = self._write(lowered, node.relaxed)
+            return self._answers.to(file, self.compile, lowered.interpreter_bytes)
         except NotKnownYet as unknown:
             fact = dynamic_shape(node) or f"only a request settles {unknown}"
             return f"{fact}, so the runtime cannot be asked"
@@ -104,9 +106,12 @@ class RuntimeDriver(Driver):
             return str(too_large)
 
     def prepare(self, model: ValidModel) -> Executable:
+        def compile(file: ModelFile) -> Run:
+            return self._answers.take(file) or self.compile(file)
+
         def load(lowered: tflite.TfliteFile) -> _Program:
             file = self._write(lowered, model.relaxed)
-            return _Program(file, self.compile, lowered.interpreter_bytes)
+            return _Program(file, compile, lowered.interpreter_bytes)
 
         try:
             return tflite.TfliteExecutable(model, load, self._dialect)
@@ -136,21 +141,29 @@ class _NotTaken(GeneralFailure):
 
 
 class _Answers:
-    """Remembers which of the latest files compiled, since a client asks before it prepares."""
+    """Remembers which of the latest files compiled, since a client asks before it prepares.
+
+    It keeps the last few small ones as compiled, because most tests have only one operation.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._reasons: OrderedDict[tuple[bytes, bool], str | None] = OrderedDict()
+        self._spare: OrderedDict[ModelFile, Run] = OrderedDict()
 
-    def to(self, file: ModelFile, compile: Callable[[ModelFile], Run]) -> str | None:
-        """Returns why `file` does not compile, or None."""
+    def take(self, file: ModelFile) -> Run | None:
+        with self._lock:
+            return self._spare.pop(file, None) if len(file.content) <= _SPARE_BYTES else None
+
+    def to(self, file: ModelFile, compile: Callable[[ModelFile], Run], size: int) -> str | None:
+        """Returns why `file`, which takes `size` bytes to run, does not compile, or None."""
         key = hashlib.sha256(file.content).digest(), file.relaxed
         with self._lock:
             if key in self._reasons:
                 return self._reasons[key]
-        reason = None
+        reason = run = None
         try:
-            compile(file)
+            run = compile(file)
         except HalError:  # A device that is busy or gone has not answered.
             raise
         except Declined as declined:
@@ -161,6 +174,10 @@ class _Answers:
             self._reasons[key] = reason
             if len(self._reasons) > _KEPT_ANSWERS:
                 self._reasons.popitem(last=False)
+            if run and size <= _SPARE_BYTES:
+                self._spare[file] = run
+            if len(self._spare) > _KEPT_SPARES:
+                self._spare.popitem(last=False)
         return reason
 
 

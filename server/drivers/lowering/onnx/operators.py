@@ -128,12 +128,12 @@ def _reduce(kind: str, w: Writer, output: Value, x: Value, axes: Value, keepDims
 
 @_writes("ARG_MAX:ArgMax", "ARG_MIN:ArgMin")
 def _position(kind: str, w: Writer, output: Value, x: Value, axis: Value, **_: Any) -> str:
-    return w.cast(w.node(kind, w.stored(x), axis=_listed(axis)[0], keepdims=0), np.int32)
+    return w.cast(w.node(kind, w.stored(x), axis=_listed(axis), keepdims=0), np.int32)
 
 
 @_writes("TOPK_V2")
 def _top_k(w: Writer, output: Value, x: Value, k: Value) -> list[str]:
-    values, places = w.nodes("TopK", [w.stored(x), w.constant(_listed(k))], ["", ""])
+    values, places = w.nodes("TopK", [w.stored(x), w.constant([_listed(k)])], ["", ""])
     return [values, w.cast(places, np.int32)]
 
 
@@ -227,7 +227,7 @@ def _space_to_batch(w: Writer, output: Value, x: Value, block: Value, paddings: 
 
 @_writes("PAD", "PADV2")
 def _pad(w: Writer, output: Value, x: Value, amounts: Value, fill: Value | None = None) -> str:
-    value = w.constant(_listed(fill)[0] if fill else x.zero_point, x.dtype)
+    value = w.constant(_listed(fill) if fill else x.zero_point, x.dtype)
     return w.node("Pad", w.stored(x), w.constant(np.ravel(_listed(amounts), "F")), value)
 
 
@@ -248,7 +248,7 @@ def _concatenate(w: Writer, output: Value, *parts: Value, axis: int) -> str:
 
 @_writes("SPLIT")
 def _split(w: Writer, output: Value, axis: Value, x: Value, numSplits: int) -> list[str]:
-    attributes = {"axis": _listed(axis)[0], "num_outputs": numSplits}
+    attributes = {"axis": _listed(axis), "num_outputs": numSplits}
     return w.nodes("Split", [w.stored(x)], [""] * numSplits, **attributes)
 
 

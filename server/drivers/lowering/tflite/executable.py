@@ -115,8 +115,12 @@ class _Compiler(GroupCompiler):
     """Starts a new file wherever a lowering or a check must see an earlier result."""
 
     def __init__(self, model: ValidModel, load: _Load, dialect: Dialect, one_by_one: bool) -> None:
-        self._load, self._dialect, self._one_by_one = load, dialect, one_by_one
-        self._lowerings = lowerings_for(dialect)
+        self._load, self._dialect, self._lowerings = load, dialect, lowerings_for(dialect)
+        self._made_alone = {
+            node.operation.outputs[0]
+            for node in model.nodes
+            if one_by_one or self._lowerings[node.op.name].is_alone(node)
+        }
         # The client can change an output buffer, so no operation may read from one.
         read = {index for node in model.nodes for index in node.operation.inputs}
         self._final = {t.index for t in model.outputs if t.dtype != np.float16} - read
@@ -126,7 +130,8 @@ class _Compiler(GroupCompiler):
 
     def starts_group(self, node: Node, written: set[int]) -> bool:
         seen = self._lowerings[node.op.name].seen_operands(node)
-        return self._one_by_one or not written.isdisjoint(seen)
+        alone = self._made_alone
+        return node.operation.outputs[0] in alone or not written.isdisjoint(seen | alone)
 
     def compile(self, group: Group, tensors: Tensors) -> Kernel:
         graph, known = Graph(self._dialect), list(tensors)

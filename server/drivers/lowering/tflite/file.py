@@ -35,8 +35,9 @@ class TfliteFile:
     def write(self) -> bytes:
         """Returns the contents of the file."""
         writer = TfliteWriter()
+        is_cast = all(each.name == "CAST" for each in self.operators)  # It ignores quantization.
         for value in self.numbers:
-            quantization = value.scales, value.zero_point, value.axis
+            quantization = () if is_cast else value.scales, value.zero_point, value.axis
             if value.data is None:
                 writer.tensor(value.stored_shape, value.dtype, *quantization, name=self.name(value))
             else:

@@ -78,7 +78,9 @@ class Value:
 
     @property
     def stored_shape(self) -> Shape:
-        return self.shape if 0 < len(self.shape) <= MAX_RANK else (self.size,)
+        """Only a constant may have rank 0, which some operators' parameters must."""
+        least = 1 if self.data is None else 0
+        return self.shape if least <= len(self.shape) <= MAX_RANK else (self.size,)
 
     def shaped(self, shape: Sequence[int]) -> "Value":
         """Returns a new variable with this encoding and another shape."""
@@ -152,7 +154,7 @@ class Graph:
             constant = given[main]
             assert constant is not None
             variable = given[main] = constant.shaped(constant.shape)
-            self.fed[variable] = np.asarray(constant.data).reshape(constant.stored_shape)
+            self.fed[variable] = np.asarray(constant.data).reshape(variable.stored_shape)
         self.operators.append(Operator(name, given, results, options, self.origin))
         return results
 
@@ -307,7 +309,7 @@ class Graph:
         result = x.shaped([size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True)])
         if fill is None:
             return self.emit("PAD", [x, integers(amounts)], result)
-        return self.emit("PADV2", [x, integers(amounts), x.holding([fill])], result)
+        return self.emit("PADV2", [x, integers(amounts), x.holding(fill)], result)
 
     def full(self, shape: Shape, value: float) -> Value:
         """Fills a float32 tensor with one value, without storing it in the file."""

@@ -26,6 +26,7 @@ class Lowering:
     live     Scalars that it takes as Values, so that they can change without a new file.
     indices  The tensor whose values must be positions along an axis of x.
     rule     Returns any other reason to decline the operation.
+    is_alone Returns whether the operation must have a file to itself.
     """
 
     function: Callable[..., Value | list[Value]]
@@ -34,6 +35,7 @@ class Lowering:
     live: Collection[str] = ()
     indices: str | None = None
     rule: Callable[[Node], str | None] = lambda node: None
+    is_alone: Callable[[Node], bool] = lambda node: False
 
     def fixed_operands(self, node: Node) -> set[int]:
         """Returns the operands whose values become part of the file."""

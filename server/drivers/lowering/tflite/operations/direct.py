@@ -55,7 +55,8 @@ def dequantize(graph: Graph, x: Value, output: Value) -> Value:
     return graph.emit("DEQUANTIZE", [x], output)
 
 
-@_direct("CAST")
+# The HAL's CAST ignores quantization, and a runtime's need not. Alone, it can be given none.
+@_direct("CAST", is_alone=lambda node: any(each.is_quantized for each in node.tensors))
 def cast(graph: Graph, x: Value, output: Value, node: Node) -> Value:
     if node.outputs[0].dtype == np.float16:
         return graph.cast(graph.cast(x, np.float16), FLOAT32)
@@ -103,7 +104,7 @@ def squeeze(graph: Graph, x: Value, axes: Value | None, output: Value) -> Value:
 def expand(graph: Graph, x: Value, axis: int, output: Value) -> Value:
     if not _keep_shapes(x, output):
         return reshape(graph, x, output)
-    return graph.emit("EXPAND_DIMS", [x, integers([axis])], output)
+    return graph.emit("EXPAND_DIMS", [x, integers(axis)], output)
 
 
 @_direct("TRANSPOSE", fixed=("perm",))
@@ -120,7 +121,7 @@ def blocks(name: str, graph: Graph, x: Value, block_size: int, output: Value) ->
 def pad(graph: Graph, x: Value, paddings: Value, output: Value, **params: Any) -> Value:
     if (fill := params.get("pad_value")) is None:
         return graph.emit("PAD", [x, paddings], output)
-    return graph.emit("PADV2", [x, paddings, x.holding([fill])], output)
+    return graph.emit("PADV2", [x, paddings, x.holding(fill)], output)
 
 
 @_direct("CONCATENATION")
@@ -136,7 +137,7 @@ def split(graph: Graph, x: Value, axis: int, num_splits: int) -> list[Value]:
     shape = list(x.shape)
     shape[axis] //= num_splits
     parts = [x.shaped(shape)] * num_splits
-    return graph.emit_many("SPLIT", [integers([axis]), x], parts, numSplits=num_splits)
+    return graph.emit_many("SPLIT", [integers(axis), x], parts, numSplits=num_splits)
 
 
 @_direct("SLICE", fixed=("begin", "size"))
@@ -191,7 +192,7 @@ def reduce(name: str, graph: Graph, x: Value, axes: Value, output: Value) -> Val
 def position(name: str, graph: Graph, x: Value, axis: int, output: Value) -> Value:
     if not 1 < len(x.shape) <= MAX_RANK:
         return statistics.position(name, graph, x, axis)
-    return graph.emit(name, [x, integers([axis])], output, outputType=statistics.INT32_CODE)
+    return graph.emit(name, [x, integers(axis)], output, outputType=statistics.INT32_CODE)
 
 
 def _along_last(

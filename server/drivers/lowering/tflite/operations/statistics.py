@@ -66,7 +66,7 @@ def product(graph: Graph, x: Value, axes: Value) -> Value:
 @lowers("ARGMAX:ARG_MAX", "ARGMIN:ARG_MIN")
 def position(name: str, graph: Graph, x: Value, axis: int) -> Value:
     outer, _, inner = shape = around(x.shape, axis)
-    operands = [graph.reshape(x, shape), integers([1])]
+    operands = [graph.reshape(x, shape), integers(1)]
     return graph.emit(name, operands, Value((outer, inner), INT32), outputType=INT32_CODE)
 
 
@@ -77,7 +77,7 @@ def top_k(graph: Graph, x: Value, k: int) -> list[Value]:
     rows = graph.reshape(x, (count, length))
     backward = graph.emit("REVERSE_V2", [rows, integers([1])], rows)
     outputs = [x.shaped((count, k)), Value((count, k), INT32)]
-    values, places = graph.emit_many("TOPK_V2", [backward, integers([k])], outputs)
+    values, places = graph.emit_many("TOPK_V2", [backward, integers(k)], outputs)
     return [values, graph.binary("SUB", integers([length - 1]), places)]
 
 
