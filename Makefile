@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PACKAGES := $(patsubst %/py.typed,%,$(wildcard */py.typed))
 # A strict editable install links each file, so it is made again when one comes or goes.
-FILES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' | sort | cksum | cut -d' ' -f1)
+FILES := $(shell find $(PACKAGES) protos -type f -not -path '*/__pycache__/*' | sort | cksum | cut -d' ' -f1)
 INSTALLED := $(VENV)/installed-$(FILES)
 STUBS_VENV := .venv-stubs
 # The tests start hundreds of processes, each of which would compile nnhal again.

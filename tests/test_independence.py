@@ -91,3 +91,11 @@ def test_it_works_installed_beside_a_users_own_modules(tmp_path, kind):
     assert ran.status == 0, ran.out + ran.err
     assert len({r["target"] for r in ran.having("passed") if "/execute/" in r["id"]}) == 6
     assert "nnhal-reference" in program("hal-client", "info", cwd=tmp_path, bin=scripts).out
+    assert program("hal-client", "protos", "written", cwd=tmp_path, bin=scripts).status == 0
+    written, ours = (
+        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.proto")}
+        for folder in (tmp_path / "written", ROOT / "protos")
+    )
+    assert written == ours
+    refused = program("hal-client", "protos", "client.py/x", cwd=tmp_path, bin=scripts)
+    refused.assert_one_error(2, "client.py", "cannot be written")

@@ -45,6 +45,8 @@ class OpenVinoDriver(RuntimeDriver):
             self._core.set_property(device, self._properties)
         except RuntimeError as error:
             raise BadInput(f"driver openvino: {device} refuses: {one_line(error)}") from None
+        # A processor without float16 takes a hint of it as one of bfloat16.
+        self._has_float16 = "FP16" in self._core.get_property(device, "OPTIMIZATION_CAPABILITIES")
         self.type = _TYPES[self._kind]
         release = openvino.get_version().partition("-")[0]
         self.version_string = f"{software_version()} (OpenVINO {release}, {device})"
@@ -70,7 +72,8 @@ class OpenVinoDriver(RuntimeDriver):
     def _precision(self, file: ModelFile) -> dict[str, str]:
         """Overrides the default, which may be bfloat16: too coarse even for a relaxed model."""
         if self._kind != "NPU":
-            return {"INFERENCE_PRECISION_HINT": "f16" if file.relaxed else "f32"}
+            is_half = file.relaxed and self._has_float16
+            return {"INFERENCE_PRECISION_HINT": "f16" if is_half else "f32"}
         if not file.relaxed and any(t.dtype == np.float32 for t in file.inputs + file.outputs):
             raise Declined("an NPU computes in float16, and the model is not relaxed")
         return {}

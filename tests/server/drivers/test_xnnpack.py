@@ -20,7 +20,8 @@ from nnhal.common.model.capabilities import WORST_PERFORMANCE, PerformanceInfo
 from nnhal.common.model.enums import OperandLifeTime
 from nnhal.common.validation.models import validate_model
 from nnhal.server import Server
-from nnhal.server.drivers import load_driver, xnnpack
+from nnhal.server.drivers import load_driver
+from nnhal.server.drivers.lowering.tflite import TfliteFile
 from nnhal.server.drivers.lowering.tflite.operations import LOWERINGS
 from nnhal.server.drivers.xnnpack import XnnpackDriver
 from tests.programs import BIN
@@ -28,7 +29,7 @@ from tests.server.drivers.conformance import counts_for_coverage, covered_types,
 from tests.support import ROOT, SHARED, android_cases, built_in_cases, needs_shared
 
 litert = pytest.importorskip("ai_edge_litert.interpreter")
-DRIVER = XnnpackDriver()
+DRIVER, WRITE = XnnpackDriver(), TfliteFile.write
 PAGE = (ROOT / "docs/xnnpack.md").read_text()
 
 
@@ -42,16 +43,16 @@ def table(section):
 @pytest.fixture
 def programs(monkeypatch):
     """Every file that the driver loads."""
-    loaded, load = [], xnnpack._Program
-    monkeypatch.setattr(
-        xnnpack, "_Program", lambda file, threads: loaded.append(load(file, threads)) or loaded[-1]
-    )
+    loaded = []
+    monkeypatch.setattr(TfliteFile, "write", lambda file: loaded.append(file) or WRITE(file))
     return loaded
 
 
-def outside_xnnpack(program):
+def outside_xnnpack(file):
     """The operators that LiteRT's execution plan leaves to its own kernels."""
-    file, plan = program._file, program._start()._get_ops_details()
+    interpreter = litert.Interpreter(model_content=WRITE(file) + bytes(128), num_threads=1)
+    interpreter.allocate_tensors()
+    plan = interpreter._get_ops_details()
     # Of what a delegated part computes, only its results are listed.
     delegated = {
         int(number): step["inputs"]

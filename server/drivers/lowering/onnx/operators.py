@@ -101,7 +101,7 @@ def _cast(w: Writer, output: Value, x: Value) -> str:
     return w.cast(w.stored(x), output.dtype)
 
 
-@_writes("SELECT", "SELECT_V2")
+@_writes("SELECT")
 def _select(w: Writer, output: Value, *inputs: Value) -> str:
     return w.node("Where", *map(w.stored, inputs))
 
