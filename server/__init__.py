@@ -6,4 +6,12 @@ from nnhal.server.drivers.lowering.driver import Declined, ModelFile, RuntimeDri
 from nnhal.server.drivers.reference import ReferenceDriver
 from nnhal.server.hosting import Server
 
-__all__ = ["Credentials", "Declined", "Limits", "ModelFile", "ReferenceDriver", "RuntimeDriver", "Server"]
+__all__ = [
+    "Credentials",
+    "Declined",
+    "Limits",
+    "ModelFile",
+    "ReferenceDriver",
+    "RuntimeDriver",
+    "Server",
+]

@@ -10,7 +10,8 @@ from nnhal.common.support.console import CONTEXT, run_command, software_version_
 
 
 @click.group(
-    context_settings=CONTEXT, commands=[info, health, run, explain, parity, export_cases, bench, protos]
+    context_settings=CONTEXT,
+    commands=[info, health, run, explain, parity, export_cases, bench, protos],
 )
 @software_version_option
 def command() -> None:

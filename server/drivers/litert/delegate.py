@@ -14,7 +14,14 @@ from nnhal.server.drivers.lowering.driver import Declined, ModelFile, Run, one_l
 
 _ENTRY_POINTS = ("tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate")
 _ELF = b"\x7fELF"
-_MACHINES = {3: "x86", 40: "32-bit Arm", 62: "x86-64", 164: "Hexagon", 183: "AArch64", 243: "RISC-V"}
+_MACHINES = {
+    3: "x86",
+    40: "32-bit Arm",
+    62: "x86-64",
+    164: "Hexagon",
+    183: "AArch64",
+    243: "RISC-V",
+}
 
 
 class ExternalDelegate:

@@ -38,7 +38,7 @@ _OVERREAD_BYTES = 128
 
 
 class Declined(Exception):
-    """Raised by `RuntimeDriver.compile` when the runtime leaves some of a file to something else."""
+    """Raised by `RuntimeDriver.compile` when the runtime leaves part of a file to a fallback."""
 
 
 @dataclass(frozen=True)

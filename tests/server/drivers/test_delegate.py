@@ -40,10 +40,13 @@ def test_the_example_passes_with_its_other_operations_unsupported(tmp_path, libr
     some = ("--version", "1.0", "--suite", "execute", "--only", "/(add|conv_2d|relu|mul)_")
     ran = vts(tmp_path, library, *sized(some, ()))
     assert ran.status == 0, ran.out + ran.err
-    executed = [each for each in ran.having("passed") if "/execute/" in each["id"]]
-    assert {name for each in executed for name in each["operations"]} >= {"ADD", "CONV_2D", "RELU"}
-    assert not any("MUL" in each["operations"] for each in executed)
-    assert any("leaves MUL to LiteRT's CPU" in each["message"] for each in ran.having("unsupported"))
+    executed = {each["case"] for each in ran.having("passed") if "/execute/" in each["id"]}
+    families = {name.partition("_")[0] for name in executed}
+    assert families >= {"add", "conv", "relu"}
+    assert "mul" not in families
+    assert any(
+        "leaves MUL to LiteRT's CPU" in each["message"] for each in ran.having("unsupported")
+    )
 
 
 def test_the_planted_bug_is_found(tmp_path, library):
@@ -86,7 +89,9 @@ def test_what_the_delegate_leaves_is_never_run(library):
 
 def test_the_version_follows_the_library_and_its_options(library):
     plain = {"delegate": str(library)}
-    drivers = [load_driver("litert", o) for o in (plain, plain, plain | {"delegate.bug": "padding"})]
+    drivers = [
+        load_driver("litert", o) for o in (plain, plain, plain | {"delegate.bug": "padding"})
+    ]
     assert drivers[0].version_string == drivers[1].version_string != drivers[2].version_string
 
 

@@ -9,11 +9,8 @@ import pytest
 from nnhal.client import ModelBuilder
 from nnhal.common import BadInput, DeviceUnavailable, GeneralFailure, validate_model
 from nnhal.server import Declined, RuntimeDriver
-from nnhal.server.drivers import load_driver
 from nnhal.server.drivers.lowering import tflite
-from nnhal.server.drivers.lowering.onnx.operators import OPERATORS
 from tests.programs import hal_vts
-from tests.sampling import sample
 from tests.server.drivers.runtimes import sound_cases
 from tests.support import ROOT
 

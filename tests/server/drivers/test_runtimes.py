@@ -14,10 +14,10 @@ from nnhal.client.tflite import load_model
 from nnhal.client.tflite.convert import convert
 from nnhal.common import BadInput, Executor, Version, validate_model
 from nnhal.server.drivers import load_driver
-from tests.sampling import cover, sample, sized
+from tests.sampling import cover, sized
 from tests.server.drivers.conformance import tally
 from tests.server.drivers.runtimes import driver_of, operations_of, sound_cases
-from tests.support import SHARED, built_in_cases, named, needs_shared
+from tests.support import SHARED, named, needs_shared
 
 
 @pytest.mark.parametrize("runtime", ["litert", "onnxruntime"])
@@ -30,7 +30,6 @@ def test_it_takes_and_passes_all_that_is_lowered(runtime):
 
 @pytest.mark.parametrize("runtime", ["openvino", "litert-gpu"])
 def test_it_passes_cases_of_many_operations(runtime):
-    """Their failures are in test_runtime_bugs.py."""
     result = tally(driver_of(runtime), cover(sound_cases(), operations_of)[:: sized(10, 1)])
     assert len({kind for case in result.passed for kind in operations_of(case)}) >= sized(5, 50)
 
@@ -65,7 +64,9 @@ def test_what_a_provider_leaves_to_the_cpu_is_declined():
         pytest.skip("needs a provider besides the CPU's")
     driver = load_driver("onnxruntime", {"provider": "azure"})  # It has no operators.
     result = tally(driver, [named("relu1_float32_rank4")])
-    assert list(result.declined.values()) == ["AzureExecutionProvider leaves it to the CPU provider"]
+    assert list(result.declined.values()) == [
+        "AzureExecutionProvider leaves it to the CPU provider"
+    ]
 
 
 def optimized(model, folder, monkeypatch):

@@ -75,7 +75,7 @@ def _inverse_root(w: Writer, output: Value, x: Value) -> str:
 
 @_writes("SQUARE", gives="real")
 def _square(w: Writer, output: Value, x: Value) -> str:
-    return _same("Mul", w, output, x, x)
+    return w.node("Mul", real := w.real(x), real)
 
 
 @_writes("FLOOR_DIV")
@@ -154,7 +154,9 @@ def _geometry(x: Value, output: Value, taps: Any, options: dict[str, Any]) -> di
 
 
 @_writes("CONV_2D", "DEPTHWISE_CONV_2D", gives="image")
-def _convolve(w: Writer, output: Value, x: Value, filter: Value, bias: Value, **options: Any) -> str:
+def _convolve(
+    w: Writer, output: Value, x: Value, filter: Value, bias: Value, **options: Any
+) -> str:
     is_depthwise = "depthMultiplier" in options
     weights = w.real(filter, (3, 0, 1, 2) if is_depthwise else TO_NCHW)
     groups = x.shape[3] if is_depthwise else x.shape[3] // filter.shape[3]
@@ -199,7 +201,9 @@ def _resize(
     alignCorners: bool,
     halfPixelCenters: bool,
 ) -> str:
-    placing = "align_corners" if alignCorners else "half_pixel" if halfPixelCenters else "asymmetric"
+    placing = (
+        "align_corners" if alignCorners else "half_pixel" if halfPixelCenters else "asymmetric"
+    )
     rounding = "floor" if placing == "asymmetric" else "round_prefer_ceil"
     sizes = w.constant([output.shape[axis] for axis in TO_NCHW])
     attributes = {"coordinate_transformation_mode": placing, "nearest_mode": rounding}

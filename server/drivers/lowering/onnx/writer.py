@@ -28,8 +28,8 @@ class Writer:
         self._graph = self._onnx.GraphProto(name="nnhal")
         self._constants: dict[tuple[Value, Shape | None], str] = {}
 
-    def node(self, kind: str, *inputs: str, to_name: str = "", **attributes: Any) -> str:
-        return self.nodes(kind, inputs, [to_name], **attributes)[0]
+    def node(self, kind: str, /, *inputs: str, **attributes: Any) -> str:
+        return self.nodes(kind, inputs, [""], **attributes)[0]
 
     def nodes(
         self, kind: str, inputs: Sequence[str], outputs: Sequence[str], **attributes: Any
@@ -108,14 +108,16 @@ class Writer:
         if stored in last and not stored.startswith("tensor"):
             last[list(last).index(stored)] = self._file.name(value)
         else:
-            self.node("Identity", stored, to_name=self._file.name(value))
+            self.nodes("Identity", [stored], [self._file.name(value)])
 
     def finish(self) -> bytes:
         helper, file = self._onnx.helper, self._file
         for side, values in ((self._graph.input, file.inputs), (self._graph.output, file.outputs)):
             for value in values:
                 kind = helper.np_dtype_to_tensor_dtype(value.dtype)
-                side.append(helper.make_tensor_value_info(file.name(value), kind, value.stored_shape))
+                side.append(
+                    helper.make_tensor_value_info(file.name(value), kind, value.stored_shape)
+                )
         opsets = [helper.make_opsetid("", _OPSET)]
         model = helper.make_model(self._graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())

@@ -53,7 +53,10 @@ def _unusable_factor(node: Node) -> str | None:
     )
 
 
-_CONVOLUTION = {"fixed": ("filter", "bias", "output_shape"), "rule": _unusable_factor}
+_CONVOLUTION: dict[str, Any] = {
+    "fixed": ("filter", "bias", "output_shape"),
+    "rule": _unusable_factor,
+}
 
 
 def _fits_integers(x: Value, weights: Value, bias: Value, output: Value, channel_dim: int) -> bool:
