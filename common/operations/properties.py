@@ -33,7 +33,8 @@ class Property:
     extreme   Accepted as widely, but costly or lopsided, and so in no more rows than it must be.
     optional  A feature that many drivers lack. No other pair depends on a row that has it.
     rare      Likewise, but so few drivers accept it that it shares rows with other such values.
-    more      Paired only in an exhaustive run. With `once`, a default run has each in some row.
+    more      Paired only in an exhaustive run. A default run has them where a row has room, and
+              with `once` it has each in some row.
     since     The version that a value needs, if the types alone do not.
     when      Where the property applies. Elsewhere, rules get None for it.
     class_of  Groups the common values for triples.

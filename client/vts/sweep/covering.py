@@ -63,6 +63,9 @@ class CoveringArray:
         self._rows: list[list[int]] = []
         self._paired = [0] * len(self._values)
 
+    def __len__(self) -> int:
+        return len(self._rows)
+
     @property
     def rows(self) -> list[dict[str, Value]]:
         """The rows so far, without the properties that do not apply."""
@@ -121,6 +124,13 @@ class CoveringArray:
             alive = self._alive(choices | taken, [-1] * self._groups)
             row = self._fill(taken, fillers, alive, no_pairs, _Triples([], self._owner))
             left = [value for value in left if value not in row]
+
+    def substitute(self, at: int, choice: Choice) -> None:
+        """Puts a value into the row at `at`, which must not be the only one with some pair."""
+        position = [each.name for each in self._properties].index(choice[0])
+        self._rows[at][position] = next(
+            value for value in self._domains[position] if self._values[value] == choice[1]
+        )
 
     def _choice(self, number: int) -> Choice | None:
         value = self._values[number]

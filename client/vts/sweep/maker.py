@@ -22,14 +22,12 @@ from nnhal.common.model.graph import AnyOperandType, Array, ChannelQuant, Model,
 from nnhal.common.model.quantization import as_float32
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import I32
-from nnhal.common.operations.sweeps.basic import LARGE, LARGE_SIZE, is_half
+from nnhal.common.operations.sweeps.basic import LARGE, LARGE_SIZE, OTHER_EXTENTS, is_half, numbers
 from nnhal.common.runtime.executor import Executor
 from nnhal.common.validation.models import validate_model
 
 # Where a zeroPoint lies, as a share of its type's range.
 _PLACES = {"lowest": 0.0, "inside": 0.43, "centre": 0.5, "highest": 1.0}
-# The extents of the axes that no property decides. They differ, so that a mix-up shows.
-_OTHER_EXTENTS = (2, 3, 4, 2, 3)
 # The size of results of which an activation clamps some, and not most.
 _REACH = {"RELU1": 1.75, "RELU6": 9.0}
 _INT32_REACH = 1000
@@ -69,9 +67,13 @@ class Maker:
         param = self.op.outputs[0].params[0] if name == "output" else params_of(self.op)[name]
         return self._typing.variant.type_of(param)
 
+    def other_extents(self) -> Shape:
+        """Returns four extents for the axes that no other property decides."""
+        return (*numbers(self[OTHER_EXTENTS.name] or OTHER_EXTENTS.common[0]), 2)
+
     def shape(self) -> Shape:
         """Returns the shape that the properties rank, batch and extent describe."""
-        outer = (self["batch"] or 2, *_OTHER_EXTENTS[1:])[: self["rank"] - 1]
+        outer = (*[self["batch"]] * bool(self["batch"]), *self.other_extents())[: self["rank"] - 1]
         is_large = self["extent"] == LARGE
         return (*outer, math.ceil(LARGE_SIZE / math.prod(outer)) if is_large else self["extent"])
 
@@ -83,7 +85,7 @@ class Maker:
 
     def shape_along(self, length: int) -> Shape:
         """Returns a shape with `length` on the axis. Beside a long one, the others are short."""
-        others = _OTHER_EXTENTS if length < 2000 else (2, 1, 1, 1)
+        others = self.other_extents() if length < 2000 else (2, 1, 1, 1)
         shape = [1 if self["rows"] == "one" else n for n in others[: self["rank"] - 1]]
         shape.insert(self.axis()[0], length)
         return tuple(shape)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from nnhal.client.vts.sweep.covering import Allowed, CoveringArray
 from nnhal.client.vts.sweep.space import Space, cached, space_of
+from nnhal.client.vts.sweep.variety import substitutions
 from nnhal.common.model.enums import Version
 from nnhal.common.operations.definitions import DEFINITIONS
 from nnhal.common.operations.op import Op, parameters_of
@@ -87,15 +88,23 @@ def _add_default_rows(array: CoveringArray, sweep: Sweep, space: Space) -> None:
     types = space.properties["type"].common
     signed = [name for name in types if str(name).startswith("quant8_signed")]
     typed = [_with_type(name) for name in (*_OLDEST_TYPES, *signed[-1:]) if name in types]
+    stages = []
     for allowed in typed if sweep.depth >= Depth.TYPED_PAIRS else ():
+        start = len(array)
         array.cover(allowed, afresh=True)
+        stages.append(range(start, len(array)))
     if sweep.triples:
         array.cover(_is_common, lambda each, value: each.class_of(value))
+    with_triples = len(array) if sweep.triples else 0
     array.cover(lambda each, value: value in each.common + each.extreme)
+    stages.append(range(len(array)))
     for each in space.properties.values():
         if each.optional:
             array.cover(_common_or_optional_in(each))
+            stages.append(range(len(array)))
     array.cover(lambda each, value: value not in each.more)
+    for at, choice in substitutions(space, array.rows, [*stages, range(len(array))], with_triples):
+        array.substitute(at, choice)
     for allowed in typed if sweep.depth >= Depth.TYPED_VALUES else ():
         array.reach(lambda each, value: each.name != "type" and _is_once(each, value), allowed)
         for each in space.properties.values():

@@ -13,6 +13,8 @@ from nnhal.common.operations.properties import Operands, Property, Sweep, Value
 LARGE: Final = "large"
 # A tensor is large if 16 bits cannot index it.
 LARGE_SIZE: Final = 65537
+# Beside an axis as long as this, the others are short.
+LONG: Final = 1000
 
 
 def spelled(extents: Iterable[int], separator: str = "x") -> str:
@@ -116,6 +118,8 @@ def _length(given: Operands) -> Any:
 
 # One on each side of 4, 8, 16, 32, 64 and 128, where vector code changes its path.
 STEPS: Final = (1, 3, 4, 7, 8, 10, 16, 17, 32, 33, 64, 67, 128, 129)
+# Beyond the tiles of 4, 8 and 16 rows in which matrix code takes a batch.
+BATCHES: Final = (5, 16, 3, 19, 8)
 
 ZERO_POINT = Property(
     "zero_point",
@@ -142,8 +146,22 @@ LARGE_VALUES = magnitudes("large")
 
 # The last axis of x, or whatever makes x large.
 EXTENT = sizes("extent", lambda given: last_extent(given["x"]), *STEPS[1:], extreme=(LARGE,))
-BATCH = Property("batch", lambda given: given["x"].shape[0], (1, 2), when=lambda rank: rank > 1)
-TENSOR = Sweep(EXTENT.only(7, 32), BATCH, LARGE_VALUES)
+BATCH = Property(
+    "batch", lambda given: given["x"].shape[0], (1, 2), more=BATCHES, when=lambda rank: rank > 1
+)
+# The first extents that no other property decides. The usual ones differ, so that a mix-up shows.
+OTHER_EXTENTS = Property(
+    "other_extents",
+    None,
+    ("3x4x2",),
+    more=("8x8x2", "18x5x2", "2x35x3", "33x2x2", "5x16x3", "7x7x2"),
+)
+ANY_EXTENTS = replace(OTHER_EXTENTS, more=("1x6x1", "9x1x4", *OTHER_EXTENTS.more, "1x1x1"))
+INNER_EXTENTS = replace(OTHER_EXTENTS, when=lambda rank: rank > 2)
+OUTER_EXTENTS = replace(ANY_EXTENTS, when=lambda rank, length: rank > 1 and length < LONG)
+TENSOR = Sweep(
+    EXTENT.only(7, 32), BATCH, replace(ANY_EXTENTS, when=INNER_EXTENTS.when), LARGE_VALUES
+)
 
 AXIS = Property("axis", _axis, ("last", 0, 1, 2), rare=(3,))
 AXIS_UP_TO_RANK_4 = replace(AXIS, rare=())
@@ -166,6 +184,13 @@ def has_axis(axis: Value, rank: int) -> bool:
     return isinstance(axis, str) or axis < rank - 1
 
 
-ALONG_AXIS = Sweep(AXIS, AXIS_SIGN, LENGTH.only(3, 32), ROWS, has_axis)
+ALONG_AXIS = Sweep(
+    AXIS,
+    AXIS_SIGN,
+    LENGTH.only(3, 32),
+    ROWS,
+    replace(OTHER_EXTENTS, when=lambda rows, length: rows == "several" and length < LONG),
+    has_axis,
+)
 # Only some rows are of equal values, so that the others still tell a wrong result from a right one.
 ROWS_OF_ANY_VALUES = (ANY_VALUES, lambda values, rows: values != "equal" or rows == "several")

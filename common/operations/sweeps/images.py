@@ -8,6 +8,7 @@ from nnhal.common.model.graph import Shape
 from nnhal.common.operations.layout import nhwc_shape
 from nnhal.common.operations.properties import Depth, Operands, Property, Rule, Sweep, Value
 from nnhal.common.operations.sweeps.basic import (
+    ANY_EXTENTS,
     LARGE,
     LARGE_SIZE,
     LARGE_VALUES,
@@ -147,7 +148,7 @@ def _weighted(name: str) -> tuple[Property | Rule, ...]:
 
 _USUAL_STEPS = (1, 3, 4, 8, 10, 17, 64, 129)
 BATCH = Property(
-    "batch", lambda given: image(given)[0], (1, 2, 3, 4, 5), class_of=lambda count: count == 1
+    "batch", lambda given: image(given)[0], (1, 2, 3, 4, 5, 9), class_of=lambda count: count == 1
 ).mainly(1, 2, 3)
 CHANNELS = sizes("channels", lambda given: image(given)[3], 2, *STEPS)
 OUTPUT_CHANNELS = sizes("output_channels", lambda given: image(given, "output")[3], 2, *STEPS)
@@ -277,13 +278,14 @@ DENSE = Sweep(
 _SIZE = Property(
     "size", lambda given: LARGE if given["x"].size >= LARGE_SIZE else "small", ("small",), (LARGE,)
 )
+_CELLS = replace(ANY_EXTENTS, when=lambda size: size == "small")
 _IMAGE = Sweep(BATCH.only(1, 2), CHANNELS.only(1, 3, 16), LARGE_VALUES)
-SPACE_TO_DEPTH = _IMAGE.plus(scalar_values("block_size", 1, 2, 3, 4).mainly(2, 3, 4), _SIZE)
+SPACE_TO_DEPTH = _IMAGE.plus(scalar_values("block_size", 1, 2, 3, 4).mainly(2, 3, 4), _SIZE, _CELLS)
 DEPTH_TO_SPACE = SPACE_TO_DEPTH.plus(replace(OUTPUT_CHANNELS.only(1, 3, 16), name="channels"))
 _BLOCK = Property(
     "block", lambda given: spelled(given["block_shape"].data), ("2x2", "1x3", "4x2", "1x1")
 )
-SPACE_TO_BATCH = _IMAGE.plus(_BLOCK.mainly("2x2", "1x3", "4x2"), _SIZE)
+SPACE_TO_BATCH = _IMAGE.plus(_BLOCK.mainly("2x2", "1x3", "4x2"), _SIZE, _CELLS)
 BATCH_TO_SPACE = SPACE_TO_BATCH.plus(
     replace(BATCH.only(1, 2), read=lambda given: given["output"].shape[0])
 )

@@ -15,6 +15,8 @@ from nnhal.common.operations.sweeps.basic import (
     LARGE,
     LARGE_VALUES,
     LENGTH,
+    OTHER_EXTENTS,
+    OUTER_EXTENTS,
     STEPS,
     TENSOR,
     ZERO_POINT,
@@ -53,6 +55,7 @@ def _acting_on(acts: Callable[[Operands], Iterable[object]]) -> Sweep:
 
     return Sweep(
         EXTENT.only(7, 32),
+        replace(OTHER_EXTENTS, when=lambda rank: rank > 1),
         LARGE_VALUES,
         Property("axes", read, tuple(_FEWEST_AXES)),
         lambda axes, rank: rank >= _FEWEST_AXES[axes],
@@ -177,7 +180,7 @@ def _in_parts(count: Property) -> Sweep:
         return int(given["x"].shape[given["axis"]] // given[count.name])
 
     lengths = sizes("length", length, *STEPS, extreme=(1500,)).only(1, 3, 16)
-    return Sweep(AXIS, AXIS_SIGN, count, lengths, LARGE_VALUES, has_axis)
+    return Sweep(AXIS, AXIS_SIGN, count, lengths, OUTER_EXTENTS, LARGE_VALUES, has_axis)
 
 
 SPLIT = _in_parts(scalar_values("num_splits", 1, 2, 3, 4, extreme=(33,)).mainly(1, 2, 3))
@@ -194,6 +197,7 @@ CONCATENATION = Sweep(
     Property("scales", _scales, ("equal", "different"), when=is_quantized).plain(
         "equal", Version.V1_2
     ),
+    OUTER_EXTENTS,
     LARGE_VALUES,
     has_axis,
     lambda operands, length: operands * length < 100_000,

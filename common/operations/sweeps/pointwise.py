@@ -11,6 +11,7 @@ from nnhal.common.operations.sweeps.basic import (
     ANY_VALUES,
     BATCH,
     EXTENT,
+    INNER_EXTENTS,
     LARGE,
     TENSOR,
     ZERO_POINT,
@@ -58,6 +59,7 @@ def broadcasting(other: str, *ranks: int) -> Sweep:
         Property("rank", lambda given: given["output"].rank, (1, 2, 3, 4), rare=ranks),
         replace(EXTENT, read=lambda given: last_extent(given["output"])).only(7, 32),
         replace(BATCH, read=lambda given: given["output"].shape[0]),
+        INNER_EXTENTS,
         Property("broadcast", pattern, ("absent", "mutual", *_PATTERNS)).only(*_USUAL),
         Property(
             "smaller_operand",

@@ -12,6 +12,9 @@ from nnhal.common.operations.sweeps.basic import (
     AXIS_UP_TO_RANK_4,
     LARGE_VALUES,
     LENGTH,
+    LONG,
+    OTHER_EXTENTS,
+    OUTER_EXTENTS,
     ROWS_OF_ANY_VALUES,
     STEPS,
     is_half,
@@ -51,12 +54,15 @@ REDUCTION = Sweep(
         lambda given: math.prod(given["x"].shape[axis] for axis in _axes(given)),
         (6, 49),
         (4096, 66150),
-        more=(64, 256, 300),
+        more=(16, 64, 256, 300),
     ),
     # The last extent that is not reduced.
     replace(
         sizes("channels", _kept, *STEPS).only(3, 32),
         when=lambda axes, rank: len(numbers(axes)) < rank,
+    ),
+    replace(
+        OTHER_EXTENTS, when=lambda axes, rank, terms: len(numbers(axes)) + 1 < rank and terms < LONG
     ),
     Property(
         "keep_dims", lambda given: "true" if given["keep_dims"] > 0 else "false", ("false", "true")
@@ -109,7 +115,8 @@ LOCAL_NORM = _with_optional_axis(4).plus(
 POSITION = ALONG_AXIS.plus(*ROWS_OF_ANY_VALUES)
 TOP_K = Sweep(
     replace(LENGTH.only(3, 32), read=lambda given: given["x"].shape[-1]),
-    scalar_values("k", 1, 3, 16, extreme=(70,)),
+    replace(scalar_values("k", 1, 3, 16, extreme=(70,)), more=(2, 5)),
+    OUTER_EXTENTS,
     magnitudes("large", "equal"),
     lambda k, length: k <= length,
     lambda values, rank: values != "equal" or rank > 1,
@@ -136,7 +143,7 @@ def _layer(bias: str) -> Sweep:
             3, 16, 67
         ),
         sizes("units", lambda given: given[bias].size, *STEPS[1:], extreme=(260,)).only(3, 8, 33),
-        Property("batch", lambda given: given["x"].shape[0], (1, 2, 5)),
+        Property("batch", lambda given: given["x"].shape[0], (1, 2, 5), more=(3, 8, 17)),
         # On the other codes, the HAL's text and Android's executor disagree.
         _activations("NONE", "RELU", "RELU6"),
     )
@@ -148,7 +155,7 @@ def _sequence(layer: Sweep, state_out: str) -> Sweep:
             return int(given["x"].shape[bool(given["time_major"]) == is_batch])
 
         if is_batch:
-            return Property("batch", read, (1, 2, 5))
+            return Property("batch", read, (1, 2, 5), more=(3, 8, 17))
         return Property("steps", read, (1, 2, 5), more=(33,), once=True)
 
     return layer.plus(
@@ -189,6 +196,6 @@ LSTM_SEQUENCE = _sequence(LSTM, "cell_state_out")
 LSTM_BOTH_WAYS = _sequence(_lstm("fw_"), "fw_cell_state_out")
 SVDF = RNN.plus(
     replace(RNN.properties["units"], read=lambda given: given["output"].shape[1]),
-    Property("filters_per_unit", lambda given: given["rank"], (1, 2, 3)),
-    Property("memory", lambda given: given["weights_time"].shape[1], (2, 4, 9)),
+    Property("filters_per_unit", lambda given: given["rank"], (1, 2, 3), more=(4, 5)),
+    Property("memory", lambda given: given["weights_time"].shape[1], (2, 4, 9), more=(1, 16, 33)),
 )

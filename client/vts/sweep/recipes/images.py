@@ -91,8 +91,9 @@ def _pool(maker: Maker) -> Arguments:
 def _cells(maker: Maker, each: int) -> tuple[int, int]:
     """Returns a height and a width, for an x that has `each` values for each cell of those."""
     each *= maker["batch"] * maker["channels"]
-    side = math.isqrt(LARGE_SIZE // each) + 1 if maker["size"] == LARGE else 2
-    return side, side + 1
+    side = math.isqrt(LARGE_SIZE // each) + 1
+    height, width = (side, side + 1) if maker["size"] == LARGE else maker.other_extents()[:2]
+    return height, width
 
 
 @recipe("SPACE_TO_DEPTH")

@@ -79,7 +79,7 @@ def _strided_slice(maker: Maker) -> Arguments:
 @recipe("SQUEEZE")
 def _squeeze(maker: Maker) -> Arguments:
     axes = axes_named(maker["axes"], maker["rank"])
-    others = [2, 3][: maker["rank"] - len(axes) - 1]
+    others = maker.other_extents()[: maker["rank"] - len(axes) - 1]
     is_large = maker["extent"] == LARGE
     shape = [*others, math.ceil(LARGE_SIZE / math.prod(others)) if is_large else maker["extent"]]
     for axis in axes:

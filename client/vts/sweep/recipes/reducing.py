@@ -11,7 +11,7 @@ from nnhal.client.vts.sweep.recipes.recipe import recipe
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.operations.definitions._recurrent import GATES
 from nnhal.common.operations.definitions._sequence import DIRECTIONS
-from nnhal.common.operations.sweeps.basic import numbers
+from nnhal.common.operations.sweeps.basic import LONG, numbers
 
 # The most terms that count in a long sum or product, whose bound grows with each.
 _TELLING_TERMS = 16
@@ -21,7 +21,9 @@ def _reduction(maker: Maker) -> tuple[Shape, Shape, Arguments]:
     """Returns the shape of x, the reduced axes, and the argument that spells those."""
     rank, axes = maker["rank"], numbers(maker["axes"])
     kept = [axis for axis in range(rank) if axis not in axes]
-    extents = dict.fromkeys(kept, 2 if maker["terms"] < 1000 else 1)
+    extents = dict(
+        zip(kept, maker.other_extents() if maker["terms"] < LONG else [1] * 4, strict=False)
+    )
     extents |= dict.fromkeys(kept[-1:], maker["channels"])
     extents |= zip(axes, split(maker["terms"], len(axes)), strict=True)
     spellings = {
