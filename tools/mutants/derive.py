@@ -23,8 +23,12 @@ _Drawn: TypeAlias = tuple[Sequence[Term], Use] | None
 _ATTEMPTS = 50
 
 
-def _declared(each: Property) -> tuple[Value, ...]:
+def _paired(each: Property) -> tuple[Value, ...]:
     return tuple(value for value in each.values if value not in each.more)
+
+
+def _promised(each: Property) -> tuple[Value, ...]:
+    return each.values if each.once else _paired(each)
 
 
 def _of_properties(
@@ -33,7 +37,7 @@ def _of_properties(
     seed: int,
     count: int,
     typed: float = 0,
-    values: Callable[[Property], Sequence[Value]] = _declared,
+    values: Callable[[Property], Sequence[Value]] = _paired,
 ) -> _Drawn:
     """Draws `count` values of properties. `typed` is the chance that one of them is the type."""
     properties = space_of(op).properties.values()
@@ -74,12 +78,14 @@ def _of_operands(op: type[Op], dice: Dice, seed: int, evenly: bool) -> _Drawn:
 
 
 KINDS: Mapping[str, Callable[[type[Op], Dice, int], _Drawn]] = {
-    "value": functools.partial(_of_properties, count=1),
+    "value": functools.partial(_of_properties, count=1, values=_promised),
     "pair": functools.partial(_of_properties, count=2, typed=1 / 3),
     "raw": functools.partial(_of_operands, evenly=False),
     "rare-raw": functools.partial(_of_operands, evenly=True),
     "typed-pair": functools.partial(_of_properties, count=3, typed=1),
-    "exhaustive-value": functools.partial(_of_properties, count=1, values=lambda each: each.more),
+    "exhaustive-value": functools.partial(
+        _of_properties, count=1, values=lambda each: () if each.once else each.more
+    ),
 }
 # The other kinds lie beyond what the default run aims at.
 USUAL_KINDS = ("value", "pair", "raw")
@@ -98,7 +104,7 @@ def derived_faults(
         for op in swept_operations()
         if op.name in operations or not operations
         for each in space_of(op).properties.values()
-        for _ in _declared(each)
+        for _ in _paired(each)
     ]
     faults: dict[Fault, str] = {}
     for attempt in range(_ATTEMPTS * (count + 1)):

@@ -193,6 +193,8 @@ _OFTEN_FILTERED = _FILTERED.plus(
     replace(HEIGHT, read=_filtered_height, extreme=("tall", ONE_WINDOW)),
     DILATION,
     _fits,
+    # As in DeepLab. A larger kernel would span so many rows that one test took seconds.
+    lambda dilation, kernel: dilation != 6 or kernel == "3x3",
     depth=Depth.TYPED_PAIRS,
 )
 # Few networks have grouped or transposed convolutions, and so those get fewer values.
@@ -326,6 +328,7 @@ REGIONS = _IMAGE.plus(
         "ratio", lambda given: paired(given["height_ratio"], given["width_ratio"]), (1, 2, "4x2")
     ),
     either_way("rois"),
+    lambda batch, channels: batch * channels < 480,  # Or even a small x would be large.
 )
 SAMPLES = Property(
     "samples", lambda given: paired(given["height_samples"], given["width_samples"]), (0, 2, "1x3")
