@@ -10,6 +10,7 @@ from nnhal.client.vts.graphs.draw import Dice, Draw
 from nnhal.client.vts.graphs.generate import drawn_step, links, next_step
 from nnhal.client.vts.graphs.graph import GRAPH_ELEMENTS, Graph
 from nnhal.client.vts.graphs.kinds import KINDS, Choice, Kind, definition
+from nnhal.client.vts.graphs.network import Network
 from nnhal.client.vts.graphs.recipes import RECIPES
 from nnhal.client.vts.graphs.steps import NothingFits, Step, Unfit, demand, persist
 from nnhal.common.model.enums import Version
@@ -76,6 +77,12 @@ class Repertoire:
         """Offers the device a few small models of the operation, the oldest form first."""
         variants = [v for v in kind.variants(op) if first_version(op, v) <= self._version]
         dice, declined = Dice(f"survey/{op.name}"), 0
+        # A window has so many forms that a device may decline all of a few random ones.
+        if variants and op.name.endswith("_2D"):
+            net = Network(dice, kind)
+            model = net.finish([net(op.name, net.image())])
+            if net.assembly.builder.version <= self._version and self._accepts(model):
+                return True
         for _ in range(_SURVEY_DRAWS if variants and op.name in RECIPES else 0):
             variant = dice.pick(variants) if declined > 1 else variants[0]
             draw = Draw(dice, variant, self._version, kind.relaxed)

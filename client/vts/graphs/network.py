@@ -24,7 +24,7 @@ from nnhal.client.vts.graphs.steps import (
     with_lifetime,
 )
 from nnhal.common.model.enums import OperandLifeTime, OperandType, Version
-from nnhal.common.model.graph import Array, Operand, Shape
+from nnhal.common.model.graph import Array, Model, Operand, Shape
 from nnhal.common.model.quantization import quantize
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.op import Op
@@ -141,6 +141,10 @@ class Network:
         self.last_arguments = arguments
         return outputs
 
+    def finish(self, outputs: Sequence[Tensor]) -> Model:
+        values = [self.assembly.values[output] for output in outputs]
+        return self.assembly.builder.finish(*values, relaxed=self.kind.relaxed)
+
     def _calibrated(self, op: type[Op], arguments: Mapping[str, Any], x: Tensor) -> Tensor:
         """Returns the operation's float result, quantized to fit."""
         real = self._draw.real_result(op, arguments)
@@ -221,12 +225,11 @@ class Written:
 
         def attempt() -> Case:
             network = Network(dice, kind)
-            builder, values = network.assembly.builder, network.assembly.values
+            builder, version = network.assembly.builder, self.choice.kinds[kind]
             try:
-                outputs = [values[output] for output in self.write(network)]
+                model = network.finish(self.write(network))
             except InvalidParameter as error:  # Such as scales that a quantized MUL refuses.
                 raise Unfit(str(error)) from None
-            model, version = builder.finish(*outputs, relaxed=kind.relaxed), self.choice.kinds[kind]
             demand(builder.version <= version, f"the model needs HAL {builder.version}")
             return Case(name, version, model, tuple(t.data for t in network.assembly.inputs), ())
 
