@@ -60,8 +60,9 @@ class Repertoire:
         for version in dict.fromkeys([subject.version, self._version]):
             for kind in dict.fromkeys([own, *(kinds[at] for at in dice.order(len(kinds)))]):
                 every = links(kind.type, Version.V1_0, version)
-                taken = [link for link in every if self.has(link[0], kind)]
-                if taken:
+                if kind.relaxed and version < Version.V1_1:
+                    continue
+                if taken := [link for link in every if self._has_in_type(link[0], kind)]:
                     with suppress(NothingFits):
                         grower = _Grower(dice, kind, version, taken, self._accepts)
                         return grower.case(name, subject.size)
@@ -72,6 +73,13 @@ class Repertoire:
         if (op, kind) not in self._answers:
             self._answers[op, kind] = self._survey(op, kind)
         return self._answers[op, kind]
+
+    def _has_in_type(self, op: type[Op], kind: Kind) -> bool:
+        """Also counts an operation that the device takes only with per-channel filters."""
+        siblings = [each for each in KINDS if each.per_channel and each.type is kind.type]
+        return self.has(op, kind) or any(
+            each.version([op.name]) is not None and self.has(op, each) for each in siblings
+        )
 
     def _survey(self, op: type[Op], kind: Kind) -> bool:
         """Offers the device a few small models of the operation, the oldest form first."""
