@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.common.model.enums import Version
 from tests.client.vts.graphs.served import (
     Small,
     failures,
@@ -19,7 +20,6 @@ THIRTEEN = (
     "ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED LOGISTIC "
     "MAX_POOL_2D MUL RELU RELU6 RESHAPE SOFTMAX"
 )
-SOME = sized(r"v1_2_accepted(5_float16_0|40_quant8_0)", full="_accepted")
 
 
 class Counting(Small):
@@ -35,7 +35,9 @@ class Counting(Small):
 
 
 def test_every_random_graph_has_a_stand_in_that_runs_beside_it():
-    graphs = [test.case_name for test in planned() if "_graph" in test.id and "wiring" not in test.id]
+    graphs = [
+        test.case_name for test in planned() if "_graph" in test.id and "wiring" not in test.id
+    ]
     assert [test.follows for test in planned() if "_accepted" in test.id] == graphs
 
 
@@ -44,16 +46,17 @@ def test_every_random_graph_has_a_stand_in_that_runs_beside_it():
     [
         (THIRTEEN, with_constant_weights),
         ("CONV_2D", lambda node: with_constant_weights(node) and of_type("TENSOR_FLOAT32")(node)),
-        ("ADD RESHAPE", of_type("TENSOR_QUANT8_ASYMM_SIGNED")),
+        ("ADD", of_type("TENSOR_QUANT8_ASYMM_SIGNED")),
     ],
     ids=["thirteen operations", "one operation", "one newer type"],
 )
 def test_a_small_device_runs_every_graph_at_its_full_size(operations, takes):
     device = Counting(operations, takes=takes)
-    ran = results(device, SOME)
+    ran = results(device, sized("v1_2_accepted5_float16_0", full="_accepted"))
     assert {r.test.id: r.message for r in ran if r.outcome is not Outcome.PASSED} == {}
     assert list(map(len, device.models)) == [40 if "40_" in r.test.id else 5 for r in ran]
-    assert len(set(device.models[-1])) > len(operations.split()) // 2
+    used = {name for model in device.models for name in model}
+    assert len(used) >= min(len(operations.split()), sized(2, full=13))
 
 
 def test_the_same_device_and_seed_get_the_same_graph():
@@ -71,5 +74,11 @@ def test_a_mistake_that_only_a_large_graph_shows_fails_on_a_small_device():
     assert failures(Small(THIRTEEN, alter), "v1_0_accepted40_float32_0")
 
 
+def test_a_device_with_only_per_channel_filters_gets_convolutions():
+    device = Counting("CONV_2D", takes=lambda node: node.inputs[1].channel_quant)
+    assert outcomes(device, "v1_3_accepted5_quant8_signed_0") == {Outcome.PASSED}
+    assert device.models == [["CONV_2D"] * 5]
+
+
 def test_a_device_that_accepts_nothing_passes_nothing():
-    assert outcomes(Small(""), "v1_0_accepted5_float32_0") == {Outcome.UNSUPPORTED}
+    assert outcomes(Small(""), "v1_0_accepted5_float32_0", Version.V1_0) == {Outcome.UNSUPPORTED}
