@@ -41,18 +41,21 @@ def test_every_random_graph_has_a_stand_in_that_runs_beside_it():
     assert [test.follows for test in planned() if "_accepted" in test.id] == graphs
 
 
-@pytest.mark.parametrize(
-    ("operations", "takes"),
-    [
-        (THIRTEEN, with_constant_weights),
-        ("CONV_2D", lambda node: with_constant_weights(node) and of_type("TENSOR_FLOAT32")(node)),
-        ("ADD", of_type("TENSOR_QUANT8_ASYMM_SIGNED")),
-    ],
-    ids=["thirteen operations", "one operation", "one newer type"],
-)
+def float32_convolutions(node):
+    return with_constant_weights(node) and of_type("TENSOR_FLOAT32")(node)
+
+
+DEVICES = [
+    (THIRTEEN, with_constant_weights),
+    ("CONV_2D", float32_convolutions),
+    ("ADD", of_type("TENSOR_QUANT8_ASYMM_SIGNED")),
+]
+
+
+@pytest.mark.parametrize(("operations", "takes"), sized(DEVICES[:2], full=DEVICES))
 def test_a_small_device_runs_every_graph_at_its_full_size(operations, takes):
     device = Counting(operations, takes=takes)
-    ran = results(device, sized("v1_2_accepted5_float16_0", full="_accepted"))
+    ran = results(device, sized("v1_0_accepted5_quant8_0", full="_accepted"))
     assert {r.test.id: r.message for r in ran if r.outcome is not Outcome.PASSED} == {}
     assert list(map(len, device.models)) == [40 if "40_" in r.test.id else 5 for r in ran]
     used = {name for model in device.models for name in model}
