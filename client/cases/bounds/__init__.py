@@ -1,5 +1,6 @@
 """Cases whose expected outputs carry a derived bound for each element. See docs/bounds.md."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,8 +18,10 @@ from nnhal.common.validation.valid_model import ValidModel
 
 __all__ = ["Unbounded", "bounded_case", "is_telling"]
 
-# In steps: more than float64 loses when a stored value is made real and stored again.
+# More than float32 loses of a margin, and float64 of a step that is made real and stored again.
 _NOISE = 1e-6
+# Of the bound of Winograd's method: more than the deviation at a tile's corner, where it is worst.
+_USUAL_SHARE = 1 / 9
 
 
 def bounded_case(name: str, model: Model | ValidModel, inputs: Sequence[Array | None]) -> Case:
@@ -48,9 +51,13 @@ def bounded_case(name: str, model: Model | ValidModel, inputs: Sequence[Array | 
 def _with_margins(expected: Expected, tensor: Tensor, estimate: Estimate, model: Model) -> Expected:
     """Adds the margins that admit every stored value which the estimate allows."""
     if tensor.dtype.kind == "f":
-        margins = estimate.errors + np.abs(expected.values - estimate.values)
+        # A flushed result is on the very edge, and rounding the margin must not exclude it.
+        margins = (estimate.errors + np.abs(expected.values - estimate.values)) * (1 + _NOISE)
         precision = HALF if has_half_precision(model) else SINGLE
         tolerance = Tolerance(precision.atol, precision.rtol)
+        if estimate.rare is not None:
+            floor = precision.tolerance(expected.values.astype(np.float64))
+            tolerance = replace(tolerance, mse=_mse_limit(expected, margins, estimate.rare, floor))
     else:
         step = tensor.scale if tensor.is_quantized else 1
         offsets = estimate.values / step + tensor.zero_point * tensor.is_quantized - expected.values
@@ -60,6 +67,16 @@ def _with_margins(expected: Expected, tensor: Tensor, estimate: Estimate, model:
             margins = np.where(margins, np.inf, 0)
     margins = np.where(np.isnan(margins), np.inf, margins).astype(np.float32)
     return replace(expected, tolerance=tolerance, margins=margins)
+
+
+def _mse_limit(expected: Expected, margins: Array, rare: Array, floor: Array) -> float:
+    """Returns the largest legal mean squared error, if few elements need the `rare` part."""
+    if not (count := np.count_nonzero(judged := np.isfinite(margins))):
+        return math.inf
+    share = min(_USUAL_SHARE * (1 + 8 / math.sqrt(count)), 1)  # A mean of few errors varies more.
+    # An activation may have left less of a margin than `rare`.
+    usual = np.maximum(np.maximum(margins - (1 - share) * rare, share * margins), floor)
+    return float(np.square(usual / np.maximum(1, np.abs(expected.values)))[judged].mean())
 
 
 def is_telling(case: Case) -> bool:

@@ -112,6 +112,8 @@ def peak_index(step: Step) -> list[Result]:
 
 def ranking(step: Step) -> list[Result]:
     x, (largest, indexes), k = step.estimate("x"), selection(step), step["k"]
+    if x.is_exact:  # The HAL says in which order equal values come.
+        return [largest, indexes]
     order = np.argsort(-x.values, -1)
     low, high = (np.take_along_axis(end, order, -1) for end in (x.low, x.high))
     # Whether all the values up to each place are surely above all those after it.

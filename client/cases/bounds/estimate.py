@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,12 +55,14 @@ class Estimate:
     """The real `values` of a tensor in float64, and the largest legal error of each.
 
     An error of NaN means that any result is legal, and passes through arithmetic as such.
-    `spread` is the errors' standard deviation as a share of their bounds.
+    `spread` is the errors' standard deviation as a share of their bounds. `rare` is a part of
+    `errors` that few elements need, so that the mean squared error has a limit of its own.
     """
 
     values: Array
     errors: Array
     spread: float = ONE_ROUNDING
+    rare: Array | None = None
 
     @classmethod
     def of(cls, tensor: Tensor) -> "Estimate":
@@ -101,7 +103,7 @@ class Estimate:
             errors = np.maximum(errors, precision.ulp * sizes * ~precision.holds(self.values))
         errors = np.where(sizes - errors < precision.smallest, np.maximum(errors, sizes), errors)
         errors[~(sizes + errors <= precision.largest)] = np.nan
-        return Estimate(self.values, errors, self.spread)
+        return replace(self, errors=errors)
 
 
 def farthest(values: Array, *others: Array) -> Array:

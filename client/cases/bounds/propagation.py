@@ -162,7 +162,7 @@ def _finish(step: Step, output: Tensor, result: Result) -> Estimate:
         errors = farthest(values, below, above)
         if is_float:  # What may have overflowed may be a NaN, which no clamp mends.
             errors = np.where(reach <= precision.largest, errors, np.nan)
-    estimate = Estimate(values, errors, _spread(step, result, own))
+    estimate = Estimate(values, errors, _spread(step, result, own), result.rare)
     if is_float:
         return estimate.held_in(precision)
     if output.dtype == np.int32:

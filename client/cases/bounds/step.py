@@ -31,6 +31,7 @@ class Result:
     `own` leaves out the rounding to the output's type, and is None if nothing is computed.
     `spread` and `own_spread` are as in Estimate; the first defaults to that of the inputs.
     A device may take an `approximated` result from a table or a polynomial.
+    `rare` is a part of `own` that few elements need, as in Estimate.
     """
 
     values: Array
@@ -39,6 +40,7 @@ class Result:
     spread: float | None = None
     own_spread: float | None = None
     approximated: bool = False
+    rare: Array | None = None
 
 
 class Step:

@@ -14,9 +14,11 @@ from nnhal.common.operations.layout import from_nhwc, to_nhwc
 # The terms in a run of a sum that has to be split or widened, since float16 cannot hold it whole.
 _RUN = 64
 # The error of Winograd's method, in roundings of the root of a tile's sum of squared terms.
-_SMALL_TILES, _MEDIUM_TILES, _LARGE_TILES = 12, 150, 800
-# The channels, in and out, from which tiles larger than 2x2 are taken to be used in float16.
-_MANY_CHANNELS = 16
+_SMALL_TILES, _MEDIUM_TILES, _LARGE_TILES = 24, 400, 800
+# The channels, in or out, from which float16 may have 6x6 tiles. Android's vectors fail it below.
+_MANY_CHANNELS = 8
+# The longest filter that libraries have transforms for.
+_MOST_TAPS = 7
 
 
 def sum_error(
@@ -30,15 +32,15 @@ def sum_error(
     precision, net = step.precision, np.abs(sums)
     peaks = (sizes + net) / 2  # The largest partial sum of any order.
     terms: Array | int = count
-    scatter = 3 * peaks
-    if precision is HALF:
-        scatter = np.minimum(scatter, 2 * net + 3 * norms)
-        terms = np.where(peaks > HALF.largest, min(count, _RUN), count)
-    # Terms of one sign and like size are all rounded the same way.
     some = np.maximum(sizes, np.finfo(np.float64).tiny)
     agreement = np.square(net / some)
-    drift = terms * net * agreement * (1 + np.minimum(norms / some, 1)) / 2
-    additions = np.minimum(np.sqrt(terms) * scatter + drift, terms * peaks)
+    scatter, drift = 3 * peaks, net  # An accumulator may truncate, and so err towards zero.
+    if precision is HALF:
+        terms = np.where(peaks > HALF.largest, min(count, _RUN), count)
+        scatter = np.minimum(scatter, 2 * net + 3 * norms)
+        # It rounds to nearest, so only terms of one sign and like size all err the same way.
+        drift = net * agreement * (1 + np.minimum(norms / some, 1)) / 2
+    additions = np.minimum(np.sqrt(terms) * scatter + terms * drift, terms * peaks)
     errors = precision.unit * (additions + roundings * np.minimum(sizes, 3 * norms + net))
     errors += _flushed(step, count, sizes, agreement)
     if step.is_relaxed:  # The HAL lets it have the range of float16, too.
@@ -120,10 +122,12 @@ def dot_product(step: Step) -> list[Result]:
 
 def convolution(step: Step) -> list[Result]:
     result = _weighted_sums(step, "filter")
-    strides = step["stride_height"], step["stride_width"]
-    if step["x"].is_quantized or step["filter"].shape[1:3] != (3, 3) or strides != (1, 1):
+    taps, strides = step["filter"].shape[1:3], (step["stride_height"], step["stride_width"])
+    has_transform = taps == (3, 3) if step.precision is HALF else 1 < max(taps) <= _MOST_TAPS
+    if step["x"].is_quantized or strides != (1, 1) or not has_transform:
         return [result]
-    return [replace(result, own=result.own + _winograd_error(step))]
+    errors = _winograd_error(step)
+    return [replace(result, own=result.own + errors, rare=errors)]
 
 
 def _winograd_error(step: Step) -> Array:
@@ -132,7 +136,7 @@ def _winograd_error(step: Step) -> Array:
     squares = np.square(image)
     energy = np.maximum(squares.mean((1, 2)), squares.max((1, 2)) / 8)  # [batch, channel in]
     weights = np.square(step.estimate("filter").values).sum((1, 2))
-    if step.has("depth_multiplier"):
+    if is_depthwise := step.has("depth_multiplier"):
         weights = weights.T
     depth_out, depth = weights.shape
     groups = image.shape[3] // depth
@@ -142,10 +146,12 @@ def _winograd_error(step: Step) -> Array:
         )
     ).reshape(-1, 1, 1, depth_out)
     growth = _LARGE_TILES
-    if step.precision is HALF:
-        growth = _MEDIUM_TILES if min(depth, depth_out) >= _MANY_CHANNELS else _SMALL_TILES
-    # The transformed products are summed over the channels.
-    errors = step.precision.unit * growth * math.sqrt(1 + depth / 16) * norms
+    if step.precision is HALF and is_depthwise:
+        growth = _SMALL_TILES
+    elif step.precision is HALF and max(depth, depth_out // groups) < _MANY_CHANNELS:
+        growth = _MEDIUM_TILES
+    # The transformed products are summed over the channels that have weights.
+    errors = step.precision.unit * growth * np.sqrt(1 + np.count_nonzero(weights, 1) / 16) * norms
     return from_nhwc(errors, step["nchw"])
 
 
