@@ -20,8 +20,8 @@ __all__ = ["Unbounded", "bounded_case", "is_telling"]
 
 # More than float32 loses of a margin, and float64 of a step that is made real and stored again.
 _NOISE = 1e-6
-# Of the bound of Winograd's method: more than the deviation at a tile's corner, where it is worst.
-_USUAL_SHARE = 1 / 9
+# Of the bound of Winograd's method: over 1.5 times the deviation in a whole tile.
+_USUAL_SHARE = 1 / 16
 
 
 def bounded_case(name: str, model: Model | ValidModel, inputs: Sequence[Array | None]) -> Case:

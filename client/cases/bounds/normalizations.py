@@ -109,7 +109,9 @@ def standard_score(step: Step) -> list[Result]:
     errors = sum_error(step, count, squares, squares, norms, 3) / count + ulp * variance
     errors += mean_error * (2 * np.abs(mean) + mean_error) + step.precision.smallest
     moved = np.sqrt(summed(np.square(x.errors)) / count)
-    least = np.sqrt(variance - errors) - moved
+    # However it cancels, a device must not let the variance fall below zero.
+    floor = step["epsilon"] * (1 - ulp) - step.precision.smallest
+    least = np.sqrt(np.maximum(variance - errors, floor)) - moved
     least[least <= 0] = np.nan
     # x and the mean may each be scaled before one is subtracted from the other.
     slack = x.errors + summed(x.errors) / count + mean_error + ulp * (x.largest + np.abs(mean))

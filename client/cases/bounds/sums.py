@@ -9,7 +9,7 @@ import numpy as np
 from nnhal.client.cases.bounds.estimate import HALF, SIGMAS, Estimate, farthest, typical
 from nnhal.client.cases.bounds.step import Result, Step, wide
 from nnhal.common.model.graph import Array
-from nnhal.common.operations.layout import from_nhwc, to_nhwc
+from nnhal.common.operations.layout import from_nhwc, nhwc_shape, to_nhwc
 
 # The terms in a run of a sum that has to be split or widened, since float16 cannot hold it whole.
 _RUN = 64
@@ -22,7 +22,7 @@ _MOST_TAPS = 7
 
 
 def sum_error(
-    step: Step, count: int, sums: Array, sizes: Array, norms: Array, roundings: int = 0
+    step: Step, count: Array | int, sums: Array, sizes: Array, norms: Array, roundings: int = 0
 ) -> Array:
     """Bounds the error of sums of `count` terms, each of which is rounded `roundings` times.
 
@@ -31,12 +31,12 @@ def sum_error(
     """
     precision, net = step.precision, np.abs(sums)
     peaks = (sizes + net) / 2  # The largest partial sum of any order.
-    terms: Array | int = count
+    terms = count
     some = np.maximum(sizes, np.finfo(np.float64).tiny)
     agreement = np.square(net / some)
     scatter, drift = 3 * peaks, net  # An accumulator may truncate, and so err towards zero.
     if precision is HALF:
-        terms = np.where(peaks > HALF.largest, min(count, _RUN), count)
+        terms = np.where(peaks > HALF.largest, np.minimum(count, _RUN), count)
         scatter = np.minimum(scatter, 2 * net + 3 * norms)
         # It rounds to nearest, so only terms of one sign and like size all err the same way.
         drift = net * agreement * (1 + np.minimum(norms / some, 1)) / 2
@@ -48,7 +48,7 @@ def sum_error(
     return np.asarray(errors)
 
 
-def _flushed(step: Step, count: int, sizes: Array, agreement: Array | float) -> Array:
+def _flushed(step: Step, count: Array | int, sizes: Array, agreement: Array | float) -> Array:
     """Bounds what a sum loses if its subnormal terms are flushed to zero."""
     smallest = step.precision.smallest
     lost = count * np.minimum(4 * smallest * count / np.maximum(sizes, smallest), 1)
@@ -127,7 +127,9 @@ def convolution(step: Step) -> list[Result]:
     if step["x"].is_quantized or strides != (1, 1) or not has_transform:
         return [result]
     errors = _winograd_error(step)
-    return [replace(result, own=result.own + errors, rare=errors)]
+    # Errors are largest at the edges of a tile, which are all that a single row or column has.
+    is_thin = 1 in nhwc_shape(result.values.shape, step["nchw"])[1:3]
+    return [replace(result, own=result.own + errors, rare=None if is_thin else errors)]
 
 
 def _winograd_error(step: Step) -> Array:
