@@ -98,14 +98,22 @@ def test_a_comparison_is_in_doubt_only_where_rounding_could_decide_it():
     assert case.outputs[2].margins.tolist() == [27, 27, 0]
 
 
-def test_equal_values_may_be_ranked_either_way():
+def test_equal_values_may_be_ranked_either_way_only_where_the_hal_does_not_say():
     x = floats([1, 5, 5, 0, 2], [1, 2, 3, 5, 4])
     case = case_of(lambda b, x: b.argmax(x), x)
     verdicts = [mismatch(case, [np.int32(each)]) is None for each in ([2, 3], [4, 3], [1, 4])]
     assert verdicts == [True, False, False]
     case = case_of(lambda b, x: b.topk_v2(x, 3), x)
+    assert case.outputs[1].values.tolist() == [[2, 1, 4], [3, 4, 2]]
+    assert not any(output.margins.any() for output in case.outputs)
+    case = case_of(lambda b, x: b.topk_v2(b.mul(x, [0.1]), 3), x)
     assert unjudged(case, 1) == [[True, True, False], [False] * 3]
-    assert not case.outputs[0].margins.any()
+
+
+def test_equal_values_have_a_standard_score_within_a_bound():
+    case = case_of(lambda b, x: b.instance_normalization(x), np.full((1, 64, 65, 1), 1.25, "f4"))
+    assert share_used(case, np.zeros(4160)) == 0
+    assert mismatch(case, [np.full((1, 64, 65, 1), np.nan, "f4")])
 
 
 def test_a_cast_may_round_either_way_and_is_not_judged_out_of_range():

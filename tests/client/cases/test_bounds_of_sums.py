@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view
 
 from nnhal.client import Spec
 from nnhal.client.cases.bounds import is_telling
 from nnhal.client.cases.compare import mismatch
 from tests.client.cases.bounded import case_of, share_used, unjudged
+from tests.client.cases.machines.machine import Machine
+from tests.client.cases.machines.operations import run_on
 from tests.sampling import sized
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -112,31 +113,6 @@ def test_a_normalization_may_keep_a_running_sum(dtype, count, data):
         assert share_used(case, one_pass) < 1 < share_used(case, one_pass * 1.01)
 
 
-def winograd(image, filter, points):
-    """Convolves [height, width, depth] by interpolation at `points`, in the arrays' own type."""
-    dtype, span, tile = image.dtype, len(points) + 1, len(points) - 1
-
-    def powers(count):
-        return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
-
-    def transformed(matrix, tiles):
-        for _ in range(2):
-            tiles = sequential(tiles[..., None, :] * matrix.astype(dtype), dtype).swapaxes(-1, -2)
-        return tiles
-
-    inverse = np.linalg.inv(powers(span)).T.round(12)
-    scales = np.abs(inverse).max(1, keepdims=True)
-    scales = np.where(np.abs(inverse) > 0, np.abs(inverse), scales).min(1, keepdims=True)
-    tiles = sliding_window_view(image, (span, span), (0, 1))[::tile, ::tile]
-    data = transformed(inverse / scales, tiles)
-    weights = transformed(powers(3) * scales, filter.transpose(0, 3, 1, 2))
-    sums = sequential(np.moveaxis(data[:, :, None] * weights, 3, -1), dtype)
-    return transformed(powers(tile).T, sums).transpose(0, 3, 1, 4, 2)
-
-
-POINTS = {2: [0, 1, -1], 4: [0, 1, -1, 2, -2], 6: [0, 1, -1, 2, -2, 0.5, -0.5]}
-
-
 def convolution(dtype, data, depth, size=3, side=14, gain=1):
     random = np.random.default_rng(depth)
     image = (gain * DATA[data](random, (side, side, depth))).astype(dtype)
@@ -146,21 +122,34 @@ def convolution(dtype, data, depth, size=3, side=14, gain=1):
 
 
 @pytest.mark.parametrize("data", ["signed", "positive", "heavy-tailed"])
-@pytest.mark.parametrize(
-    ("dtype", "tile", "depth"),
-    [
-        *(("f4", tile, depth) for tile in POINTS for depth in (1, 16, 128)),
-        *(("f2", 2, depth) for depth in (1, 8, 128)),
-        *(("f2", 4, depth) for depth in (16, 128)),
-    ],
-)
-def test_a_convolution_may_use_winograd(dtype, tile, depth, data):
-    gain = 100 if dtype == "f4" else 4  # Out of reach of the absolute tolerance.
-    case, image, filter = convolution(dtype, data, depth, side=sized(14, 50), gain=gain)
-    assert share_used(case, winograd(image, filter, POINTS[tile])) < 1
+@pytest.mark.parametrize("depth", sized([1, 16], [1, 16, 128]))
+@pytest.mark.parametrize("tile", [2, 4, 6])
+@pytest.mark.parametrize(("dtype", "size"), [("f4", 3), ("f4", 5), ("f2", 3)])
+def test_a_convolution_may_use_winograd(dtype, size, tile, depth, data):
+    gain = 100 if dtype == "f4" else 1  # Out of reach of the absolute tolerance, and of overflow.
+    # In the smallest image, the corner of a tile is a quarter of the result.
+    for side in (size + 1, sized(14, 50)):
+        case, *_ = convolution(dtype, data, depth, size, side, gain)
+        assert mismatch(case, run_on(Machine(tile=tile), case)) is None
 
 
-@pytest.mark.parametrize(("size", "depth"), [(1, 8), (1, 64), (2, 16), (5, 3)])
+def test_what_winograd_needs_in_a_few_elements_is_not_allowed_in_all():
+    case, *_ = convolution("f2", "signed", 16)
+    scaled = case.outputs[0].values * np.float16(0.9)
+    assert share_used(case, scaled) < 1
+    assert "has a mean squared error of" in mismatch(case, [scaled])
+
+
+def test_terms_that_are_zero_do_not_widen_a_bound():
+    x = np.random.default_rng(0).normal(size=(8, 16)).astype("f2")
+    short, long = (
+        case_of(lambda b, x: b.reduce_sum(x, [1]), np.pad(x, [(0, 0), (0, zeros)]))
+        for zeros in (0, 4080)
+    )
+    np.testing.assert_allclose(long.outputs[0].margins, short.outputs[0].margins)
+
+
+@pytest.mark.parametrize(("size", "depth"), [(1, 8), (1, 64), (8, 1)])
 def test_a_float32_convolution_may_not_be_8e_6_too_large(size, depth):
     case, *_ = convolution("f4", "signed", depth, size, gain=3)
     assert share_used(case, case.outputs[0].values * np.float32(1 + 8e-6)) > 1
@@ -172,7 +161,7 @@ def test_a_float32_convolution_may_not_be_8e_6_too_large(size, depth):
 def test_a_convolution_may_not_drop_a_term(dtype, size, depth):
     case, image, filter = convolution(dtype, "signed", depth, size)
     last = image[size - 1 :, size - 1 :, -1:] * filter[:, -1, -1, -1]
-    assert share_used(case, case.outputs[0].values - last) > 1
+    assert mismatch(case, [case.outputs[0].values - last])
 
 
 def test_a_float16_sum_may_not_overflow_or_saturate_unless_the_model_is_relaxed():
