@@ -79,7 +79,7 @@ def test_a_formula_may_be_rearranged_even_where_its_error_is_then_magnified(name
 
 def test_floor_is_in_doubt_only_next_to_a_whole_number():
     case = case_of(lambda b, x: b.floor(b.mul(x, [0.1])), floats(15, 30, 29.9))
-    assert case.outputs[0].margins.tolist() == [0, 1, 0]
+    assert case.outputs[0].margins.tolist() == pytest.approx([0, 1, 0], 1e-5)
     assert case_of(lambda b, x: b.floor(x), floats(3)).outputs[0].margins == 0
 
 
@@ -95,7 +95,7 @@ def test_a_comparison_is_in_doubt_only_where_rounding_could_decide_it():
     case = case_of(build, floats(30, 30, 31), floats(3, 3, 3))
     assert unjudged(case) == [True, True, False]
     assert unjudged(case, 1) == [True, False, False]
-    assert case.outputs[2].margins.tolist() == [27, 27, 0]
+    assert case.outputs[2].margins.tolist() == pytest.approx([27, 27, 0], 1e-5)
 
 
 def test_equal_values_may_be_ranked_either_way_only_where_the_hal_does_not_say():

@@ -25,7 +25,9 @@ def patches(image, window):
 
 def products(m, left, right, start=0.0):
     """Multiplies [..., row, term] by [..., term, channel], and skips the weights that are 0."""
-    order = np.argsort(right == 0, -2, kind="stable")[..., : np.count_nonzero(right, -2).max() or 1, :]
+    order = np.argsort(right == 0, -2, kind="stable")[
+        ..., : np.count_nonzero(right, -2).max() or 1, :
+    ]
 
     def pair(term):
         places = order[..., term, None, :]
@@ -59,7 +61,11 @@ def _convolve(m, op, image, filter, window):
     """`filter` is [depth out, height, width, depth of a group]."""
     depth_out, height, width, depth = filter.shape
     groups, axes = image.shape[3] // depth, (window.rows, window.columns)
-    is_dense = groups == 1 and "depth_multiplier" not in op.arguments and all(axis.stride == axis.dilation == 1 for axis in axes)
+    is_dense = (
+        groups == 1
+        and "depth_multiplier" not in op.arguments
+        and all(axis.stride == axis.dilation == 1 for axis in axes)
+    )
     # Float32 bears the larger filters too.
     fits = (height, width) == (3, 3) or (m.dtype == "f4" and 1 < max(height, width) <= 7)
     if max(depth, depth_out) < 8:
@@ -112,7 +118,9 @@ def _matrices(tile, taps):
 
 def winograd(m, image, filter):
     """Convolves a padded image. The filter is transformed beforehand, and then rounded."""
-    to_data, to_filter, to_result = zip(*(_matrices(m.tile, n) for n in filter.shape[1:3]), strict=True)
+    to_data, to_filter, to_result = zip(
+        *(_matrices(m.tile, n) for n in filter.shape[1:3]), strict=True
+    )
     (down, high), (across, wide) = (each.shape for each in to_result)
     height, width = (np.array(image.shape[1:3]) - filter.shape[1:3] + 1).tolist()
     image = np.pad(image, [(0, 0), (0, -height % down), (0, -width % across), (0, 0)])
@@ -120,7 +128,9 @@ def winograd(m, image, filter):
 
     def transformed(matrices, values):
         for matrix in matrices:  # The first two axes change places each time.
-            rows = [m.dot([p for p in zip(m.round(row), values, strict=True) if p[0]]) for row in matrix]
+            rows = [
+                m.dot([p for p in zip(m.round(row), values, strict=True) if p[0]]) for row in matrix
+            ]
             values = np.stack(rows, 1)
         return values
 

@@ -1,5 +1,13 @@
-"""The few devices that together have every quirk, with none hiding another."""
+"""The suite passes every quirk."""
 
+import pytest
+
+from nnhal.server import Server
+from nnhal.server.quirks import all_quirks
+from tests.programs import hal_vts
+from tests.sampling import sized
+
+# The fewest devices that have every quirk, since each can have only one order of sums.
 DEVICES = {
     "gpu": [
         *("sequential-sums", "winograd-6x6", "float-requantization", "table-activations"),
@@ -22,3 +30,18 @@ DEVICES = {
     "pairwise": ["pairwise-sums", "never-saves-cache"],
     "fused": ["fused-multiply-add"],
 }
+
+
+def test_the_devices_have_every_quirk_once():
+    names = [name for quirks in DEVICES.values() for name in quirks]
+    assert sorted(names) == [quirk.name for quirk in all_quirks()]
+
+
+@pytest.mark.parametrize("device", sized(["terse"], DEVICES))
+def test_a_share_of_the_default_run_passes(device, tmp_path):
+    few = ["--version", "1.3", "--suite=cache", "--suite=deadline", "--suite=memory-domain"]
+    shard = f"{list(DEVICES).index(device) + 1}/9"
+    with Server(version="1.3", quirks=DEVICES[device]) as server:
+        ran = hal_vts(tmp_path, "--target", server.address, "--shard", shard, *sized(few, []))
+    assert [(each["id"], each["message"]) for each in ran.having("failed")] == []
+    assert ran.having("passed")
