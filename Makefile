@@ -10,7 +10,7 @@ STUBS_VENV := .venv-stubs
 # The tests start hundreds of processes, each of which would compile nnhal again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: conformance check check-full lint test bench generated stubs cases promises clean
+.PHONY: conformance check check-full mutants lint test bench generated stubs cases promises clean
 
 conformance: $(INSTALLED)
 	$(BIN)/hal-vts $(ARGS)
@@ -20,6 +20,12 @@ check: lint test
 
 check-full: lint
 	$(MAKE) test ARGS="--full $(ARGS)"
+	$(MAKE) mutants ARGS="--least 99"
+	$(MAKE) mutants ARGS="--quick --kind value --least 90 --confirm 2"
+
+# The share of derived faults that hal-vts catches. See docs/mutation.md.
+mutants: $(INSTALLED)
+	$(BIN)/python -m tools.mutants $(ARGS)
 
 lint: $(VENV)/dev $(STUBS_VENV)/ready
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.operations.properties import Value
@@ -72,6 +73,12 @@ class Fault:
 
     def applies(self, facts: Mapping[str, Value]) -> bool:
         return all(term.holds(facts) for term in self.condition)
+
+
+def faults_by_hand() -> list[Fault]:
+    """Returns the faults that by_hand.txt names."""
+    lines = Path(__file__).with_name("by_hand.txt").read_text().splitlines()
+    return [Fault.named(line) for line in lines if line and not line.startswith("#")]
 
 
 def _term(name: str, text: str) -> Term:

@@ -31,6 +31,7 @@ _PLACES = {"lowest": 0.0, "inside": 0.43, "centre": 0.5, "highest": 1.0}
 # The size of results of which an activation clamps some, and not most.
 _REACH = {"RELU1": 1.75, "RELU6": 9.0}
 _INT32_REACH = 1000
+_NARROW, _WIDER = 48, 30
 # So few values are spread evenly, lest all of them happen to be near zero.
 _FEW = 8
 
@@ -74,8 +75,11 @@ class Maker:
     def shape(self) -> Shape:
         """Returns the shape that the properties rank, batch and extent describe."""
         outer = (*[self["batch"]] * bool(self["batch"]), *self.other_extents())[: self["rank"] - 1]
-        is_large = self["extent"] == LARGE
-        return (*outer, math.ceil(LARGE_SIZE / math.prod(outer)) if is_large else self["extent"])
+        if self["extent"] != LARGE:
+            return (*outer, self["extent"])
+        if math.prod(outer) <= _NARROW:  # So that tiles are needed along more axes than the last.
+            outer = tuple(n + _WIDER * (axis in (1, 2)) for axis, n in enumerate(outer))
+        return (*outer, math.ceil(LARGE_SIZE / math.prod(outer)))
 
     def axis(self, rank: int | None = None) -> tuple[int, int]:
         """Returns the axis counted from the front, and as the operand spells it."""

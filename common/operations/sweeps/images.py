@@ -155,7 +155,7 @@ OUTPUT_CHANNELS = sizes("output_channels", lambda given: image(given, "output")[
 WIDTH = Property(
     "width",
     lambda given: image(given)[2],
-    (1, 3, 4, 7, 8, 14, 16, 17, 32, 33, 64, 65, 128, 131),
+    (1, 3, 4, 7, 8, 14, 16, 17, 32, 33, 64, 65, 128, 131, 260),
     class_of=lambda width: width % 2,
 )
 HEIGHT = Property("height", _height, ("odd", "even"), ("tall",))

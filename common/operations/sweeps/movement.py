@@ -11,6 +11,7 @@ from nnhal.common.operations.sweeps.basic import (
     AXIS,
     AXIS_SIGN,
     AXIS_UP_TO_RANK_4,
+    BATCH,
     EXTENT,
     LARGE,
     LARGE_VALUES,
@@ -164,6 +165,9 @@ EXPAND_DIMS = TENSOR.plus(
 )
 _ORDERS = (itertools.permutations(range(rank)) for rank in range(1, 5))
 TRANSPOSE = TENSOR.plus(
+    # It is done in tiles, and often to an image's three colours.
+    EXTENT.only(3, 32, 67),
+    replace(BATCH, extreme=(35,)),
     Property(
         "permutation", _permutation, tuple(spelled(each, ",") for each in itertools.chain(*_ORDERS))
     ).mainly("0", "1,0", "0,2,1", "0,3,1,2", "0,2,3,1"),

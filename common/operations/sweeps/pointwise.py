@@ -13,6 +13,7 @@ from nnhal.common.operations.sweeps.basic import (
     EXTENT,
     INNER_EXTENTS,
     LARGE,
+    STEPS,
     TENSOR,
     ZERO_POINT,
     either_way,
@@ -74,7 +75,7 @@ def broadcasting(other: str, *ranks: int) -> Sweep:
     )
 
 
-UNARY = TENSOR.plus(EXTENT.only(3, 16, 129))
+UNARY = TENSOR.plus(replace(EXTENT, common=STEPS).only(3, 16, 129))
 # With the highest zeroPoint, no value is above zero.
 RECTIFIER = UNARY.plus(ZERO_POINT.without_extremes())
 # The result is of ordinary size, or might not be a number at all, where x is tiny.

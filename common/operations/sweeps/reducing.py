@@ -100,7 +100,11 @@ def _with_optional_axis(*ranks: int) -> Sweep:
 _LOGITS = (*ROWS_OF_ANY_VALUES, replace(magnitudes("large", "equal"), more=("tiny",), once=True))
 _BETA = scalar_values("beta", 1, 0.25, 3)
 SOFTMAX = _with_optional_axis(2, 4).plus(
-    LENGTH.mainly(3, 16, 129), _BETA, *_LOGITS, _sums_fairly, depth=Depth.TYPED_PAIRS
+    replace(LENGTH, common=STEPS).mainly(3, 16, 129),
+    _BETA,
+    *_LOGITS,
+    _sums_fairly,
+    depth=Depth.TYPED_PAIRS,
 )
 LOG_SOFTMAX = ALONG_AXIS.plus(_BETA, *_LOGITS, _sums_fairly)
 L2_NORM = _with_optional_axis(4).plus(*ROWS_OF_ANY_VALUES, _sums_fairly)
