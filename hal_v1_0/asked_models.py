@@ -1,7 +1,7 @@
 """The small models that getSupportedOperations has just validated, for the prepareModel to come."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from nnhal.common.model.errors import InvalidArgument
 from nnhal.common.model.graph import Buffer
@@ -14,10 +14,14 @@ _MOST_MODELS, _MOST_BYTES = 16, 256 << 10
 
 def key_of(wire: Wire, pools: Sequence[Buffer], model_bytes: int) -> bytes | None:
     """Returns the model's bytes, or None if it is large or has a pool that a client can rewrite."""
-    if model_bytes + sum(map(len, pools)) > _MOST_BYTES or any(p.pool_id for p in wire.pools):
+    if model_bytes + sum(map(len, pools)) > _MOST_BYTES or not all(map(_is_inline, wire.pools)):
         return None
     key: bytes = wire.SerializeToString()
     return key if len(key) <= _MOST_BYTES else None
+
+
+def _is_inline(memory: Wire) -> bool:
+    return not memory.HasField("pool_id")
 
 
 class AskedModels:
@@ -27,11 +31,14 @@ class AskedModels:
         self._lock = threading.Lock()
         self._kept: dict[bytes, ValidModel | str] = {}
 
-    def keep(self, key: bytes, outcome: ValidModel | str) -> None:
-        with self._lock:
-            self._kept[key] = outcome
-            if len(self._kept) > _MOST_MODELS:
-                del self._kept[next(iter(self._kept))]
+    def keep(self, key: bytes, validate: Callable[[], ValidModel]) -> ValidModel:
+        """Returns or raises what `validate` does, and keeps that for `take`."""
+        try:
+            self._add(key, valid := validate())
+        except InvalidArgument as error:
+            self._add(key, str(error))
+            raise
+        return valid
 
     def take(self, key: bytes) -> ValidModel | None:
         """Removes and returns a model, or None. Raises InvalidArgument if it was refused."""
@@ -40,3 +47,9 @@ class AskedModels:
         if isinstance(outcome, str):
             raise InvalidArgument(outcome)
         return outcome
+
+    def _add(self, key: bytes, outcome: ValidModel | str) -> None:
+        with self._lock:
+            self._kept[key] = outcome
+            if len(self._kept) > _MOST_MODELS:
+                del self._kept[next(iter(self._kept))]

@@ -14,6 +14,7 @@ from nnhal.common.model.graph import Buffer
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.common.runtime.quota import OverLimit
 from nnhal.common.validation.valid_model import ValidModel
+from nnhal.hal_v1_0.asked_models import AskedModels, key_of
 from nnhal.hal_v1_0.convert import Codec, Wire, read_enum
 from nnhal.hal_v1_0.stubs import device_pb2
 from nnhal.hal_v1_0.transport.link import SESSION_KEY
@@ -128,6 +129,10 @@ class DeviceServicerBase(Servicer):
     # Where GetSupportedOperationsReply comes from.
     replies: Any = device_pb2
 
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._asked = AskedModels()
+
     def capabilities(self) -> dict[str, Any]:
         return {"capabilities": self.codec.write_capabilities(self.host.device.driver.capabilities)}
 
@@ -137,22 +142,33 @@ class DeviceServicerBase(Servicer):
             return valid
         return replace(valid, preference=read_enum(ExecutionPreference, preference, "preference"))
 
-    def validated_with(self, wire: Wire, pools: Sequence[Buffer]) -> ValidModel:
-        """Reads and validates a model, after claiming the memory for its constants."""
+    def validated_with(self, wire: Wire, pools: Sequence[Buffer], keep: bool = False) -> ValidModel:
+        """Reads and validates a model, after claiming the memory for its constants.
+
+        With `keep`, the next call with the same small model need not validate it again.
+        """
         limits, graphs = self.host.limits, self.codec.graphs(wire)
         for part in ("operands", "operations"):
             count = sum(len(getattr(graph, part)) for graph in graphs)
             limits.require("operands", count, f"the model has {{}} {part}")
         limits.require("operands", len(graphs), "the model has {} graphs")
-        with self.host.memory.claim(_model_bytes(wire, graphs, pools), "the model") as claim:
-            model = self.codec.read_model(wire, pools)
-            valid = self.host.device.validate(model, self.codec.version)
-            claim.pass_to(model)
+        size = _model_bytes(wire, graphs, pools)
+
+        def validate() -> ValidModel:
+            return self.host.device.validate(self.codec.read_model(wire, pools), self.codec.version)
+
+        with self.host.memory.claim(size, "the model") as claim:
+            key = key_of(wire, pools, size)
+            if key and keep:
+                return self._asked.keep(key, validate)
+            valid = (key and self._asked.take(key)) or validate()
+            claim.pass_to(valid.model)
         return valid
 
     def supported_operations(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         def work() -> dict[str, Any]:
-            valid = self.validated(self.caller(context), call.model)
+            pools = read_pools(self.caller(context), call.model.pools)
+            valid = self.validated_with(call.model, pools, keep=True)
             reasons = self.host.device.declined(valid)
             supported = [index not in reasons for index in range(len(valid.model.operations))]
             return {"supported_operations": supported, "reasons": reasons}

@@ -2,6 +2,7 @@
 
 import shlex
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -108,7 +109,7 @@ _NOT_FOR_RERUN = (
     type=click.IntRange(1, 256),
     default=default_jobs,
     metavar="N",
-    help="How many tests run at once; by default one for each core, up to 8.",
+    help="How many tests run at once; by default two for each core, up to 8.",
 )
 @click.option(
     "--retries",
@@ -156,8 +157,7 @@ def command(**options: Any) -> Exit:
         quick_tests if options["quick"] else None,
     )
     baseline = options["baseline"] and read_baseline(options["baseline"])
-    for path in filter(None, (options["json_path"], options["junit"], options["html"])):
-        require_writable(path)  # Now, rather than after the run.
+    _check_report_paths(options["json_path"], options["junit"], options["html"])
     reach = ("target", "timeout", "credentials", "server_flags", "restart", "wait")
     access = Access(*(options[name] for name in reach))
     expectations = Expectations(options["require"], options["known_failures"], options["strict"])
@@ -186,9 +186,19 @@ def command(**options: Any) -> Exit:
     return Exit.SUCCESS if run.passed else Exit.FAILED
 
 
+def _check_report_paths(*given: Path | None) -> None:
+    """Raises an error now for a report that would be lost after the run."""
+    paths = list(filter(None, given))
+    for path in paths:
+        require_writable(path)
+        is_file = path.is_file() or not path.exists()
+        if is_file and sum(other.resolve() == path.resolve() for other in paths) > 1:
+            raise BadFile(f"{path}: is named for two reports, and one would replace the other")
+
+
 def _run_tests(session: Session, run: Run, terminal: Terminal, fail_fast: bool) -> bool:
     """Fills `run` with a result for every test, run or not. Returns whether it was interrupted."""
-    started, interrupted = time.perf_counter(), False
+    started, interrupted, reason = time.perf_counter(), False, None
     try:
         with interruptible(), terminal.watching(run, len(session.tests)) as show:
             for result in session.results():
@@ -197,11 +207,14 @@ def _run_tests(session: Session, run: Run, terminal: Terminal, fail_fast: bool) 
                 if fail_fast and result.fails_run:
                     break
     except KeyboardInterrupt:
-        interrupted = True
+        interrupted, reason = True, "the run was interrupted"
+    except Exception as error:  # A fault of hal-vts itself must not cost the results so far.
+        traceback.print_exc()
+        reason = f"hal-vts failed with {type(error).__name__}: {error}"
     session.schedule.close()
     run.problems += session.schedule.problems
     run.notes += session.schedule.notes
-    reason = "the run was interrupted" if interrupted else session.supervisor.given_up
+    reason = reason or session.supervisor.given_up
     done = {id(result.test): result for result in run.results}
     message = f"not run: {reason or '--fail-fast'}"
     run.results = [done.get(id(t)) or Result(t, Outcome.SKIPPED, message) for t in session.tests]

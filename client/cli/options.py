@@ -8,21 +8,14 @@ from typing import Any, TypeVar
 import click
 
 from nnhal.client.library.connection import DEFAULT_TIMEOUT
+from nnhal.client.library.local_server import SERVER_OPTIONS, server_flags
 from nnhal.common.support.console import INPUT_PATH
 from nnhal.common.support.credentials import CREDENTIAL_FILES, TLS_HELP, credentials_from
-from nnhal.common.support.errors import BadInput
 from nnhal.server.versions import installed_versions
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 VERSIONS = click.Choice([str(version) for version in installed_versions()])
 OUTPUT_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
-_SERVER_OPTIONS = {
-    "driver": ("NAME", "Start a server with this driver: a name, or package.module:Class."),
-    "driver-option": ("KEY=VALUE", "An option of that driver."),
-    "profile": ("NAME|FILE", "Start a server with these known limits."),
-    "fault": ("NAME", "Start a server that misbehaves in this way."),
-    "quirk": ("NAME", "Start a server that is odd, but legal, in this way."),
-}
 
 target_option = click.option(
     "--target",
@@ -51,17 +44,10 @@ def server_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def wrapper(**options: Any) -> Any:
-        flags = [
-            f"--{name}={value}"
-            for name in _SERVER_OPTIONS
-            for value in options.pop(name.replace("-", "_"))
-        ]
-        if flags and options["target"]:
-            flag = flags[0].partition("=")[0]
-            raise BadInput(f"{flag} is for a server that this command starts; leave out --target")
-        return function(server_flags=flags, **options)
+        given = {name: options.pop(name.replace("-", "_")) for name in SERVER_OPTIONS}
+        return function(server_flags=server_flags(given, options["target"]), **options)
 
-    for name, (metavar, text) in reversed(_SERVER_OPTIONS.items()):
+    for name, (metavar, text) in reversed(SERVER_OPTIONS.items()):
         click.option(f"--{name}", metavar=metavar, multiple=True, help=text)(wrapper)
     return wrapper
 

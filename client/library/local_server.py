@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from nnhal.common.model.enums import Version
@@ -16,6 +16,14 @@ from nnhal.common.support.console import Exit
 from nnhal.common.support.credentials import Credentials
 from nnhal.common.support.errors import BadInput, Unreachable
 
+# The options of hal-server that a client passes on, with their metavars and help.
+SERVER_OPTIONS = {
+    "driver": ("NAME", "Start a server with this driver: a name, or package.module:Class."),
+    "driver-option": ("KEY=VALUE", "An option of that driver."),
+    "profile": ("NAME|FILE", "Start a server with these known limits."),
+    "fault": ("NAME", "Start a server that misbehaves in this way."),
+    "quirk": ("NAME", "Start a server that is odd, but legal, in this way."),
+}
 _READY = re.compile(r"\(HAL .*\) listening on (\S+)$")
 _ERROR = "hal-server: "
 # After a fatal signal, Python lists every thread's stack. Only the top of the guilty one helps.
@@ -24,13 +32,22 @@ _OTHER_STACKS = re.compile(
     re.MULTILINE,
 )
 _KEPT_LINES, _SHOWN_LINES, _LINE_LENGTH = 2000, 10, 300
-_STOP_SECONDS = 5
+_START_SECONDS, _STOP_SECONDS = 300, 5
 
 
 def require_no_tls(credentials: Credentials | None) -> None:
     """Refuses TLS options without a target, lest the reference device be tested by mistake."""
     if credentials and credentials.uses_tls:
         raise BadInput("TLS is for a device of your own; name it with --target")
+
+
+def server_flags(given: Mapping[str, Sequence[str]], target: str | None) -> list[str]:
+    """Returns hal-server's flags for the values of SERVER_OPTIONS. Refuses them with a target."""
+    flags = [f"--{name}={value}" for name, values in given.items() for value in values]
+    if flags and target:
+        flag = flags[0].partition("=")[0]
+        raise BadInput(f"{flag} is for a server that this command starts; leave out --target")
+    return flags
 
 
 def server_environment() -> dict[str, str]:
@@ -68,7 +85,10 @@ class LocalServer(Closing):
 
     def address(self) -> str:
         """Waits until the server listens. Raises BadInput if it refused a flag, or Unreachable."""
-        self._started.wait()
+        if not self._started.wait(_START_SECONDS):
+            raise Unreachable(
+                f"hal-server did not listen within {_START_SECONDS} s{self.end_of_log()}"
+            )
         if self._address:
             return self._address
         if self._process.wait() == Exit.BAD_INPUT and self._log:

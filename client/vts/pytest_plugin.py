@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from nnhal.client.library.local_server import SERVER_OPTIONS, server_flags
 from nnhal.client.vts.harness.checks import SUITES, Test
 from nnhal.client.vts.harness.endpoint import DEFAULT_TIMEOUT, DEFAULT_WAIT, Access
 from nnhal.client.vts.harness.expectations import Expectations
@@ -43,7 +44,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(f"--hal-{name}", type=Path)
     group.addoption("--hal-cases", type=Path, action="append", default=[])
     group.addoption("--hal-suite", choices=SUITES, action="append", default=[])
-    for name in ("op", "type"):
+    for name in ("op", "type", *SERVER_OPTIONS):
         group.addoption(f"--hal-{name}", action="append", default=[])
     group.addoption("--hal-retries", type=int, default=DEFAULT_RETRIES)
     group.addoption("--hal-repeat", type=int, default=1)
@@ -86,14 +87,16 @@ def _open(option: argparse.Namespace) -> Session:
         thin=quick_tests if option.hal_quick else None,
     )
     credentials = credentials_from(vars(option), "hal_")
+    served = {name: vars(option)[f"hal_{name.replace('-', '_')}"] for name in SERVER_OPTIONS}
     return Session(
         selection,
         Access(
             option.hal_target,
             option.hal_timeout,
             credentials,
-            restart=option.hal_restart,
-            wait=option.hal_wait,
+            server_flags(served, option.hal_target),
+            option.hal_restart,
+            option.hal_wait,
         ),
         Expectations(option.hal_require, option.hal_known_failures, option.hal_strict),
         Repeats(option.hal_repeat, option.hal_retries),

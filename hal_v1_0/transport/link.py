@@ -58,7 +58,10 @@ def checked(wire: Wire) -> Wire:
 
 
 class Link:
-    """A channel to one device. Every call through it ends within `timeout` seconds."""
+    """A channel to one device. Every call through it ends within `timeout` seconds.
+
+    `failures` counts the calls that gRPC has failed, even if their callers let that pass.
+    """
 
     def __init__(
         self, channel: grpc.Channel, target: str, timeout: float, token: str | None = None
@@ -66,6 +69,7 @@ class Link:
         self.channel = channel
         self.target = target
         self.timeout = timeout
+        self.failures = 0
         self.host = host_pb2_grpc.IHostStub(channel)
         self._open_session = self._cancellable("openSession", host_pb2.OpenSessionReply.FromString)
         # These carry chunks as bytes, since protobuf would copy each three times more.
@@ -148,6 +152,7 @@ class Link:
 
     def translated(self, error: Exception, timeout: float | None = None) -> Exception:
         """Returns the TransportError for an error of gRPC's."""
+        self.failures += 1
         if isinstance(error, grpc.RpcError):
             return self._typed(error, timeout or self.timeout)
         if "channel" in str(error).lower():

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from nnhal.client.cases import Case
 from nnhal.client.vts.harness.checks import Test
-from nnhal.client.vts.harness.outcomes import Verdict
 from nnhal.common.model.enums import OperandType
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.replies import Mode
@@ -42,7 +41,7 @@ def case_of(test: Test) -> Case | None:
     """Returns the test's case, which may take generating it, or None if it has none."""
     try:
         return test.generate() if test.generate else test.case
-    except Verdict:
+    except Exception:  # Running the test reports that.
         return None
 
 

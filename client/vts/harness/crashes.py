@@ -1,6 +1,6 @@
 """Deciding which tests to skip, because tests like them have crashed or hung the device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from nnhal.client.vts.harness.checks import Test
 from nnhal.client.vts.harness.contents import (
@@ -12,7 +12,7 @@ from nnhal.client.vts.harness.contents import (
     traits_of,
 )
 from nnhal.client.vts.harness.outcomes import Outcome
-from nnhal.client.vts.harness.results import Kind, Result
+from nnhal.client.vts.harness.results import Evidence, Kind, Result, evidence_of
 
 _Traits = frozenset[Trait]
 # How many crashes it takes to skip the tests that have all that those share: of one operation, if
@@ -25,16 +25,20 @@ _UNRELATED = 4
 class Crashes:
     """Learns from each result in turn. The same results in the same order give the same skips."""
 
-    def __init__(self) -> None:
+    def __init__(self, tests: Iterable[Test] = ()) -> None:
+        """A test that `follows` one of `tests` is taken to have that one's model."""
         self.count = 0
+        self._leaders = {test.case_name: test for test in tests if test.generate}
         self._crashed: dict[Kind, list[_Traits]] = {Kind.CRASH: [], Kind.HANG: []}
         self._passed: list[Test] = []
         self._passed_traits: set[_Traits] = set()
         self._causes: dict[_Traits, tuple[Kind, int]] = {}
         self._contents: dict[object, Contents] = {}
+        self._has_executed = False
 
     def record(self, result: Result) -> None:
         if result.outcome is Outcome.PASSED:
+            self._has_executed |= evidence_of(result.test) is Evidence.EXECUTION
             if not result.test.generate:  # Not worth generating again.
                 self._passed.append(result.test)
         elif result.kind in self._crashed:
@@ -42,7 +46,8 @@ class Crashes:
             self._passed_traits.update(map(self._traits, self._passed))
             self._passed.clear()
             crashed = self._crashed[result.kind]
-            crashed.append(self._traits(result.test))
+            known = result.case and traits_of(result.test, contents_of(result.case))
+            crashed.append(known or self._traits(result.test))
             for shared, count in self._causes_of_latest(crashed):
                 self._causes[shared] = (result.kind, count)
 
@@ -68,6 +73,8 @@ class Crashes:
             group = [traits for traits in crashed if trait in traits]
             shared = frozenset.intersection(*group)
             has_passed = any(shared <= traits for traits in self._passed_traits)
+            if trait == Trait("model", "valid"):  # Other checks pass without executing a model.
+                has_passed = self._has_executed
             if trait.kind in ("operation", "case"):
                 is_cause = len(group) >= (_MANY if has_passed else _FEW)
             else:
@@ -76,9 +83,10 @@ class Crashes:
                 yield shared, len(group)
 
     def _traits(self, test: Test) -> _Traits:
-        key = test.case or (test.suite, test.case_name)
+        leader = self._leaders.get(test.follows) or test
+        key = leader.case or (leader.suite, leader.case_name)
         if key not in self._contents:
-            self._contents[key] = contents_of(case_of(test))
+            self._contents[key] = contents_of(case_of(leader))
         return traits_of(test, self._contents[key])
 
 

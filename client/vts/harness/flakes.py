@@ -19,9 +19,11 @@ class Repeats:
     repeat: int = 1
     retries: int = DEFAULT_RETRIES
 
-    def run(self, attempt: Callable[[], Result]) -> Result:
+    def run(self, attempt: Callable[[], Result], is_crash_expected: bool = False) -> Result:
         """Returns the first failure, which is flaky if another attempt did not fail."""
         first = attempt()
+        if is_crash_expected and first.is_fatal:  # A second restart would tell nothing new.
+            return first
         failures = [first] * (first.outcome is Outcome.FAILED)
         runs, seconds = 1, first.seconds
         while runs < self._wanted(runs, failures):

@@ -166,7 +166,7 @@ def _having(selection: Selection, tests: Sequence[Test], jobs: int) -> list[Test
     if not names:
         wanted = " with ".join(" or ".join(sorted(each)) for each in (operations, types) if each)
         raise BadInput(f"no test of the selection has {wanted} in its model")
-    return [test for test in tests if test.case_name in names]
+    return [test for test in tests if test.case_name in names or test.follows in names]
 
 
 def group_of(test: Test) -> tuple[Target, str, str]:

@@ -29,6 +29,9 @@ class Kind(StrEnum):
     FLAKY = "flaky"
 
 
+FATAL_KINDS = (Kind.CRASH, Kind.HANG)
+
+
 class Rate(NamedTuple):
     """How often a flaky test failed, and the kind of the failure that its result shows."""
 
@@ -66,7 +69,7 @@ class Result:
     @property
     def is_fatal(self) -> bool:
         """Whether the test crashed or hung the device."""
-        return self.outcome is Outcome.FAILED and self.kind in (Kind.CRASH, Kind.HANG)
+        return self.outcome is Outcome.FAILED and self.kind in FATAL_KINDS
 
     @property
     def is_ruled_out(self) -> bool:

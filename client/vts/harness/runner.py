@@ -17,6 +17,7 @@ from nnhal.client.vts.harness.outcomes import (
     held_to,
 )
 from nnhal.client.vts.harness.results import Kind, Result
+from nnhal.common.model.enums import Version
 from nnhal.common.model.errors import HalError, InvalidModel
 from nnhal.common.support.errors import CallTimeout, NnhalError, NoLocalBurst, Unreachable
 from nnhal.common.validation.models import validate_model
@@ -27,14 +28,14 @@ class Runner:
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        # One for each interface, since checks remember what each has declined.
+        self._devices: dict[Version, DeviceUnderTest] = {}
         self._device: DeviceUnderTest | None = None
 
     def run(self, test: Test, is_last: bool = False) -> Result:
         """With `is_last` it frees the shared model too, and a crash in that is the test's."""
-        if not self._device or self._device.version != test.target.interface:
-            self.close()
-            self._device = DeviceUnderTest(self.connection.proxy(test.target.interface))
-        device, started = self._device, time.perf_counter()
+        link, started = self.connection.link, time.perf_counter()
+        failures, device = link.failures, self._use(test.target.interface)
         error: Exception | None = None
         with collecting_warnings() as warnings:
             try:
@@ -45,10 +46,11 @@ class Runner:
         outcome, message = _verdict(error, device.declined)
         case, has_failed = test.case or device.case, outcome is Outcome.FAILED
         if isinstance(error, CallTimeout | Unreachable):
-            self._device = None  # Freeing its objects would only wait for the device again.
+            # Freeing its objects would only wait for the device again.
+            self._device, self._devices = None, {}
         else:
             device.end_test(keep=not (has_failed or is_last))
-            if (has_failed or is_last) and (trouble := self.trouble()):
+            if (has_failed or link.failures > failures) and (trouble := self.trouble()):
                 before = f"{message}; then" if has_failed else "as its model was freed,"
                 error, outcome, message = trouble, Outcome.FAILED, f"{before} {trouble}"
         seconds, distinct = time.perf_counter() - started, tuple(dict.fromkeys(warnings))
@@ -70,6 +72,14 @@ class Runner:
         """Frees the prepared model that is kept for the next test."""
         if self._device:
             self._device.end_test(keep=False)
+
+    def _use(self, interface: Version) -> DeviceUnderTest:
+        if interface not in self._devices:
+            self._devices[interface] = DeviceUnderTest(self.connection.proxy(interface))
+        if self._device is not self._devices[interface]:
+            self.close()
+        self._device = self._devices[interface]
+        return self._device
 
 
 def _verdict(error: Exception | None, declined: str | None) -> tuple[Outcome, str]:

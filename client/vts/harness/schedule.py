@@ -11,18 +11,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from nnhal.client.vts.harness.checks import Test
+from nnhal.client.vts.harness.contents import contents_of
 from nnhal.client.vts.harness.outcomes import Outcome
-from nnhal.client.vts.harness.results import Kind, Result
+from nnhal.client.vts.harness.results import FATAL_KINDS, Kind, Result
 from nnhal.client.vts.harness.supervisor import Supervisor
 from nnhal.client.vts.harness.workers import Workers
 from nnhal.common.support.closing import Closing
+
+# Handing out fewer tests than this at a time would keep this process busy.
+_LEAST_BATCH = 16
+# What went wrong beside other tests may be a flake, which one run alone would hide.
+_RUNS_OF_A_SUSPECT = 10
 
 
 def batches_of(tests: Sequence[Test]) -> tuple[list[Test], list[list[Test]], list[Test]]:
     """Returns the tests to run first and alone, a batch for each case, and those to run last.
 
-    Checks of the device as a whole run alone, as they measure time or use up resources. In a batch,
-    the tests that can share a prepared model are neighbours.
+    Checks of the device as a whole run alone, as they measure time or use up resources. So does
+    the first test of each operation: if that ends the device for good, no other is under suspicion.
+    In a batch, the tests that can share a prepared model are neighbours.
     """
     first, last = [], []
     by_case: dict[str, list[Test]] = {}
@@ -33,9 +40,14 @@ def batches_of(tests: Sequence[Test]) -> tuple[list[Test], list[list[Test]], lis
             last.append(test)
         else:
             by_case.setdefault(test.follows or test.case_name, []).append(test)
-    for batch in by_case.values():
+    seen: set[str] = set()
+    for number, batch in enumerate(by_case.values()):
         batch.sort(key=lambda test: (test.target.interface, test.suite == "dynamic-shape"))
-    return first, list(by_case.values()), last
+        operations = contents_of(batch[0].case).operations
+        if number == 0 or not operations <= seen:
+            seen |= operations
+            first.append(batch.pop(0))
+    return first, list(filter(None, by_case.values())), last
 
 
 @dataclass
@@ -60,15 +72,16 @@ class Schedule(Closing):
         first, batches, last = batches_of(tests)
         self._tests = [*first, *itertools.chain(*batches), *last]
         edges = list(itertools.accumulate(map(len, batches), initial=len(first)))
-        self._ends = set(edges)
-        # The first batch runs alone, so that a device which cannot work at all fails plainly.
-        self._queue = [list(range(*edge)) for edge in itertools.pairwise(edges[1:])]
-        self._shared = range(edges[1] if batches else 0, edges[-1] if batches else 0)
+        self._shared = range(edges[0], edges[-1])
+        self._lasts = {*range(len(self._tests))} - {*self._shared} | {edge - 1 for edge in edges}
+        self._queue = [list(range(*edge)) for edge in itertools.pairwise(edges)]
         self._early: dict[int, Result | None] = {}
         self._incident: _Incident | None = None
         count = min(jobs, len(self._queue))
         access, repeats = supervisor.endpoint.access, supervisor.repeats
-        self._workers = Workers(count if count > 1 else 0, self._tests, access, repeats)
+        self._workers = Workers(
+            count if count > 1 else 0, self._tests, self._lasts, access, repeats
+        )
 
     def results(self) -> Iterator[Result]:
         for at, test in enumerate(self._tests):
@@ -92,20 +105,33 @@ class Schedule(Closing):
             self._collect(is_pausing=False)
         if not self._early.get(at):
             self._collect(is_pausing=True)
-        is_last = at + 1 in self._ends or at >= self._shared.stop
-        return self._early.get(at) or self._supervisor.run(self._tests[at], is_last)
+        if result := self._early.get(at):
+            return result
+        suspect = self._incident and self._incident.suspects.get(at)
+        runs = _RUNS_OF_A_SUSPECT if suspect and suspect.kind is not Kind.HANG else 1
+        return self._supervisor.run(self._tests[at], at in self._lasts, runs)
 
     def _share_out(self, at: int) -> None:
         supervisor, crashes = self._supervisor, self._supervisor.crashes
         while self._queue and self._workers.idle and not supervisor.given_up:
-            batch = [each for each in heapq.heappop(self._queue) if each >= at]
-            if batch and crashes.resembles(self._tests[batch[0]], Kind.CRASH, Kind.HANG):
-                self._early |= dict.fromkeys(batch)  # Beside others, it would cost two crashes.
-            elif batch:
+            batch = []
+            for each in (each for each in self._next_batch() if each >= at):
+                if crashes.resembles(self._tests[each], *FATAL_KINDS):
+                    self._early[each] = None  # Beside others, it would cost two crashes.
+                else:
+                    batch.append(each)
+            if batch:
                 supervisor.free_models()
                 self._workers.send(batch, supervisor.endpoint.address(), supervisor.recoveries)
             if at in self._early:
                 return
+
+    def _next_batch(self) -> list[int]:
+        """Returns one case's tests, or several cases' while plenty are left for other workers."""
+        batch = heapq.heappop(self._queue)
+        while len(batch) < _LEAST_BATCH and len(self._queue) > _LEAST_BATCH * self._jobs:
+            batch += heapq.heappop(self._queue)
+        return batch
 
     def _collect(self, is_pausing: bool) -> None:
         """Takes one worker's report; or all, if they are to pause or one has met with trouble."""
@@ -153,7 +179,8 @@ class Schedule(Closing):
         if at in incident.suspects:
             incident.longest = max(incident.longest, result.seconds)
             is_same_alone = result.outcome is not Outcome.PASSED and not incident.was_down
-            incident.is_explained |= result.is_fatal or is_same_alone or result.is_ruled_out
+            has_crashed = result.is_fatal or (result.rate and result.rate.kind in FATAL_KINDS)
+            incident.is_explained |= bool(has_crashed or is_same_alone or result.is_ruled_out)
         if at < max(incident.suspects):
             return
         self._incident = None

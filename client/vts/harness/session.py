@@ -8,6 +8,7 @@ from functools import partial
 from nnhal.client.cases import Case
 from nnhal.client.vts.harness.checks import Target, Test
 from nnhal.client.vts.harness.corpus import Corpus
+from nnhal.client.vts.harness.crashes import Crashes
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.endpoint import Access, Endpoint
 from nnhal.client.vts.harness.expectations import Expectations
@@ -73,12 +74,17 @@ class Session(Closing):
             self.notes = left_out(selection, self.targets, corpus)
             tests = all_tests(selection, self.targets, corpus)
             chosen = chosen_tests(selection, tests, jobs)
+            if absent := set(selection.ids or ()) - {test.id for test in chosen}:
+                self.notes.append(
+                    f"{len(absent)} of the tests that failed are not in this selection, "
+                    f"and are not run, such as {min(absent)}"
+                )
             if selection.thin:
                 chosen = self._thinned(selection.thin, chosen, access, jobs)
             self.tests = shard_of(selection, chosen)
             is_complete = not (selection.version or selection.compat or selection.suites)
             self._expectations.check_against(tests, is_complete)
-            self.supervisor = resources.enter_context(Supervisor(endpoint, repeats))
+            self.supervisor = resources.enter_context(Supervisor(endpoint, repeats, Crashes(tests)))
             self.schedule = resources.enter_context(Schedule(self.tests, self.supervisor, jobs))
             self._resources = resources.pop_all()
 

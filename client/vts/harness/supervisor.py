@@ -27,10 +27,10 @@ class Supervisor(Closing):
     `recoveries` counts the times that the device was brought back, which ends every session.
     """
 
-    def __init__(self, endpoint: Endpoint, repeats: Repeats) -> None:
+    def __init__(self, endpoint: Endpoint, repeats: Repeats, crashes: Crashes) -> None:
         self.endpoint = endpoint
         self.repeats = repeats
-        self.crashes = Crashes()
+        self.crashes = crashes
         self.given_up: str | None = None
         self.recoveries = 0
         self._runner: Runner | None = None
@@ -48,20 +48,18 @@ class Supervisor(Closing):
                 self._canary = test
         return result
 
-    def run(self, test: Test, is_last: bool = False) -> Result:
-        """Runs a test with its repeats and retries. `is_last` of those that share a model."""
+    def run(self, test: Test, is_last: bool = False, runs: int = 1) -> Result:
+        """Runs a test with its repeats and retries, and at least `runs` times.
+
+        `is_last` says that no later test shares its prepared model.
+        """
+        repeats = replace(self.repeats, repeat=max(runs, self.repeats.repeat))
         timeout = self.endpoint.access.timeout
         is_hurried = timeout > _SHORT_SECONDS and self.crashes.resembles(test, Kind.HANG)
         if is_hurried:
             timeout = min(timeout, max(_SHORT_SECONDS, _SHORT_FACTOR * self._slowest))
-        is_expected = self.crashes.resembles(test, Kind.CRASH)
-        repeats = replace(self.repeats, retries=0) if is_expected else self.repeats
-        result = repeats.run(lambda: self.attempt(test, is_last, timeout))
-        if is_expected and result.outcome is Outcome.FAILED and not result.is_fatal:
-            earlier = [result]  # It did not crash, so retries are cheap after all.
-            result = self.repeats.run(
-                lambda: earlier.pop() if earlier else self.attempt(test, is_last, timeout)
-            )
+        is_crash_expected = self.crashes.resembles(test, Kind.CRASH)
+        result = repeats.run(lambda: self.attempt(test, is_last, timeout), is_crash_expected)
         if is_hurried and result.kind is Kind.HANG:  # It might only have been slow.
             message = f"not finished: the device hung in a test like this one, and {result.message}"
             return replace(result, outcome=Outcome.SKIPPED, message=message, basis=None)

@@ -11,9 +11,9 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import fields
+from dataclasses import dataclass
 from multiprocessing.connection import Connection as Pipe
 from multiprocessing.connection import wait
 from typing import Any, NamedTuple, TypeVar
@@ -30,17 +30,20 @@ from nnhal.common.support.errors import NnhalError
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # One server seldom keeps more clients busy.
 _MOST_DEFAULT_JOBS = 8
-# What a device says when its other clients leave no room for a call.
-_CROWDED = re.compile(r"DEVICE_UNAVAILABLE|RESOURCE_EXHAUSTED|refused the call|the limit of")
-_FIELDS = [field.name for field in fields(Result)][1:]
+# What a device says when its other clients leave no room, or no time, for a call.
+_CROWDED = re.compile(
+    "DEVICE_UNAVAILABLE|RESOURCE_EXHAUSTED|MISSED_DEADLINE|refused the call|the limit of|busy",
+    re.IGNORECASE,
+)
 _FORK = multiprocessing.get_context("fork")
 _T = TypeVar("_T")
 _inherited: list[Callable[[int], Any]] = []
 
 
 def default_jobs() -> int:
+    """Returns two jobs for each core, since a job spends half its time waiting for the device."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_DEFAULT_JOBS)
+    return min(2 * (cores or 1), _MOST_DEFAULT_JOBS)
 
 
 def forked_map(function: Callable[[int], _T], count: int, jobs: int) -> list[_T]:
@@ -66,7 +69,15 @@ class Report(NamedTuple):
 class Workers(Closing):
     """`count` processes, or fewer once some have died or found no room on the device."""
 
-    def __init__(self, count: int, tests: Sequence[Test], access: Access, repeats: Repeats) -> None:
+    def __init__(
+        self,
+        count: int,
+        tests: Sequence[Test],
+        lasts: Container[int],
+        access: Access,
+        repeats: Repeats,
+    ) -> None:
+        """`lasts` are the positions of the tests after which a shared model is freed."""
         self.idle: list[Pipe] = []
         self.busy: dict[Pipe, Sequence[int]] = {}
         self._tests = tests
@@ -75,7 +86,7 @@ class Workers(Closing):
         gc.freeze()  # Or each collection would walk the cases, and copy their pages.
         for _ in range(count):
             ours, theirs = _FORK.Pipe()
-            worker = _Worker(tests, access, repeats, self._stopping)
+            worker = _Worker(tests, lasts, access, repeats, self._stopping)
             self._processes.append(_FORK.Process(target=worker.serve, args=[theirs], daemon=True))
             self._processes[-1].start()
             theirs.close()
@@ -105,7 +116,7 @@ class Workers(Closing):
             pipe.close()
             return Report({}, None, batch)
         self.idle.append(pipe)
-        results = {at: Result(self._tests[at], *values) for at, values in done}
+        results = {at: _unpacked(self._tests[at], packed) for at, packed in done}
         fatal = None if suspect is None else (suspect, results.pop(suspect))
         return Report(results, fatal, [at for at in batch if at not in results and at != suspect])
 
@@ -129,16 +140,30 @@ def is_crowded_out(result: Result) -> bool:
     )
 
 
+def _packed(result: Result) -> dict[str, Any]:
+    """Returns a result's fields, less the test and its own case, which the parent has."""
+    own = ("test", "case") if result.case is result.test.case else ("test",)
+    return {name: value for name, value in vars(result).items() if name not in own}
+
+
+def _unpacked(test: Test, packed: dict[str, Any]) -> Result:
+    if packed["outcome"] is Outcome.FAILED:
+        packed.setdefault("case", test.case)
+    return Result(test, **packed)
+
+
 class _Fatal(Exception):
     def __init__(self, result: Result) -> None:
         self.result = result
 
 
+@dataclass
 class _Worker:
-    def __init__(
-        self, tests: Sequence[Test], access: Access, repeats: Repeats, stopping: mmap.mmap
-    ) -> None:
-        self._tests, self._access, self._repeats, self._stopping = tests, access, repeats, stopping
+    _tests: Sequence[Test]
+    _lasts: Container[int]
+    _access: Access
+    _repeats: Repeats
+    _stopping: mmap.mmap
 
     def serve(self, pipe: Pipe) -> None:
         _become_child()
@@ -153,13 +178,13 @@ class _Worker:
                 except NnhalError:  # The parent runs the batch, and finds out why.
                     os._exit(0)
             results, suspect = self._run(runner, batch)
-            pipe.send(([(at, [getattr(r, f) for f in _FIELDS]) for at, r in results], suspect))
+            pipe.send(([(at, _packed(result)) for at, result in results], suspect))
 
     def _run(
         self, runner: Runner, batch: Sequence[int]
     ) -> tuple[Iterable[tuple[int, Result]], int | None]:
         def attempt() -> Result:
-            result = runner.run(self._tests[at])
+            result = runner.run(self._tests[at], is_last)
             if result.is_fatal or is_crowded_out(result):
                 raise _Fatal(result)
             return result
@@ -168,6 +193,7 @@ class _Worker:
         for at in batch:
             if self._stopping[0]:
                 break
+            is_last = at in self._lasts or at == batch[-1]
             try:
                 results.append((at, self._repeats.run(attempt)))
             except _Fatal as fatal:

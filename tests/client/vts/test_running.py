@@ -35,9 +35,12 @@ UNRULY = "tests.client.vts.unruly:Unruly"
 
 
 def case_of(operation, number=0):
-    builder = ModelBuilder()
-    builder.finish(getattr(builder, operation)(builder.input(X.shape)))
-    return builder.case(f"{operation}_{number}", [X], [OPERATIONS[operation]])
+    """Returns a case of the operation. With a "-" in front its rank is 1, which no fault affects."""
+    builder, shape = ModelBuilder(), (X.size,) if operation[0] == "-" else X.shape
+    operation = operation.lstrip("-")
+    builder.finish(getattr(builder, operation)(builder.input(shape)))
+    given, expected = X.reshape(shape), OPERATIONS[operation].reshape(shape)
+    return builder.case(f"{operation}_{number}", [given], [expected])
 
 
 def unruly(**options):
@@ -64,10 +67,10 @@ def outcomes(ran):
 @pytest.mark.parametrize("jobs", sized([4], [1, 4]))
 def test_a_driver_with_four_faults_gets_a_complete_run(tmp_path, selection, jobs):
     driver = unruly(crash="RELU1", hang="RELU6", wrong="FLOOR", flake="TANH")
-    cases = selection("tanh relu relu1 relu relu6 relu floor relu")
+    cases = selection("-relu1 -relu6 tanh relu relu1 relu relu6 relu floor relu")
     ran = hal_vts(tmp_path, *driver, *cases, "--timeout", 3, "--jobs", jobs)
     assert (ran.status, ran.report["problems"]) == (1, [])
-    assert outcomes(ran) == " ".join(["failed passed"] * 4)
+    assert outcomes(ran) == " ".join(["passed passed", *["failed passed"] * 4])
     flaky, crash, hang, wrong = ran.having("failed")
     assert "crashed with SIGSEGV; its log ends: <b>last words</b>" in crash["message"]
     assert "did not answer within 3 s" in hang["message"]
@@ -146,8 +149,8 @@ def test_the_restart_command_brings_a_remote_device_back(tmp_path, selection, re
 def test_a_restart_command_that_fails_ends_the_run_with_its_output(tmp_path, selection, remote):
     target, _ = remote(crash="RELU1")
     restart = ("--restart", "echo no power; exit 7")
-    ran = hal_vts(tmp_path, *target, *selection("relu relu1 relu"), *restart, "--jobs", 1)
-    assert (ran.status, outcomes(ran)) == (1, "passed failed skipped")
+    ran = hal_vts(tmp_path, *target, *selection("relu relu relu1 relu"), *restart, "--jobs", 4)
+    assert (ran.status, outcomes(ran)) == (1, "passed skipped failed skipped")
     assert "ended with status 7: no power" in ran.report["problems"][0]
 
 
@@ -221,7 +224,11 @@ def is_running(pid):
 def test_signals_and_a_lost_path_leave_the_other_reports_and_no_process(
     tmp_path, selection, number
 ):
-    flags = [*unruly(wrong="FLOOR", hang="RELU6"), *selection("floor relu6 relu6"), "--jobs=2"]
+    flags = [
+        *unruly(wrong="FLOOR", hang="RELU6"),
+        *selection("floor -relu6 relu6 relu6"),
+        "--jobs=2",
+    ]
     reports = ["--json", "gone/r.json", "--junit", "r.xml", "--html", "r.html"]
     command = [BIN / "hal-vts", *flags, *reports]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as vts:

@@ -13,7 +13,7 @@ from nnhal.server import ReferenceDriver
 
 
 class Unruly(ReferenceDriver):
-    """Each option names the operation that misbehaves in that way."""
+    """Each option names the operation that misbehaves in that way, unless its rank is 1."""
 
     def __init__(self, crash="", hang="", flake="", wrong="", overlap="", seconds: float = 0):
         super().__init__()
@@ -25,6 +25,9 @@ class Unruly(ReferenceDriver):
 
     def prepare(self, model):
         run, names = super().prepare(model).run, {node.type.name for node in model.nodes}
+
+        if all(len(each.known_shape or ()) == 1 for each in model.inputs):
+            names = set()
 
         def misbehave(inputs):
             if self._overlap in names and self._one_at_a_time.locked():
