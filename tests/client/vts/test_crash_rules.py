@@ -1,5 +1,7 @@
 """Which tests are skipped after crashes, and how a flake is told from a steady failure."""
 
+from dataclasses import replace
+
 import pytest
 
 from nnhal.client.vts.harness.checks import Target, Test
@@ -45,6 +47,13 @@ def test_a_mode_is_blamed_only_if_it_crashes_on_unrelated_models_and_never_passe
     assert not after(crashed).skipped(one("tanh"))
     assert not after(crashed[:-1]).skipped(other)
     assert not after(crashed, [other]).skipped(other)
+
+
+def test_a_device_that_has_executed_nothing_is_spared_the_other_suites_too():
+    suites = ("execute", "dynamic-shape", "random", "sweep", "fenced")
+    *crashed, other = map(lambda name, suite: replace(one(name), suite=suite), OPERATIONS, suites)
+    assert after(crashed, [replace(other, suite="robustness")]).skipped(other)
+    assert not after(crashed, [one("relu", 9)]).skipped(other)
 
 
 @pytest.mark.parametrize(

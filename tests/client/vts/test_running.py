@@ -12,10 +12,12 @@ import numpy as np
 import pytest
 
 from nnhal.client import ModelBuilder, save_cases
+from nnhal.client.library.local_server import local_server
 from nnhal.client.vts.harness.endpoint import Access
 from nnhal.client.vts.harness.plan import Selection
-from nnhal.client.vts.harness.results import Kind
+from nnhal.client.vts.harness.results import Kind, Run
 from nnhal.client.vts.harness.session import Session
+from nnhal.client.vts.reports import terminal
 from nnhal.common import Version
 from nnhal.server import Limits, Server
 from tests.client.vts.unruly import Unruly
@@ -35,7 +37,7 @@ UNRULY = "tests.client.vts.unruly:Unruly"
 
 
 def case_of(operation, number=0):
-    """Returns a case of the operation. With a "-" in front its rank is 1, which no fault affects."""
+    """Returns a case of the operation. After a "-" its rank is 1, which no fault affects."""
     builder, shape = ModelBuilder(), (X.size,) if operation[0] == "-" else X.shape
     operation = operation.lstrip("-")
     builder.finish(getattr(builder, operation)(builder.input(shape)))
@@ -92,6 +94,35 @@ def test_skips_fail_a_run_whose_crashes_are_known(tmp_path, selection, jobs):
     )
     assert outcomes(ran) == "passed failed failed passed failed skipped passed"
     assert (ran.status, len(ran.report["problems"])) == (1, 1)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("jobs", [1, 4])
+def test_a_crash_in_freeing_a_model_is_its_own_tests(tmp_path, selection, jobs):
+    cases = selection("-relu1 relu relu relu1 relu relu")
+    ran = hal_vts(tmp_path, *unruly(free="RELU1"), *cases, "--jobs", jobs)
+    assert (outcomes(ran), ran.report["problems"]) == ("passed " * 3 + "failed passed passed", [])
+    assert "as its model was freed" in ran.having("failed")[0]["message"]
+
+
+def test_one_job_and_four_agree_on_a_device_that_serves_one_call_at_a_time(tmp_path):
+    small = ("--cases", ROOT / "client/vts/cases/v1_0/shapes.jsonl", "--version", "1.2")
+    flags = sized((*small, "--compat", "1.0", "--only", "/execute/|/dyn|/req"), ("--shard", "1/41"))
+    with local_server("1.3", ["--threads=1", "--fault=no-shapes"]) as address:
+        one, four = (hal_vts(tmp_path, "--target", address, *flags, "--jobs", n) for n in (1, 4))
+    assert list(one.outcomes().items()) == list(four.outcomes().items())
+    assert {"passed", "failed"} <= set(one.outcomes().values())
+    assert one.report["notes"] == four.report["notes"]
+
+
+def test_a_log_gets_progress_lines_while_no_test_ends(monkeypatch, capsys):
+    monkeypatch.setattr(terminal, "_PROGRESS_SECONDS", 0.01)
+    shown = ""
+    with terminal.Terminal().watching(Run("device", "address", [], "hal-vts"), 7):
+        while shown.count("progress: 0 of 7 tests") < 2:
+            time.sleep(0.01)
+            shown += capsys.readouterr().out
+    assert "\x1b" not in shown
 
 
 @pytest.mark.full
@@ -202,6 +233,7 @@ def test_tests_are_chosen_by_operation_type_and_earlier_failure(tmp_path):
         (["hal-client", "info", "--driver", "refrence"], "did you mean reference?"),
         (["hal-vts", "--fault", "hang", "--target", "unix:absent"], "leave out --target"),
         *sized([], [(["hal-vts", "--restart", "true"], "is for a --target")]),
+        *sized([], [(["hal-vts", "--json", "r", "--html", "./r"], "named for two reports")]),
     ],
 )
 def test_a_bad_server_option_is_one_line(tmp_path, command, words):

@@ -7,6 +7,7 @@ import resource
 import sys
 import threading
 import time
+import weakref
 from types import SimpleNamespace
 
 from nnhal.server import ReferenceDriver
@@ -15,11 +16,13 @@ from nnhal.server import ReferenceDriver
 class Unruly(ReferenceDriver):
     """Each option names the operation that misbehaves in that way, unless its rank is 1."""
 
-    def __init__(self, crash="", hang="", flake="", wrong="", overlap="", seconds: float = 0):
+    def __init__(
+        self, crash="", hang="", flake="", wrong="", overlap="", free="", seconds: float = 0
+    ):
         super().__init__()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         self._crash, self._hang, self._flake, self._wrong = crash, hang, flake, wrong
-        self._overlap, self._seconds = overlap, seconds
+        self._overlap, self._free, self._seconds = overlap, free, seconds
         self._flaky_runs = itertools.count()
         self._one_at_a_time = threading.Lock()
 
@@ -42,4 +45,6 @@ class Unruly(ReferenceDriver):
                 is_flaking = self._flake in names and next(self._flaky_runs) % 5 == 0
                 return [each + (is_flaking or self._wrong in names) for each in run(inputs)]
 
+        if self._free in names:
+            weakref.finalize(misbehave, os.abort)
         return SimpleNamespace(run=misbehave)
