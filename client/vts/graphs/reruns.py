@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from nnhal.client.cases import Case
 from nnhal.client.cases.compare import mismatch
 from nnhal.client.vts.graphs.catalog import drawable, first_version, main_type
@@ -48,6 +50,8 @@ _FED = ("state", "condition", "deltas", "rois", "aux_input", "indexes", "indices
 _INT32_DATA = (*_FED, "bias", "keys")
 # These take new parameters only together with an x that was drawn for them.
 _DRAWN_WHOLE = ("ARGMAX", "ARGMIN", "ROI_ALIGN", "ROI_POOLING", "SQUEEZE")
+# A parameter that marks each of the less usual forms, and the name of that form's test.
+_ALTERNATIVES = {"padding_left": "paddings", "width_scale": "scales"}
 
 
 class _TwoDice(Dice):
@@ -78,7 +82,15 @@ class _Series:
         ]
         self._variant = Dice(seed).pick(variants)
         self._cases: dict[Step, Case] = {}
-        self._first = self._fair(lone_step(self._op, self._draw(0, 0)))
+        self._kept: Param | None = None
+        self._first = lone_step(self._op, self._draw(0, 0))
+        form = self._variant.inputs
+        if rerun.way == "parameters" and form.shorter and not form.params[-1].is_tensor:
+            # Else the builder drops a default, and the models cannot become one.
+            self._kept = form.params[-1]
+            self._first = self._run(self._first.arguments)
+        else:
+            self._fair(self._first)
 
     def inputs(self) -> list[Case]:
         return self._joined(self._first, self._redrawn(self._first.inputs), self._first)
@@ -93,25 +105,44 @@ class _Series:
         return [*first, second[0], *first, second[1]]
 
     def parameters(self) -> list[Case]:
-        """Adds steps until each parameter has changed, as far as a few draws change them."""
-        given, steps = self._first.arguments, [self._first]
-        left = {p.name for p in self._variant.inputs.params if _is_parameter(p)} & given.keys()
-        every, is_whole = set(left), self._op.name in _DRAWN_WHOLE
+        """Takes parameters from other draws, and then changes the whole numbers one at a time."""
+        given = self._first.arguments
+        names = [p.name for p in self._variant.inputs.params if _is_parameter(p) and p.name in given]
+        # Where only the recipe's own values are fair, none may be made up.
+        nudged = [] if RECIPES[self._op.name].alone else names
+        numbers = {name for name in nudged if isinstance(given[name], int)}
+        steps = self._with_drawn(set(names) - numbers)
+        for name in nudged:
+            for changes in _nudges(given, name):
+                with suppress(Unfit):
+                    steps.append(self._with_parameters({**given, **changes}))
+                    break
+        demand(steps, "no parameter changes")
+        return self._joined(self._first, *steps, self._first)
+
+    def _with_drawn(self, names: set[str]) -> list[Step]:
+        """Returns steps in which these parameters change, as far as a few draws change them."""
+        given, steps, left = self._first.arguments, [], set(names)
+        is_whole = self._op.name in _DRAWN_WHOLE
         for number in range(1, _DONORS):
+            if not left:
+                break
             draw = self._draw(number, number)
             if not (is_whole or RECIPES[self._op.name].alone or isinstance(given["x"], list)):
                 draw.source = given["x"]
             with suppress(Unfit):
-                demand(left, "every parameter has changed")
                 donor = draw.known(RECIPES[self._op.name].draw(draw))
-                new = {k: v for k, v in donor.items() if k in every and differ(v, given[k])}
+                new = {k: v for k, v in donor.items() if k in names and differ(v, given[k])}
                 demand(left & new.keys(), "no parameter changes for the first time")
-                step = self._run(self._stored_like_first(donor) if is_whole else {**given, **new})
-                demand(outline(step.model) == outline(self._first.model), "other operands")
-                steps.append(self._unlike_first(step))
+                arguments = self._stored_like_first(donor) if is_whole else {**given, **new}
+                steps.append(self._with_parameters(arguments))
                 left -= new.keys()
-        demand(len(steps) > 1, "no parameter changes")
-        return self._joined(*steps, self._first)
+        return steps
+
+    def _with_parameters(self, arguments: Mapping[str, Any]) -> Step:
+        step = self._run(arguments)
+        demand(outline(step.model) == outline(self._first.model), "other operands")
+        return self._unlike_first(step)
 
     def sizes(self) -> list[Case]:
         """Grows and shrinks every axis that the constants let vary, and swaps two of them."""
@@ -170,7 +201,7 @@ class _Series:
 
     def _run(self, arguments: Mapping[str, Any]) -> Step:
         specs = specs_of(self._first.outputs)
-        return self._fair(Step.run(self._op, arguments, specs, MAX_ELEMENTS))
+        return self._fair(Step.run(self._op, arguments, specs, MAX_ELEMENTS, self._kept))
 
     def _fair(self, step: Step) -> Step:
         """Makes the step a case. Raises Unfit if that would be unfair, or could show nothing."""
@@ -226,16 +257,40 @@ def rerun_tests(version: Version, exhaustive: bool) -> Iterator[Rerun]:
             stem = f"{op.name.lower()}_rerun_{way}"
             for choice in choices(stem, firsts, groups, version, exhaustive):
                 yield Rerun(choice, op, way, op.inputs)
-        # Each version that adds a form has parameters to try.
-        forms = [f for f in op.inputs if max(f.since, op.code.since) == version]
-        forms = [form for form in forms if any(map(_is_parameter, form.params))]
-        # LSH_PROJECTION's one parameter decides which operands it has.
-        if forms and op.name != "LSH_PROJECTION":
-            since = {kind: max(first, version) for kind, first in firsts.items()}
-            for choice in choices(
-                f"{op.name.lower()}_rerun_parameters", since, any_kind, version, exhaustive
-            ):
-                yield Rerun(choice, op, "parameters", forms)
+        since = {kind: max(first, version) for kind, first in firsts.items()}
+        for way, form in _forms_with_parameters(op, version).items():
+            stem = f"{op.name.lower()}_rerun_{way}"
+            for choice in choices(stem, since, any_kind, version, exhaustive):
+                yield Rerun(choice, op, "parameters", [form])
+
+
+def _forms_with_parameters(op: type[Op], version: Version) -> dict[str, Form]:
+    """Returns the longest forms that the version adds, each under the name of its test."""
+    forms = {}
+    # LSH_PROJECTION's one parameter decides which operands it has.
+    for form in () if op.name == "LSH_PROJECTION" else op.inputs:
+        if max(form.since, op.code.since) == version and any(map(_is_parameter, form.params)):
+            ways = (_ALTERNATIVES[p.name] for p in form.params if p.name in _ALTERNATIVES)
+            way = next(ways, "parameters")
+            # Optional parameters that came later are tried in the usual form only.
+            if way == "parameters" or way in forms or not form.shorter:
+                forms[way] = form
+    return forms
+
+
+def _nudges(arguments: Mapping[str, Any], name: str) -> Iterator[dict[str, Any]]:
+    """Yields small changes of a parameter that is not a float. The operation may refuse them."""
+    value, x = arguments[name], arguments["x"]
+    if name == "nchw":
+        turned = x.data.transpose((0, 2, 3, 1) if value else (0, 3, 1, 2))
+        yield {name: not value, "x": tensor_of(x.operand, turned)}
+    elif isinstance(value, Tensor):
+        for other in (np.roll(value.data, 1), value.data + 1, value.data - 1):
+            yield {name: tensor_of(value.operand, other)}
+    elif isinstance(value, bool):
+        yield {name: not value}
+    elif isinstance(value, int):
+        yield from ({name: value + change} for change in (1, -1, 2))
 
 
 def _is_parameter(param: Param) -> bool:

@@ -3,18 +3,19 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from nnhal.client.builder import InvalidParameter, ModelBuilder, Spec, Value
 from nnhal.client.builder.builder import valid_model_of
 from nnhal.client.vts.graphs.tiers import is_half
-from nnhal.common.model.enums import OperandLifeTime, Version
+from nnhal.common.model.enums import OperandLifeTime, OperandType, Version
 from nnhal.common.model.errors import HalError
 from nnhal.common.model.graph import Array, Model, Operand
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.op import Op
+from nnhal.common.operations.signature import Param
 from nnhal.common.runtime.executor import Executor
 
 MAX_ELEMENTS = 64 * 64 * 32
@@ -139,11 +140,18 @@ class Step:
         arguments: Mapping[str, Any],
         out: Sequence[Spec],
         max_elements: float = math.inf,
+        kept: Param | None = None,
     ) -> "Step":
-        """Runs an operation. Raises Unfit if it refuses the arguments or a result is too large."""
-        assembly = Assembly()
+        """Runs an operation. Raises Unfit if it refuses the arguments or a result is too large.
+
+        The optional scalar `kept` is an operand even if it has its default value.
+        """
+        assembly, given = Assembly(), dict(arguments)
         try:
-            results = assembly.add(op, arguments, out)
+            if kept:
+                kind = cast(OperandType, kept.type)
+                given[kept.name] = assembly.builder.constant(given[kept.name], kind)
+            results = assembly.add(op, given, out)
             assembly.builder.finish(*results)
             valid = valid_model_of(assembly.builder)
             sizes = [output.size for output in valid.outputs if output.has_shape]
@@ -158,7 +166,7 @@ class Step:
             for t, values in zip(valid.outputs, arrays, strict=True)
         ]
         if len(sizes) < len(outputs):  # Run again, with the shapes that only execution gave.
-            return cls.run(op, arguments, specs_of(outputs, shaped=True), max_elements)
+            return cls.run(op, arguments, specs_of(outputs, shaped=True), max_elements, kept)
         params = zip(valid.nodes[0].output_params, outputs, strict=True)
         judged = {output: param.name for param, output in params if not param.unspecified}
         return cls(
