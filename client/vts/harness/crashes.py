@@ -16,7 +16,7 @@ from nnhal.client.vts.harness.results import Evidence, Kind, Result, evidence_of
 
 _Traits = frozenset[Trait]
 # How many crashes it takes to skip the tests that have all that those share: of one operation, if
-# no such test has passed, and if some have.
+# no such execution has passed, and if some have.
 _FEW, _MANY = 3, 12
 # A mode or a suite is blamed only once it has crashed with this many unrelated models.
 _UNRELATED = 4
@@ -31,7 +31,7 @@ class Crashes:
         self._leaders = {test.case_name: test for test in tests if test.generate}
         self._crashed: dict[Kind, list[_Traits]] = {Kind.CRASH: [], Kind.HANG: []}
         self._passed: list[Test] = []
-        self._passed_traits: set[_Traits] = set()
+        self._passed_traits: set[tuple[_Traits, Evidence]] = set()
         self._causes: dict[_Traits, tuple[Kind, int]] = {}
         self._contents: dict[object, Contents] = {}
         self._has_executed = False
@@ -43,7 +43,7 @@ class Crashes:
                 self._passed.append(result.test)
         elif result.kind in self._crashed:
             self.count += 1
-            self._passed_traits.update(map(self._traits, self._passed))
+            self._passed_traits.update((self._traits(t), evidence_of(t)) for t in self._passed)
             self._passed.clear()
             crashed = self._crashed[result.kind]
             known = result.case and traits_of(result.test, contents_of(result.case))
@@ -72,12 +72,11 @@ class Crashes:
         for trait in sorted(crashed[-1]):
             group = [traits for traits in crashed if trait in traits]
             shared = frozenset.intersection(*group)
-            has_passed = any(shared <= traits for traits in self._passed_traits)
-            if trait == Trait("model", "valid"):  # Other checks pass without executing a model.
-                has_passed = self._has_executed
-            if trait.kind in ("operation", "case"):
-                is_cause = len(group) >= (_MANY if has_passed else _FEW)
+            passes = [kind for traits, kind in self._passed_traits if shared <= traits]
+            if trait.kind in ("operation", "case"):  # Other checks pass without executing it.
+                is_cause = len(group) >= (_MANY if Evidence.EXECUTION in passes else _FEW)
             else:
+                has_passed = self._has_executed if trait == Trait("model", "valid") else passes
                 is_cause = not has_passed and _count_unrelated(group) >= _UNRELATED
             if is_cause:
                 yield shared, len(group)

@@ -41,6 +41,11 @@ def test_an_operation_that_has_also_passed_takes_more_crashes():
     assert after(crashed, passed).skipped(one("relu", 99))
 
 
+def test_a_pass_that_executes_nothing_does_not_speak_for_an_operation():
+    crashed = [one("relu", 0), *(replace(one("relu", n), suite="robustness") for n in (1, 2))]
+    assert after(crashed, [replace(one("relu", 3), suite="cache")]).skipped(one("relu", 9))
+
+
 def test_a_mode_is_blamed_only_if_it_crashes_on_unrelated_models_and_never_passed():
     *crashed, other = (one(name, mode="burst") for name in OPERATIONS)
     assert after(crashed).skipped(other)
