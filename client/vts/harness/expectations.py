@@ -36,7 +36,7 @@ class Expectations:
         declined = result.outcome is Outcome.UNSUPPORTED
         if declined and self._required and (rule := self._required.listing(test_id, level)):
             message = f"required by {rule.source}, but {result.message}"
-            result = _failed(result, message, Basis.PROTOCOL)
+            result = replace(_failed(result, message, Basis.PROTOCOL), was_required=True)
         if self._strict and result.warnings and result.outcome is not Outcome.FAILED:
             result = _failed(result, result.warnings[0], Basis.ADVICE)
         if self._known and (rule := self._known.listing(test_id, level)):

@@ -65,6 +65,12 @@ class Result:
     case: Case | None = None
     outputs: Sequence[Array] = ()
     rate: Rate | None = None
+    was_required: bool = False
+
+    @property
+    def is_declined(self) -> bool:
+        """Whether the device declined the test, even if --require made that a failure."""
+        return self.outcome is Outcome.UNSUPPORTED or self.was_required
 
     @property
     def is_fatal(self) -> bool:

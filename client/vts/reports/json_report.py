@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from nnhal.client.vts.harness.outcomes import Basis, Outcome
 from nnhal.client.vts.harness.results import Changes, Result, Run, count
+from nnhal.client.vts.sweep import coverage_of
 from nnhal.common.support.about import software_version
 from nnhal.common.support.errors import BadFile
 from nnhal.common.support.files import read_text
@@ -27,6 +28,7 @@ def report_of(run: Run) -> dict[str, Any]:
         "targets": [
             {"target": str(target), "summary": counts} for target, counts in run.by_target().items()
         ],
+        "coverage": {name: each.as_json() for name, each in coverage_of(run.results).items()},
         "results": [_entry(run, result) for result in run.results],
     }
     if changes := run.changes:

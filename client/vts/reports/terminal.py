@@ -11,6 +11,7 @@ from rich.text import Text
 
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.results import Result, Run, count
+from nnhal.client.vts.sweep import coverage_line, coverage_of
 from nnhal.common.support.console import printable
 from nnhal.common.support.output import plain_console
 
@@ -80,6 +81,8 @@ class Terminal:
             self._line(f"unsupported x{number}: {reason}", "yellow")
         if len(reasons) > _REASONS_SHOWN:
             self._line(f"and {len(reasons) - _REASONS_SHOWN} more reasons; see --html or --json")
+        if coverage := coverage_of(run.results):
+            self._line(coverage_line(coverage))
         self._warnings(run)
         if changes := run.changes:
             for test_id in changes.newly_failed:

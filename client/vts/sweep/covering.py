@@ -78,7 +78,11 @@ class CoveringArray:
         `afresh`, the pairs of earlier rows do not count.
         """
         domains = self._narrowed(allowed)
-        real = [[v for v in domain if self._values[v] is not None] for domain in domains]
+        start = self._alive(dict(enumerate(domains)), [-1] * self._groups)
+        real = [
+            [v for v in domain if self._values[v] is not None and self._legal[v] & start[self._group[v]]]
+            for domain in domains
+        ]
         everything = _bits(itertools.chain(*real))
         pairs = [0] * len(self._values)
         for domain in real:
@@ -88,7 +92,6 @@ class CoveringArray:
         triples = _Triples(self._classes(real, classes) if classes else [], self._owner)
         for row in self._rows if classes else ():
             triples.remove(row)
-        start = self._alive(dict(enumerate(domains)), [-1] * self._groups)
         while seeds := [s for s in (triples.next(), self._next_pair(pairs)) if s]:
             if not all(self._alive(seeds[0], start)):
                 self._give_up(seeds[0], pairs, triples)
@@ -106,11 +109,8 @@ class CoveringArray:
         """Adds rows until each `wanted` value is in one whose others are wanted or `allowed`."""
         domains = self._narrowed(lambda each, value: wanted(each, value) or allowed(each, value))
         fillers = self._narrowed(allowed)
-        usable = _bits(itertools.chain(*domains))
-        settled = _bits(
-            itertools.chain(*fillers, *(row for row in self._rows if not _bits(row) & ~usable))
-        )
-        left = [value for value in itertools.chain(*domains) if not settled >> value & 1]
+        usable = set[int]().union(*domains)
+        left = sorted(usable.difference(*fillers, *filter(usable.issuperset, self._rows)))
         no_pairs = [0] * len(self._values)
         while left:
             choices = dict(enumerate(fillers))
@@ -162,7 +162,7 @@ class CoveringArray:
             verdicts = [holds(**dict(zip(ordered, each, strict=True))) for each in combinations]
             shape = [len(domains[name]) if name in asked else 1 for name in names]
             table &= np.array(verdicts, bool).reshape(shape)
-        for name, column in zip(names, table.nonzero(), strict=True):
+        for name, column in zip(names, np.array(table.nonzero(), np.int16), strict=True):
             for at, value in enumerate(domains[name]):
                 self._group[value] = self._groups
                 self._legal[value] = int.from_bytes(np.packbits(column == at).tobytes())
@@ -179,7 +179,7 @@ class CoveringArray:
         return alive
 
     def _next_pair(self, pairs: list[int]) -> _Seed:
-        counts = [partners.bit_count() for partners in pairs]
+        counts = list(map(int.bit_count, pairs))
         first = counts.index(max(counts))
         if not counts[first]:
             return {}
@@ -258,7 +258,7 @@ class _Triples:
                 self._wanted[first] |= thirds << second * self._count
 
     def next(self) -> _Seed:
-        counts = [pairs.bit_count() for pairs in self._wanted]
+        counts = list(map(int.bit_count, self._wanted))
         if not any(counts):
             return {}
         first = counts.index(max(counts))

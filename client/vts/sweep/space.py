@@ -129,6 +129,8 @@ def space_of(op: type[Op]) -> Space:
             properties[each.name] = replace(
                 own, read=own.read or each.read, when=own.when or each.when
             )
+    if all("bool" in str(name) for name in typings):
+        properties.pop("values", None)
     if "output_quantization" in properties:
         properties[SATURATION.name] = SATURATION
     constraints = constraints_of(list(properties.values()), declared.rules)

@@ -1,5 +1,6 @@
 """The properties that operations of every family have: sizes, axes, values and quantization."""
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Final
@@ -22,11 +23,13 @@ def spelled(extents: Iterable[int], separator: str = "x") -> str:
     return separator.join(map(str, extents))
 
 
+@functools.cache
 def numbers(value: Value) -> Shape:
     """Returns the numbers in a value such as "3x3" or "1,2"."""
     return tuple(map(int, str(value).replace(",", "x").split("x")))
 
 
+@functools.cache
 def pair(value: Value) -> tuple[int, int]:
     """Returns the height and the width in a value such as "1x2", or twice a single number."""
     found = numbers(value)

@@ -1,5 +1,6 @@
 """The properties of operations on images, and of the fully connected layer."""
 
+import functools
 from dataclasses import replace
 from typing import Final
 
@@ -43,6 +44,7 @@ def image(given: Operands, name: str = "x") -> Shape:
     return nhwc_shape(given[name].shape, given["nchw"])
 
 
+@functools.cache
 def explicit_pads(padding: Value, kernel: Value) -> Shape:
     """Returns the cells that an explicit padding adds on each of SIDES."""
     height, width = pair(kernel)

@@ -28,6 +28,7 @@ _PATTERNS = tuple(
     f"[{','.join(extents)}]"
     for rank in range(1, 5)
     for extents in itertools.product("1n", repeat=rank)
+    if extents.count("n") < 4
 )
 _USUAL = ("absent", "mutual", "[1]", "[n]")
 
@@ -98,7 +99,7 @@ ARITHMETIC = _ARITHMETIC.plus(
 )
 # The output's scale must exceed the product of the inputs'.
 PRODUCT = ARITHMETIC.plus(
-    lambda output_quantization: output_quantization != "much finer",
+    replace(quantization_of("output"), extreme=("lowest zero point", "highest zero point")),
     lambda y_quantization, output_quantization: (
         (y_quantization, output_quantization) != ("much coarser", "that of x")
     ),
