@@ -10,14 +10,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nnhal.common.operations.op import parameters_of
-from nnhal.common.operations.properties import Property, Rule, Value
+from nnhal.client.vts.sweep.constraints import Constraint, tied_groups
+from nnhal.common.operations.properties import Property, Value
 
 Choice: TypeAlias = tuple[str, Value]
 Allowed: TypeAlias = Callable[[Property, Value], bool]
 Classes: TypeAlias = Callable[[Property, Value | None], Hashable]
-# A constraint: the names of some properties, and a test of their values.
-Constraint: TypeAlias = tuple[tuple[str, ...], Rule]
 # For some properties, by position, the values from which a row must choose.
 _Seed: TypeAlias = dict[int, list[int]]
 # A new pair is worth this many new triples, since the pairs of long lists decide the size.
@@ -58,7 +56,7 @@ class CoveringArray:
         self._group = [0] * len(self._values)
         self._legal = [0] * len(self._values)
         self._groups = 0
-        for names, tying in _tied(properties, constraints):
+        for names, tying in tied_groups(properties, constraints):
             self._list_legal(names, tying)
         self._rows: list[list[int]] = []
         self._paired = [0] * len(self._values)
@@ -80,7 +78,11 @@ class CoveringArray:
         domains = self._narrowed(allowed)
         start = self._alive(dict(enumerate(domains)), [-1] * self._groups)
         real = [
-            [v for v in domain if self._values[v] is not None and self._legal[v] & start[self._group[v]]]
+            [
+                v
+                for v in domain
+                if self._values[v] is not None and self._legal[v] & start[self._group[v]]
+            ]
             for domain in domains
         ]
         everything = _bits(itertools.chain(*real))
@@ -281,32 +283,3 @@ class _Triples:
         others = ~sum(classes << at * self._count for at in present)
         for at in present:
             self._wanted[at] &= others
-
-
-def constraints_of(properties: Sequence[Property], rules: Sequence[Rule]) -> list[Constraint]:
-    """Returns the rules, and for each property with a `when` the rule that it is None elsewhere."""
-
-    def applies(name: str, when: Rule) -> Constraint:
-        def holds(**values: Value | None) -> bool:
-            return (values.pop(name) is not None) == bool(when(**values))
-
-        return (name, *parameters_of(when)[0]), holds
-
-    return [(tuple(parameters_of(rule)[0]), rule) for rule in rules] + [
-        applies(each.name, each.when) for each in properties if each.when
-    ]
-
-
-def _tied(
-    properties: Sequence[Property], constraints: Sequence[Constraint]
-) -> Iterator[tuple[list[str], list[Constraint]]]:
-    """Yields each group of properties that constraints tie together, and those constraints."""
-    groups = {each.name: frozenset([each.name]) for each in properties}
-    for names, _ in constraints:
-        joined = frozenset().union(*(groups[name] for name in names))
-        groups |= dict.fromkeys(joined, joined)
-    for group in dict.fromkeys(groups.values()):
-        yield (
-            [name for name in groups if name in group],
-            [each for each in constraints if each[0][0] in group],
-        )

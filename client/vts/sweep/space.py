@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
-from nnhal.client.vts.sweep.covering import Constraint, constraints_of
+from nnhal.client.vts.sweep.constraints import Constraint, constraints_of
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import AnyOperandType
 from nnhal.common.operations.aliases import BOOL, F32

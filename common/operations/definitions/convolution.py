@@ -31,7 +31,7 @@ from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_s
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.quant import product_of
 from nnhal.common.operations.signature import Gate, Types, either, forms, optional, scalar, tensor
-from nnhal.common.operations.sweeps import images
+from nnhal.common.operations.sweeps import layers
 from nnhal.common.operations.window import (
     DILATION,
     PADDING,
@@ -101,7 +101,7 @@ class Conv2D(_Convolution, code=OperationType.CONV_2D):
     types = _TYPES
     gates = (_SMALL_OUTPUT_SCALE,)
     zero_sized = True
-    sweep = images.CONVOLUTION
+    sweep = layers.CONVOLUTION
 
     @staticmethod
     def shape(x: Tensor, filter: Tensor, bias: Tensor, **params: Any) -> Shape:
@@ -129,7 +129,7 @@ class DepthwiseConv2D(_Convolution, code=OperationType.DEPTHWISE_CONV_2D):
     types = _TYPES
     gates = (_SMALL_OUTPUT_SCALE,)
     zero_sized = True
-    sweep = images.DEPTHWISE
+    sweep = layers.DEPTHWISE
 
     @staticmethod
     def check(filter: Tensor) -> None:
@@ -164,7 +164,7 @@ class GroupedConv2D(_Convolution, code=OperationType.GROUPED_CONV_2D):
 
     inputs = forms(*_TENSORS, PADDING, *STRIDES, scalar("num_groups", minimum=1), ACTIVATION, NCHW)
     types = _TYPES_SINCE_1_2
-    sweep = images.GROUPED
+    sweep = layers.GROUPED
 
     @staticmethod
     def shape(x: Tensor, filter: Tensor, bias: Tensor, num_groups: int, **params: Any) -> Shape:
@@ -212,7 +212,7 @@ class TransposeConv2D(_Convolution, code=OperationType.TRANSPOSE_CONV_2D):
     )
     types = _TYPES_SINCE_1_2
     zero_sized = True
-    sweep = images.TRANSPOSED
+    sweep = layers.TRANSPOSED
 
     @staticmethod
     def shape(x: Tensor, filter: Tensor, bias: Tensor, **params: Any) -> Shape:

@@ -10,7 +10,7 @@ from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.quant import product_of
 from nnhal.common.operations.signature import Gate, Types, forms, tensor
-from nnhal.common.operations.sweeps import images
+from nnhal.common.operations.sweeps import layers
 
 
 class FullyConnected(Op, code=OperationType.FULLY_CONNECTED):
@@ -33,7 +33,7 @@ class FullyConnected(Op, code=OperationType.FULLY_CONNECTED):
     )
     zero_sized = True
     error_bound = Bound.DOT_PRODUCT
-    sweep = images.DENSE
+    sweep = layers.DENSE
 
     @staticmethod
     def shape(x: Tensor, weights: Tensor, bias: Tensor) -> Shape:

@@ -16,7 +16,7 @@ from nnhal.common.operations.layout import NCHW, from_nhwc, nhwc_shape, stored_s
 from nnhal.common.operations.op import Op
 from nnhal.common.operations.quant import same_as
 from nnhal.common.operations.signature import Types, forms, optional, scalar, tensor
-from nnhal.common.operations.sweeps import images
+from nnhal.common.operations.sweeps import layers
 from nnhal.common.operations.window import PADDING, STRIDES, Axis, Window
 
 _FLOAT32 = np.finfo(np.float32)
@@ -98,7 +98,7 @@ class _Pool(Op):
     )
     outputs = forms(tensor("output", quant=same_as("x")))
     zero_sized = True
-    sweep = images.POOL
+    sweep = layers.POOL
 
     @staticmethod
     def shape(x: Tensor, nchw: bool, **params: Any) -> Shape:
@@ -128,4 +128,4 @@ class L2Pool2D(_Pool, code=OperationType.L2_POOL_2D):
     types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
     kernel = _kernel(_root_mean_square)
     error_bound = Bound.ROOT_MEAN_SQUARE
-    sweep = images.L2_POOL
+    sweep = layers.L2_POOL

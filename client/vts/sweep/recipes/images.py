@@ -13,7 +13,7 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.layout import from_nhwc
 from nnhal.common.operations.sweeps.basic import LARGE, LARGE_SIZE, pair
-from nnhal.common.operations.sweeps.images import HUGE, ONE_WINDOW, SIDES, TALL, explicit_pads
+from nnhal.common.operations.sweeps.layers import HUGE, ONE_WINDOW, SIDES, TALL, explicit_pads
 
 _COORDINATE_SCALE = 0.125
 

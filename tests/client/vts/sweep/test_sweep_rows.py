@@ -8,7 +8,8 @@ import sys
 import pytest
 
 from nnhal.client.vts.sweep import neighbours, rows_of, space_of, swept_operations
-from nnhal.client.vts.sweep.covering import CoveringArray, constraints_of
+from nnhal.client.vts.sweep.constraints import constraints_of
+from nnhal.client.vts.sweep.covering import CoveringArray
 from nnhal.common.model.enums import Version
 from nnhal.common.operations.definitions import DEFINITIONS
 from nnhal.common.operations.properties import Property, Unswept
