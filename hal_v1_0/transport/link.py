@@ -137,6 +137,11 @@ class Link:
             raise ProtocolError("openSession must give an id of printable ASCII")
         self._metadata = (*self._access, (SESSION_KEY, session_id))
 
+    @property
+    def has_lost_session(self) -> bool:
+        """Whether the connection broke under the session. gRPC may since have made a new one."""
+        return self._session is not None and self._session.is_broken
+
     def close(self) -> None:
         self.end_session()
         self.channel.close()
@@ -220,6 +225,10 @@ class Stream:
     def close(self) -> None:
         self._closed.set()
         self._call.cancel()
+
+    @property
+    def is_broken(self) -> bool:
+        return bool(self._call.done() and self._call.code() is grpc.StatusCode.UNAVAILABLE)
 
     def when_done(self, action: Callable[[], object]) -> None:
         self._call.add_done_callback(lambda _: action())

@@ -36,6 +36,8 @@ class Access:
     wait: float = DEFAULT_WAIT
 
     def __post_init__(self) -> None:
+        if not self.wait >= 0:
+            raise BadInput(f"--wait is {self.wait}, must be a number of seconds")
         if not self.target:
             require_no_tls(self.credentials)
             if self.restart:

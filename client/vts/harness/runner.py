@@ -50,7 +50,8 @@ class Runner:
             self._device, self._devices = None, {}
         else:
             device.end_test(keep=not (has_failed or is_last))
-            if (has_failed or link.failures > failures) and (trouble := self.trouble()):
+            is_in_doubt = has_failed or link.failures > failures or link.has_lost_session
+            if is_in_doubt and (trouble := self.trouble()):
                 before = f"{message}; then" if has_failed else "as its model was freed,"
                 error, outcome, message = trouble, Outcome.FAILED, f"{before} {trouble}"
         seconds, distinct = time.perf_counter() - started, tuple(dict.fromkeys(warnings))
@@ -60,12 +61,14 @@ class Runner:
         )
 
     def trouble(self) -> CallTimeout | Unreachable | None:
-        """Asks for the device's status, and returns the error if no answer comes."""
+        """Asks for the device's status, and returns the error if it has gone or was restarted."""
         with suppress(NnhalError):
             try:
                 self.connection.proxy().status()
             except (CallTimeout, Unreachable) as error:
                 return error
+        if (link := self.connection.link).has_lost_session:
+            return Unreachable(f"{link.target} dropped the connection, and answers again")
         return None
 
     def close(self) -> None:

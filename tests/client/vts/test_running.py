@@ -5,7 +5,10 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +21,10 @@ from nnhal.client.vts.harness.plan import Selection
 from nnhal.client.vts.harness.results import Kind, Run
 from nnhal.client.vts.harness.session import Session
 from nnhal.client.vts.reports import terminal
+from nnhal.client.library.connection import Connection
+from nnhal.client.vts.harness.checks import Target, Test
+from nnhal.client.vts.harness.outcomes import Basis
+from nnhal.client.vts.harness.runner import Runner
 from nnhal.common import Version
 from nnhal.server import Limits, Server
 from tests.client.vts.unruly import Unruly
@@ -175,6 +182,42 @@ def test_the_restart_command_brings_a_remote_device_back(tmp_path, selection, re
     cases = selection("relu relu1 relu relu6 relu")
     ran = hal_vts(tmp_path, *target, *cases, "--restart", command, "--timeout", 3, "--jobs", 2)
     assert (outcomes(ran), ran.report["problems"]) == ("passed failed passed failed passed", [])
+
+
+@pytest.mark.full
+def test_a_device_that_comes_back_by_itself_is_waited_for(tmp_path, selection):
+    address, servers, is_over = f"unix:{tmp_path}/s", [], threading.Event()
+
+    def keep_serving():
+        while not is_over.is_set():
+            command = [BIN / "hal-server", "--listen", address, *unruly(crash="RELU1")]
+            servers.append(subprocess.Popen(command))
+            while servers[-1].poll() is None:
+                if is_over.wait(0.05):
+                    servers[-1].kill()
+
+    cases = selection("-relu1 relu relu relu1 relu relu")
+    with ThreadPoolExecutor() as thread:
+        thread.submit(keep_serving)
+        try:
+            while not (tmp_path / "s").exists():
+                time.sleep(0.05)
+            ran = hal_vts(tmp_path, "--target", address, *cases, "--jobs", 4)
+        finally:
+            is_over.set()
+    assert (outcomes(ran), ran.report["problems"]) == ("passed " * 3 + "failed passed passed", [])
+
+
+def test_a_restart_that_no_call_saw_is_a_crash_and_no_wrong_status(tmp_path):
+    address = f"unix:{tmp_path}/s"
+    test = Test(Target(Version.V1_0, Version.V1_0), "execute", Basis.VTS, None, "", lambda _: None)
+    with Server(listen=address):
+        runner = Runner(connection := Connection(address))
+        assert runner.run(test).outcome == "passed"
+    with closing(connection), Server(listen=address):
+        while not connection.link.has_lost_session or "answers again" not in str(runner.trouble()):
+            time.sleep(0.05)
+        assert runner.run(test).kind is Kind.CRASH
 
 
 def test_a_restart_command_that_fails_ends_the_run_with_its_output(tmp_path, selection, remote):
