@@ -1,67 +1,94 @@
 """--quick: a few tests that between them reach every operation, type, property value and check."""
 
 import heapq
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from nnhal.client.vts.harness.checks import Test
 from nnhal.client.vts.sweep import Row, model_of, row_of, space_of
-from nnhal.client.vts.sweep.space import typings_of
+from nnhal.client.vts.sweep.covering import Choice
+from nnhal.client.vts.sweep.space import cached, typings_of
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.graph import Model
 from nnhal.common.operations.aliases import Q8
+from nnhal.common.operations.op import Op
 from nnhal.common.support.errors import NnhalError
 from nnhal.hal_v1_0.proxy import Proxy
 
 # So many of its rows must be declined before an operation counts as declined in that type.
 _ROWS_OFFERED = 3
+# A device that takes the first so many models lacks too little for more questions to pay.
+_ENOUGH_TAKEN = 80
+# These add about as much to a test's time as its calls take.
+_COSTLY_OPERANDS, _COSTLY_EXTREMES = 30, 2
+
+
+class _Candidate(NamedTuple):
+    """A test, by its position, and the goals that it has to offer. The least is the best."""
+
+    price: float  # Its cost for each goal.
+    age: int  # Of two equal tests, the one through the newer interface has more to check.
+    position: int
+    goals: frozenset[Hashable]
+
+
+class _Choices(NamedTuple):
+    """The values that the sweep pairs, and those of them that are costly or often declined."""
+
+    paired: set[Choice]
+    extreme: set[Choice]
+    seldom: set[Choice]
 
 
 def quick_tests(tests: Sequence[Test], proxy: Proxy) -> list[int]:
     """Returns the positions of the tests to run. It asks `proxy` which models the device takes.
 
-    What only declined models reach is still tried once, so that the report shows it.
+    A check or an operation that only declined models reach is still tried, for the report's sake.
     """
-    offers = _Offers(tests, proxy)
-    reached: set[Hashable] = set()
-    chosen = _cover(tests, _goals, offers.is_taken, reached)
-    return sorted(chosen + _cover(tests, _main_goals, lambda test: True, reached))
+    offers, reached, declined = _Offers(tests, proxy), set[Hashable](), []
+
+    def is_taken(position: int) -> bool:
+        if not (answer := offers.is_taken(tests[position])):
+            declined.append(position)
+        return answer
+
+    chosen = _cover(tests, range(len(tests)), _goals, is_taken, reached)
+    return sorted(chosen + _cover(tests, declined, _main_goals, lambda position: True, reached))
 
 
 def _cover(
     tests: Sequence[Test],
+    positions: Sequence[int],
     goals_of: Callable[[Test], Iterator[Hashable]],
-    is_usable: Callable[[Test], bool],
+    is_usable: Callable[[int], bool],
     reached: set[Hashable],
 ) -> list[int]:
-    """Keeps choosing the usable test that adds the most to `reached` for its cost."""
-    goals = [set(goals_of(test)) - reached for test in tests]
-    # Of two equal tests, the one through the newer interface has more to check.
+    """Keeps choosing the usable test that adds to `reached` at the lowest price."""
     queue = [
-        (-len(new) / _cost(test), -test.target.interface, at, len(new))
-        for at, (test, new) in enumerate(zip(tests, goals, strict=True))
-        if new
+        _Candidate(_cost(tests[at]) / len(goals), -tests[at].target.interface, at, goals)
+        for at in positions
+        if (goals := frozenset(goals_of(tests[at])))
     ]
     heapq.heapify(queue)
     chosen = []
     while queue:
-        worth, age, at, count = heapq.heappop(queue)
-        new = goals[at] = goals[at] - reached
-        if 0 < len(new) < count:
-            heapq.heappush(queue, (worth * len(new) / count, age, at, len(new)))
-        elif new and is_usable(tests[at]):
+        price, age, at, goals = heapq.heappop(queue)
+        if (new := goals - reached) and new != goals:
+            heapq.heappush(queue, _Candidate(price * len(goals) / len(new), age, at, new))
+        elif new and is_usable(at):
             chosen.append(at)
             reached |= new
     return chosen
 
 
 def _main_goals(test: Test) -> Iterator[Hashable]:
-    """Yields the test's kind of check, and each operation that it executes, with its type."""
+    """Yields the test's check and its way, and each operation that it executes, with its type."""
     case, is_execution = test.case, test.suite == "execute"
     if case and case.expect_failure:
         yield from ["an execution that must fail"] * is_execution
         return
-    yield test.suite, test.check, test.name
-    yield test.suite, test.target
+    for aspect in (test.check, test.name.removeprefix(test.check), test.target):
+        yield test.suite, aspect
     if row := row_of(test):
         typing = typings_of(row.op)[row.values["type"]]
         yield row.op.code, typing.variant.variables["T"], typing.relaxed
@@ -74,12 +101,7 @@ def _main_goals(test: Test) -> Iterator[Hashable]:
 def _goals(test: Test) -> Iterator[Hashable]:
     yield from _main_goals(test)
     if row := row_of(test):
-        properties, is_plain = space_of(row.op).properties, _is_plain(row)
-        for name, value in row.values.items():
-            each = properties[name]
-            # A row that many devices decline cannot vouch for the values that they take.
-            if value in each.optional + each.rare or (is_plain and value not in each.more):
-                yield row.op.code, name, value
+        yield from ((row.op.code, each) for each in row.values.items() & _choices_of(row.op).paired)
     elif test.case and test.suite == "validation":
         model, interface = test.case.model, test.target.interface
         yield test.check, any(operand.type is Q8 for operand in model.operands)
@@ -87,48 +109,61 @@ def _goals(test: Test) -> Iterator[Hashable]:
             yield test.check, interface, any(o.type.since > interface for o in model.operations)
 
 
-def _is_plain(row: Row) -> bool:
-    properties = space_of(row.op).properties
-    return not any(v in properties[n].optional + properties[n].rare for n, v in row.values.items())
+@cached
+def _choices_of(op: type[Op]) -> _Choices:
+    properties = space_of(op).properties.values()
+    return _Choices(
+        {(each.name, v) for each in properties for v in each.values if v not in each.more},
+        {(each.name, value) for each in properties for value in each.extreme},
+        {(each.name, value) for each in properties for value in each.optional + each.rare},
+    )
 
 
-def _cost(test: Test) -> int:
-    if not (row := row_of(test)):
-        return 1
-    properties = space_of(row.op).properties
-    return 4 + sum(value in properties[name].extreme for name, value in row.values.items())
+def _cost(test: Test) -> float:
+    if row := row_of(test):
+        return 1 + len(row.values.items() & _choices_of(row.op).extreme) / _COSTLY_EXTREMES
+    return 1 + len(test.case.model.operands) / _COSTLY_OPERANDS if test.case else 1
 
 
 class _Offers:
-    """Asks the device about each case, and about each operation of the sweep in each type."""
+    """Asks the device whether it would run a test, as seldom as it can."""
 
     def __init__(self, tests: Sequence[Test], proxy: Proxy) -> None:
-        self._proxy, self._is_answering = proxy, True
+        self._proxy = proxy
         self._answers: dict[Hashable, bool] = {}
+        self._is_asking = True
         self._rows: dict[Hashable, list[Row]] = {}
-        for row in filter(None, map(row_of, tests)):
-            # The first rows have only common values.
+        for row in filter(None, map(row_of, tests)):  # The first ones have only common values.
             self._rows.setdefault((row.op.code, row.values["type"]), []).append(row)
 
     def is_taken(self, test: Test) -> bool:
-        row, case = row_of(test), test.case
-        key = (row.op.code, row.values["type"]) if row else case
-        if key not in self._answers:
-            if row:
-                rows = self._rows[key][:_ROWS_OFFERED]
-                self._answers[key] = any(self._takes(model_of(each, 0)[0]) for each in rows)
-            else:
-                is_fit = case and not case.expect_failure and case.version <= self._proxy.version
-                self._answers[key] = self._takes(case.model) if case and is_fit else True
-        return self._answers[key]
+        if row := row_of(test):
+            kind = row.op.code, row.values["type"]
+            seldom = frozenset(row.values.items() & _choices_of(row.op).seldom)
+            return self._takes_any(kind, _models(self._rows[kind][:_ROWS_OFFERED])) and (
+                not seldom or self._takes_any((kind, seldom), _models([row]))
+            )
+        case = test.case
+        if not case or case.expect_failure or case.version > self._proxy.version:
+            return True
+        return self._takes_any(case, [case.model])
+
+    def _takes_any(self, question: Hashable, models: Iterable[Model]) -> bool:
+        if self._is_asking and question not in self._answers:
+            try:
+                self._answers[question] = any(map(self._takes, models))
+            except NnhalError:  # The tests will report it.
+                self._is_asking = False
+            if len(self._answers) == _ENOUGH_TAKEN and all(self._answers.values()):
+                self._is_asking = False
+        return self._answers.get(question, True)
 
     def _takes(self, model: Model) -> bool:
-        """Returns False only for a proper refusal. The tests will report any other trouble."""
-        if self._is_answering:
-            try:
-                with self._proxy.sent_model(model) as wire:
-                    supported = self._proxy.supported_operations(wire)
-                return supported.status is not ErrorStatus.NONE or all(supported.operations)
-            except NnhalError:
-                self._is_answering = False
-        return True
+        """Returns False only if the device declines the model in the proper way."""
+        with self._proxy.sent_model(model) as wire:
+            supported = self._proxy.supported_operations(wire)
+        return supported.status is not ErrorStatus.NONE or all(supported.operations)
+
+
+def _models(rows: Sequence[Row]) -> Iterator[Model]:
+    return (model_of(row, 0)[0] for row in rows)
