@@ -1,7 +1,10 @@
 """--quick: a few tests that between them reach every operation, type, property value and check."""
 
 import heapq
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nnhal.client.vts.harness.checks import Test
@@ -10,6 +13,7 @@ from nnhal.client.vts.sweep.covering import Choice
 from nnhal.client.vts.sweep.space import cached, typings_of
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.graph import Model
+from nnhal.common.model.replies import Mode
 from nnhal.common.operations.aliases import Q8
 from nnhal.common.operations.op import Op
 from nnhal.common.support.errors import NnhalError
@@ -20,7 +24,8 @@ _ROWS_OFFERED = 3
 # A device that takes the first so many models lacks too little for more questions to pay.
 _ENOUGH_TAKEN = 80
 # These add about as much to a test's time as its calls take.
-_COSTLY_OPERANDS, _COSTLY_EXTREMES = 30, 2
+_COSTLY_OPERANDS, _COSTLY_EXTREMES = 30, 4
+_COST_OF_MODE: Mapping[str, float] = {Mode.ASYNC: 1.1, Mode.BURST: 1.2}
 
 
 class _Candidate(NamedTuple):
@@ -64,17 +69,20 @@ def _cover(
     reached: set[Hashable],
 ) -> list[int]:
     """Keeps choosing the usable test that adds to `reached` at the lowest price."""
-    queue = [
-        _Candidate(_cost(tests[at]) / len(goals), -tests[at].target.interface, at, goals)
-        for at in positions
-        if (goals := frozenset(goals_of(tests[at])))
-    ]
-    heapq.heapify(queue)
+    offered = {at: goals for at in positions if (goals := frozenset(goals_of(tests[at])))}
+    # A goal that few tests reach counts for more: the others will come along with it.
+    worth = {goal: 1 / n for goal, n in Counter(itertools.chain(*offered.values())).items()}
+
+    def candidate(at: int, goals: frozenset[Hashable]) -> _Candidate:
+        price = _cost(tests[at]) / math.fsum(map(worth.__getitem__, goals))
+        return _Candidate(price, -tests[at].target.interface, at, goals)
+
+    queue = sorted(itertools.starmap(candidate, offered.items()))
     chosen = []
     while queue:
-        price, age, at, goals = heapq.heappop(queue)
+        *_, at, goals = heapq.heappop(queue)
         if (new := goals - reached) and new != goals:
-            heapq.heappush(queue, _Candidate(price * len(goals) / len(new), age, at, new))
+            heapq.heappush(queue, candidate(at, new))
         elif new and is_usable(at):
             chosen.append(at)
             reached |= new
@@ -87,7 +95,9 @@ def _main_goals(test: Test) -> Iterator[Hashable]:
     if case and case.expect_failure:
         yield from ["an execution that must fail"] * is_execution
         return
-    for aspect in (test.check, test.name.removeprefix(test.check), test.target):
+    # The cache's checks are slow, and their ways differ only in the model's type.
+    way = "" if test.suite == "cache" else test.name.removeprefix(test.check)
+    for aspect in (test.check, way, test.target):
         yield test.suite, aspect
     if row := row_of(test):
         typing = typings_of(row.op)[row.values["type"]]
@@ -121,7 +131,8 @@ def _choices_of(op: type[Op]) -> _Choices:
 
 def _cost(test: Test) -> float:
     if row := row_of(test):
-        return 1 + len(row.values.items() & _choices_of(row.op).extreme) / _COSTLY_EXTREMES
+        extremes = len(row.values.items() & _choices_of(row.op).extreme)
+        return _COST_OF_MODE.get(test.name, 1) + extremes / _COSTLY_EXTREMES
     return 1 + len(test.case.model.operands) / _COSTLY_OPERANDS if test.case else 1
 
 

@@ -15,16 +15,16 @@ import numpy as np
 import pytest
 
 from nnhal.client import ModelBuilder, save_cases
+from nnhal.client.library.connection import Connection
 from nnhal.client.library.local_server import local_server
+from nnhal.client.vts.harness.checks import Target, Test
 from nnhal.client.vts.harness.endpoint import Access
+from nnhal.client.vts.harness.outcomes import Basis
 from nnhal.client.vts.harness.plan import Selection
 from nnhal.client.vts.harness.results import Kind, Run
+from nnhal.client.vts.harness.runner import Runner
 from nnhal.client.vts.harness.session import Session
 from nnhal.client.vts.reports import terminal
-from nnhal.client.library.connection import Connection
-from nnhal.client.vts.harness.checks import Target, Test
-from nnhal.client.vts.harness.outcomes import Basis
-from nnhal.client.vts.harness.runner import Runner
 from nnhal.common import Version
 from nnhal.server import Limits, Server
 from tests.client.vts.unruly import Unruly
