@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from nnhal.client.cases.bounds.choices import is_rescaled
-from nnhal.client.cases.bounds.estimate import SIGMAS, Unbounded, farthest, typical
+from nnhal.client.cases.bounds.estimate import SIGMAS, SINGLE, Unbounded, farthest, typical
 from nnhal.client.cases.bounds.step import Result, Step, wide
 from nnhal.common.model.graph import Array
 from nnhal.common.operations.error_bound import Formula, UlpsOf
@@ -61,12 +61,14 @@ def probed(step: Step) -> list[Result]:
     # As much as a running sum of that many terms rounds each of them.
     share = precision.ulp * math.sqrt(terms)
     sizes = {i: each.errors + share * np.abs(each.values) for i, each in step.inputs.items()}
-    random, moved = np.random.default_rng(0), []
-    for _ in range(_PROBES):
-        changed = {
-            index: each.values + sizes[index] * random.uniform(-1, 1, each.values.shape)
-            for index, each in step.inputs.items()
-        }
+    random, moved, given = np.random.default_rng(0), [], step.inputs.items()
+    trials = [
+        {i: each.values + sizes[i] * random.uniform(-1, 1, each.values.shape) for i, each in given}
+        for _ in range(_PROBES)
+    ]
+    if precision is SINGLE:  # An accumulator that truncates shrinks every sum.
+        trials.append({i: each.values * (1 - terms * precision.unit / 2) for i, each in given})
+    for changed in trials:
         try:
             moved.append(step.evaluate(changed))
         except RuleViolation as violation:

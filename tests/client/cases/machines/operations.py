@@ -112,6 +112,7 @@ def _log_softmax(m, op, x):
 
 
 def _l2_norm(m, op, x):
+    m = m.narrowed(m.dtype == "f2" and np.square(x).sum(0).max() < 6e4)
     return m.round(x * m.rsqrt(np.maximum(m.total(m.round(x * x)), 1e-12)))
 
 
