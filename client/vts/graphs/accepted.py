@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from nnhal.client.cases import Case
 from nnhal.client.vts.graphs.catalog import first_version, random_names, subject_of
@@ -21,7 +22,9 @@ from nnhal.common.operations.signature import Variant
 # Many devices take only constant weights, and no random choice should hide an operation from them.
 _CONSTANTS = 0.9
 _SURVEY_DRAWS, _SURVEY_LONGEST = 16, 8
-_DRAWS_OF_OPERATION, _OPERATIONS_TRIED, _GRAPHS_TRIED = 4, 30, 5
+_DRAWS_OF_OPERATION, _OPERATIONS_TRIED, _GRAPHS_TRIED = 4, 30, 3
+_FEW = 4
+_Links: TypeAlias = Sequence[tuple[type[Op], list[Variant]]]
 
 
 def stand_in_names(version: Version, exhaustive: bool) -> Iterator[tuple[str, str]]:
@@ -40,6 +43,7 @@ class Repertoire:
     def __init__(self, version: Version, accepts: Callable[[Model], bool]) -> None:
         self._version, self._accepts = version, accepts
         self._answers: dict[tuple[type[Op], Kind], bool] = {}
+        self._usable: dict[tuple[Kind, Version], _Links] = {}
 
     def kind_for(self, choice: Choice, operations: Iterable[str]) -> Kind:
         """Returns the first kind in which the device takes all these operations, or the first."""
@@ -59,10 +63,7 @@ class Repertoire:
         dice = Dice(f"{seed}/{name}")
         for version in dict.fromkeys([subject.version, self._version]):
             for kind in dict.fromkeys([own, *(kinds[at] for at in dice.order(len(kinds)))]):
-                every = links(kind.type, Version.V1_0, version)
-                if kind.relaxed and version < Version.V1_1:
-                    continue
-                if taken := [link for link in every if self._has_in_type(link[0], kind)]:
+                if taken := self._links(kind, version):
                     with suppress(NothingFits):
                         grower = _Grower(dice, kind, version, taken, self._accepts)
                         return grower.case(name, subject.size)
@@ -73,6 +74,21 @@ class Repertoire:
         if (op, kind) not in self._answers:
             self._answers[op, kind] = self._survey(op, kind)
         return self._answers[op, kind]
+
+    def _links(self, kind: Kind, version: Version) -> _Links:
+        """Returns the operations that the device takes, or none if they cannot form a graph."""
+        if (kind, version) not in self._usable:
+            is_expressible = version >= Version.V1_1 or not kind.relaxed
+            every = links(kind.type, Version.V1_0, version) if is_expressible else ()
+            taken = [link for link in every if self._has_in_type(link[0], kind)]
+            # Finding out once that, say, only reductions do not chain saves a search in each test.
+            if 0 < len({op for op, _ in taken}) <= _FEW:
+                try:
+                    _Grower(Dice("trial"), kind, version, taken, self._accepts).case("trial", 8)
+                except NothingFits:
+                    taken = []
+            self._usable[kind, version] = taken
+        return self._usable[kind, version]
 
     def _has_in_type(self, op: type[Op], kind: Kind) -> bool:
         """Also counts an operation that the device takes only with per-channel filters."""
@@ -110,23 +126,25 @@ class _Grower:
     dice: Dice
     kind: Kind
     version: Version
-    links: Sequence[tuple[type[Op], list[Variant]]]
+    links: _Links
     accepts: Callable[[Model], bool]
 
     def case(self, name: str, size: int) -> Case:
         def attempt() -> Case:
-            graph = Graph(self.kind.relaxed)
+            graph, branches = Graph(self.kind.relaxed), 0
             while len(graph.steps) < size:
-                self._extend(graph)
+                branches += self._extend(graph)
+                demand(branches <= 1 + len(graph.steps) // 3, "too few operations read a result")
             case = graph.case(name)
             demand(self.accepts(case.model), "the device declined the finished graph")
             return case
 
         return persist(name, attempt, _GRAPHS_TRIED)
 
-    def _extend(self, graph: Graph) -> None:
-        """Adds a step. Where no result will do as its x, it starts a new branch from an input."""
-        for number in range(2 * _OPERATIONS_TRIED):
+    def _extend(self, graph: Graph) -> bool:
+        """Adds a step. Returns whether no result would do as its x, so that it reads an input."""
+        on_results = min(_OPERATIONS_TRIED, 8 * len({op for op, _ in self.links}))
+        for number in range(on_results + _OPERATIONS_TRIED):
             op, variants = self.dice.pick(self.links)
             # Draw again what is declined, lest the operations with many options become rare.
             for retry in range(_DRAWS_OF_OPERATION):
@@ -134,13 +152,13 @@ class _Grower:
                 draw = Draw(self.dice, variant, self.version, self.kind.relaxed)
                 draw.constants = _CONSTANTS
                 with suppress(Unfit):
-                    if number >= _OPERATIONS_TRIED:
+                    if number >= on_results:
                         draw.source = draw.x(draw.shape(longest=24))
                     step = next_step(op, draw, graph)
                     if not _is_taken(step, draw, self.accepts):
                         continue
                     graph.add(step)
-                    return
+                    return number >= on_results
                 break
         raise Unfit("no operation that the device accepts fits the graph")
 

@@ -83,5 +83,7 @@ def test_a_device_with_only_per_channel_filters_gets_convolutions():
     assert device.models == [["CONV_2D"] * 5]
 
 
-def test_a_device_that_accepts_nothing_passes_nothing():
-    assert outcomes(Small(""), "v1_0_accepted5_float32_0", Version.V1_0) == {Outcome.UNSUPPORTED}
+@pytest.mark.parametrize(("operations", "interface"), sized([], full=[("MEAN", 3)]) + [("", 0)])
+def test_a_device_whose_operations_form_no_graph_passes_none(operations, interface):
+    only, version = "v1_0_accepted40_float32_0", list(Version)[interface]
+    assert outcomes(Small(operations), only, version) == {Outcome.UNSUPPORTED}
