@@ -38,11 +38,22 @@ def _tests(scope: Scope) -> Iterator[Instance]:
         if op.code.since == version:
             name = f"{version.name}_{op.name}_rerun".lower()
             mode = mode_of(scope, name)
-            yield Instance(name, mode, partial(_stored, scope, op.name, mode))
+            run, generate = partial(_stored, scope, op.name, mode), partial(_any, scope, op.name)
+            yield Instance(name, mode, run, None, generate)
 
 
 def _first(rerun: Rerun, kind: Kind, seed: int) -> Case:
     return rerun.cases(kind, seed)[0]
+
+
+def _any(scope: Scope, name: str) -> Case:
+    for cases in stored_reruns(name, scope.target.interface, scope.cases):
+        return cases[0]
+    raise _no_series(name)
+
+
+def _no_series(name: str) -> Skipped:
+    return Skipped(f"no two cases of {name} fit one model")
 
 
 def _drawn(scope: Scope, rerun: Rerun, device: DeviceUnderTest) -> None:
@@ -73,7 +84,7 @@ def _stored(scope: Scope, name: str, mode: Mode, device: DeviceUnderTest) -> Non
         except Unsupported as reason:
             declined.append(reason)
     if not ran:
-        raise declined[0] if declined else Skipped(f"no two cases of {name} fit one model")
+        raise declined[0] if declined else _no_series(name)
 
 
 def _run_in_order(device: DeviceUnderTest, cases: Sequence[Case], mode: Mode) -> None:

@@ -83,7 +83,7 @@ def test_a_device_with_only_per_channel_filters_gets_convolutions():
     assert device.models == [["CONV_2D"] * 5]
 
 
-@pytest.mark.parametrize(("operations", "interface"), sized([], full=[("MEAN", 3)]) + [("", 0)])
-def test_a_device_whose_operations_form_no_graph_passes_none(operations, interface):
-    only, version = "v1_0_accepted40_float32_0", list(Version)[interface]
+@pytest.mark.parametrize("operations", sized([""], full=["", "MEAN"]))
+def test_a_device_whose_operations_form_no_graph_passes_none(operations):
+    only, version = "v1_0_accepted5_float32_0", Version.V1_1 if operations else Version.V1_0
     assert outcomes(Small(operations), only, version) == {Outcome.UNSUPPORTED}
