@@ -7,8 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from nnhal.client.vts.sweep import space_of
 from nnhal.common.model.operation_type import OperationType
-from nnhal.common.operations.properties import Value
+from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.operations.op import Op
+from nnhal.common.operations.properties import Sweep, Value
 from nnhal.common.support.errors import BadInput
 from tools.mutants.effects import EFFECTS
 
@@ -65,11 +68,12 @@ class Fault:
     def named(cls, name: str) -> "Fault":
         """Does the reverse of `name`. Raises BadInput."""
         operation, *terms = name.split("/")
-        if operation not in OperationType.__members__:
+        if operation not in {op.name for op in DEFINITIONS.values()}:
             raise BadInput(f"fault {name!r}: no operation is named {operation!r}")
         if not terms or (effect := terms.pop()) not in EFFECTS:
             raise BadInput(f"fault {name!r} must end with an effect: {', '.join(EFFECTS)}")
-        return cls(operation, tuple(_term(name, text) for text in terms), effect)
+        op = DEFINITIONS[OperationType[operation]]
+        return cls(operation, tuple(_term(op, name, text) for text in terms), effect)
 
     def applies(self, facts: Mapping[str, Value]) -> bool:
         return all(term.holds(facts) for term in self.condition)
@@ -81,10 +85,16 @@ def faults_by_hand() -> list[Fault]:
     return [Fault.named(line) for line in lines if line and not line.startswith("#")]
 
 
-def _term(name: str, text: str) -> Term:
+def _term(op: type[Op], name: str, text: str) -> Term:
     parts = _TERM.fullmatch(text)
     if not parts or ("." not in parts[1] and (parts[2] or parts[3] != "=")):
         raise BadInput(f"fault {name!r}: {text!r} must be a term like stride=2 or x.size%4!=0")
+    subject, is_raw, _ = parts[1].partition(".")
+    known = space_of(op).properties if isinstance(op.sweep, Sweep) else ()
+    operands = {param.name for form in (*op.inputs, *op.outputs) for param in form.params}
+    if subject not in ({*operands, "inputs"} if is_raw else known):
+        noun = "operand" if is_raw else "property"
+        raise BadInput(f"fault {name!r}: {op.name} has no {noun} {subject!r}")
     value = parts[4]
     for number in (float, int):
         with suppress(ValueError):

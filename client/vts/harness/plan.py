@@ -28,7 +28,7 @@ class Selection:
     """The choices that decide a run's tests. `shard` is (K, N), with K from 1.
 
     A test must have one of `operations` in its model, one of `types`, and its id among `ids`.
-    `thin` returns the positions of those among these tests that are to run, as --quick does.
+    `thin` returns the positions of the tests that --quick keeps, before `operations` and `types`.
     """
 
     version: Version | None = None
@@ -117,8 +117,8 @@ def all_tests(selection: Selection, targets: Sequence[Target], corpus: Corpus) -
     return tests
 
 
-def chosen_tests(selection: Selection, tests: Sequence[Test], jobs: int = 1) -> list[Test]:
-    """Applies --only, --failed-from, --op and --type. Raises BadInput if none is left."""
+def chosen_tests(selection: Selection, tests: Sequence[Test]) -> list[Test]:
+    """Applies --only and --failed-from. Raises BadInput if none is left."""
     only, ids = selection.only, selection.ids
     chosen = [test for test in tests if only is None or only.search(test.id)]
     if not chosen:
@@ -130,13 +130,13 @@ def chosen_tests(selection: Selection, tests: Sequence[Test], jobs: int = 1) -> 
             f"the selection has none of the tests that failed, such as {min(ids)}; "
             "give --failed-from the flags of the run that wrote the report"
         )
-    if selection.operations or selection.types:
-        chosen = _having(selection, chosen, jobs)
     return chosen
 
 
-def shard_of(selection: Selection, tests: list[Test]) -> list[Test]:
-    """Applies --shard. Raises BadInput if no test is left."""
+def narrowed(selection: Selection, tests: list[Test], jobs: int) -> list[Test]:
+    """Applies --op, --type and --shard. Raises BadInput if no test is left."""
+    if selection.operations or selection.types:
+        tests = _having(selection, tests, jobs)
     if not selection.shard:
         return tests
     number, count = selection.shard

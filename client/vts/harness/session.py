@@ -20,7 +20,7 @@ from nnhal.client.vts.harness.plan import (
     all_tests,
     chosen_tests,
     left_out,
-    shard_of,
+    narrowed,
     targets_of,
 )
 from nnhal.client.vts.harness.results import Result
@@ -73,7 +73,7 @@ class Session(Closing):
             )
             self.notes = left_out(selection, self.targets, corpus)
             tests = all_tests(selection, self.targets, corpus)
-            chosen = chosen_tests(selection, tests, jobs)
+            chosen = chosen_tests(selection, tests)
             if absent := set(selection.ids or ()) - {test.id for test in chosen}:
                 self.notes.append(
                     f"{len(absent)} of the tests that failed are not in this selection, "
@@ -81,7 +81,7 @@ class Session(Closing):
                 )
             if selection.thin:
                 chosen = self._thinned(selection.thin, chosen, access, jobs)
-            self.tests = shard_of(selection, chosen)
+            self.tests = narrowed(selection, chosen, jobs)
             is_complete = not (selection.version or selection.compat or selection.suites)
             self._expectations.check_against(tests, is_complete)
             self.supervisor = resources.enter_context(Supervisor(endpoint, repeats, Crashes(tests)))
@@ -94,7 +94,7 @@ class Session(Closing):
                 return thin(tests, connection.proxy(max(self.targets).interface))
 
         kept = [tests[at] for at in forked_map(positions, 1, jobs)[0]]
-        self.notes.append(f"--quick chose {len(kept)} of {len(tests)} tests")
+        self.notes.append(f"--quick left out {len(tests) - len(kept)} of {len(tests)} tests")
         return kept
 
     def close(self) -> None:
