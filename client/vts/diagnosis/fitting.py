@@ -184,7 +184,7 @@ def union(sets: Iterable[int]) -> int:
     return functools.reduce(operator.or_, sets, 0)
 
 
-def members(rows: int) -> Sequence[int]:
+def members(rows: int) -> list[int]:
     """Returns the positions of a set's executions."""
     return [at for at, bit in enumerate(reversed(f"{rows:b}")) if bit == "1"]
 

@@ -1,0 +1,192 @@
+"""Finding the condition under which one operation fails, by trying variants on the device."""
+
+import math
+import random
+from collections.abc import Iterable, Iterator
+
+from nnhal.client.vts.diagnosis.evidence import Evidence, Example, spread
+from nnhal.client.vts.diagnosis.failures import Way
+from nnhal.client.vts.diagnosis.features import INTERFACE, Source
+from nnhal.client.vts.diagnosis.fitting import Rule, members, union
+from nnhal.client.vts.diagnosis.probe import Probe
+from nnhal.client.vts.diagnosis.shrinking import Shrinker
+from nnhal.client.vts.diagnosis.specimen import Specimen
+from nnhal.client.vts.diagnosis.terms import Term
+from nnhal.client.vts.diagnosis.variants import (
+    nearby_rows,
+    operand_variants,
+    scaled_variants,
+    specimen_of_row,
+)
+from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.sweep import Row, rows_of
+from nnhal.common.operations.properties import Sweep
+
+# The sweep's rows to have tried, and the failures among them after which costly ones stop.
+_SURVEY_ROWS, _SURVEY_CRASHES = 60, 2
+_ROUNDS, _PIVOTS = 8, 4
+# The share of its bits that a term must earn to be tested, and the passes that settle it.
+_DOUBT, _SETTLED = 0.4, 12
+# The most trials in a round: of a term itself, of its rivals, and of terms that might be missing.
+_OWN, _RIVALS, _MISSING = 4, 12, 24
+# The values in the output of an example that is cheap to vary, and on which an error shows.
+_HANDY = 100
+
+
+class Study:
+    """The evidence on one operation and symptom, and the `rules` that fit it best."""
+
+    def __init__(self, probe: Probe, evidence: Evidence) -> None:
+        self.probe, self.evidence = probe, evidence
+        self.investigations = 0
+        self._table = evidence.table
+        self._untried = self._varied = self._scaled = 0
+        self._rows = {_key(each.row) for each in evidence.examples if each.row}
+        self._dice = random.Random(0)
+        self.rules = self._table.rules()
+
+    def add(self, example: Example) -> None:
+        """Adds a failure, and fits the rules again if none covers it."""
+        position = self.evidence.add(example)
+        if not any(self._table.meeting(*rule.condition) >> position & 1 for rule in self.rules):
+            self.rules = self._table.rules()
+
+    def investigate(self, seed: Example) -> None:
+        """Tries variants of a failure until no rival to the rules is left, or no time."""
+        self.investigations += 1
+        trials = self.probe.trials
+        with trials.limited(0.2):
+            self._survey(seed)
+        self.probe.shrunk(seed, Shrinker.shrink_shapes, 0.3, on_failure=self.evidence.add)
+        with trials.limited(1):
+            for _ in range(_ROUNDS):
+                trials.require_time()
+                self.rules = self._table.rules()
+                if not sum(self._challenge(rule) for rule in self.rules):
+                    break
+        self.rules = self._table.rules()
+
+    def _survey(self, seed: Example) -> None:
+        """Runs some of the sweep's rows, if the run had few."""
+        op, before = seed.specimen.nodes[0].op, self._table.failed
+        if isinstance(op.sweep, Sweep) and len(self._rows) < _SURVEY_ROWS:
+            newest = self.probe.trials.newest_cases
+            rows = [row for row in rows_of(op).values() if row.version <= newest]
+            for position in self._propose_rows(spread(rows, _SURVEY_ROWS), self._way(seed)):
+                crashes = (self._table.failed ^ before).bit_count() * self.probe.is_costly
+                if crashes < _SURVEY_CRASHES:
+                    self._run(position)
+
+    def _challenge(self, rule: Rule) -> int:
+        """Runs the variants that could prove a rule wrong. Returns how many there were."""
+        table = self._table
+        elsewhere = union(table.meeting(*each.condition) for each in self.rules if each is not rule)
+        count = self._vary(rule, elsewhere)
+        failed = rule.failed | (table.failed & ~elsewhere)
+        doubtful = table.rule_for(failed, _DOUBT).condition
+        shared = table.shared_by(failed)
+        open_rows = self._untried & ~elsewhere
+        picked = 0
+
+        def pick(rows: int, wanted: int = 1) -> None:
+            nonlocal picked
+            choices = members(rows & ~picked)
+            missing = min(max(wanted - (rows & picked).bit_count(), 0), len(choices))
+            picked |= union(1 << each for each in self._dice.sample(choices, missing))
+
+        by_bits = sorted(shared, key=lambda term: term.bits)
+        for term in doubtful:
+            rest = table.meeting(*(each for each in doubtful if each != term))
+            explained = table.passed & rest & ~shared[term]
+            rivals = [
+                each
+                for each in by_bits
+                if each != term and (explained & shared[each]).bit_count() <= explained.bit_count() // 5
+            ]
+            rows = open_rows & rest
+            if not any(map(_is_about_scale, (term, *rivals[:_RIVALS]))):
+                rows &= ~self._scaled
+            if explained.bit_count() < _SETTLED:
+                pick(rows & ~shared[term], _OWN)
+            for rows_apart in [r for each in rivals if (r := rows & (shared[term] ^ shared[each]))][:_RIVALS]:
+                pick(rows_apart)
+        inside = open_rows & table.meeting(*doubtful) & ~self._scaled
+        for rows_apart in [r for each in by_bits if (r := inside & ~shared[each])][:_MISSING]:
+            pick(rows_apart)
+        # Those that are expected to pass go first, as a crash is what costs time.
+        for position in (*members(picked & ~inside), *members(picked & inside)):
+            self._run(position)
+        return count + picked.bit_count()
+
+    def _vary(self, rule: Rule, elsewhere: int) -> int:
+        """Proposes the variants of one more of a rule's failures. Those of the first all run."""
+        done = (self._varied & rule.failed).bit_count()
+        if done >= _PIVOTS or not (choices := members(rule.failed & ~self._varied)):
+            return 0
+        examples, before = self.evidence.examples, self._untried
+        earlier = self.evidence.among(self._varied & rule.failed)
+
+        def distance(at: int) -> float:
+            features = examples[at].features.items()
+            return min(len(features - each.features.items()) for each in earlier)
+
+        if done == 1:  # The smallest, which is nearest to any limit.
+            position = min(choices, key=lambda at: examples[at].specimen.size)
+        else:
+            choices.sort(key=lambda at: _unhandiness(examples[at]))
+            position = max(choices[:16], key=distance) if done else choices[0]
+        self._varied |= 1 << position
+        pivot, way = examples[position], self._way(examples[position])
+        list(self._propose_rows(nearby_rows(pivot.row) if pivot.row else (), way))
+        if not done:
+            for other in self.probe.trials.ways:
+                self._propose([pivot.specimen], other)
+        for each in members(self._untried & ~before & ~elsewhere) if not (done or self.probe.is_costly) else ():
+            self._run(each)
+        self._propose(operand_variants(pivot.specimen), way)
+        if any(map(_is_about_scale, self._table.rule_for(rule.failed, _DOUBT).condition)):
+            self._scaled |= self._propose(scaled_variants(pivot.specimen), way)
+        return 1
+
+    def _way(self, example: Example) -> Way:
+        """Returns the newest interface, unless the fault may depend on an older one."""
+        depends = any(term.feature == INTERFACE for rule in self.rules for term in rule.condition)
+        return example.way if depends else self.probe.trials.newest(example.way)
+
+    def _propose(self, specimens: Iterable[Specimen], way: Way, row: Row | None = None) -> int:
+        added = 0
+        for specimen in specimens:
+            self.probe.trials.require_time()
+            bit = 1 << self.evidence.propose(Example(specimen, way, row))
+            self._untried, added = self._untried | bit, added | bit
+        return added
+
+    def _propose_rows(self, rows: Iterable[Row], way: Way) -> Iterator[int]:
+        for row in rows:
+            if _key(row) not in self._rows and row.version <= way.interface:
+                self._rows.add(_key(row))
+                if specimen := specimen_of_row(row, 0):
+                    yield from members(self._propose([specimen], way, row))
+
+    def _run(self, position: int) -> None:
+        example = self.evidence.examples[position]
+        result = self.probe.run(example.specimen, example.way)
+        self._untried &= ~(1 << position)
+        if result:
+            self.evidence.mark(position, result if result.outcome is Outcome.FAILED else None)
+
+
+def _key(row: Row) -> frozenset[object]:
+    return frozenset(row.values.items())
+
+
+def _is_about_scale(term: Term) -> bool:
+    return term.feature.source is Source.DATA or term.feature.name.startswith("the scale")
+
+
+def _unhandiness(example: Example) -> float:
+    """Prefers a small row of the sweep, with enough wrong values that variants show them too."""
+    specimen = example.specimen
+    size = specimen.tensors[specimen.model.output_indexes[0]].size
+    is_faint = bool(example.errors and example.errors.count < 4)
+    return abs(math.log2(max(size, 1) / _HANDY)) + math.log2(1 + specimen.size) + 2 * is_faint + 9 * (not example.row)

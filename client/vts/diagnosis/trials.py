@@ -1,0 +1,81 @@
+"""Running cases on the device for diagnosis, within a budget of time."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Protocol
+
+from nnhal.client.cases import Case
+from nnhal.client.library.connection import proxy_class
+from nnhal.client.vts.diagnosis.failures import Symptom, Way, symptom_of
+from nnhal.client.vts.harness.checks import Target
+from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.results import Result
+from nnhal.common.model.enums import Version
+from nnhal.common.model.replies import Mode
+
+
+class TryCase(Protocol):
+    """Executes a case once, and brings the device back if it crashes or hangs."""
+
+    def __call__(self, case: Case, interface: Version, mode: Mode | None, /) -> Result: ...
+
+
+class OutOfTime(Exception):
+    """Ends the block of the innermost `Trials.limited`."""
+
+
+class Trials:
+    """Tries cases in the ways of the run's `targets`, for at most `seconds` from now."""
+
+    def __init__(self, try_case: TryCase, targets: Sequence[Target], seconds: float) -> None:
+        self.count = 0
+        self.ran_out = False
+        self.newest_cases = max(target.cases for target in targets)
+        interfaces = sorted({target.interface for target in targets}, reverse=True)
+        self.ways = [Way(each, mode) for each in interfaces for mode in proxy_class(each).modes]
+        self._try_case = try_case
+        self._deadline = time.monotonic() + seconds
+        self._is_gone = False
+
+    @property
+    def seconds_left(self) -> float:
+        return 0 if self._is_gone else max(0, self._deadline - time.monotonic())
+
+    @contextmanager
+    def limited(self, share: float, seconds: float = math.inf) -> Iterator[None]:
+        """Ends the block at its first trial after this share of the time that is left."""
+        outer = self._deadline
+        self._deadline = time.monotonic() + min(share * self.seconds_left, seconds)
+        try:
+            with suppress(OutOfTime):
+                yield
+        finally:
+            self._deadline = outer
+
+    def require_time(self) -> None:
+        if not self.seconds_left:
+            self.ran_out = True
+            raise OutOfTime
+
+    def newest(self, way: Way) -> Way:
+        """Returns the same mode on the newest interface, which carries the most cases."""
+        return next((each for each in self.ways if each.mode is way.mode), self.ways[0])
+
+    def run(self, case: Case, way: Way, symptom: Symptom, runs: int = 1) -> Result | None:
+        """Returns the first of `runs` that fails with the symptom, or else the pass.
+
+        Returns None if the case tells nothing: it is too new, declined, or fails in another way.
+        """
+        if case.version > min(way.interface, self.newest_cases) and not case.source:
+            return None
+        for _ in range(runs):
+            self.require_time()
+            self.count += 1
+            result = self._try_case(case, *way)
+            self._is_gone = result.message.startswith("not run: ")
+            if result.outcome is not Outcome.PASSED:
+                is_same = result.outcome is Outcome.FAILED and symptom_of(result) == symptom
+                return result if is_same else None
+        return result
