@@ -40,6 +40,12 @@ class Errors:
     def count(self) -> int:
         return int(np.count_nonzero(self.wrong))
 
+    @property
+    def excess(self) -> float:
+        """The largest error, as a multiple of its bound."""
+        with np.errstate(all="ignore"):
+            return float((np.abs(self.actual - self.expected) / self.bounds)[self.wrong].max())
+
 
 def errors_of(case: Case, outputs: Sequence[Array], specimen: Specimen | None) -> Errors | None:
     """Returns the first output that has a wrong value, or None if no single value is wrong."""

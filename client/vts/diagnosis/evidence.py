@@ -81,13 +81,14 @@ class Evidence:
 
 
 class Passes:
-    """The run's passed tests of single operations, from which examples are made on demand."""
+    """The run's passed `tests`. Those of single operations become examples on demand."""
 
     def __init__(self, results: Iterable[Result]) -> None:
         self._tests: dict[str, list[Test]] = {}
-        for result in results:
-            if result.outcome is Outcome.PASSED and (name := plain_operation(result.test)):
-                self._tests.setdefault(name, []).append(result.test)
+        self.tests = [result.test for result in results if result.outcome is Outcome.PASSED]
+        for test in self.tests:
+            if name := plain_operation(test):
+                self._tests.setdefault(name, []).append(test)
 
     @property
     def operations(self) -> list[str]:
@@ -109,15 +110,8 @@ def examples_of(failures: Sequence[Failure], most: int | None = None) -> Iterato
     """Yields an example for each case of these failures of single operations."""
     distinct = _one_for_each_case([failure.result.test for failure in failures])
     for at in spread(distinct, most or len(distinct)):
-        if example := example_of(failures[at]):
-            yield example
-
-
-def example_of(failure: Failure) -> Example | None:
-    result, specimen = failure.result, failure.specimen
-    if not specimen:
-        return None
-    return Example(specimen, failure.way, row_of(result.test), failure.with_case)
+        if specimen := (failure := failures[at]).specimen:
+            yield Example(specimen, failure.way, failure.row, failure.with_case)
 
 
 def spread(items: Sequence[_T], most: int) -> Sequence[_T]:

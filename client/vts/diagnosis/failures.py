@@ -13,7 +13,7 @@ from nnhal.client.vts.diagnosis.specimen import Specimen, specimen_of
 from nnhal.client.vts.harness.checks import Test
 from nnhal.client.vts.harness.contents import case_of, contents_of
 from nnhal.client.vts.harness.results import Kind, Result
-from nnhal.client.vts.sweep import row_of
+from nnhal.client.vts.sweep import Row, row_of
 from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.replies import Mode
 
@@ -110,6 +110,10 @@ class Failure:
     @property
     def way(self) -> Way:
         return way_of(self.result.test)
+
+    @property
+    def row(self) -> Row | None:
+        return row_of(self.result.test)
 
     @property
     def is_flaky(self) -> bool:

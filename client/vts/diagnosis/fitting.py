@@ -79,12 +79,16 @@ class Table:
                     found[term] = meeting
         return found
 
-    def rule_for(self, failed: int, thrift: float = 1.0) -> Rule:
-        """Returns the best rule that covers `failed`. A lower `thrift` admits doubtful terms."""
-        terms = _cheapest(self.shared_by(failed), self.passed)
+    def rule_for(self, failed: int, thrift: float = 1.0, against: int = 0) -> Rule:
+        """Returns the best rule that covers `failed`, and few passes or failures `against` it.
+
+        A lower `thrift` admits doubtful terms.
+        """
+        passed = self.passed | against
+        terms = _cheapest(self.shared_by(failed), passed)
 
         def passes(condition: Condition) -> int:
-            return functools.reduce(operator.and_, map(terms.__getitem__, condition), self.passed)
+            return functools.reduce(operator.and_, map(terms.__getitem__, condition), passed)
 
         costs = {term: term.bits * thrift for term in terms}
 

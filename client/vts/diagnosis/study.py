@@ -4,8 +4,9 @@ import math
 import random
 from collections.abc import Iterable, Iterator
 
+from nnhal.client.vts.diagnosis.conditions import has_use, meets
 from nnhal.client.vts.diagnosis.evidence import Evidence, Example, spread
-from nnhal.client.vts.diagnosis.failures import Way
+from nnhal.client.vts.diagnosis.failures import Failure, Way
 from nnhal.client.vts.diagnosis.features import INTERFACE, Source
 from nnhal.client.vts.diagnosis.fitting import Rule, members, union
 from nnhal.client.vts.diagnosis.probe import Probe
@@ -38,6 +39,7 @@ class Study:
 
     def __init__(self, probe: Probe, evidence: Evidence) -> None:
         self.probe, self.evidence = probe, evidence
+        self.operation = evidence.examples[0].operation
         self.investigations = 0
         self._table = evidence.table
         self._untried = self._varied = self._scaled = 0
@@ -45,11 +47,20 @@ class Study:
         self._dice = random.Random(0)
         self.rules = self._table.rules()
 
-    def add(self, example: Example) -> None:
-        """Adds a failure, and fits the rules again if none covers it."""
-        position = self.evidence.add(example)
-        if not any(self._table.meeting(*rule.condition) >> position & 1 for rule in self.rules):
+    @property
+    def rate(self) -> float:
+        return self.probe.rate
+
+    def explains(self, failure: Failure) -> bool:
+        return any(has_use(failure, rule.condition, self.operation) for rule in self.rules)
+
+    def add(self, example: Example) -> bool:
+        """Adds a failure, and returns whether the rules had to change for it."""
+        self.evidence.add(example)
+        is_news = not any(meets(rule.condition, example.features) for rule in self.rules)
+        if is_news:
             self.rules = self._table.rules()
+        return is_news
 
     def investigate(self, seed: Example) -> None:
         """Tries variants of a failure until no rival to the rules is left, or no time."""

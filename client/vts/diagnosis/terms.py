@@ -45,6 +45,21 @@ class Term(NamedTuple):
         return self.feature in features and self.accepts(features[self.feature])
 
     @property
+    def is_limit(self) -> bool:
+        return self.test in ("at least", "at most", "above", "below")
+
+    @property
+    def is_about_type(self) -> bool:
+        return self.feature.name.endswith("type")
+
+    @property
+    def subject(self) -> str:
+        name = self.feature.name
+        if self.feature.source is not Source.PROPERTY:
+            return name
+        return "the " + "number of " * name.endswith(_PLURALS) + name.replace("_", " ")
+
+    @property
     def bits(self) -> float:
         """The length of the term's description, which it must earn by the passes it explains."""
         match self.test:
@@ -63,7 +78,7 @@ class Term(NamedTuple):
             subject = in_words(name, "").removesuffix(" is ")
             values = [in_words(name, value).partition(" is ")[2] for value in self.values]
         else:
-            subject, values = _subject(self.feature), [_number(value) for value in self.values]
+            subject, values = self.subject, [_number(value) for value in self.values]
         return f"{subject} is {self._predicate(values)} {other}".rstrip()
 
     def _predicate(self, values: Sequence[str]) -> str:
@@ -126,12 +141,6 @@ def listed(words: Sequence[str], conjunction: str = "and") -> str:
 def _is_round(number: float) -> bool:
     is_small = abs(number) <= 4 and number == int(number)
     return is_small or math.frexp(abs(number))[0] == 0.5
-
-
-def _subject(feature: Feature) -> str:
-    if feature.source is not Source.PROPERTY:
-        return feature.name
-    return "the " + "number of " * feature.name.endswith(_PLURALS) + feature.name.replace("_", " ")
 
 
 def _number(value: Value) -> str:

@@ -15,6 +15,8 @@ from nnhal.client.vts.harness.results import Result
 from nnhal.common.model.enums import Version
 from nnhal.common.model.replies import Mode
 
+DEFAULT_SECONDS = 60.0
+
 
 class TryCase(Protocol):
     """Executes a case once, and brings the device back if it crashes or hangs."""
@@ -46,11 +48,16 @@ class Trials:
     @contextmanager
     def limited(self, share: float, seconds: float = math.inf) -> Iterator[None]:
         """Ends the block at its first trial after this share of the time that is left."""
+        with self.share(share, seconds), suppress(OutOfTime):
+            yield
+
+    @contextmanager
+    def share(self, share: float, seconds: float = math.inf) -> Iterator[None]:
+        """Gives the block only this share of the time that is left, and at most `seconds`."""
         outer = self._deadline
         self._deadline = time.monotonic() + min(share * self.seconds_left, seconds)
         try:
-            with suppress(OutOfTime):
-                yield
+            yield
         finally:
             self._deadline = outer
 
@@ -63,12 +70,13 @@ class Trials:
         """Returns the same mode on the newest interface, which carries the most cases."""
         return next((each for each in self.ways if each.mode is way.mode), self.ways[0])
 
-    def run(self, case: Case, way: Way, symptom: Symptom, runs: int = 1) -> Result | None:
+    def run(self, case: Case, way: Way, symptom: Symptom, runs: int = 1, as_it_is: bool = False) -> Result | None:
         """Returns the first of `runs` that fails with the symptom, or else the pass.
 
         Returns None if the case tells nothing: it is too new, declined, or fails in another way.
+        A case of the run goes `as_it_is`.
         """
-        if case.version > min(way.interface, self.newest_cases) and not case.source:
+        if case.version > min(way.interface, self.newest_cases) and not as_it_is:
             return None
         for _ in range(runs):
             self.require_time()

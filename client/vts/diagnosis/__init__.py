@@ -1,0 +1,6 @@
+"""From a run's failed tests to their causes. See docs/diagnosis.md."""
+
+from nnhal.client.vts.diagnosis.causes import Replay, causes_of, findings_of, rough_causes
+from nnhal.client.vts.diagnosis.trials import DEFAULT_SECONDS, Trials
+
+__all__ = ["DEFAULT_SECONDS", "Replay", "Trials", "causes_of", "findings_of", "rough_causes"]

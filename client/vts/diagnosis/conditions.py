@@ -1,0 +1,173 @@
+"""Findings about operations, each with the condition under which they fail."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from nnhal.client.vts.diagnosis.evidence import Evidence, Example
+from nnhal.client.vts.diagnosis.failures import Failure
+from nnhal.client.vts.diagnosis.features import TENSOR_TYPE, Features, Source
+from nnhal.client.vts.diagnosis.finding import Finding, how_often, most_telling, named, verb
+from nnhal.client.vts.diagnosis.fitting import CLEAN, Condition, Rule, union
+from nnhal.client.vts.diagnosis.patterns import Pattern
+from nnhal.client.vts.diagnosis.probe import Probe
+from nnhal.client.vts.diagnosis.shrinking import Shrinker
+from nnhal.client.vts.diagnosis.terms import listed
+from nnhal.client.vts.diagnosis.variants import with_smaller_products
+from nnhal.client.vts.harness.outcomes import Outcome
+from nnhal.client.vts.harness.results import Kind
+
+_MOST_INDIFFERENT = 8
+# So many cases, each wrong by so many times its bound, must come right with smaller products.
+_PRODUCT_TRIALS, _PLAINLY_WRONG = 3, 4
+
+
+@dataclass
+class Fault:
+    """Operations that fail where one of `rules` holds, and the failed tests that this explains."""
+
+    probe: Probe
+    evidence: Evidence
+    rules: Sequence[Rule]
+    failures: list[Failure] = field(default_factory=list)
+
+    @property
+    def failed(self) -> int:
+        return union(rule.failed for rule in self.rules)
+
+    @property
+    def operations(self) -> list[str]:
+        return sorted({each.operation for each in self.evidence.among(self.failed)})
+
+    def finding(self, share: float) -> Finding:
+        """Shrinks the smallest failure in this share of the time, and puts the fault in words."""
+        table, failing = self.evidence.table, self.evidence.among(self.failed)
+        rules = [table.as_tried(rule) for rule in self.rules]
+        pattern = self.evidence.pattern(self.failed)
+        details = [*self._indifferent(), self._extent(), *self._limits(rules)]
+        sentences = [str(pattern)]
+        smallest = min(failing, key=lambda each: each.specimen.size)
+        with self.probe.trials.limited(share):
+            if self._needs_large_products(failing, pattern):
+                sentences.append("Only large products are wrong: it is right with x in a quarter of the steps.")
+            for step in (Shrinker.shrink_shapes, Shrinker.simplify_values):
+                smallest = self.probe.shrunk(smallest, step, 0.7, self._admits)
+        types = {str(each) for each in table.values(TENSOR_TYPE, self.failed)}
+        is_typed = all(TENSOR_TYPE in (t.feature for t in rule.condition) for rule in rules)
+        subject = named(self.operations, "operations")
+        if len(types) == 1 or (is_typed and len(rules) == 1):
+            subject += f", {named(types, 'types', 'or')}"
+            shown = [tuple(t for t in r.condition if t.feature != TENSOR_TYPE) for r in rules]
+        else:
+            shown = [rule.condition for rule in rules]
+        order = list(failing[0].features)
+        clauses = [_clauses(condition, order) for condition in shown]
+        whole = [_clauses(rule.condition, order) for rule in rules]
+        return Finding(
+            self.failures,
+            self.operations,
+            subject,
+            self._statement(clauses),
+            whole[0] if len(whole) == 1 else [", or ".join(map(listed, whole))],
+            " ".join(filter(None, sentences)),
+            details,
+            smallest,
+            most_telling(pattern),
+            self.probe.rate,
+        )
+
+    def _admits(self, example: Example) -> bool:
+        return any(meets(rule.condition, example.features) for rule in self.rules)
+
+    def _statement(self, clauses: Sequence[Sequence[str]]) -> str:
+        failed, passed = self.failed.bit_count(), union(r.passed for r in self.rules).bit_count()
+        action = verb(self.probe.symptom) + how_often(self.probe.rate)
+        condition = ", or when ".join(map(listed, clauses)) if all(clauses) else ""
+        share = f"{failed} of {failed + passed}"
+        if condition and failed / (failed + passed) >= CLEAN:
+            return f"{action} when {condition}"
+        if condition:
+            return f"{action} only when {condition} (in {share} such cases)"
+        if self.probe.rate < 1:
+            return action
+        return f"{action} in {share} cases tried" if passed else f"{action} in every case tried"
+
+    def _extent(self) -> str:
+        table = self.evidence.table
+        inside = union(table.meeting(*rule.condition) for rule in self.rules)
+        failed, passed = self.failed.bit_count(), (table.passed & inside).bit_count()
+        if not all(rule.condition for rule in self.rules):
+            return f"{failed} of the {failed + passed} cases that were tried failed."
+        return (
+            f"{failed} of the {failed + passed} cases that meet the condition failed, "
+            f"and {(table.passed & ~inside).bit_count()} that do not meet it passed."
+        )
+
+    def _indifferent(self) -> Iterator[str]:
+        """Names the properties with which it failed at every value that was tried."""
+        table, names = self.evidence.table, []
+        tried = self.failed | table.passed
+        mattering = {term.feature for rule in self.rules for term in rule.condition}
+        for feature in self.evidence.among(self.failed)[0].features:
+            if feature.source in (Source.PROPERTY, Source.CALL) and feature not in mattering:
+                others = union(table.meeting(*rule.condition) for rule in self.rules) & tried
+                values = table.values(feature, self.failed)
+                is_main = not feature.name.endswith(("_as", "type"))
+                if is_main and 1 < len(values) == len(table.values(feature, others)):
+                    names.append(feature.name.removeprefix("the ").replace("_", " "))
+        if names:
+            yield f"It failed with every {listed(names[:_MOST_INDIFFERENT])} that was tried with it."
+
+    def _limits(self, rules: Sequence[Rule]) -> Iterator[str]:
+        """Says how closely each limit is known, unless that is exactly."""
+        table = self.evidence.table
+        for rule in rules:
+            for term in (each for each in rule.condition if each.is_limit):
+                rest = table.meeting(*(each for each in rule.condition if each != term))
+                passing = table.values(term.feature, table.passed & rest & ~table.meeting(term))
+                pairs = [(a, b) for a in table.values(term.feature, rule.failed) for b in passing if not isinstance(b, str)]
+                bad, good = min(pairs, key=lambda p: abs(float(p[0]) - p[1]), default=(0, 1))
+                if isinstance(bad, float) or abs(int(bad) - good) > 1:
+                    yield f"The limit of {term.subject} lies between {good:.6g}, which passed, and {bad:.6g}."
+
+    def _needs_large_products(self, failing: Sequence[Example], pattern: Pattern) -> bool:
+        if self.probe.symptom.kind is not Kind.WRONG or self.probe.rate < 1:
+            return False
+        passes = 0
+        for each in sorted(failing, key=lambda each: each.specimen.size):
+            errors = each.errors
+            if not errors or errors.count < 2 or errors.excess < _PLAINLY_WRONG:
+                continue
+            if smaller := with_smaller_products(each.specimen):
+                result = self.probe.run(smaller, each.way)
+                if result and result.outcome is Outcome.FAILED:
+                    return False
+                passes += bool(result and self._admits(Example(smaller, each.way)))
+            if passes == _PRODUCT_TRIALS:
+                return True
+        return False
+
+
+def meets(condition: Condition, features: Features) -> bool:
+    """Returns whether an execution may meet the condition. Its mode need not be known."""
+    return all(
+        term.holds(features) or (term.feature.source is Source.CALL and term.feature not in features)
+        for term in condition
+    )
+
+
+def has_use(failure: Failure, condition: Condition, operation: str | None = None) -> bool:
+    """Returns whether a failure's model has the operation, or any, under this condition."""
+    if operation and operation not in failure.operations:
+        return False
+    way = failure.way.features
+    return not condition or any(
+        operation in (None, name) and (not features or meets(condition, {**features, **way}))
+        for name, features in failure.uses
+    )
+
+
+def _clauses(condition: Condition, order: Sequence[object]) -> list[str]:
+    places = {feature: place for place, feature in enumerate(order)}
+    ordered = sorted(condition, key=lambda t: (t.feature != TENSOR_TYPE, places.get(t.feature, math.inf)))
+    return [str(term) for term in ordered]
