@@ -21,13 +21,20 @@ from nnhal.client.cli.options import (
     timeout_option_of,
 )
 from nnhal.client.cli.stopping import forgive_output_errors, ignore_signals, interruptible
+from nnhal.client.vts.diagnosis import (
+    DEFAULT_FAILURES_FOLDER,
+    DEFAULT_SECONDS,
+    Replay,
+    causes_of,
+    rough_causes,
+    trials_on,
+)
 from nnhal.client.vts.harness.checks import SUITES
 from nnhal.client.vts.harness.endpoint import DEFAULT_TIMEOUT, DEFAULT_WAIT, Access
 from nnhal.client.vts.harness.expectations import Expectations
 from nnhal.client.vts.harness.flakes import DEFAULT_RETRIES, Repeats
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.plan import (
-    DEFAULT_FAILURES_FOLDER,
     Selection,
     parse_only,
     parse_shard,
@@ -62,6 +69,12 @@ from nnhal.common.support.output import write_json
 _NOT_FOR_RERUN = (
     *("only", "shard", "op", "type", "failed_from", "quick", "jobs", "repeat", "fail_fast"),
     *("json_path", "junit", "html", "baseline"),
+)
+# One that runs a saved case drops these too.
+_NOT_FOR_REPLAY = (
+    *_NOT_FOR_RERUN,
+    *("cases", "suite", "quick", "exhaustive", "seed", "require", "known_failures"),
+    *("save_failures", "no_diagnose", "diagnose_seconds"),
 )
 
 
@@ -102,7 +115,16 @@ _NOT_FOR_RERUN = (
     type=click.Path(file_okay=False, path_type=Path),
     default=DEFAULT_FAILURES_FOLDER,
     show_default=True,
-    help="Where failing random graphs go, shrunk.",
+    help="Where the smallest case of each cause goes.",
+)
+@click.option("--no-diagnose", is_flag=True, help="Group the failures, but try no further case.")
+@click.option(
+    "--diagnose-seconds",
+    type=click.FloatRange(0, 1e6),
+    default=DEFAULT_SECONDS,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long the device may be tried, to shrink the causes and find their conditions.",
 )
 @click.option(
     "--jobs",
@@ -150,7 +172,6 @@ def command(**options: Any) -> Exit:
         parse_shard(options["shard"]),
         options["exhaustive"],
         options["seed"],
-        options["save_failures"],
         options["op"],
         options["type"],
         options["failed_from"] and read_failed(options["failed_from"]),
@@ -171,10 +192,17 @@ def command(**options: Any) -> Exit:
             return Exit.BAD_INPUT if session.bad_cases else Exit.SUCCESS
         forgive_output_errors()
         terminal = Terminal()
-        run = Run(session.device, session.address, session.targets, _rerun_command())
+        run = Run(
+            session.device, session.address, session.targets, _command_without(_NOT_FOR_RERUN)
+        )
         run.notes += session.notes
         run.problems += [f"a case was left out: {fault}" for fault in session.bad_cases]
         interrupted = _run_tests(session, run, terminal, options["fail_fast"])
+        is_quick = interrupted or options["no_diagnose"]
+        pinned = selection.compat or selection.version
+        replay = Replay(options["save_failures"], _command_without(_NOT_FOR_REPLAY), pinned)
+        seconds = 0 if is_quick else options["diagnose_seconds"]
+        interrupted |= _diagnose(session, run, terminal, seconds, None if is_quick else replay)
         if baseline is not None:
             run.changes = changes_since(baseline, run.results)
         all_saved = _save_reports(run, options["json_path"], options["junit"], options["html"])
@@ -230,6 +258,31 @@ def _run_tests(session: Session, run: Run, terminal: Terminal, fail_fast: bool) 
     return interrupted
 
 
+def _diagnose(
+    session: Session, run: Run, terminal: Terminal, seconds: float, replay: Replay | None
+) -> bool:
+    """Gives `run` its causes, rough ones if need be. Returns whether it was interrupted."""
+    if not any(result.outcome is Outcome.FAILED for result in run.results):
+        return False
+    trouble: BaseException | None = None
+    try:
+        with interruptible():
+            trials = trials_on(session, run.results, seconds)
+            terminal.announce_diagnosis(run, trials.seconds_left)
+            run.causes = causes_of(run, trials, replay)
+            if seconds and trials.ran_out:
+                run.notes.append("diagnosis was cut short; --diagnose-seconds gives it more time")
+    except (Exception, KeyboardInterrupt) as error:  # Whatever it is, it must not cost the reports.
+        trouble = error
+    if trouble:
+        reason = (
+            "was interrupted" if isinstance(trouble, KeyboardInterrupt) else f"broke: {trouble!r}"
+        )
+        run.notes.append(f"the causes are only rough, as diagnosis {reason}")
+        run.causes = rough_causes(run)
+    return isinstance(trouble, KeyboardInterrupt)
+
+
 def _save_reports(run: Run, json: Path | None, junit: Path | None, html: Path | None) -> bool:
     """Writes each report that can be written, and returns whether all could."""
     writers: list[tuple[Path | None, Callable[[Path], None]]] = [
@@ -248,12 +301,12 @@ def _save_reports(run: Run, json: Path | None, junit: Path | None, html: Path | 
     return all_saved
 
 
-def _rerun_command() -> str:
+def _command_without(dropped: Sequence[str]) -> str:
     context, words = click.get_current_context(), ["hal-vts"]
     for option in context.command.params:
         name = option.name or ""
         source = context.get_parameter_source(name)
-        if name in _NOT_FOR_RERUN or source is not click.core.ParameterSource.COMMANDLINE:
+        if name in dropped or source is not click.core.ParameterSource.COMMANDLINE:
             continue
         value = context.params[name]
         values: Sequence[object] = value if isinstance(value, tuple) else [value]

@@ -11,18 +11,25 @@ from typing import Any
 import pytest
 
 from nnhal.client.library.local_server import SERVER_OPTIONS, server_flags
+from nnhal.client.vts.diagnosis import DEFAULT_FAILURES_FOLDER, Replay, causes_of, trials_on
 from nnhal.client.vts.harness.checks import SUITES, Test
 from nnhal.client.vts.harness.endpoint import DEFAULT_TIMEOUT, DEFAULT_WAIT, Access
 from nnhal.client.vts.harness.expectations import Expectations
 from nnhal.client.vts.harness.flakes import DEFAULT_RETRIES, Repeats
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.plan import (
-    DEFAULT_FAILURES_FOLDER,
     Selection,
     parse_only,
     parse_shard,
 )
-from nnhal.client.vts.harness.results import RULED_OUT, Evidence, evidence_of, nothing_passed
+from nnhal.client.vts.harness.results import (
+    RULED_OUT,
+    Evidence,
+    Result,
+    Run,
+    evidence_of,
+    nothing_passed,
+)
 from nnhal.client.vts.harness.session import Session
 from nnhal.client.vts.quick import quick_tests
 from nnhal.common.support.console import printable
@@ -33,6 +40,8 @@ from nnhal.server.versions import require_version
 __all__: list[str] = []
 
 _SESSION = pytest.StashKey[Session]()
+# For each failing random graph, as pytest's workers cannot group their failures.
+_DIAGNOSIS_SECONDS = 2
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -81,7 +90,6 @@ def _open(option: argparse.Namespace) -> Session:
         parse_shard(option.hal_shard),
         option.hal_exhaustive,
         option.hal_seed,
-        option.hal_save_failures,
         option.hal_op,
         option.hal_type,
         thin=quick_tests if option.hal_quick else None,
@@ -139,12 +147,21 @@ class _Item(pytest.Item):
             self.warn(UserWarning(f"{self.name}: {warning}"))
         if reason := session.supervisor.given_up:
             self.session.shouldfail = reason
+        if result.fails_run and self._test.suite == "random" and not result.is_fatal:
+            message += f"\n{printable(self._diagnosed(session, result))}"
         if result.fails_run or reason:
             pytest.fail(message, pytrace=False)
         if result.known:
             pytest.xfail(message)
         if result.outcome is not Outcome.PASSED:
             pytest.skip(f"{result.outcome}: {message}")
+
+    def _diagnosed(self, session: Session, result: Result) -> str:
+        """Shrinks a generated case, which no file holds, and says where it is saved."""
+        run = Run(session.device, session.address, session.targets, "hal-vts", [result])
+        replay = Replay(self.config.option.hal_save_failures, "hal-vts")
+        (cause,) = causes_of(run, trials_on(session, [], _DIAGNOSIS_SECONDS), replay)
+        return cause.lines()[0]
 
     def reportinfo(self) -> tuple[str, int, str]:
         return "hal-vts", 0, self.name

@@ -67,7 +67,7 @@ CAUGHT_BY = {
     "wrong-depthwise": (r"1.0/execute/depthwise.*", r"\[batch \d+, height \d+, width \d+, channel"),
     "wrong-quantization-axis": (r"1.2/execute/conv_2d_per_channel.*", "values differ"),
     "wrong-rounding": (r"1.0/robustness/rounding/conv_2d", r"mean error of -0\.[45]"),
-    "wrong-when-large": (r"1.0/random/v1_0_conv_2d.*", "shrunk to CONV_2D"),
+    "wrong-when-large": (r"1.0/random/v1_0_conv_2d.*", "values differ"),
     "declines-signed": (r"1.3/quantization-coupling/add.*", "only the signed form"),
     "duration-from-launch": (r"1.3/fenced/duration", "no longer ACTIVE"),
     "ignores-fence-errors": (r"1.3/fenced/(invalid|failing)-fence", "failed fence.* gave NONE"),
@@ -84,9 +84,9 @@ TESTED_AS_PROGRAMS = {"crash", "hang", "declines-everything"}
 
 
 @functools.cache
-def default_tests(failures_folder):
+def default_tests():
     targets = [Target(i, c) for i in installed_versions() for c in versions_up_to(i)]
-    return all_tests(Selection(failures_folder=failures_folder), targets, Corpus((), False))
+    return all_tests(Selection(), targets, Corpus((), False))
 
 
 def test_every_fault_is_listed_and_tested():
@@ -96,9 +96,9 @@ def test_every_fault_is_listed_and_tested():
 
 
 @pytest.mark.parametrize("fault", CAUGHT_BY)
-def test_the_check_meant_for_a_fault_catches_it(fault, tmp_path_factory):
+def test_the_check_meant_for_a_fault_catches_it(fault):
     ids, words = CAUGHT_BY[fault]
-    tests = default_tests(tmp_path_factory.getbasetemp() / "failures")
+    tests = default_tests()
     version = max(Version.V1_2, *(each.since for each in all_faults() if each.name == fault))
     with (
         Server(version=version, faults=[fault], threads=4) as server,

@@ -23,12 +23,14 @@ from tools.mutants.fault import Fault
 
 
 class Use(NamedTuple):
-    """One execution of an operation: its facts, and its right first output."""
+    """One execution of an operation: its facts, its right first output, and all its operands."""
 
     operation: str
     facts: Mapping[str, Value]
     output: Tensor
     relaxed: bool
+    node: Node
+    tensors: Sequence[Tensor]
 
     def spoiled(self, effect: str) -> Array:
         return spoiled(effect, self.output, self.relaxed, bool(self.facts.get("nchw.value")))
@@ -88,7 +90,9 @@ class _Compiler(OperationCompiler):
             at, index = next((at, i) for at, (p, i) in enumerate(params) if not p.unspecified)
             if known[index].size:
                 facts = facts_of(node, known, self._relaxed)
-                results[at] = self._change(Use(node.op.name, facts, known[index], self._relaxed))
+                results[at] = self._change(
+                    Use(node.op.name, facts, known[index], self._relaxed, node, known)
+                )
             return results
 
         return kernel

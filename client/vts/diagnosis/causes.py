@@ -41,7 +41,9 @@ def findings_of(results: Sequence[Result], trials: Trials) -> Iterator[Finding]:
     """Yields a finding for each fault. Each failure that is not known is in exactly one."""
     passes = Passes(results)
     # Crashes and hangs go last, as they cost the most and may end the device for good.
-    groups = sorted(_by_symptom(results, known=False), key=lambda g: _COST.get(g[0].symptom.kind, 0))
+    groups = sorted(
+        _by_symptom(results, known=False), key=lambda g: _COST.get(g[0].symptom.kind, 0)
+    )
     for number, group in enumerate(groups):
         left = sum(each[0].symptom.kind is not Kind.STATUS for each in groups[number + 1 :])
         with trials.share(1 / (1 + left)):
@@ -86,7 +88,9 @@ def _cause(run: Run, finding: Finding, replay: Replay | None) -> Cause:
     simplest = min(finding.failures, key=lambda f: (f.is_flaky != (finding.rate < 1), f.complexity))
     result, kind = simplest.result, simplest.symptom.kind
     sentences = [f"{finding.subject}: {finding.statement}.", finding.pattern]
-    if kind is Kind.STATUS or not (finding.smallest or finding.operations or kind is not Kind.WRONG):
+    if kind is Kind.STATUS or not (
+        finding.smallest or finding.operations or kind is not Kind.WRONG
+    ):
         sentences.append(f"For example: {first_words(result.message)}")
     details, rerun, path = [*finding.details, *_doubts(simplest)], run.rerun(result), None
     try:
@@ -102,7 +106,7 @@ def _cause(run: Run, finding: Finding, replay: Replay | None) -> Cause:
         [failure.result.test.id for failure in finding.failures],
         rerun,
         result.message,
-        finding.condition,
+        [str(clause) for clause in finding.condition],
         finding.pattern,
         details,
         path,
@@ -114,7 +118,12 @@ def _cause(run: Run, finding: Finding, replay: Replay | None) -> Cause:
 def _doubts(failure: Failure) -> Iterator[str]:
     """Yields a warning if a stored case expects what the reference does not give either."""
     case = failure.result.test.case
-    if failure.symptom.kind is Kind.WRONG and case and case is failure.case and (specimen := failure.specimen):
+    if (
+        failure.symptom.kind is Kind.WRONG
+        and case
+        and case is failure.case
+        and (specimen := failure.specimen)
+    ):
         outputs = [specimen.tensors[index].data for index in case.model.output_indexes]
         if mismatch(case, outputs):
             yield f"The reference fails {case.name} too, so that case may itself be wrong."

@@ -37,28 +37,59 @@ def check_finding(failures: Sequence[Failure], passed: Sequence[Test]) -> Findin
     clauses = []
     for name, read in readers.items():
         values = set(map(read, tests))
-        if None not in values and min(len(tests), sum(read(t) not in values for t in peers)) >= _ENOUGH:
+        if (
+            None not in values
+            and min(len(tests), sum(read(t) not in values for t in peers)) >= _ENOUGH
+        ):
             clauses.append(f"{name} is {listed(sorted(map(str, values)), 'or')}")
     operations = [name for name, _ in _by_operation(failures)]
     spared = {name for test in peers for name in contents_of(test.case).operations}
-    if "" in operations or len(operations) > min(_FEW_OPERATIONS, len(spared - {*operations}) // _ENOUGH):
+    if "" in operations or len(operations) > min(
+        _FEW_OPERATIONS, len(spared - {*operations}) // _ENOUGH
+    ):
         operations = []
-    subject = named(checks, "checks") if len(checks) <= _FEW_OPERATIONS else f"{len(checks)} checks of {named(suites, 'suites')}"
+    subject = (
+        named(checks, "checks")
+        if len(checks) <= _FEW_OPERATIONS
+        else f"{len(checks)} checks of {named(suites, 'suites')}"
+    )
     rate, symptom = rate_of(failures), failures[0].symptom
-    action = verb(symptom) if symptom.kind in (Kind.CRASH, Kind.HANG) else "fails" if len(checks) == 1 else "fail"
+    action = (
+        verb(symptom)
+        if symptom.kind in (Kind.CRASH, Kind.HANG)
+        else "fails"
+        if len(checks) == 1
+        else "fail"
+    )
     statement = action + how_often(rate) + (f" when {listed(clauses)}" if clauses else "")
-    details = [f"{len(peers)} other tests of {'this check' if len(checks) == 1 else 'these checks'} passed."] * bool(peers)
-    return Finding(failures, operations, ", ".join([subject, *operations]), statement, clauses, details=details, rate=rate)
+    details = [
+        f"{len(peers)} other tests of {'this check' if len(checks) == 1 else 'these checks'} passed."
+    ] * bool(peers)
+    return Finding(
+        failures,
+        operations,
+        ", ".join([subject, *operations]),
+        statement,
+        clauses,
+        details=details,
+        rate=rate,
+    )
 
 
 def untried_findings(failures: Sequence[Failure]) -> Iterator[Finding]:
     """Groups failures with one symptom by the operation that most of their models have."""
     for _, group in _by_operation(failures):
         shared = sorted(frozenset.intersection(*(failure.operations for failure in group)))
-        subject = f"Models with {named(shared, 'operations')}" if shared else named({check_of(f.result.test) for f in group}, "checks")
+        subject = (
+            f"Models with {named(shared, 'operations')}"
+            if shared
+            else named({check_of(f.result.test) for f in group}, "checks")
+        )
         rate = rate_of(group) if all(failure.is_flaky for failure in group) else 1.0
         statement = verb(group[0].symptom) + how_often(rate)
-        yield Finding(group, shared, subject, statement, details=["It was not narrowed down."], rate=rate)
+        yield Finding(
+            group, shared, subject, statement, details=["It was not narrowed down."], rate=rate
+        )
 
 
 def first_words(message: str) -> str:

@@ -49,7 +49,9 @@ class Fault:
         smallest = min(failing, key=lambda each: each.specimen.size)
         with self.probe.trials.limited(share):
             if self._needs_large_products(failing, pattern):
-                sentences.append("Only large products are wrong: it is right with x in a quarter of the steps.")
+                sentences.append(
+                    "Only large products are wrong: it is right with x in a quarter of the steps."
+                )
             for step in (Shrinker.shrink_shapes, Shrinker.simplify_values):
                 smallest = self.probe.shrunk(smallest, step, 0.7, self._admits)
         types = {str(each) for each in table.values(TENSOR_TYPE, self.failed)}
@@ -61,14 +63,13 @@ class Fault:
         else:
             shown = [rule.condition for rule in rules]
         order = list(failing[0].features)
-        clauses = [_clauses(condition, order) for condition in shown]
-        whole = [_clauses(rule.condition, order) for rule in rules]
+        whole = [_in_order(rule.condition, order) for rule in rules]
         return Finding(
             self.failures,
             self.operations,
             subject,
-            self._statement(clauses),
-            whole[0] if len(whole) == 1 else [", or ".join(map(listed, whole))],
+            self._statement([_in_order(condition, order) for condition in shown]),
+            whole[0] if len(whole) == 1 else [_in_words(whole)],
             " ".join(filter(None, sentences)),
             details,
             smallest,
@@ -79,10 +80,10 @@ class Fault:
     def _admits(self, example: Example) -> bool:
         return any(meets(rule.condition, example.features) for rule in self.rules)
 
-    def _statement(self, clauses: Sequence[Sequence[str]]) -> str:
+    def _statement(self, conditions: Sequence[Condition]) -> str:
         failed, passed = self.failed.bit_count(), union(r.passed for r in self.rules).bit_count()
         action = verb(self.probe.symptom) + how_often(self.probe.rate)
-        condition = ", or when ".join(map(listed, clauses)) if all(clauses) else ""
+        condition = _in_words(conditions) if all(conditions) else ""
         share = f"{failed} of {failed + passed}"
         if condition and failed / (failed + passed) >= CLEAN:
             return f"{action} when {condition}"
@@ -125,7 +126,12 @@ class Fault:
             for term in (each for each in rule.condition if each.is_limit):
                 rest = table.meeting(*(each for each in rule.condition if each != term))
                 passing = table.values(term.feature, table.passed & rest & ~table.meeting(term))
-                pairs = [(a, b) for a in table.values(term.feature, rule.failed) for b in passing if not isinstance(b, str)]
+                pairs = [
+                    (a, b)
+                    for a in table.values(term.feature, rule.failed)
+                    for b in passing
+                    if not isinstance(b, str)
+                ]
                 bad, good = min(pairs, key=lambda p: abs(float(p[0]) - p[1]), default=(0, 1))
                 if isinstance(bad, float) or abs(int(bad) - good) > 1:
                     yield f"The limit of {term.subject} lies between {good:.6g}, which passed, and {bad:.6g}."
@@ -151,7 +157,8 @@ class Fault:
 def meets(condition: Condition, features: Features) -> bool:
     """Returns whether an execution may meet the condition. Its mode need not be known."""
     return all(
-        term.holds(features) or (term.feature.source is Source.CALL and term.feature not in features)
+        term.holds(features)
+        or (term.feature.source is Source.CALL and term.feature not in features)
         for term in condition
     )
 
@@ -167,7 +174,12 @@ def has_use(failure: Failure, condition: Condition, operation: str | None = None
     )
 
 
-def _clauses(condition: Condition, order: Sequence[object]) -> list[str]:
-    places = {feature: place for place, feature in enumerate(order)}
-    ordered = sorted(condition, key=lambda t: (t.feature != TENSOR_TYPE, places.get(t.feature, math.inf)))
-    return [str(term) for term in ordered]
+def _in_order(condition: Condition, order: Sequence[object]) -> Condition:
+    places = {feature: place for place, feature in enumerate([TENSOR_TYPE, *order])} | {
+        TENSOR_TYPE: 0
+    }
+    return tuple(sorted(condition, key=lambda term: places.get(term.feature, math.inf)))
+
+
+def _in_words(conditions: Sequence[Condition]) -> str:
+    return ", or when ".join(listed([str(term) for term in each]) for each in conditions)

@@ -35,6 +35,7 @@ class Errors:
     axes: Mapping[str, int]
     scale: float
     limits: tuple[float, float] | None
+    is_unsigned: bool
 
     @property
     def count(self) -> int:
@@ -53,14 +54,16 @@ def errors_of(case: Case, outputs: Sequence[Array], specimen: Specimen | None) -
         if output.ignored or actual.size != output.values.size or actual.dtype.kind == "V":
             continue
         expected = output.values.reshape(actual.shape or 1)
-        actual = actual.reshape(expected.shape)  # noqa: PLW2901
+        actual = actual.reshape(expected.shape)
         margins = 0.0 if output.margins is None else output.margins.reshape(expected.shape)
         _, bounds, wrong = compare(actual, expected, case.tolerance(position), margins)
         if not (wrong := wrong & np.isfinite(bounds)).any():
             continue
         index = case.model.output_indexes[position]
         operand, kind = case.model.operands[index], actual.dtype
-        same_bytes = actual.view(f"u{kind.itemsize}").ravel() == np.frombuffer(unlike(expected), f"u{kind.itemsize}")
+        same_bytes = actual.view(f"u{kind.itemsize}").ravel() == np.frombuffer(
+            unlike(expected), f"u{kind.itemsize}"
+        )
         zero, limits = operand.zero_point, None
         if kind.kind in "iu":
             limits = float(np.iinfo(kind).min - zero), float(np.iinfo(kind).max - zero)
@@ -74,6 +77,7 @@ def errors_of(case: Case, outputs: Sequence[Array], specimen: Specimen | None) -
                 _axes(specimen, index, expected.ndim),
                 operand.scale if operand.type.is_quantized else 0.0,
                 limits,
+                kind.kind == 'u',
             )
     return None
 

@@ -101,7 +101,7 @@ class Passes:
             if isinstance(test.run, RowCheck):
                 specimen = specimen_of(*model_of(test.run.row, test.run.seed))
             else:
-                specimen = test.case and specimen_of(test.case.model, test.case.inputs)
+                specimen = specimen_of(test.case.model, test.case.inputs) if test.case else None
             if specimen:
                 yield Example(specimen, way_of(test), row_of(test))
 

@@ -133,7 +133,7 @@ class Failure:
 
     @property
     def specimen(self) -> Specimen | None:
-        return self.case and _specimen(self.case)
+        return _specimen(self.case) if self.case else None
 
     @property
     def uses(self) -> Sequence[tuple[str, Features]]:

@@ -122,7 +122,10 @@ def _of_tensor(name: str, tensor: Tensor, is_list: bool) -> _Found:
     if tensor.is_quantized and tensor.operand.lifetime.is_computed:
         limits = np.iinfo(tensor.dtype)
         is_reached = tensor.data.min() == limits.min or tensor.data.max() == limits.max
-        yield Feature(f"a limit of {name}'s range", Source.DATA), ("not reached", "reached")[bool(is_reached)]
+        yield (
+            Feature(f"a limit of {name}'s range", Source.DATA),
+            ("not reached", "reached")[bool(is_reached)],
+        )
 
 
 def _amounts(tensor: Tensor) -> dict[str, int]:
@@ -168,4 +171,10 @@ def _relations(operands: Mapping[str, Tensor], scalars: Mapping[str, Value]) -> 
 
 
 def _order(left: Value, right: Value) -> str:
-    return "equal to" if left == right else "less than" if float(left) < float(right) else "greater than"
+    return (
+        "equal to"
+        if left == right
+        else "less than"
+        if float(left) < float(right)
+        else "greater than"
+    )

@@ -8,7 +8,7 @@ from nnhal.client.vts.diagnosis.errors import Errors
 from nnhal.client.vts.diagnosis.evidence import Example
 from nnhal.client.vts.diagnosis.failures import Failure, Symptom
 from nnhal.client.vts.diagnosis.patterns import Pattern
-from nnhal.client.vts.diagnosis.terms import listed
+from nnhal.client.vts.diagnosis.terms import Term, listed
 from nnhal.client.vts.harness.results import Kind
 from nnhal.common.model.enums import ErrorStatus
 
@@ -25,7 +25,7 @@ class Finding:
     operations: Sequence[str]
     subject: str
     statement: str
-    condition: Sequence[str] = ()
+    condition: Sequence[Term | str] = ()
     pattern: str = ""
     details: list[str] = field(default_factory=list)
     smallest: Example | None = None

@@ -7,7 +7,7 @@ saying which of them failed, less those of its own terms.
 import functools
 import math
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from nnhal.client.vts.diagnosis.features import Feature, Features
@@ -117,7 +117,7 @@ class Table:
         whole = self.rule_for(self.failed)
         if whole.passed.bit_count() < _FEWEST_IN_PART:
             return [whole]
-        parts, left = [], self.failed
+        parts, left = list[Rule](), self.failed
         simple = _cheapest(dict(self._simple_terms()), self.failed | self.passed)
         while left and len(parts) < _MOST_PARTS:
             if not (core := self._core(simple, left)):
@@ -127,7 +127,9 @@ class Table:
         # An early part was fitted to some failures of a later one, too.
         for at, part in enumerate(parts):
             others = union(self.meeting(*each.condition) for each in parts if each is not part)
-            parts[at] = self.rule_for(self.meeting(*part.condition) & self.failed & ~others or part.failed)
+            parts[at] = self.rule_for(
+                self.meeting(*part.condition) & self.failed & ~others or part.failed
+            )
         is_clean = all(p.precision >= CLEAN for p in parts)
         saved = whole.bits - sum(part.bits for part in parts)
         return parts if not left and len(parts) > 1 and is_clean and saved > 0 else [whole]
@@ -167,7 +169,9 @@ class Table:
                 break
             best = max(
                 terms,
-                key=lambda t: (failed & terms[t]).bit_count() * (purity(terms[t]) - before) - t.bits,
+                key=lambda t: (
+                    (failed & terms[t]).bit_count() * (purity(terms[t]) - before) - t.bits
+                ),
             )
             failed, passed = failed & terms[best], passed & terms[best]
         return failed if purity(-1) >= math.log2(CLEAN) else 0

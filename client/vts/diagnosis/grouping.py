@@ -70,7 +70,9 @@ class Grouping:
 
     def _concluded(self, owned: dict[int, list[Failure]]) -> Iterator[Finding]:
         suspects = [(each, owned[id(each)]) for each in self._suspects if owned[id(each)]]
-        faults = merged([f for s, own in suspects if isinstance(s, Study) for f in faults_of(s, own)])
+        faults = merged(
+            [f for s, own in suspects if isinstance(s, Study) for f in faults_of(s, own)]
+        )
         for suspect, own in suspects:
             if isinstance(suspect, Widespread):
                 suspect.fault.failures += own
@@ -128,7 +130,10 @@ class Grouping:
             for runs in range(1, _RATE_RUNS + 1):
                 result = self._trials.run(case, failure.way, self._symptom, as_it_is=True)
                 failed += [result] if result and result.outcome is Outcome.FAILED else []
-                if len(failed) == runs >= (1 if self._steady.is_costly else _STEADY_RUNS) and not failure.is_flaky:
+                if (
+                    len(failed) == runs >= (1 if self._steady.is_costly else _STEADY_RUNS)
+                    and not failure.is_flaky
+                ):
                     break
                 if not (result and (failed or is_expected)) or (failed and self._steady.is_costly):
                     break
@@ -151,7 +156,11 @@ class Grouping:
         others = [each for each in self._suspects if isinstance(each, WiringFault)]
         alike = [each for each in others if each.is_like(new)][:1]
         if not alike and len(others) + 1 >= _MOST_WIRING_FAULTS:
-            alike = [each for each in others if each.traits & new.traits and not each.pattern.conflicts(new.pattern)]
+            alike = [
+                each
+                for each in others
+                if each.traits & new.traits and not each.pattern.conflicts(new.pattern)
+            ]
         if not alike:
             self._suspects.append(new)
             return new
@@ -177,7 +186,11 @@ class Grouping:
                 and each not in self._of_checks
                 and not any(s.explains(each) for s in self._suspects if s.rate == probe.rate)
             ]
-            failing = (e for e in examples_of(own) if not traits_of(e.specimen.model) and e.specimen is not example.specimen)
+            failing = (
+                e
+                for e in examples_of(own)
+                if not traits_of(e.specimen.model) and e.specimen is not example.specimen
+            )
             # A flaky operation's passes say little.
             passing = () if is_flaky else self._passes.examples(name, _MOST_PASSES)
             study, is_news = Study(probe, Evidence([example, *failing, *passing])), True

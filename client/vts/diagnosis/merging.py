@@ -68,7 +68,11 @@ def widespread(failures: Sequence[Failure], passes: Passes, probe: Probe) -> Ite
         found = Widespread(Fault(probe, evidence, [rule]), pattern)
         count = len(found.fault.operations)
         spared = sum(
-            sum(all(t.holds(e.features) for t in rule.condition) for e in passes.examples(name, _FEWEST_SAMPLED)) > 1
+            sum(
+                all(t.holds(e.features) for t in rule.condition)
+                for e in passes.examples(name, _FEWEST_SAMPLED)
+            )
+            > 1
             for name in (passes.operations if count >= limits[1][0] else ())
             if name not in by_operation
         )
@@ -84,15 +88,24 @@ def faults_of(study: Study, failures: Sequence[Failure]) -> list[Fault]:
         groups.append([rule]) if same is None else same.append(rule)
     faults = [Fault(study.probe, evidence, group) for group in groups]
     for failure in failures:
-        fitting = (f for f in faults if any(has_use(failure, r.condition, study.operation) for r in f.rules))
+        fitting = (
+            f
+            for f in faults
+            if any(has_use(failure, r.condition, study.operation) for r in f.rules)
+        )
         next(fitting, faults[0]).failures.append(failure)
     return [fault for fault in faults if fault.failures]
 
 
 def _is_alternative(evidence: Evidence, one: Rule, two: Rule) -> bool:
     """Returns whether two rules are about the same things, and their errors are alike."""
-    about = [{_SIDES.sub("", t.feature.name) for t in r.condition if not t.is_about_type} for r in (one, two)]
-    return bool(about[0] & about[1]) and not evidence.pattern(one.failed).conflicts(evidence.pattern(two.failed))
+    about = [
+        {_SIDES.sub("", t.feature.name) for t in r.condition if not t.is_about_type}
+        for r in (one, two)
+    ]
+    return bool(about[0] & about[1]) and not evidence.pattern(one.failed).conflicts(
+        evidence.pattern(two.failed)
+    )
 
 
 def _halves(evidence: Evidence, rule: Rule) -> list[Rule]:
@@ -110,11 +123,17 @@ def _halves(evidence: Evidence, rule: Rule) -> list[Rule]:
     patterns = evidence.pattern(like), evidence.pattern(unlike)
     if not (all(each.claims for each in patterns) and patterns[0].conflicts(patterns[1])):
         return [rule]
-    conditions = [table.rule_for(own, against=other).condition for own, other in ((like, unlike), (unlike, like))]
+    conditions = [
+        table.rule_for(own, against=other).condition
+        for own, other in ((like, unlike), (unlike, like))
+    ]
     one, two = (table.meeting(*condition) for condition in conditions)
     if one & unlike or two & like:
         return [rule]
-    return [Rule(c, rule.failed & met, table.passed & met) for c, met in zip(conditions, (one, two), strict=True)]
+    return [
+        Rule(c, rule.failed & met, table.passed & met)
+        for c, met in zip(conditions, (one, two), strict=True)
+    ]
 
 
 def merged(faults: Sequence[Fault]) -> list[Fault]:
@@ -134,7 +153,11 @@ def merged(faults: Sequence[Fault]) -> list[Fault]:
             _join(groups, [one, two])
     for fault in faults:
         family = _family(fault.operations[0])
-        kin = [f for f in faults if f.operations[0] in family and are_alike(fault, f) and _fits(f, fault)]
+        kin = [
+            f
+            for f in faults
+            if f.operations[0] in family and are_alike(fault, f) and _fits(f, fault)
+        ]
         if kin and len({f.operations[0] for f in kin}) + 1 >= min(_FEWEST_KIN, len(family)):
             _join(groups, [fault, *kin])
     return [group[0] if len(group) == 1 else _pooled(group) for group in groups]
@@ -149,7 +172,9 @@ def _join(groups: list[list[Fault]], faults: Sequence[Fault]) -> None:
 
 def _has_condition_of(one: Fault, two: Fault) -> bool:
     is_conditional = any(not term.is_about_type for term in two.rules[0].condition)
-    return is_conditional and len(two.rules) == 1 and _fits(one, two) and bool(one.rules[0].condition)
+    return (
+        is_conditional and len(two.rules) == 1 and _fits(one, two) and bool(one.rules[0].condition)
+    )
 
 
 def _fits(one: Fault, two: Fault) -> bool:
@@ -174,6 +199,10 @@ def _family(name: str) -> set[str]:
 
 
 def _pooled(faults: Sequence[Fault]) -> Fault:
-    evidence = Evidence(e for f in faults for e in f.evidence.among(f.failed | f.evidence.table.passed))
+    evidence = Evidence(
+        e for f in faults for e in f.evidence.among(f.failed | f.evidence.table.passed)
+    )
     failures = [failure for fault in faults for failure in fault.failures]
-    return Fault(faults[0].probe, evidence, [evidence.table.rule_for(evidence.table.failed)], failures)
+    return Fault(
+        faults[0].probe, evidence, [evidence.table.rule_for(evidence.table.failed)], failures
+    )

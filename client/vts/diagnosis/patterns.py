@@ -61,7 +61,9 @@ def pattern_of(outputs: Sequence[Errors], exceptions: float = 0) -> Pattern:
                 if refuted > exceptions * len(samples):
                     break
             else:
-                if total >= _ENOUGH and (exceptions or all(claim.support(e) is not None for e in outputs)):
+                if total >= _ENOUGH and (
+                    exceptions or all(claim.support(e) is not None for e in outputs)
+                ):
                     yield total, claim
 
     regions = supported(claim for each in models for claim in region_claims(each))
@@ -85,22 +87,30 @@ def _value_claims(sample: Errors) -> Iterator[Claim]:
     side = "high" if offset > 0 else "low"
     if sample.scale:
         words = f"{abs(offset):g} step{'s' * (abs(offset) != 1)}"
-        tests[f"The wrong values are {words} too {side}."] = partial(_is_near, lambda e: e.expected + offset)
+        tests[f"The wrong values are {words} too {side}."] = partial(
+            _is_near, lambda e: e.expected + offset
+        )
     real = offset * (sample.scale or 1)
     tests[f"The wrong values are {abs(real):.3g} too {side}."] = partial(
         _is_near, lambda e: e.expected + real / (e.scale or 1)
     )
     tests |= {
         "The errors are as small as float16's rounding.": _has_half_precision,
-        f"The wrong values are {factor:.3g} times the right ones.": partial(_is_near, lambda e: e.expected * factor),
+        f"The wrong values are {factor:.3g} times the right ones.": partial(
+            _is_near, lambda e: e.expected * factor
+        ),
         "The output is transposed.": _is_transposed,
         "The output is shifted by one value.": _is_shifted,
         "The right values are there, in another order.": _is_reordered,
         "Values wrap around where they should saturate.": _wraps,
         "Values that should be clamped are not.": _is_unclamped,
         "The output saturates too early.": _saturates,
-        "The wrong values are off by a constant, which differs from case to case.": partial(_is_offset, None),
-        "The wrong values of a channel are off by a constant, as with a wrong bias.": partial(_is_offset, "channel"),
+        "The wrong values are off by a constant, which differs from case to case.": partial(
+            _is_offset, None
+        ),
+        "The wrong values of a channel are off by a constant, as with a wrong bias.": partial(
+            _is_offset, "channel"
+        ),
         "The wrong values are off by a factor, which differs from case to case.": _is_scaled,
         f"The wrong values are all too {side}.": lambda e: (e.actual - e.expected) * offset > 0,
     }
@@ -127,7 +137,7 @@ def _is_stored_zero(errors: Errors) -> Array | bool:
     if not errors.limits:
         return np.asarray(errors.actual == 0)
     low, high = errors.limits
-    return np.asarray(errors.actual == low) | (errors.actual == (low + high + 1) / 2)
+    return np.asarray(errors.actual == (low if errors.is_unsigned else (low + high + 1) / 2))
 
 
 def _has_half_precision(errors: Errors) -> Array | bool:
@@ -148,7 +158,12 @@ def _is_transposed(errors: Errors) -> bool:
         moves: list[Callable[[Array], Array]] = [
             partial(np.transpose, axes=order),
             lambda values: values.reshape(turned).transpose(np.argsort(order)),  # noqa: B023
-            lambda values: values.transpose(order).swapaxes(-1, -2).reshape(turned).transpose(np.argsort(order)),  # noqa: B023
+            lambda values: (
+                values.transpose(order)
+                .swapaxes(-1, -2)
+                .reshape(turned)
+                .transpose(np.argsort(order))
+            ),  # noqa: B023
         ]
         if any(_is_moved(errors, move) for move in moves):
             return True
@@ -200,7 +215,9 @@ def _is_offset(per: str | None, errors: Errors) -> bool:
     slack = errors.bounds + 0.02 * np.abs(differences)
     low = (differences - slack).max(others, where=marked, initial=-np.inf)
     is_shown = marked.sum(others).max() > 2 or errors.count <= _ENOUGH or not marked.any()
-    return bool(is_shown and (low <= (differences + slack).min(others, where=marked, initial=np.inf)).all())
+    return bool(
+        is_shown and (low <= (differences + slack).min(others, where=marked, initial=np.inf)).all()
+    )
 
 
 def _is_scaled(errors: Errors) -> Array:

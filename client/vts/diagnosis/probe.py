@@ -42,7 +42,7 @@ class Probe:
         if (key := hash((specimen.model, way, *data))) not in self._known:
             self.trials.require_time()
             case = specimen.case("trial", judges_values=self.symptom.kind is Kind.WRONG)
-            self._known[key] = case and self.trials.run(case, way, self.symptom, self.runs)
+            self._known[key] = self.trials.run(case, way, self.symptom, self.runs) if case else None
         return self._known[key]
 
     def shrunk(

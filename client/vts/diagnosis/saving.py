@@ -11,6 +11,8 @@ from nnhal.client.cases import Case, save_cases
 from nnhal.client.cases.writer import write_case
 from nnhal.common.support.errors import BadFile
 
+DEFAULT_FAILURES_FOLDER = Path("hal-vts-failures")
+
 
 def save_numbered(case: Case, folder: Path, stem: str) -> Path:
     """Writes FOLDER/STEM-N.jsonl with the first free N, unless one holds this case. Raises BadFile."""

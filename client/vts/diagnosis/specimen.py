@@ -1,7 +1,7 @@
 """A model with the value of every operand, from which other cases are made by editing it."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -81,8 +81,8 @@ class Specimen:
         operations = self.model.operations if operations is None else operations
         read = dict.fromkeys(index for each in operations for index in each.inputs)
         written = dict.fromkeys(index for each in operations for index in each.outputs)
-        listed = [i for i in (self.model.output_indexes if outputs is None else outputs)]
-        listed = [i for i in listed if i in written]
+        outputs = self.model.output_indexes if outputs is None else outputs
+        listed = [index for index in outputs if index in written]
         listed += [i for i in written if i not in read and i not in listed]
         places = {old: new for new, old in enumerate(sorted(read | written))}
         operands = [
@@ -99,7 +99,9 @@ class Specimen:
         model = replace(
             self.model,
             operands=tuple(operands),
-            operations=tuple(Operation(o.type, placed(o.inputs), placed(o.outputs)) for o in operations),
+            operations=tuple(
+                Operation(o.type, placed(o.inputs), placed(o.outputs)) for o in operations
+            ),
             input_indexes=placed(fed),
             output_indexes=placed(listed),
         )

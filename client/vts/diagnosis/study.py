@@ -112,14 +112,17 @@ class Study:
             rivals = [
                 each
                 for each in by_bits
-                if each != term and (explained & shared[each]).bit_count() <= explained.bit_count() // 5
+                if each != term
+                and (explained & shared[each]).bit_count() <= explained.bit_count() // 5
             ]
             rows = open_rows & rest
             if not any(map(_is_about_scale, (term, *rivals[:_RIVALS]))):
                 rows &= ~self._scaled
             if explained.bit_count() < _SETTLED:
                 pick(rows & ~shared[term], _OWN)
-            for rows_apart in [r for each in rivals if (r := rows & (shared[term] ^ shared[each]))][:_RIVALS]:
+            for rows_apart in [r for each in rivals if (r := rows & (shared[term] ^ shared[each]))][
+                :_RIVALS
+            ]:
                 pick(rows_apart)
         inside = open_rows & table.meeting(*doubtful) & ~self._scaled
         for rows_apart in [r for each in by_bits if (r := inside & ~shared[each])][:_MISSING]:
@@ -152,7 +155,11 @@ class Study:
         if not done:
             for other in self.probe.trials.ways:
                 self._propose([pivot.specimen], other)
-        for each in members(self._untried & ~before & ~elsewhere) if not (done or self.probe.is_costly) else ():
+        for each in (
+            members(self._untried & ~before & ~elsewhere)
+            if not (done or self.probe.is_costly)
+            else ()
+        ):
             self._run(each)
         self._propose(operand_variants(pivot.specimen), way)
         if any(map(_is_about_scale, self._table.rule_for(rule.failed, _DOUBT).condition)):
@@ -200,4 +207,9 @@ def _unhandiness(example: Example) -> float:
     specimen = example.specimen
     size = specimen.tensors[specimen.model.output_indexes[0]].size
     is_faint = bool(example.errors and example.errors.count < 4)
-    return abs(math.log2(max(size, 1) / _HANDY)) + math.log2(1 + specimen.size) + 2 * is_faint + 9 * (not example.row)
+    return (
+        abs(math.log2(max(size, 1) / _HANDY))
+        + math.log2(1 + specimen.size)
+        + 2 * is_faint
+        + 9 * (not example.row)
+    )

@@ -10,7 +10,17 @@ from nnhal.common.operations.properties import Value
 
 _Test = Literal["in", "not in", "at least", "at most", "above", "below", "remainder", "no multiple"]
 _MODULI = (2, 3, 4, 8, 16, 32, 64, 128)
-_PLURALS = ("channels", "units", "terms", "operands", "steps", "boxes", "classes", "regions", "lookups")
+_PLURALS = (
+    "channels",
+    "units",
+    "terms",
+    "operands",
+    "steps",
+    "boxes",
+    "classes",
+    "regions",
+    "lookups",
+)
 _LONGEST_LIST = 3
 
 
@@ -69,7 +79,11 @@ class Term(NamedTuple):
             case "remainder" | "no multiple":
                 own = 3 + (self.values[0] > 2) + 2 * (self.values[0] == 3 or any(self.values[1:]))
             case _:
-                own = 3.5 + 0.1 * (self.test in ("above", "below")) + 3 * (not _is_round(self.values[0]))
+                own = (
+                    3.5
+                    + 0.1 * (self.test in ("above", "below"))
+                    + 3 * (not _is_round(self.values[0]))
+                )
         return self.feature.source + own
 
     def __str__(self) -> str:
@@ -90,7 +104,11 @@ class Term(NamedTuple):
             case "remainder", (2, rest):
                 return "odd" if rest else "even"
             case "remainder", (modulus, rest):
-                return f"{rest} more than a multiple of {modulus}" if rest else f"a multiple of {modulus}"
+                return (
+                    f"{rest} more than a multiple of {modulus}"
+                    if rest
+                    else f"a multiple of {modulus}"
+                )
             case "no multiple", _:
                 return f"not a multiple of {values[0]}"
             case "above", (int(limit),) if limit < _MODULI[-1]:

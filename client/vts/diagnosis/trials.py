@@ -4,18 +4,22 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Protocol
 
 from nnhal.client.cases import Case
 from nnhal.client.library.connection import proxy_class
-from nnhal.client.vts.diagnosis.failures import Symptom, Way, symptom_of
+from nnhal.client.vts.diagnosis.failures import Symptom, Way, plain_operation, symptom_of
 from nnhal.client.vts.harness.checks import Target
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.results import Result
+from nnhal.client.vts.harness.session import Session
 from nnhal.common.model.enums import Version
 from nnhal.common.model.replies import Mode
 
 DEFAULT_SECONDS = 60.0
+# A trial's call gets this long, or this multiple of the run's slowest pass if that is more.
+_CALL_SECONDS, _CALL_FACTOR = 2.0, 4
 
 
 class TryCase(Protocol):
@@ -70,7 +74,9 @@ class Trials:
         """Returns the same mode on the newest interface, which carries the most cases."""
         return next((each for each in self.ways if each.mode is way.mode), self.ways[0])
 
-    def run(self, case: Case, way: Way, symptom: Symptom, runs: int = 1, as_it_is: bool = False) -> Result | None:
+    def run(
+        self, case: Case, way: Way, symptom: Symptom, runs: int = 1, as_it_is: bool = False
+    ) -> Result | None:
         """Returns the first of `runs` that fails with the symptom, or else the pass.
 
         Returns None if the case tells nothing: it is too new, declined, or fails in another way.
@@ -87,3 +93,14 @@ class Trials:
                 is_same = result.outcome is Outcome.FAILED and symptom_of(result) == symptom
                 return result if is_same else None
         return result
+
+
+def trials_on(session: Session, results: Sequence[Result], seconds: float) -> Trials:
+    """Returns trials on a session's device, in which a hang costs less than a whole timeout."""
+    passes = (r for r in results if r.outcome is Outcome.PASSED and plain_operation(r.test))
+    slowest = max((result.seconds for result in passes), default=0)
+    timeout = min(
+        max(_CALL_SECONDS, _CALL_FACTOR * slowest), session.supervisor.endpoint.access.timeout
+    )
+    seconds = 0 if session.supervisor.given_up else seconds
+    return Trials(partial(session.try_case, timeout=timeout), session.targets, seconds)

@@ -63,11 +63,15 @@ def scaled_variants(specimen: Specimen) -> Iterator[Specimen]:
     outputs = [specimen.tensors[index] for index in specimen.model.output_indexes]
     first, *_ = tensors = data_tensors(specimen) or outputs
     for tensor in (*tensors, *(each for each in outputs if each.is_quantized)):
-        sizes = [float(np.abs(tensor.real).max())] if tensor.dtype.kind == "f" or tensor.scale else []
+        sizes = (
+            [float(np.abs(tensor.real).max())] if tensor.dtype.kind == "f" or tensor.scale else []
+        )
         sizes += [tensor.scale / first.scale] if tensor.scale and first.scale else []
         for size in (each for each in sizes if 0 < each < math.inf):
             power = 2.0 ** math.floor(math.log2(size))
-            for factor in (power * f * hair / size for f in _FACTORS for hair in (_HAIR, 1 / _HAIR)):
+            for factor in (
+                power * f * hair / size for f in _FACTORS for hair in (_HAIR, 1 / _HAIR)
+            ):
                 with np.errstate(all="ignore"):
                     scaled = (
                         changed(tensor, scale=as_float32(tensor.scale * factor))

@@ -31,7 +31,12 @@ def traits_of(model: Model) -> frozenset[Link | str]:
 def _traits(model: Model) -> Iterator[Link | str]:
     operations, outputs = model.operations, model.output_indexes
     writers = {index: each.type.name for each in operations for index in each.outputs}
-    read = [index for each in operations for index in each.inputs if model.operands[index].type.is_tensor]
+    read = [
+        index
+        for each in operations
+        for index in each.inputs
+        if model.operands[index].type.is_tensor
+    ]
     for operation in operations:
         for writer in {writers[index] for index in operation.inputs if index in writers}:
             reader = operation.type.name
@@ -39,8 +44,11 @@ def _traits(model: Model) -> Iterator[Link | str]:
     clauses = {
         _SEVERAL: len(operations) > 1,
         "an operation reads an output of the model": not set(outputs).isdisjoint(read),
-        "the outputs are not listed in the order of their operands": list(outputs) != sorted(outputs),
-        "an operand is read twice": any(read.count(i) > 1 for i in set(read) if model.operands[i].lifetime.name != "NO_VALUE"),
+        "the outputs are not listed in the order of their operands": list(outputs)
+        != sorted(outputs),
+        "an operand is read twice": any(
+            read.count(i) > 1 for i in set(read) if model.operands[i].lifetime.name != "NO_VALUE"
+        ),
     }
     yield from (clause for clause, holds in clauses.items() if holds)
 
@@ -66,7 +74,9 @@ class WiringFault:
 
     def is_like(self, other: "WiringFault") -> bool:
         """Returns whether the two share more than having several operations, and look alike."""
-        return bool(self.traits & other.traits - {_SEVERAL}) and not self.pattern.conflicts(other.pattern)
+        return bool(self.traits & other.traits - {_SEVERAL}) and not self.pattern.conflicts(
+            other.pattern
+        )
 
     def absorb(self, other: "WiringFault") -> None:
         self.examples += other.examples
@@ -75,14 +85,21 @@ class WiringFault:
     def finding(self, failures: Sequence[Failure], share: float) -> Finding:
         models = [each.specimen.model for each in self.examples]
         operations = list(dict.fromkeys(o.type.name for model in models for o in model.operations))
-        links = {each for model in models for each in traits_of(model) if isinstance(each, Link) and all(each)}
+        links = {
+            each
+            for model in models
+            for each in traits_of(model)
+            if isinstance(each, Link) and all(each)
+        }
         clauses = sorted(each for each in self.traits if isinstance(each, str) and each != _SEVERAL)
         if not any(isinstance(each, Link) for each in self.traits):
             subject = named(operations, "operations")
             clauses = clauses or [_SEVERAL]
         elif all(len(model.operations) == 2 for model in models):
             writers, readers = ({link[end] for link in links} for end in (0, 1))
-            subject = " followed by ".join(named(each, "operations", "or") for each in (writers, readers))
+            subject = " followed by ".join(
+                named(each, "operations", "or") for each in (writers, readers)
+            )
         else:
             subject = f"{named(operations, 'operations')} together"
         found = {str(each.features[TENSOR_TYPE]) for each in self.examples}
@@ -97,5 +114,14 @@ class WiringFault:
         if _SEVERAL in self.traits:
             details.append("No operation of the smallest case failed alone.")
         return Finding(
-            failures, operations, subject, statement, clauses, str(pattern), details, smallest, most_telling(pattern), self.rate
+            failures,
+            operations,
+            subject,
+            statement,
+            clauses,
+            str(pattern),
+            details,
+            smallest,
+            most_telling(pattern),
+            self.rate,
         )

@@ -51,3 +51,11 @@ class Cause:
     case: Path | None = None
     error_map: ErrorMap | None = None
     known: bool = False
+
+    def lines(self) -> list[str]:
+        """Returns the cause as text: the summary with the number of tests, and then the rest."""
+        count = f"{len(self.tests)} {'known failure' if self.known else 'test'}"
+        saved = f"; smallest case: {self.case}" if self.case else ""
+        first = f"{self.summary} {count}{'s' * (len(self.tests) > 1)}{saved}"
+        is_fatal = self.kind in ("crash", "hang")
+        return [first, *self.details, *[self.message] * is_fatal, f"rerun: {self.rerun}"]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from nnhal.client.cases import Case
@@ -61,7 +60,6 @@ class Scope:
     is_first: bool
     exhaustive: bool
     seed: int
-    failures_folder: Path
     is_newest: bool
 
 

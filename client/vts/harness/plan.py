@@ -19,7 +19,6 @@ from nnhal.common.support.errors import BadInput
 from nnhal.hal_v1_0.proxy import Proxy
 from nnhal.server.versions import versions_up_to
 
-DEFAULT_FAILURES_FOLDER = Path("hal-vts-failures")
 Thin: TypeAlias = Callable[[Sequence[Test], Proxy], list[int]]
 
 
@@ -39,7 +38,6 @@ class Selection:
     shard: tuple[int, int] | None = None
     exhaustive: bool = False
     seed: int = 0
-    failures_folder: Path = DEFAULT_FAILURES_FOLDER
     operations: Sequence[str] = ()
     types: Sequence[str] = ()
     ids: Collection[str] | None = None
@@ -187,7 +185,6 @@ def _scope(
         is_first,
         selection.exhaustive,
         selection.seed,
-        selection.failures_folder,
         is_newest,
     )
 

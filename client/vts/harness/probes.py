@@ -43,11 +43,14 @@ class Probe:
     prepared: Prepared
 
     def case(self, seed: int = 0) -> Case:
-        numbers = np.random.default_rng(seed).integers(1, 40, (2, *self.shape))
-        inputs: Array = numbers.astype(self.dtype)
-        outputs: Sequence[Array] = self.recipe(np.add, *inputs)
-        expected = tuple(Expected.of(values) for values in outputs)
-        return Case("probe", Version.V1_0, self.model, tuple(inputs), expected)
+        return _case(self.recipe, self.dtype, self.shape, self.model, seed)
+
+
+def _case(recipe: Recipe, dtype: type, shape: tuple[int, ...], model: Model, seed: int) -> Case:
+    inputs: Array = np.random.default_rng(seed).integers(1, 40, (2, *shape)).astype(dtype)
+    outputs: Sequence[Array] = recipe(np.add, *inputs)
+    expected = tuple(Expected.of(values) for values in outputs)
+    return Case("probe", Version.V1_0, model, tuple(inputs), expected)
 
 
 def probe(
@@ -57,6 +60,7 @@ def probe(
     reasons = []
     for dtype in _DTYPES:
         model = probe_model(recipe, dtype, shape)
+        device.case = _case(recipe, dtype, shape, model, 0)
         try:
             return Probe(recipe, dtype, shape, model, device.prepare(model))
         except Unsupported as reason:

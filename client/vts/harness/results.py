@@ -51,7 +51,7 @@ class Result:
 
     A failure of the device's, rather than of a rule list's, has a `kind`, the `case` that was
     running if any, the `outputs` if they were wrong, and a `rate` if it is flaky. A test that was
-    skipped because of earlier crashes or hangs has their `kind`.
+    skipped because of earlier crashes or hangs has their `kind`. `site` tells assertions apart.
     """
 
     test: Test
@@ -66,6 +66,7 @@ class Result:
     outputs: Sequence[Array] = ()
     rate: Rate | None = None
     was_required: bool = False
+    site: str = ""
 
     @property
     def is_declined(self) -> bool:

@@ -1,6 +1,7 @@
 """Running one test once, and telling how it ended."""
 
 import time
+import traceback
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from nnhal.client.vts.harness.outcomes import (
     Verdict,
     WrongValues,
     collecting_warnings,
+    expect,
     held_to,
 )
 from nnhal.client.vts.harness.results import Kind, Result
@@ -110,8 +112,14 @@ def _as_failure(result: Result, error: BaseException | None) -> Result:
     while isinstance(error, Failed):  # A check may have reworded the first one.
         if isinstance(error, WrongValues):
             return replace(result, kind=Kind.WRONG, case=error.case, outputs=error.outputs)
+        if not isinstance(error.__context__, Failed):
+            break
         error = error.__context__
-    return replace(result, kind=Kind.STATUS)
+    frames = traceback.walk_tb(error.__traceback__ if error else None)
+    places = [
+        f"{at.f_code.co_qualname}:{line}" for at, line in frames if at.f_code is not expect.__code__
+    ]
+    return replace(result, kind=Kind.STATUS, site="".join(places[-1:]))
 
 
 def _doubt_about_case(test: Test) -> str:

@@ -47,7 +47,7 @@ class Trial:
             pending.append((0, values.tobytes(), values.shape if stated else ()))
         for position, expected in enumerate(case.outputs):
             # A zero-sized output gets a byte, since length 0 would mean the whole pool.
-            filling = (_unlike(expected.values) or b"\xff") + b"\xff" * layout.spare
+            filling = (unlike(expected.values) or b"\xff") + b"\xff" * layout.spare
             if layout.short and position == 0:
                 filling = filling[:-1]
             declared = model.operands[model.output_indexes[position]].dimensions
@@ -113,7 +113,7 @@ class Trial:
         pool += bytes(_GUARD_PATTERN[at % len(_GUARD_PATTERN)] for at in range(len(pool), end))
 
 
-def _unlike(expected: Array) -> bytes:
+def unlike(expected: Array) -> bytes:
     """Returns bytes in which each element is far from `expected`, so an unwritten one fails."""
     if expected.dtype.kind == "f":
         return b"\xff" * expected.nbytes  # NaNs.

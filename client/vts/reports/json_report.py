@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nnhal.client.vts.harness.cause import Cause
 from nnhal.client.vts.harness.outcomes import Basis, Outcome
 from nnhal.client.vts.harness.results import Changes, Result, Run, count
 from nnhal.client.vts.sweep import coverage_of
@@ -17,6 +18,7 @@ from nnhal.common.support.output import REPORT_FORMAT
 def report_of(run: Run) -> dict[str, Any]:
     report: dict[str, Any] = {
         "verdict": "passed" if run.passed else "failed",
+        "causes": [_cause(cause) for cause in run.causes],
         "problems": run.problems,
         "notes": run.notes,
         "software": software_version(),
@@ -39,6 +41,30 @@ def report_of(run: Run) -> dict[str, Any]:
         if changes.newly_warned:
             report["baseline"]["newlyWarned"] = changes.newly_warned
     return report
+
+
+def _cause(cause: Cause) -> dict[str, Any]:
+    errors = cause.error_map
+    return {
+        "kind": cause.kind,
+        "operations": list(cause.operations),
+        "summary": cause.summary,
+        "case": cause.case and str(cause.case),
+        "condition": list(cause.condition),
+        "pattern": cause.pattern,
+        "details": list(cause.details),
+        "message": cause.message,
+        "rerun": cause.rerun,
+        "known": cause.known,
+        "tests": list(cause.tests),
+        "map": errors
+        and {
+            "shape": list(errors.shape),
+            "rows": errors.rows._asdict(),
+            "columns": errors.columns._asdict(),
+            "cells": errors.cells,
+        },
+    }
 
 
 def _entry(run: Run, result: Result) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""A run on the terminal: progress, each failure as it comes, and a table at the end."""
+"""A run on the terminal: progress, the first failures as they come, the causes and a table."""
 
+import itertools
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from nnhal.common.support.output import plain_console
 
 _COLOURS = {"passed": "green", "failed": "bold red", "unsupported": "yellow", "skipped": ""}
 _REASONS_SHOWN = 5
+_FAILURES_SHOWN = 20
 _PROGRESS_SECONDS = 10
 
 
@@ -40,12 +42,15 @@ class Terminal:
                 disable=not self._console.is_terminal,
             ) as progress,
         ):
-            task = progress.add_task("", total=total)
+            task, failures = progress.add_task("", total=total), itertools.count(1)
 
             def show(result: Result) -> None:
                 test = result.test
                 progress.update(task, advance=1, description=printable(test.case_name or ""))
-                if result.fails_run:
+                number = next(failures) if result.fails_run else 0
+                if number == _FAILURES_SHOWN + 1:
+                    self._line("more tests fail; the causes and the reports have them all", "red")
+                elif 0 < number <= _FAILURES_SHOWN:
                     self._line(f"FAIL {test.id}: {result.message}", "red")
                     self._line(f"  rerun: {run.rerun(result)}")
                     self._line(f"  basis: {result.basis}")
@@ -70,7 +75,12 @@ class Terminal:
         finally:
             is_over.set()
 
+    def announce_diagnosis(self, run: Run, seconds: float) -> None:
+        if seconds and (failed := sum(result.fails_run for result in run.results)):
+            self._line(f"finding the causes of {failed} failures, for at most {seconds:.0f} s")
+
     def summarise(self, run: Run) -> None:
+        self._causes(run)
         table = Table("target", *(Column(outcome.value, justify="right") for outcome in Outcome))
         for target, counts in run.by_target().items():
             cells = (Text(str(n), _COLOURS[name] if n else "dim") for name, n in counts.items())
@@ -109,6 +119,23 @@ class Terminal:
             totals += f"; {number} warning{'s' * (number > 1)}"
         verdict, style = ("PASSED", "bold green") if run.passed else ("FAILED", "bold red")
         self._line(f"{verdict} in {run.seconds:.1f} s: {totals}", style)
+
+    def _causes(self, run: Run) -> None:
+        if not (causes := [cause for cause in run.causes if not cause.known]):
+            return
+        tests = sum(len(cause.tests) for cause in causes)
+        self._line("")
+        self._line(
+            f"{len(causes)} cause{'s' * (len(causes) > 1)}, {tests} failed test{'s' * (tests > 1)}",
+            "bold red",
+        )
+        for number, cause in enumerate(causes, 1):
+            first, *rest = cause.lines()
+            self._line("")
+            self._line(f"{number}. {first}", "bold")
+            for line in rest:
+                self._line(f"   {line}")
+        self._line("")
 
     def _warnings(self, run: Run) -> None:
         """Shows the first warning of each check, since one habit of a device can give hundreds."""

@@ -1,17 +1,15 @@
 """Seeded operations, graphs, wiring patterns and layers, judged by what is computed locally."""
 
-import shlex
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from nnhal.client.cases import Case, save_cases
+from nnhal.client.cases import Case
 from nnhal.client.cases.bounds import Unbounded
 from nnhal.client.cases.compare import mismatch
-from nnhal.client.vts.graphs import random_case, random_names, shrink
+from nnhal.client.vts.graphs import random_case, random_names
 from nnhal.client.vts.graphs.accepted import Repertoire, stand_in_names
 from nnhal.client.vts.graphs.graph import gains_from_bounds
 from nnhal.client.vts.graphs.layers import layer_tests
@@ -23,21 +21,18 @@ from nnhal.client.vts.harness.checks import Checks, Instance, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest, why_declined
 from nnhal.client.vts.harness.outcomes import (
     Basis,
-    Failed,
     Skipped,
     Unsupported,
-    Verdict,
+    WrongValues,
     expect_status,
     held_to,
 )
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.graph import Model
 from nnhal.common.model.replies import Mode, Supported
-from nnhal.common.support.errors import BadFile
 from nnhal.hal_v1_0.proxy import Proxy
 
 checks = Checks("random")
-_SHRINK_BUDGET = 80
 _REPERTOIRES: WeakKeyDictionary[DeviceUnderTest, Repertoire] = WeakKeyDictionary()
 
 
@@ -128,20 +123,17 @@ def _check_bounds(scope: Scope, device: DeviceUnderTest, draft: Case) -> None:
         case = with_bounds(draft)
     except Unbounded as reason:
         raise Skipped(str(reason)) from None
-    with _shrinking(scope, device, case, bounded=True):
-        prepared.verify(case, _plainest(scope))
+    prepared.verify(case, _plainest(scope))
 
 
 def _check_tiers(scope: Scope, device: DeviceUnderTest, case: Case) -> None:
     """Holds the outputs to Android's tiers, and once for each device to derived bounds as well."""
-    with _shrinking(scope, device, case, bounded=False):
-        outputs = device.prepared(case).verify(case, mode_of(scope, case.name))
+    outputs = device.prepared(case).verify(case, mode_of(scope, case.name))
     if scope.is_newest and gains_from_bounds(case):
         with suppress(Unbounded):
             bounded = with_bounds(case)
-            with _shrinking(scope, device, bounded, bounded=True):
-                if fault := mismatch(bounded, outputs):
-                    raise Failed(fault, Basis.ARITHMETIC)
+            if fault := mismatch(bounded, outputs):
+                raise WrongValues(fault, Basis.ARITHMETIC, bounded, outputs)
 
 
 @held_to(Basis.VTS)
@@ -156,30 +148,3 @@ def _accepts(proxy: Proxy, model: Model) -> bool:
     return not why_declined(model, _supported(proxy, model))
 
 
-@contextmanager
-def _shrinking(scope: Scope, device: DeviceUnderTest, case: Case, bounded: bool) -> Iterator[None]:
-    """On a failure in the block, saves a smaller case that fails too, and says where."""
-
-    def fails(smaller: Case) -> bool:
-        try:
-            device.prepared(smaller).verify(smaller, mode_of(scope, case.name))
-        except Verdict as verdict:
-            return isinstance(verdict, Failed)
-        return False
-
-    try:
-        yield
-    except Failed as failure:
-        saved = _save(scope, device, shrink(case, fails, _SHRINK_BUDGET, bounded))
-        raise Failed(f"{failure}; {saved}", failure.basis) from None
-
-
-def _save(scope: Scope, device: DeviceUnderTest, case: Case) -> str:
-    name = f"{case.name}_seed{scope.seed}_via_{device.version.name.lower()}"
-    path = scope.failures_folder / f"{name}.jsonl"
-    kinds = ", ".join(dict.fromkeys(operation.type.name for operation in case.model.operations))
-    try:
-        save_cases(path, [replace(case, name=name)])
-    except BadFile as error:
-        return f"shrunk to {kinds}, but {error}"
-    return f"shrunk to {kinds}; replay it with --suite execute --cases {shlex.quote(str(path))}"

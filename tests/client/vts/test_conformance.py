@@ -48,10 +48,10 @@ def kinds_of(test):
         yield family[0] if family else re.search(r"/v1_\d_(\w+)_[a-z]+\d*_\d+", test.id)[1]
 
 
-def test_every_check_passes_on_every_interface_and_every_operation_in_every_suite(tmp_path):
+def test_every_check_passes_on_every_interface_and_every_operation_in_every_suite():
     with (
         local_server("1.3") as target,
-        Session(Selection(failures_folder=tmp_path), Access(target)) as session,
+        Session(Selection(), Access(target)) as session,
     ):
         # A case that a check would skip must not be the one that stands for it.
         tests = [test for test in session.tests if not is_skipped(test)]
