@@ -6,9 +6,11 @@ tests whose model has its operation.
 
 import functools
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 import click
 import numpy as np
@@ -25,7 +27,7 @@ from nnhal.client.vts.harness.checks import Test
 from nnhal.client.vts.harness.contents import case_of, contents_of
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.results import Kind, Result
-from nnhal.client.vts.sweep import row_of
+from nnhal.client.vts.sweep import Row, model_of, row_of
 from nnhal.common import Driver
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.operations.definitions import DEFINITIONS
@@ -37,9 +39,9 @@ from tools.mutants.measure import default_tests
 from tools.mutants.witnesses import any_use, use_with
 
 # The fresh uses on which two conditions are compared: any, and those drawn for each term.
-_ANY_USES, _USES_FOR_A_TERM = 150, 20
-# A larger model costs more than all the others together.
-_MOST_OPERATIONS = 40
+_ANY_USES, _USES_FOR_A_TERM = 100, 15
+# Whole networks, deployed layers and the largest graphs cost more than all other tests together.
+_MOST_OPERATIONS, _COSTLY = 16, "_layer_|graph40|_rerun"
 
 
 class Verdict(NamedTuple):
@@ -47,12 +49,6 @@ class Verdict(NamedTuple):
 
     flaw: str
     findings: Sequence[Finding] = ()
-
-
-class _Ran(NamedTuple):
-    test: Test
-    case: Case
-    uses: Sequence[Use]
 
 
 def result_of(driver: Driver, test: Test, case: Case) -> Result:
@@ -67,14 +63,14 @@ def result_of(driver: Driver, test: Test, case: Case) -> Result:
 def verdict_on(fault: Fault) -> Verdict:
     driver, runs = Mutant(fault.name), _runs_with(fault.operation)
     results = [
-        result_of(driver, test, case)
+        result_of(driver, test, cast(Case, case_of(test)))
         if any(fault.applies(use.facts) for use in uses)
         else Result(test, Outcome.PASSED)
-        for test, case, uses in runs
+        for test, uses in runs
     ]
-    targets = list({each.test.target for each in runs})
+    targets = list({test.target for test, _ in runs})
     trials = Trials(
-        lambda case, *way: result_of(driver, runs[0].test, case), targets, 10 * DEFAULT_SECONDS
+        lambda case, *way: result_of(driver, runs[0][0], case), targets, 10 * DEFAULT_SECONDS
     )
     match findings := list(findings_of(results, trials)):
         case []:
@@ -123,35 +119,27 @@ def _uses_near(fault: Fault) -> Iterator[tuple[Use, Features]]:
 
 @functools.cache
 def _tests() -> dict[str, list[Test]]:
-    """Returns a test of each case, for each operation in it."""
+    """Returns a test of each case, for each operation in it. Only rows are left to generate."""
     found: dict[str, list[Test]] = {}
-    for test in {
-        (each.suite, each.case_name): each for each in default_tests() if "-timed" not in each.name
-    }.values():
+    untimed = (test for test in default_tests() if "-timed" not in test.name)
+    for test in {(each.suite, each.case_name): each for each in untimed}.values():
         if row := row_of(test):
-            names = frozenset([row.op.name])
-        elif (
-            "layer" not in str(test.case_name)
-            and (case := case_of(test))
-            and not case.expect_failure
-        ):
-            is_small = len(case.model.operations) <= _MOST_OPERATIONS
-            names = contents_of(case if is_small else None).operations
-        else:
-            continue
-        for name in names:
-            found.setdefault(name, []).append(test)
+            found.setdefault(row.op.name, []).append(test)
+        elif not re.search(_COSTLY, str(test.case_name)) and (case := case_of(test)):
+            is_cheap = len(case.model.operations) <= _MOST_OPERATIONS and not case.expect_failure
+            for name in contents_of(case).operations if is_cheap else ():
+                found.setdefault(name, []).append(replace(test, case=case))
     return found
 
 
 @functools.lru_cache(1)
-def _runs_with(operation: str) -> list[_Ran]:
-    cases = ((test, case_of(test)) for test in _tests()[operation])
-    return [
-        _Ran(test, case, watch(validate_model(case.model), case.inputs, [operation])[1])
-        for test, case in cases
-        if case
-    ]
+def _runs_with(operation: str) -> list[tuple[Test, Sequence[Use]]]:
+    def uses(test: Test) -> Sequence[Use]:
+        case, row = test.case, row_of(test)
+        model, inputs = (case.model, case.inputs) if case else model_of(cast(Row, row), 0)
+        return watch(validate_model(model), inputs, [operation])[1]
+
+    return [(test, uses(test)) for test in _tests()[operation]]
 
 
 @click.command()

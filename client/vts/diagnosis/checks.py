@@ -62,9 +62,7 @@ def check_finding(failures: Sequence[Failure], passed: Sequence[Test]) -> Findin
         else "fail"
     )
     statement = action + how_often(rate) + (f" when {listed(clauses)}" if clauses else "")
-    details = [
-        f"{len(peers)} other tests of {'this check' if len(checks) == 1 else 'these checks'} passed."
-    ] * bool(peers)
+    details = [f"{len(peers)} tests of the same checks passed."] * bool(peers)
     return Finding(
         failures,
         operations,

@@ -117,7 +117,7 @@ class Fault:
                 if is_main and 1 < len(values) == len(table.values(feature, others)):
                     names.append(feature.name.removeprefix("the ").replace("_", " "))
         if names:
-            yield f"It failed with every {listed(names[:_MOST_INDIFFERENT])} that was tried with it."
+            yield f"It failed with each value tried of {listed(names[:_MOST_INDIFFERENT])}."
 
     def _limits(self, rules: Sequence[Rule]) -> Iterator[str]:
         """Says how closely each limit is known, unless that is exactly."""
@@ -134,7 +134,8 @@ class Fault:
                 ]
                 bad, good = min(pairs, key=lambda p: abs(float(p[0]) - p[1]), default=(0, 1))
                 if isinstance(bad, float) or abs(int(bad) - good) > 1:
-                    yield f"The limit of {term.subject} lies between {good:.6g}, which passed, and {bad:.6g}."
+                    outcomes = f"{good:.6g} passed and {bad:.6g} failed"
+                    yield f"Nearest to the limit of {term.subject}, {outcomes}."
 
     def _needs_large_products(self, failing: Sequence[Example], pattern: Pattern) -> bool:
         if self.probe.symptom.kind is not Kind.WRONG or self.probe.rate < 1:

@@ -10,7 +10,7 @@ import numpy as np
 
 from nnhal.client.vts.diagnosis.errors import Errors
 from nnhal.client.vts.diagnosis.regions import Claim, region_claims
-from nnhal.common.model.graph import Array
+from nnhal.common.model.graph import Array, Shape
 
 # The bits by which outputs must bear a claim out, lest it be chance.
 _ENOUGH = 12
@@ -83,7 +83,7 @@ def _value_claims(sample: Errors) -> Iterator[Claim]:
         "The wrong values have the opposite sign.": partial(_is_near, lambda e: -e.expected),
     }
     actual, expected = sample.actual[sample.wrong], sample.expected[sample.wrong]
-    factor, offset = actual @ expected / (expected @ expected), np.median(actual - expected)
+    factor, offset = actual @ expected / (expected @ expected), float(np.median(actual - expected))
     side = "high" if offset > 0 else "low"
     if sample.scale:
         words = f"{abs(offset):g} step{'s' * (abs(offset) != 1)}"
@@ -146,28 +146,21 @@ def _has_half_precision(errors: Errors) -> Array | bool:
     )
 
 
-def _is_moved(errors: Errors, moved: Callable[[Array], Array]) -> bool:
-    distances = np.abs(errors.actual.ravel() - moved(errors.expected).ravel())
-    return bool((distances <= moved(errors.bounds).ravel()).all())
-
-
 def _is_transposed(errors: Errors) -> bool:
-    shape = errors.wrong.shape
+    return any(
+        (np.abs(errors.actual - errors.expected.flat[sources]) <= errors.bounds.flat[sources]).all()
+        for sources in _transpositions(errors.wrong.shape)
+    )
+
+
+def _transpositions(shape: Shape) -> Iterator[Array]:
+    """Yields where each value comes from, if it is written with the axes in another order."""
+    places = np.arange(math.prod(shape)).reshape(shape)
     for order in list(itertools.permutations(range(len(shape))))[1:] if len(shape) <= 4 else ():
-        turned = [shape[axis] for axis in order]
-        moves: list[Callable[[Array], Array]] = [
-            partial(np.transpose, axes=order),
-            lambda values: values.reshape(turned).transpose(np.argsort(order)),  # noqa: B023
-            lambda values: (
-                values.transpose(order)
-                .swapaxes(-1, -2)
-                .reshape(turned)
-                .transpose(np.argsort(order))
-            ),  # noqa: B023
-        ]
-        if any(_is_moved(errors, move) for move in moves):
-            return True
-    return False
+        turned, back = places.transpose(order), np.argsort(order)
+        yield turned.reshape(shape)
+        yield places.reshape(turned.shape).transpose(back)
+        yield turned.swapaxes(-1, -2).reshape(turned.shape).transpose(back)
 
 
 def _is_shifted(errors: Errors) -> bool:

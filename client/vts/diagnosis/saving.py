@@ -15,7 +15,7 @@ DEFAULT_FAILURES_FOLDER = Path("hal-vts-failures")
 
 
 def save_numbered(case: Case, folder: Path, stem: str) -> Path:
-    """Writes FOLDER/STEM-N.jsonl with the first free N, unless one holds this case. Raises BadFile."""
+    """Writes FOLDER/STEM-N.jsonl with the first free N, unless one is this. Raises BadFile."""
     stem = re.sub(r"[^a-z0-9_]+", "_", stem.lower())[:80]
     for number in itertools.count(1):
         named, path = replace(case, name=f"{stem}-{number}"), folder / f"{stem}-{number}.jsonl"

@@ -121,9 +121,9 @@ def terms_for(feature: Feature, kept: Collection[Value], seen: Collection[Value]
     others = sorted((value for value in seen if value not in kept), key=str)
     numbers = [value for value in kept if not isinstance(value, str)]
     is_amount = len(numbers) == len(kept)
-    if len(kept) == 1 or not is_amount or (len(kept) == 2 and feature.source <= Source.NAMED):
-        if len(kept) <= max(len(others), _LONGEST_LIST):
-            yield Term(feature, "in", tuple(sorted(kept, key=str)))
+    most = 1 + (feature.source <= Source.NAMED) if is_amount else max(len(others), _LONGEST_LIST)
+    if len(kept) <= most:
+        yield Term(feature, "in", tuple(sorted(kept, key=str)))
     if not is_amount and 0 < len(others) < len(kept):
         yield Term(feature, "not in", tuple(others))
     if not is_amount:
