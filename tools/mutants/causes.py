@@ -29,6 +29,7 @@ from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.results import Kind, Result
 from nnhal.client.vts.sweep import Row, model_of, row_of
 from nnhal.common import Driver
+from nnhal.common.model.errors import HalError
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.operations.definitions import DEFINITIONS
 from nnhal.common.validation.models import validate_model
@@ -40,7 +41,7 @@ from tools.mutants.witnesses import any_use, use_with
 
 # The fresh uses on which two conditions are compared: any, and those drawn for each term.
 _ANY_USES, _USES_FOR_A_TERM = 100, 15
-# Whole networks, deployed layers and the largest graphs cost more than all other tests together.
+# Whole networks, deployed layers, loops and large graphs cost more than all other tests together.
 _MOST_OPERATIONS, _COSTLY = 16, "_layer_|graph40|_rerun"
 
 
@@ -53,8 +54,11 @@ class Verdict(NamedTuple):
 
 def result_of(driver: Driver, test: Test, case: Case) -> Result:
     """Executes a case on a driver in this process, and judges it as the harness does."""
-    with np.errstate(all="ignore"):
+    try:
         outputs = driver.prepare(validate_model(case.model)).run(case.inputs)
+    except HalError as error:
+        message = f"the execution gave {error.status.name} ({error})"
+        return Result(test, Outcome.FAILED, message, kind=Kind.STATUS, case=case)
     if fault := mismatch(case, outputs):
         return Result(test, Outcome.FAILED, fault, kind=Kind.WRONG, case=case, outputs=outputs)
     return Result(test, Outcome.PASSED)
@@ -72,7 +76,7 @@ def verdict_on(fault: Fault) -> Verdict:
     trials = Trials(
         lambda case, *way: result_of(driver, runs[0][0], case), targets, 10 * DEFAULT_SECONDS
     )
-    match findings := list(findings_of(results, trials)):
+    match findings := findings_of(results, trials):
         case []:
             return Verdict("no test fails")
         case [finding]:
@@ -126,7 +130,9 @@ def _tests() -> dict[str, list[Test]]:
         if row := row_of(test):
             found.setdefault(row.op.name, []).append(test)
         elif not re.search(_COSTLY, str(test.case_name)) and (case := case_of(test)):
-            is_cheap = len(case.model.operations) <= _MOST_OPERATIONS and not case.expect_failure
+            is_cheap = len(case.model.operations) <= _MOST_OPERATIONS and not (
+                case.expect_failure or case.model.referenced
+            )
             for name in contents_of(case).operations if is_cheap else ():
                 found.setdefault(name, []).append(replace(test, case=case))
     return found

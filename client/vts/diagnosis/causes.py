@@ -24,6 +24,8 @@ from nnhal.common.support.errors import BadFile
 
 # A case with more values than this is better run by its test's id than from a file.
 _MOST_SAVED = 1 << 18
+# Crashes and hangs go last, as they cost the most and may end the device for good.
+_ORDER = (Kind.WRONG, Kind.STATUS, Kind.CRASH, Kind.HANG)
 
 
 class Replay(NamedTuple):
@@ -37,17 +39,30 @@ class Replay(NamedTuple):
     version: Version | None = None
 
 
-def findings_of(results: Sequence[Result], trials: Trials) -> Iterator[Finding]:
-    """Yields a finding for each fault. Each failure that is not known is in exactly one."""
-    passes = Passes(results)
-    # Crashes and hangs go last, as they cost the most and may end the device for good.
+def findings_of(results: Sequence[Result], trials: Trials) -> list[Finding]:
+    """Returns a finding for each fault. Each failure that is not known is in exactly one."""
+    passes, findings = Passes(results), list[Finding]()
     groups = sorted(
-        _by_symptom(results, known=False), key=lambda g: _COST.get(g[0].symptom.kind, 0)
+        _by_symptom(results, known=False), key=lambda g: _ORDER.index(g[0].symptom.kind)
     )
     for number, group in enumerate(groups):
         left = sum(each[0].symptom.kind is not Kind.STATUS for each in groups[number + 1 :])
-        with trials.share(1 / (1 + left)):
-            yield from Grouping(group, passes, trials).findings()
+        if own := [failure for failure in group if not _is_taken(failure, findings)]:
+            with trials.share(1 / (1 + left)):
+                findings += Grouping(own, passes, trials).findings()
+    return findings
+
+
+def _is_taken(failure: Failure, findings: Sequence[Finding]) -> bool:
+    """Adds a loop that did not end to the finding of a wrong operation in it, if there is one."""
+    kind, detail = failure.symptom
+    if (kind is Kind.HANG or "MISSED_DEADLINE" in detail) and "WHILE" in failure.operations:
+        for finding in findings:
+            is_wrong = finding.failures[0].symptom.kind is Kind.WRONG
+            if is_wrong and failure.operations.intersection(finding.operations):
+                finding.failures = [*finding.failures, failure]
+                return True
+    return False
 
 
 def causes_of(run: Run, trials: Trials, replay: Replay | None) -> list[Cause]:
@@ -60,9 +75,6 @@ def rough_causes(run: Run) -> list[Cause]:
     """Returns causes by symptom and operation alone, for when there is no time for better."""
     findings = (f for known in (False, True) for f in _rough_findings(run.results, known))
     return _ordered([_cause(run, finding, None) for finding in findings])
-
-
-_COST = {Kind.WRONG: 1, Kind.CRASH: 2, Kind.HANG: 3}
 
 
 def _by_symptom(results: Sequence[Result], known: bool) -> list[list[Failure]]:
@@ -85,7 +97,8 @@ def _ordered(causes: Sequence[Cause]) -> list[Cause]:
 
 
 def _cause(run: Run, finding: Finding, replay: Replay | None) -> Cause:
-    simplest = min(finding.failures, key=lambda f: (f.is_flaky != (finding.rate < 1), f.complexity))
+    own = (each for each in finding.failures if each.symptom == finding.failures[0].symptom)
+    simplest = min(own, key=lambda each: (each.is_flaky != (finding.rate < 1), each.complexity))
     result, kind = simplest.result, simplest.symptom.kind
     sentences = [f"{finding.subject}: {finding.statement}.", finding.pattern]
     if kind is Kind.STATUS or not (

@@ -134,7 +134,7 @@ class Fault:
                 ]
                 bad, good = min(pairs, key=lambda p: abs(float(p[0]) - p[1]), default=(0, 1))
                 if isinstance(bad, float) or abs(int(bad) - good) > 1:
-                    outcomes = f"{good:.6g} passed and {bad:.6g} failed"
+                    outcomes = f"{good:.8g} passed and {bad:.8g} failed"
                     yield f"Nearest to the limit of {term.subject}, {outcomes}."
 
     def _needs_large_products(self, failing: Sequence[Example], pattern: Pattern) -> bool:

@@ -77,7 +77,7 @@ def errors_of(case: Case, outputs: Sequence[Array], specimen: Specimen | None) -
                 _axes(specimen, index, expected.ndim),
                 operand.scale if operand.type.is_quantized else 0.0,
                 limits,
-                kind.kind == 'u',
+                kind.kind == "u",
             )
     return None
 

@@ -146,5 +146,3 @@ def _supported(proxy: Proxy, model: Model) -> Supported:
 
 def _accepts(proxy: Proxy, model: Model) -> bool:
     return not why_declined(model, _supported(proxy, model))
-
-

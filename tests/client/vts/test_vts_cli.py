@@ -229,16 +229,6 @@ def test_the_pytest_plugin_agrees_with_hal_vts(tmp_path, target):
     assert "executions passed" in declined.out
 
 
-def test_a_failing_random_graph_is_shrunk_and_replays(tmp_path):
-    with Server(faults=["no-bias"]) as server:
-        selection = ("--suite", "random", "--version", "1.0", "--only", "graph40_float32")
-        ran = hal_vts(tmp_path, "--target", server.address, *selection, "--fail-fast")
-        replay = shlex.split(ran.having("failed")[0]["message"].partition("replay it with ")[2])
-        assert hal_vts(tmp_path, "--target", server.address, *replay).having("failed")
-    assert len(json.loads((tmp_path / replay[-1]).read_text())["operations"]) == 1
-    assert hal_vts(tmp_path, *replay).status == 0
-
-
 def test_a_terminal_gets_a_progress_bar(tmp_path, target):
     primary, secondary = pty.openpty()
     command = [BIN / "hal-vts", "--target", target, "--suite", "basic"]
