@@ -50,7 +50,7 @@ class Fault:
         with self.probe.trials.limited(share):
             if self._needs_large_products(failing, pattern):
                 sentences.append(
-                    "Only large products are wrong: it is right with x in a quarter of the steps."
+                    "Only large products are wrong: it is right with weights of 6 bits."
                 )
             for step in (Shrinker.shrink_shapes, Shrinker.simplify_values):
                 smallest = self.probe.shrunk(smallest, step, 0.7, self._admits)

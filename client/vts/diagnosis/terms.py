@@ -132,8 +132,13 @@ def terms_for(feature: Feature, kept: Collection[Value], seen: Collection[Value]
         yield from _remainders(feature, numbers)
     yield from (Term(feature, "not in", (value,)) for value in others if value in (0, 1))
     low, high = min(numbers), max(numbers)
-    yield from (Term(feature, "at least", (low,)), Term(feature, "at most", (high,)))
     whole = int if isinstance(low, int) else float
+    # Any error in small enough values is within the tolerance, which says nothing of its cause.
+    if feature.source is Source.DATA and low <= 1:
+        low = whole(0)
+    else:
+        yield Term(feature, "at least", (low,))
+    yield Term(feature, "at most", (high,))
     if low > whole(0) and (limit := 2.0 ** (math.ceil(math.log2(low)) - 1)) == whole(limit):
         yield Term(feature, "above", (whole(limit),))
     if high > 0:

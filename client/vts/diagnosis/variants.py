@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -83,13 +84,21 @@ def scaled_variants(specimen: Specimen) -> Iterator[Specimen]:
 
 
 def with_smaller_products(specimen: Specimen) -> Specimen | None:
-    """Returns a quantized layer with about the same real values, held in a quarter of the steps."""
-    tensors = data_tensors(specimen)
-    if len(tensors) != 3 or not tensors[0].is_quantized or tensors[2].dtype != np.int32:
+    """Returns a quantized layer with about the same real weights, in a quarter of the steps."""
+    by_name = {p.name: specimen.tensors[at] for p, at in specimen.nodes[0].bound()}
+    weights, bias = by_name.get("filter") or by_name.get("weights"), by_name.get("bias")
+    if not (weights and bias and bias.dtype == np.int32):
         return None
-    x, _, bias = tensors
-    # Towards the stored 0 and not the zero point, as it is stored values that are multiplied.
-    coarse = changed(x, x.data // 4, scale=x.scale * 4, zero_point=x.zero_point // 4)
+    centre = 128 * (weights.dtype.kind == "u")
+    if quant := weights.channel_quant:
+        quant = replace(quant, scales=tuple(4 * scale for scale in quant.scales))
+    coarse = changed(
+        weights,
+        (weights.data.astype(int) - centre) // 4 + centre,
+        scale=4 * weights.scale,
+        zero_point=(weights.zero_point - centre) // 4 + centre,
+        channel_quant=quant,
+    )
     return requantized(specimen, [coarse, changed(bias, bias.data // 4)])
 
 

@@ -59,7 +59,8 @@ class FourFaults(Unruly, Flawed):
 
 @functools.cache
 def _tests():
-    return [test for test in default_tests() if test.suite != "execute" or test.name == "sync"]
+    tests = [test for test in default_tests() if test.suite != "execute" or test.name == "sync"]
+    return [test for test in tests if not (test.case and test.case.expect_failure)]
 
 
 def results_on(driver, pattern):

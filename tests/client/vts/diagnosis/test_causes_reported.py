@@ -23,7 +23,7 @@ def importable(monkeypatch):
 
 
 def causes_of(ran):
-    """Returns the causes, once it is sure that each failed test is in just one, most tests first."""
+    """Returns the causes, once it is sure of their order, and that each failure is in one."""
     causes = ran.report["causes"]
     failed = sorted(result["id"] for result in ran.having("failed"))
     assert sorted(test for cause in causes for test in cause["tests"]) == failed
