@@ -9,9 +9,7 @@ from nnhal.client.vts.diagnosis.failures import Failure
 from nnhal.client.vts.diagnosis.features import TENSOR_TYPE, Features, Source
 from nnhal.client.vts.diagnosis.finding import Finding, how_often, most_telling, named, verb
 from nnhal.client.vts.diagnosis.fitting import CLEAN, Condition, Rule, union
-from nnhal.client.vts.diagnosis.patterns import Pattern
 from nnhal.client.vts.diagnosis.probe import Probe
-from nnhal.client.vts.diagnosis.shrinking import Shrinker
 from nnhal.client.vts.diagnosis.terms import listed
 from nnhal.client.vts.diagnosis.variants import with_smaller_products
 from nnhal.client.vts.harness.outcomes import Outcome
@@ -47,13 +45,12 @@ class Fault:
         details = [*self._indifferent(), self._extent(), *self._limits(rules)]
         sentences = [str(pattern)]
         smallest = min(failing, key=lambda each: each.specimen.size)
-        with self.probe.trials.limited(share):
-            if self._needs_large_products(failing, pattern):
+        with self.probe.limited(share / 4, 1):
+            if self._needs_large_products(failing):
                 sentences.append(
-                    "Only large products are wrong: it is right with weights of 6 bits."
+                    "Only large products are wrong: with weights of 6 bits it is right."
                 )
-            for step in (Shrinker.shrink_shapes, Shrinker.simplify_values):
-                smallest = self.probe.shrunk(smallest, step, 0.7, self._admits)
+        smallest = self.probe.smallest(smallest, share, self._admits)
         types = {str(each) for each in table.values(TENSOR_TYPE, self.failed)}
         is_typed = all(TENSOR_TYPE in (t.feature for t in rule.condition) for rule in rules)
         subject = named(self.operations, "operations")
@@ -137,7 +134,7 @@ class Fault:
                     outcomes = f"{good:.8g} passed and {bad:.8g} failed"
                     yield f"Nearest to the limit of {term.subject}, {outcomes}."
 
-    def _needs_large_products(self, failing: Sequence[Example], pattern: Pattern) -> bool:
+    def _needs_large_products(self, failing: Sequence[Example]) -> bool:
         if self.probe.symptom.kind is not Kind.WRONG or self.probe.rate < 1:
             return False
         passes = 0

@@ -77,7 +77,7 @@ def axis_groups(specimen: Specimen) -> list[Axes]:
 
 
 def resized(specimen: Specimen, axes: Axes, kept: Sequence[int]) -> Specimen | None:
-    """Keeps these positions of each axis. Positions past its end repeat it."""
+    """Keeps these positions of each axis. Positions past its end get its values, reversed."""
     changes: dict[int, Tensor] = {}
     for index, axis in axes.members:
         tensor = changes.get(index, specimen.tensors[index])
@@ -85,7 +85,12 @@ def resized(specimen: Specimen, axes: Axes, kept: Sequence[int]) -> Specimen | N
         places = (np.array(kept)[:, None] % axes.extent * run + np.arange(run)).ravel()
         if (quant := tensor.channel_quant) and quant.channel_dim == axis:
             quant = replace(quant, scales=tuple(quant.scales[place] for place in places))
-        changes[index] = changed(tensor, tensor.data.take(places, axis), channel_quant=quant)
+        values = tensor.data.take(places, axis)
+        if len(kept) > axes.extent and tensor.type is not I32:
+            # A plain repeat would hide a device that reads the wrong position.
+            added = np.moveaxis(values, axis, 0)[tensor.shape[axis] :]
+            added[...] = np.flip(added).copy()
+        changes[index] = changed(tensor, values, channel_quant=quant)
     if found := specimen.edited(list(changes.values())):
         return found
     # A list of parameters may name the old extent, or a position beyond the new one.
@@ -134,7 +139,7 @@ def is_fair(specimen: Specimen, origin: Specimen) -> bool:
 
 
 def _doubts(specimen: Specimen) -> set[tuple[str, int]]:
-    """Names each of the sweep's rules that an operation breaks, and each window over nothing."""
+    """Names each of the sweep's rules that an operation breaks, and as -1 any other doubt."""
     found = set()
     for node in specimen.nodes:
         if not isinstance(node.op.sweep, Sweep):
@@ -146,9 +151,18 @@ def _doubts(specimen: Specimen) -> set[tuple[str, int]]:
                 is_rule = number < len(node.op.sweep.rules)
                 if is_rule and not holds(**{name: values[name] for name in names}):
                     found.add((node.op.name, number))
-        if _pads_a_whole_window(node, specimen.tensors):
+        if _pads_a_whole_window(node, specimen.tensors) or _is_unsorted(node, specimen.tensors):
             found.add((node.op.name, -1))
     return found
+
+
+def _is_unsorted(node: Node, tensors: Sequence[Tensor]) -> bool:
+    least_steps = {"keys": 1, "batch_indexes": 0}
+    return any(
+        (np.diff(tensors[index].data.astype(np.int64)) < least_steps[param.name]).any()
+        for param, index in node.bound()
+        if param.name in least_steps
+    )
 
 
 def _pads_a_whole_window(node: Node, tensors: Sequence[Tensor]) -> bool:

@@ -42,7 +42,7 @@ _Found: TypeAlias = Iterator[tuple[Feature, Value]]
 TENSOR_TYPE = Feature("the type", Source.TYPE)
 MODE = Feature("the mode", Source.CALL)
 INTERFACE = Feature("the interface", Source.CALL)
-_FROM_THE_END = ("last", "second last", "third last")
+_FROM_THE_END = ("last", "second last", "third last", "fourth last")
 # Beyond these, an operation's tensors are compared only with its first input and output.
 _COMPARED_TENSORS = 5
 

@@ -21,7 +21,7 @@ from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.results import Result
 
 _MOST_PASSES = 200
-_MOST_INVESTIGATIONS, _INVESTIGATION_SECONDS = 3, 15
+_MOST_INVESTIGATIONS, _ISOLATING_RESTARTS = 3, 6
 # After so many of its cases have passed a plain execution, the check itself is what fails.
 _MISSES = 3
 # The runs that tell a steady failure, and those that give a flaky one's rate.
@@ -149,7 +149,7 @@ class Grouping:
             shrinker.isolate()
             finished.append(True)
 
-        smaller = probe.shrunk(example, isolate, 0.5)
+        smaller = probe.shrunk(example, isolate, 0.5, _ISOLATING_RESTARTS)
         return smaller if finished or not traits_of(smaller.specimen.model) else None
 
     def _add_wiring(self, new: WiringFault) -> WiringFault:
@@ -198,6 +198,6 @@ class Grouping:
         if is_news and study.investigations < _MOST_INVESTIGATIONS:
             names = {plain_operation(each.result.test) for each in self._failures}
             waiting = names - {None, name, *(each.operation for each in studies)}
-            with self._trials.limited(0.75 / (1 + len(waiting)), _INVESTIGATION_SECONDS):
+            with self._trials.limited(0.75 / (1 + len(waiting))):
                 study.investigate(example)
         return study

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from nnhal.client.vts.diagnosis.conditions import has_use, meets
@@ -21,11 +22,11 @@ from nnhal.client.vts.diagnosis.variants import (
 )
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.sweep import Row, rows_of
-from nnhal.common.operations.properties import Sweep
+from nnhal.common.operations.properties import Sweep, Value
 
 # The sweep's rows to have tried, and the failures among them after which costly ones stop.
-_SURVEY_ROWS, _SURVEY_CRASHES = 60, 2
-_ROUNDS, _PIVOTS = 8, 4
+_SURVEY_ROWS, _SURVEY_RESTARTS = 60, 4
+_ROUNDS, _PIVOTS, _CHALLENGE_RESTARTS = 8, 4, 16
 # The share of its bits that a term must earn to be tested, and the passes that settle it.
 _DOUBT, _SETTLED = 0.4, 12
 # The most trials in a round: of a term itself, of its rivals, and of terms that might be missing.
@@ -66,10 +67,13 @@ class Study:
         """Tries variants of a failure until no rival to the rules is left, or no time."""
         self.investigations += 1
         trials = self.probe.trials
-        with trials.limited(0.2):
+        with self.probe.limited(0.25, _SURVEY_RESTARTS):
             self._survey(seed)
-        self.probe.shrunk(seed, Shrinker.shrink_shapes, 0.3, on_failure=self.evidence.add)
-        with trials.limited(1):
+        if self.probe.is_costly and not self._table.passed:  # Nothing hints at a condition.
+            self.rules = self._table.rules()
+            return
+        self.probe.shrunk(seed, Shrinker.shrink_shapes, 0.3, 2, on_failure=self.evidence.add)
+        with self.probe.limited(1, _CHALLENGE_RESTARTS):
             for _ in range(_ROUNDS):
                 trials.require_time()
                 self.rules = self._table.rules()
@@ -79,14 +83,20 @@ class Study:
 
     def _survey(self, seed: Example) -> None:
         """Runs some of the sweep's rows, if the run had few."""
-        op, before = seed.specimen.nodes[0].op, self._table.failed
+        op = seed.specimen.nodes[0].op
         if isinstance(op.sweep, Sweep) and len(self._rows) < _SURVEY_ROWS:
             newest = self.probe.trials.newest_cases
             rows = [row for row in rows_of(op).values() if row.version <= newest]
-            for position in self._propose_rows(spread(rows, _SURVEY_ROWS), self._way(seed)):
-                crashes = (self._table.failed ^ before).bit_count() * self.probe.is_costly
-                if crashes < _SURVEY_CRASHES:
-                    self._run(position)
+            # A type that has not been tried goes first, as costly failures end the survey early.
+            turns = Counter(dict(key)["type"] for key in self._rows)
+
+            def turn(row: Row) -> int:
+                turns[row.values["type"]] += 1
+                return turns[row.values["type"]]
+
+            rows = sorted(spread(rows, _SURVEY_ROWS), key=turn)
+            for position in list(self._propose_rows(rows, self._way(seed))):
+                self._run(position)
 
     def _challenge(self, rule: Rule) -> int:
         """Runs the variants that could prove a rule wrong. Returns how many there were."""
@@ -194,7 +204,7 @@ class Study:
             self.evidence.mark(position, result if result.outcome is Outcome.FAILED else None)
 
 
-def _key(row: Row) -> frozenset[object]:
+def _key(row: Row) -> frozenset[tuple[str, Value]]:
     return frozenset(row.values.items())
 
 

@@ -75,7 +75,12 @@ class Term(NamedTuple):
         match self.test:
             case "in" | "not in":
                 is_odd = any(isinstance(v, float) and not _is_round(v) for v in self.values)
-                own = 2.5 * len(self.values) + 1.2 * (self.test == "not in") + 6 * is_odd
+                is_gappy = self.test == "not in" and not isinstance(self.values[0], str)
+                own = (
+                    (2.5 + 1.5 * is_gappy) * len(self.values)
+                    + 1.2 * (self.test == "not in")
+                    + 6 * is_odd
+                )
             case "remainder" | "no multiple":
                 own = 3 + (self.values[0] > 2) + 2 * (self.values[0] == 3 or any(self.values[1:]))
             case _:

@@ -1,6 +1,5 @@
 """Running cases on the device for diagnosis, within a budget of time."""
 
-import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -50,16 +49,16 @@ class Trials:
         return 0 if self._is_gone else max(0, self._deadline - time.monotonic())
 
     @contextmanager
-    def limited(self, share: float, seconds: float = math.inf) -> Iterator[None]:
+    def limited(self, share: float) -> Iterator[None]:
         """Ends the block at its first trial after this share of the time that is left."""
-        with self.share(share, seconds), suppress(OutOfTime):
+        with self.share(share), suppress(OutOfTime):
             yield
 
     @contextmanager
-    def share(self, share: float, seconds: float = math.inf) -> Iterator[None]:
-        """Gives the block only this share of the time that is left, and at most `seconds`."""
+    def share(self, share: float) -> Iterator[None]:
+        """Gives the block only this share of the time that is left."""
         outer = self._deadline
-        self._deadline = time.monotonic() + min(share * self.seconds_left, seconds)
+        self._deadline = time.monotonic() + share * self.seconds_left
         try:
             yield
         finally:

@@ -9,7 +9,6 @@ from nnhal.client.vts.diagnosis.features import TENSOR_TYPE
 from nnhal.client.vts.diagnosis.finding import Finding, how_often, most_telling, named, verb
 from nnhal.client.vts.diagnosis.patterns import Pattern, pattern_of
 from nnhal.client.vts.diagnosis.probe import Probe
-from nnhal.client.vts.diagnosis.shrinking import Shrinker
 from nnhal.client.vts.diagnosis.terms import listed
 from nnhal.common.model.graph import Model
 
@@ -105,9 +104,7 @@ class WiringFault:
         found = {str(each.features[TENSOR_TYPE]) for each in self.examples}
         smallest = min(self.examples, key=lambda each: each.specimen.size)
         pattern = self.pattern
-        with self.probe.trials.limited(share):
-            for step in (Shrinker.shrink_shapes, Shrinker.simplify_values):
-                smallest = self.probe.shrunk(smallest, step, 0.7)
+        smallest = self.probe.smallest(smallest, share)
         action = verb(self.probe.symptom) + how_often(self.rate)
         statement = f"{action} when {listed(clauses)}" if clauses else f"{action} in one model"
         details = [f"It was seen on {named(found, 'types')}."]

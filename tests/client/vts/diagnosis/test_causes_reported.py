@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 import pytest
 
 from nnhal.server import Server
+from tests.client.vts.unruly import Unruly
 from tests.programs import BIN, hal_vts, program
-from tests.sampling import sized
 from tests.support import ROOT
 
 DRIVERS = "tests.client.vts.diagnosis.flawed"
@@ -32,12 +32,11 @@ def causes_of(ran):
     return causes
 
 
+@pytest.mark.full
 def test_a_crash_a_hang_a_wrong_value_and_a_flake_are_four_causes(tmp_path):
-    fatal = sized("execute/(floor|relu1)_float32_both_signs/", "(execute|sweep)/(floor|relu1)_")
-    only = f"{fatal}|sweep/(relu6|max_pool_2d)_float32|execute/add_"
-    flags = ("--version", "1.0", "--timeout", 2, "--retries", sized(1, 2), "--only", only)
-    time = ("--diagnose-seconds", sized(12, 120))
-    ran = hal_vts(tmp_path, "--driver", f"{DRIVERS}:FourFaults", *flags, *time)
+    only = "sweep/((floor|relu1)_float32_0/|(relu6|max_pool_2d)_float32)|execute/add_"
+    flags = ("--version", "1.0", "--timeout", 2, "--only", only, "--diagnose-seconds", 3000)
+    ran = hal_vts(tmp_path, "--driver", f"{DRIVERS}:FourFaults", *flags)
     causes = {cause["kind"]: cause for cause in causes_of(ran)}
     assert len(ran.report["causes"]) == 4
     assert {kind: cause["operations"] for kind, cause in causes.items()} == {
@@ -52,8 +51,8 @@ def test_a_crash_a_hang_a_wrong_value_and_a_flake_are_four_causes(tmp_path):
         "MAX_POOL_2D: wrong when stride is 2, padding is SAME and the width is even. "
         "Only the last column is wrong."
     )
-    for kind in sized(["wrong"], causes):
-        assert program(*shlex.split(causes[kind]["rerun"]), cwd=tmp_path).status == 1
+    for cause in causes.values():
+        assert program(*shlex.split(cause["rerun"]), cwd=tmp_path).status == 1
 
 
 def test_every_report_leads_with_the_cause_and_its_case_replays(tmp_path):
@@ -61,10 +60,10 @@ def test_every_report_leads_with_the_cause_and_its_case_replays(tmp_path):
         "--version",
         "1.0",
         "--only",
-        "random/v1_0_graph40_float32|execute/fully_connected",
+        "wiring_gated_by_tanh|execute/floor",
     )
     files = ("--junit", "junit.xml", "--save-failures", "my cases")
-    with Server(faults=["no-bias"]) as server:
+    with Server(Unruly(wrong="TANH")) as server:
         ran = hal_vts(tmp_path, "--target", server.address, *selection, *files)
         cause = causes_of(ran)[0]
         assert program(*shlex.split(cause["rerun"]), cwd=tmp_path).status == 1
@@ -91,7 +90,8 @@ NOT_OF_AN_OPERATION = {
 }
 
 
-@pytest.mark.parametrize("fault", sized(list(NOT_OF_AN_OPERATION)[:1], NOT_OF_AN_OPERATION))
+@pytest.mark.full
+@pytest.mark.parametrize("fault", NOT_OF_AN_OPERATION)
 def test_a_fault_that_is_not_of_an_operation_is_one_cause(tmp_path, fault):
     only, words = NOT_OF_AN_OPERATION[fault]
     ran = hal_vts(tmp_path, "--fault", fault, "--version", "1.2", "--only", only, "--retries", 0)
@@ -99,6 +99,7 @@ def test_a_fault_that_is_not_of_an_operation_is_one_cause(tmp_path, fault):
     assert words in cause["summary"]
 
 
+@pytest.mark.full
 def test_without_diagnosis_faults_are_still_told_apart_and_known_ones_go_last(tmp_path):
     (tmp_path / "known.txt").write_text(".*/softmax.*\n")
     faults = ("ignores-preference", "ignores-consumer-counts", "nan-output")
@@ -124,6 +125,7 @@ def test_the_reports_outlive_an_error_in_diagnosis(tmp_path):
     assert "diagnosis broke: ZeroDivisionError" in report["notes"][0]
 
 
+@pytest.mark.full
 def test_the_reports_outlive_an_interrupt_of_diagnosis(tmp_path):
     driver = ("--driver", "tests.client.vts.unruly:Unruly", "--driver-option=hang=FLOOR")
     selection = (

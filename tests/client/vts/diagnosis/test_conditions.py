@@ -105,9 +105,8 @@ def test_a_fault_of_any_wiring_is_one_cause():
     assert "wrong when an operation reads an output of the model" in sentence(finding)
 
 
+@pytest.mark.full
 def test_most_derived_faults_get_one_cause_with_the_true_condition():
-    if sized(True, False):
-        pytest.skip("only in the full run")
     ran = program("python", "-m", "tools.mutants.causes", "--count", 200, "--least", 90, cwd=ROOT)
     print(ran.out)
     assert ran.status == 0, ran.out + ran.err
