@@ -47,7 +47,9 @@ def findings_of(results: Sequence[Result], trials: Trials) -> list[Finding]:
     )
     for number, group in enumerate(groups):
         left = sum(each[0].symptom.kind is not Kind.STATUS for each in groups[number + 1 :])
-        if own := [failure for failure in group if not _is_taken(failure, findings)]:
+        if not any(failure.result.kind for failure in group):  # Rule lists, or --strict.
+            findings.append(check_finding(group, passes.tests))
+        elif own := [failure for failure in group if not _is_taken(failure, findings)]:
             with trials.share(1 / (1 + left)):
                 findings += Grouping(own, passes, trials).findings()
     return findings
@@ -67,7 +69,12 @@ def _is_taken(failure: Failure, findings: Sequence[Finding]) -> bool:
 
 def causes_of(run: Run, trials: Trials, replay: Replay | None) -> list[Cause]:
     """Returns the run's causes, most tests first. With a `replay`, saves their smallest cases."""
-    findings = [*findings_of(run.results, trials), *_rough_findings(run.results, known=True)]
+    findings = findings_of(run.results, trials)
+    for finding in findings:
+        simplest = _simplest(finding)
+        finding.details += _doubts(simplest)
+        finding.shown = finding.shown or simplest.errors
+    findings += _rough_findings(run.results, known=True)
     return _ordered([_cause(run, finding, replay) for finding in findings])
 
 
@@ -96,22 +103,23 @@ def _ordered(causes: Sequence[Cause]) -> list[Cause]:
     return sorted(causes, key=lambda cause: (cause.known, -len(cause.tests), cause.summary))
 
 
-def _cause(run: Run, finding: Finding, replay: Replay | None) -> Cause:
+def _simplest(finding: Finding) -> Failure:
     own = (each for each in finding.failures if each.symptom == finding.failures[0].symptom)
-    simplest = min(own, key=lambda each: (each.is_flaky != (finding.rate < 1), each.complexity))
+    return min(own, key=lambda each: (each.is_flaky != (finding.rate < 1), each.complexity))
+
+
+def _cause(run: Run, finding: Finding, replay: Replay | None) -> Cause:
+    simplest = _simplest(finding)
     result, kind = simplest.result, simplest.symptom.kind
     sentences = [f"{finding.subject}: {finding.statement}.", finding.pattern]
-    if kind is Kind.STATUS or not (
-        finding.smallest or finding.operations or kind is not Kind.WRONG
-    ):
+    if kind is Kind.STATUS or (kind is Kind.WRONG and not finding.operations):
         sentences.append(f"For example: {first_words(result.message)}")
-    details, rerun, path = [*finding.details, *_doubts(simplest)], run.rerun(result), None
+    details, rerun, path = list(finding.details), run.rerun(result), None
     try:
         if replay and (path := _save(finding, replay)):
             rerun = _replaying(finding, replay, path)
     except BadFile as error:
         details.append(f"The smallest case was not saved: {error}")
-    shown = finding.shown or simplest.errors if replay else finding.shown
     return Cause(
         (Kind.FLAKY if finding.rate < 1 else kind).value,
         finding.operations,
@@ -123,7 +131,7 @@ def _cause(run: Run, finding: Finding, replay: Replay | None) -> Cause:
         finding.pattern,
         details,
         path,
-        map_of(shown) if shown else None,
+        map_of(finding.shown) if finding.shown else None,
         result.known,
     )
 

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -116,6 +117,12 @@ class Failure:
         return row_of(self.result.test)
 
     @property
+    def only_executes(self) -> bool:
+        """Whether the test's check is about nothing but the results of its model."""
+        test = self.result.test
+        return test.suite in ("execute", "sweep", "random") and test.name in _MODES
+
+    @property
     def is_flaky(self) -> bool:
         return self.result.rate is not None
 
@@ -129,7 +136,7 @@ class Failure:
 
     @functools.cached_property
     def operations(self) -> frozenset[str]:
-        return contents_of(self.case).operations
+        return frozenset([self.row.op.name]) if self.row else contents_of(self.case).operations
 
     @property
     def specimen(self) -> Specimen | None:
@@ -148,8 +155,10 @@ class Failure:
     @functools.cached_property
     def complexity(self) -> tuple[int, int, int]:
         """Sorts the failures that are easiest to understand first."""
+        if self.row and not self.result.case:  # Not worth generating.
+            return 1, False, sys.maxsize
         if not (case := self.case):
-            return 0, 0, 0
+            return sys.maxsize, 0, 0
         graphs = (case.model, *case.model.referenced)
         size = sum(each.size for each in case.inputs if each is not None)
         size += sum(len(operand.value or b"") for operand in case.model.operands)

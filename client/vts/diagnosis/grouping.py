@@ -28,45 +28,69 @@ _MISSES = 3
 _STEADY_RUNS, _RATE_RUNS = 6, 24
 # So many wiring faults that look alike are taken for one of any graph.
 _MOST_WIRING_FAULTS = 4
-_EXECUTING = ("execute", "sweep", "random")
+# Models that were not tried are listed by operation if there are at most so many of those.
+_MOST_UNTRIED = 4
 
 
 class Grouping:
     """`failures` all have one symptom. `passes` are the run's."""
 
     def __init__(self, failures: Sequence[Failure], passes: Passes, trials: Trials) -> None:
-        self._failures = sorted(failures, key=lambda f: (not f.is_flaky, not f.case, f.complexity))
+        self._failures = sorted(failures, key=lambda f: (not f.is_flaky, f.complexity))
         self._passes, self._trials = passes, trials
         self._symptom = failures[0].symptom
         self._steady = Probe(trials, self._symptom)
         self._suspects: list[Suspect] = []
         self._owners: dict[Failure, Suspect] = {}
         self._misses = Counter[str]()
-        self._of_checks: list[Failure] = []
+        self._of_checks: set[Failure] = set()
         self._rates: dict[object, tuple[float, Result | None]] = {}
 
     def findings(self) -> Iterator[Finding]:
-        for is_flaky in (True, False):
-            if some := [each for each in self._failures if each.is_flaky == is_flaky]:
-                probe = Probe(self._trials, self._symptom, rate_of(some))
-                self._suspects += widespread(some, self._passes, probe)
+        self._suspects += self._widespread()
         for failure in self._failures:
             if not self._is_explained(failure):
                 self._pursue(failure)
         owned: dict[int, list[Failure]] = {id(each): [] for each in self._suspects}
-        of_checks: dict[str, list[Failure]] = {}
-        untried = []
+        left = []
         for failure in self._failures:
-            if owner := self._owners.get(failure) or self._suspect_for(failure):
+            if owner := self._owners.get(failure) or self._likeliest(failure):
                 owned[id(owner)].append(failure)
-            elif failure in self._of_checks or failure.result.test.suite not in _EXECUTING:
-                part = failure.result.test.suite if self._steady.is_costly else ""
-                of_checks.setdefault(part, []).append(failure)
             else:
-                untried.append(failure)
+                left.append(failure)
         yield from self._concluded(owned)
+        untried = {each for each in left if each.only_executes} - self._of_checks
+        rough = list(untried_findings([each for each in left if each in untried]))
+        if len(rough) > _MOST_UNTRIED:
+            rough, untried = [], set()
+        of_checks: dict[str, list[Failure]] = {}
+        for failure in (each for each in left if each not in untried):
+            part = failure.result.test.suite if self._steady.is_costly else ""
+            of_checks.setdefault(part, []).append(failure)
+        yield from rough
         yield from (check_finding(each, self._passes.tests) for each in of_checks.values())
-        yield from untried_findings(untried)
+
+    def _widespread(self) -> list[Widespread]:
+        flaky, steady = (
+            [f for f in self._failures if f.is_flaky is each] for each in (True, False)
+        )
+        probe = Probe(self._trials, self._symptom, rate_of(flaky))
+        found = list(widespread(flaky, self._passes, probe))
+        if found and len(steady) < 2 * len(flaky):  # Those failed each retry by chance.
+            return found
+        return [*found, *widespread(steady, self._passes, self._steady)]
+
+    def _likeliest(self, failure: Failure) -> Suspect | None:
+        """Returns a suspect that explains it or, if it was not tried, one of its operations."""
+        if (suspect := self._suspect_for(failure)) or failure in self._of_checks:
+            return suspect
+        studies = (each for each in self._suspects if isinstance(each, Study))
+        wide = (
+            each for each in self._suspects if isinstance(each, Widespread) and failure.operations
+        )
+        return next(
+            (each for each in studies if each.operation in failure.operations), next(wide, None)
+        )
 
     def _concluded(self, owned: dict[int, list[Failure]]) -> Iterator[Finding]:
         suspects = [(each, owned[id(each)]) for each in self._suspects if owned[id(each)]]
@@ -89,19 +113,26 @@ class Grouping:
     def _is_explained(self, failure: Failure) -> bool:
         """Returns whether a suspect explains it. A flaky one takes no failure that is steady."""
         suspect = self._suspect_for(failure)
-        if not suspect or failure.is_flaky or suspect.rate == 1:
-            return bool(suspect) and not (failure.is_flaky and suspect and suspect.rate == 1)
+        if not suspect or (failure.is_flaky and suspect.rate == 1):
+            return False
+        if failure.is_flaky or suspect.rate == 1:
+            if isinstance(suspect, Widespread):  # Its condition will not change.
+                self._owners[failure] = suspect
+            return True
         with self._trials.limited(1):
             return self._measure(failure)[0] < 1
         return True
 
     def _pursue(self, failure: Failure) -> None:
-        test, specimen = failure.result.test, failure.specimen
+        test = failure.result.test
         check = plain_operation(test) or check_of(test)
-        if not specimen or (self._misses[check] >= _MISSES and test.suite != "random"):
-            self._of_checks.append(failure)
+        if not (self._trials.seconds_left or plain_operation(test)):
             return
-        rate, shown = 1.0, failure.with_case if test.suite in _EXECUTING else None
+        is_hopeless = self._misses[check] >= _MISSES and test.suite != "random"
+        if is_hopeless or not (specimen := failure.specimen):
+            self._of_checks.add(failure)
+            return
+        rate, shown = 1.0, failure.with_case if plain_operation(test) else None
         if failure.is_flaky:
             rate = rate_of([f for f in self._failures if f.operations == failure.operations])
         with self._trials.limited(1):
@@ -109,7 +140,7 @@ class Grouping:
                 rate, shown = self._measure(failure)
                 if not shown:
                     self._misses[check] += 1
-                    self._of_checks.append(failure)
+                    self._of_checks.add(failure)
         if not shown:
             return
         probe = self._steady if rate == 1 else Probe(self._trials, self._symptom, rate)

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from nnhal.client.vts.diagnosis.conditions import Fault, has_use
@@ -20,7 +20,7 @@ from nnhal.common.operations.op import Op
 _WIDESPREAD = ((9, 0.6), (5, 0.9))
 _WIDESPREAD_UNLESS_WRONG = ((9, 0.6), (3, 0.9))
 _FEWEST_FLAKY = 4
-_SAMPLED, _FEWEST_SAMPLED = 400, 5
+_SAMPLED, _FEWEST_SAMPLED, _TOO_MANY_TO_CHECK = 400, 5, 3000
 # The share of a widespread fault's outputs that may be another fault's.
 _STRAYS = 0.2
 _FEWEST_KIN, _FEWEST_IN_HALF = 3, 5
@@ -29,16 +29,19 @@ _SIDES = re.compile(r"[ _]?(height|width|top|bottom|left|right|the )")
 
 @dataclass
 class Widespread:
-    """A fault of most operations that meet its condition."""
+    """A fault of most operations that meet its condition. `trusted` ones showed no other."""
 
     fault: Fault
     pattern: Pattern
+    trusted: Collection[str] = ()
 
     @property
     def rate(self) -> float:
         return self.fault.probe.rate
 
     def explains(self, failure: Failure) -> bool:
+        if not failure.operations.isdisjoint(self.trusted):
+            return True
         if not has_use(failure, self.fault.rules[0].condition):
             return False
         # Later operations change an error's pattern.
@@ -67,6 +70,9 @@ def widespread(failures: Sequence[Failure], passes: Passes, probe: Probe) -> Ite
     for rule in evidence.table.rules():
         found = Widespread(Fault(probe, evidence, [rule]), pattern)
         count = len(found.fault.operations)
+        if len(failures) > _TOO_MANY_TO_CHECK:
+            strays = set(failing.examples) - set(evidence.among(rule.failed))
+            found.trusted = {*found.fault.operations} - {each.operation for each in strays}
         spared = sum(
             sum(
                 all(t.holds(e.features) for t in rule.condition)

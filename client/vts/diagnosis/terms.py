@@ -135,7 +135,11 @@ def terms_for(feature: Feature, kept: Collection[Value], seen: Collection[Value]
         return
     if all(isinstance(value, int) for value in numbers):
         yield from _remainders(feature, numbers)
-    yield from (Term(feature, "not in", (value,)) for value in others if value in (0, 1))
+    yield from (
+        Term(feature, "not in", (value,))
+        for value in others
+        if value in (0, 1) and feature.source is not Source.DATA
+    )
     low, high = min(numbers), max(numbers)
     whole = int if isinstance(low, int) else float
     # Any error in small enough values is within the tolerance, which says nothing of its cause.

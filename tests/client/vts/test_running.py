@@ -64,7 +64,7 @@ def selection(tmp_path, monkeypatch):
     def save(operations):
         cases = [case_of(name, number) for number, name in enumerate(operations.split())]
         save_cases(tmp_path / "cases.jsonl", cases)
-        return ["--cases", "cases.jsonl", "--version", "1.0", "--suite", "execute"]
+        return ["--cases", "cases.jsonl", "--version", "1.0", "--suite", "execute", "--no-diagnose"]
 
     return save
 
@@ -85,6 +85,7 @@ def test_a_driver_with_four_faults_gets_a_complete_run(tmp_path, selection, jobs
     assert "did not answer within 3 s" in hang["message"]
     assert "values differ" in wrong["message"]
     assert [each["flaky"] for each in (flaky, crash, hang, wrong)] == [True, False, False, False]
+    assert sorted(c["kind"] for c in ran.report["causes"]) == ["crash", "flaky", "hang", "wrong"]
     assert flaky["rate"] == 0.2
     assert "--repeat 44 " in flaky["rerun"]
     again = hal_vts(tmp_path, *shlex.split(flaky["rerun"])[1:])
