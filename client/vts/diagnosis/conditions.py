@@ -8,14 +8,14 @@ from nnhal.client.vts.diagnosis.evidence import Evidence, Example
 from nnhal.client.vts.diagnosis.failures import Failure
 from nnhal.client.vts.diagnosis.features import TENSOR_TYPE, Features, Source
 from nnhal.client.vts.diagnosis.finding import Finding, how_often, most_telling, named, verb
-from nnhal.client.vts.diagnosis.fitting import CLEAN, Condition, Rule, union
+from nnhal.client.vts.diagnosis.fitting import Condition, Rule, union
 from nnhal.client.vts.diagnosis.probe import Probe
 from nnhal.client.vts.diagnosis.terms import listed
 from nnhal.client.vts.diagnosis.variants import with_smaller_products
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.client.vts.harness.results import Kind
 
-_MOST_INDIFFERENT = 8
+_MOST_INDIFFERENT, _NEARLY_ALL = 8, 0.9
 # So many cases, each wrong by so many times its bound, must come right with smaller products.
 _PRODUCT_TRIALS, _PLAINLY_WRONG = 3, 4
 
@@ -82,7 +82,7 @@ class Fault:
         action = verb(self.probe.symptom) + how_often(self.probe.rate)
         condition = _in_words(conditions) if all(conditions) else ""
         share = f"{failed} of {failed + passed}"
-        if condition and failed / (failed + passed) >= CLEAN:
+        if condition and failed / (failed + passed) >= _NEARLY_ALL:
             return f"{action} when {condition}"
         if condition:
             return f"{action} only when {condition} (in {share} such cases)"
@@ -108,10 +108,9 @@ class Fault:
         mattering = {term.feature for rule in self.rules for term in rule.condition}
         for feature in self.evidence.among(self.failed)[0].features:
             if feature.source in (Source.PROPERTY, Source.CALL) and feature not in mattering:
-                others = union(table.meeting(*rule.condition) for rule in self.rules) & tried
                 values = table.values(feature, self.failed)
                 is_main = not feature.name.endswith(("_as", "type"))
-                if is_main and 1 < len(values) == len(table.values(feature, others)):
+                if is_main and 1 < len(values) == len(table.values(feature, tried)):
                     names.append(feature.name.removeprefix("the ").replace("_", " "))
         if names:
             yield f"It failed with each value tried of {listed(names[:_MOST_INDIFFERENT])}."

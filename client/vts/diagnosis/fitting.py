@@ -16,8 +16,8 @@ from nnhal.common.operations.properties import Value
 
 Condition: TypeAlias = tuple[Term, ...]
 _MOST_TERMS, _MOST_PARTS, _STARTS = 5, 4, 6
-# A part of the failures is a fault of its own if it has so many, and few passes among them.
-_FEWEST_IN_PART, CLEAN = 5, 0.9
+# A rule is split if it has so many passes, and each part has this share of failures.
+_PASSES_TO_SPLIT, _CLEAN_PART = 5, 0.8
 # A round limit is stated only if a failure was seen within this share of it.
 _NEAR = 0.13
 
@@ -112,26 +112,24 @@ class Table:
         best = min(map(improved, extended(())), key=bits, default=())
         return Rule(best, failed, passes(best))
 
-    def rules(self) -> list[Rule]:
+    def rules(self, thrift: float = 1.0) -> list[Rule]:
         """Returns one rule for all failures, or several clean ones if they explain them better."""
         whole = self.rule_for(self.failed)
-        if whole.passed.bit_count() < _FEWEST_IN_PART:
+        if whole.passed.bit_count() < _PASSES_TO_SPLIT:
             return [whole]
         parts, left = list[Rule](), self.failed
         simple = _cheapest(dict(self._simple_terms()), self.failed | self.passed)
         while left and len(parts) < _MOST_PARTS:
-            if not (core := self._core(simple, left)):
-                return [whole]
-            parts.append(self.rule_for(core))
+            parts.append(self.rule_for(self._core(simple, left), thrift))
             left &= ~self.meeting(*parts[-1].condition)
         # An early part was fitted to some failures of a later one, too.
         for at, part in enumerate(parts):
             others = union(self.meeting(*each.condition) for each in parts if each is not part)
             parts[at] = self.rule_for(
-                self.meeting(*part.condition) & self.failed & ~others or part.failed
+                self.meeting(*part.condition) & self.failed & ~others or part.failed, thrift
             )
-        is_clean = all(p.precision >= CLEAN for p in parts)
-        saved = whole.bits - sum(part.bits for part in parts)
+        is_clean = all(p.precision >= _CLEAN_PART for p in parts)
+        saved = whole.bits - thrift * sum(part.bits for part in parts)
         return parts if not left and len(parts) > 1 and is_clean and saved > 0 else [whole]
 
     def as_tried(self, rule: Rule) -> Rule:
@@ -157,24 +155,22 @@ class Table:
                 yield term, self.meeting(term)
 
     def _core(self, terms: Mapping[Term, int], failed: int) -> int:
-        """Narrows the failures, term by term, to those of a region with hardly a pass."""
-        passed = self.passed
+        """Returns those of the failures that lie in the region which best sets some apart."""
+        count, passes = failed.bit_count(), self.passed.bit_count()
 
-        def purity(rows: int) -> float:
-            count = (failed & rows).bit_count()
-            return math.log2((count + 0.5) / (count + (passed & rows).bit_count() + 0.5))
+        def bits(region: int) -> float:
+            hits, misses = (failed & region).bit_count(), (self.passed & region).bit_count()
+            if hits * passes < misses * count or not hits:
+                return math.inf
+            return _log_choices(hits, misses) + _log_choices(count - hits, passes - misses)
 
-        for _ in range(_MOST_TERMS):
-            if (before := purity(-1)) >= math.log2((1 + CLEAN) / 2):
+        region = -1
+        for _ in range(_MOST_TERMS if terms else 0):
+            best = min(terms, key=lambda term: bits(region & terms[term]) + term.bits / 2)
+            if bits(region & terms[best]) + best.bits / 2 >= bits(region):
                 break
-            best = max(
-                terms,
-                key=lambda t: (
-                    (failed & terms[t]).bit_count() * (purity(terms[t]) - before) - t.bits
-                ),
-            )
-            failed, passed = failed & terms[best], passed & terms[best]
-        return failed if purity(-1) >= math.log2(CLEAN) else 0
+            region &= terms[best]
+        return failed & region
 
 
 def surprise(failed: int, passed: int) -> float:

@@ -76,7 +76,7 @@ class Study:
         with self.probe.limited(1, _CHALLENGE_RESTARTS):
             for _ in range(_ROUNDS):
                 trials.require_time()
-                self.rules = self._table.rules()
+                self.rules = self._table.rules(_DOUBT)
                 if not sum(self._challenge(rule) for rule in self.rules):
                     break
         self.rules = self._table.rules()
