@@ -20,7 +20,7 @@ from nnhal.common.operations.activation import ACTIVATION
 from nnhal.common.operations.aliases import I32, INT32
 from nnhal.common.operations.properties import Sweep
 from nnhal.common.operations.signature import Param
-from nnhal.common.operations.sweeps.images import SIDES
+from nnhal.common.operations.sweeps.layers import SIDES
 from nnhal.common.validation.valid_model import Node
 
 # With more tensors than this, the pairs of their axes are too many to try.
