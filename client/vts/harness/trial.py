@@ -110,7 +110,8 @@ class Trial:
     def _guard(self, pool: bytearray) -> None:
         end = len(pool) + _GUARD_BYTES
         end += (4 - end) % 8 if self.layout.mixed else -end % 16
-        pool += bytes(_GUARD_PATTERN[at % len(_GUARD_PATTERN)] for at in range(len(pool), end))
+        start = len(pool) % len(_GUARD_PATTERN)
+        pool += (_GUARD_PATTERN * 3)[start : start + end - len(pool)]
 
 
 def unlike(expected: Array) -> bytes:
