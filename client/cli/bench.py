@@ -17,7 +17,6 @@ from nnhal.client.tflite.text_report import table
 from nnhal.common.flatbuffer.names import IDENTIFIER
 from nnhal.common.support.console import Exit
 from nnhal.common.support.errors import BadInput
-from nnhal.common.support.files import require_writable
 
 _DEFAULT_SECONDS = 3.0
 _RUNS_FOR_P99 = 100
@@ -51,8 +50,6 @@ def bench(
         raise BadInput("--runs and --seconds both say when to stop; give one of them")
     if seconds is not None and not 0 < seconds < math.inf:
         raise BadInput(f"--seconds is {seconds}, must be a positive number")
-    if call.json_path:
-        require_writable(call.json_path)
     workload = _workload(given)
     with call.connect() as device:
         timings = time_paths(workload, device, runs, seconds or _DEFAULT_SECONDS, warmup)
@@ -64,8 +61,8 @@ def bench(
             **timings,
             **workload.to_json(),
         }
-    shared.print_lines(*workload.describe(), *_lines(report))
     call.report(report)
+    shared.print_lines(*workload.describe(), *_lines(report))
     return Exit.SUCCESS
 
 

@@ -18,6 +18,7 @@ from nnhal.common.model.graph import Array
 from nnhal.common.support.console import INPUT_PATH, Exit, printable
 from nnhal.common.support.credentials import Credentials
 from nnhal.common.support.errors import BadInput
+from nnhal.common.support.files import require_writable
 from nnhal.common.support.output import write_json
 
 Command = Callable[..., Exit]
@@ -72,6 +73,8 @@ def device_command(function: Command) -> click.Command:
     @functools.wraps(function)
     def command(**given: Any) -> Exit:
         call = Invocation(*(given.pop(field.name) for field in fields(Invocation)))
+        if call.json_path:
+            require_writable(call.json_path)
         return function(call=call, **given)
 
     return command

@@ -22,8 +22,8 @@ from nnhal.client.tflite.html_report import parity_html
 from nnhal.client.tflite.inputs import read_labels, top_classes
 from nnhal.common.model.graph import Array
 from nnhal.common.support.console import INPUT_PATH, Exit
-from nnhal.common.support.errors import BadInput
-from nnhal.common.support.files import write_atomically
+from nnhal.common.support.errors import BadInput, NnhalError
+from nnhal.common.support.files import require_writable, write_atomically
 
 _ramp_option = click.option("--ramp", is_flag=True, help="Use rising values, not random ones.")
 
@@ -47,21 +47,25 @@ def run(call: Invocation, output: Path | None, labels: Path | None, top: int, **
     if inputs is None and model.inputs:
         wanted = text.counted(len(model.inputs), "input")
         raise BadInput(f"{model.name} takes {wanted}; give --input FILE")
+    if output:
+        require_writable(output)
     with call.connect() as device, delegate(model, device) as delegated:
         try:
             if given["require_full"]:
                 require_all_on_device(delegated.plan)
             results = delegated.run(inputs or [])
-        finally:
+            files = _save(output, results) if output else [None] * len(results)
+        except NnhalError:
             print_lines(*text.brief_plan(delegated.plan))
-    files = _save(output, results) if output else [None] * len(results)
-    described = []
+            raise
+    lines, described = list(text.brief_plan(delegated.plan)), []
     for at, (tensor, values, file) in enumerate(zip(model.outputs, results, files, strict=True)):
         facts = f"{tensor.type_name.lower()} {list(values.shape)}"
-        print_lines(f"output {at} ({tensor.name}): {facts}" + f", saved to {file}" * bool(file))
+        lines.append(f"output {at} ({tensor.name}): {facts}" + f", saved to {file}" * bool(file))
         described.append({"name": tensor.name, "shape": values.shape, "file": file and str(file)})
-    best = _print_classes(model, results, names, top) if names else []
+    best, ranking = _classes(model, results, names, top) if names else ([], [])
     call.report({**delegated.plan.to_json(), "outputs": described, "classes": best})
+    print_lines(*lines, *ranking)
     return Exit.SUCCESS
 
 
@@ -82,23 +86,25 @@ def _save(path: Path, results: Sequence[Array]) -> Sequence[Path]:
     return files
 
 
-def _print_classes(
+def _classes(
     model: TfliteModel, results: Sequence[Array], labels: Mapping[int, str], count: int
-) -> list[dict[str, object]]:
+) -> tuple[list[dict[str, object]], list[str]]:
+    """Returns the top classes of each output, for the report and as lines to print."""
     found: list[dict[str, object]] = []
+    lines = []
     for position, (tensor, values) in enumerate(zip(model.outputs, results, strict=True)):
         scores = class_scores(tensor, values)
         for row, each in enumerate(() if scores is None else scores):
             if best := top_classes(each, labels, count):
                 batch = f", batch {row}" * (values.size > len(each))
-                print_lines(f"top classes of output {position}{batch}:")
+                lines.append(f"top classes of output {position}{batch}:")
                 for number, label, score in best:
-                    print_lines(f"  {score:9.4f}  {number:>5}  {label}")
+                    lines.append(f"  {score:9.4f}  {number:>5}  {label}")
                     entry = {"output": position, "batch": row, "class": number, "label": label}
                     found.append(entry | {"score": score if np.isfinite(score) else None})
     if not found:
-        print_lines(f"no output has a score for each of the {max(labels) + 1} labels")
-    return found
+        lines.append(f"no output has a score for each of the {max(labels) + 1} labels")
+    return found, lines
 
 
 @shared.device_command
@@ -109,8 +115,8 @@ def explain(call: Invocation, require_full: bool, **given: Any) -> Exit:
     model, _ = load(given)
     with call.connect() as device:
         result = tflite.explain(model, device)
-    print_lines(*text.explanation_lines(result))
     call.report(result.to_json())
+    print_lines(*text.explanation_lines(result))
     if require_full:
         require_all_on_device(result.plan)
     return Exit.SUCCESS
@@ -127,12 +133,14 @@ def parity(call: Invocation, html_path: Path | None, **given: Any) -> Exit:
     """Compare a device with LiteRT on a .tflite model, and name the first wrong operation."""
     model, inputs = load(given)
     options = {name: given[name] for name in ("seed", "ramp", "require_full")}
+    if html_path:
+        require_writable(html_path)
     with call.connect() as device:
         report = tflite.parity(model, device, inputs, **options)
-    print_lines(*text.parity_lines(report))
     call.report(report.to_json())
     if html_path:
         write_atomically(html_path, parity_html(report))
+    print_lines(*text.parity_lines(report))
     return Exit.SUCCESS if report.passed else Exit.FAILED
 
 
@@ -151,6 +159,7 @@ def export_cases(call: Invocation, out: Path, **given: Any) -> Exit:
     """Write a case for each operation of a .tflite model, for hal-vts --cases."""
     model, inputs = load(given)
     options = {name: given[name] for name in ("seed", "ramp", "synthetic_weights")}
+    require_writable(out)
     if out.exists() and not out.is_dir():
         raise BadInput(f"{out}: is not a folder")
     files, skipped = [], []
@@ -160,8 +169,8 @@ def export_cases(call: Invocation, out: Path, **given: Any) -> Exit:
             save_cases(files[-1], [item])
         else:
             skipped.append(item)
+    call.report({"cases": list(map(str, files)), "fallbacks": [each.to_json() for each in skipped]})
     left_out = f"{len(model.folded)} folded, {len(skipped)} with no case"
     print_lines(f"wrote {text.counted(len(files), 'case')} to {out}; {left_out}")
     print_lines(*text.fallback_lines(skipped))
-    call.report({"cases": list(map(str, files)), "fallbacks": [each.to_json() for each in skipped]})
     return Exit.SUCCESS if files else Exit.FAILED

@@ -1,6 +1,7 @@
 """A model's inputs: checking arrays, making some up, and reading them, or labels, from files."""
 
 import io
+import lzma
 import os
 import re
 import warnings
@@ -29,7 +30,10 @@ if TYPE_CHECKING:
 
 _HALF_RANGE = 127.5
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_BAD_ARRAY = (ValueError, OSError, EOFError, MemoryError, SyntaxError, TokenError, zlib.error)
+_BAD_ARRAY = (ValueError, TypeError, OverflowError, OSError, MemoryError, SyntaxError, TokenError)
+# RuntimeError is for encryption, and for a compression that Python lacks.
+_BAD_ARCHIVE = (zipfile.BadZipFile, EOFError, RuntimeError, zlib.error, lzma.LZMAError)
+_TIFF_BITS, _TIFF_PHOTOMETRIC, _TIFF_SAMPLE_FORMAT = 258, 262, 339
 _NUMBERED_LABEL = re.compile(r"(\d+)(?:\s*[:,]\s*|\s+)(.+)")
 
 
@@ -161,7 +165,7 @@ def _contents(path: Path) -> list[tuple[str, "Array | Image"]]:
         entries = [("", loaded)] if isinstance(loaded, np.ndarray) else list(loaded.items())
         if not all(isinstance(array, np.ndarray) for _, array in entries):
             raise ValueError("it holds files that are not arrays")
-    except (*_BAD_ARRAY, zipfile.BadZipFile) as error:
+    except (*_BAD_ARRAY, *_BAD_ARCHIVE) as error:
         cause = "it holds no plain array" if "pickle" in str(error) else error
         raise BadFile(f"{path}: not a readable .npy or .npz file: {cause}") from None
     return entries
@@ -173,12 +177,31 @@ def _image(content: bytes, path: Path) -> "Image":
         with warnings.catch_warnings(action="ignore"):
             image = pillow.open(io.BytesIO(content))
             image.load()
+            bits = _bits_per_sample(image)
+            is_negative = getattr(image, "tag_v2", {}).get(_TIFF_PHOTOMETRIC) == 0
             upright: Image = need("PIL.ImageOps").exif_transpose(image)
-            return upright
+            if bits > 8:  # Pillow would clip these to 255 rather than scale them.
+                pixels = (np.asarray(upright) >> (bits - 8)).astype(np.uint8)
+                upright = pillow.fromarray(~pixels if is_negative else pixels)
+            return upright.convert({"P": "RGBA", "LAB": "RGB"}.get(upright.mode, upright.mode))
     except pillow.UnidentifiedImageError:
         raise BadFile(f"{path}: not a .npy file, an .npz file or an image") from None
     except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
         raise BadFile(f"{path}: the image cannot be read: {error}") from None
+
+
+def _bits_per_sample(image: "Image") -> int:
+    """Returns the bits that a loaded image's samples fill. Raises ValueError if none is white."""
+    tags = getattr(image, "tag_v2", {})
+    is_unsigned = set(tags.get(_TIFF_SAMPLE_FORMAT, ())) <= {1}
+    if is_unsigned and image.mode.startswith("I;16"):
+        return int(tags.get(_TIFF_BITS, [16])[0])
+    if image.mode == "I" and image.format in ("PNG", "PPM"):
+        return 16
+    if is_unsigned and image.mode not in ("I", "F"):
+        return 8
+    kind = "floats" if image.mode == "F" else "signed or 32-bit integers"
+    raise ValueError(f"its pixels are {kind}, which have no fixed range; give them as an .npy file")
 
 
 def _layout(tensor: Tensor) -> tuple[int, int, int, bool]:
@@ -200,10 +223,6 @@ def _layout(tensor: Tensor) -> tuple[int, int, int, bool]:
 def _from_image(image: "Image", tensor: Tensor, mean: float | None, std: float | None) -> Array:
     height, width, channels, planar = _layout(tensor)
     pillow = need("PIL.Image")
-    if image.mode.startswith("I;16"):  # Pillow would clip these to 255 rather than scale them.
-        image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.mode == "P":
-        image = image.convert("RGBA")
     image = image.convert(_MODES[channels]).resize((width, height), pillow.Resampling.BILINEAR)
     pixels = np.asarray(image).reshape(height, width, channels)
     pixels = pixels.transpose(2, 0, 1) if planar else pixels

@@ -1,5 +1,6 @@
 """What the command-line programs share: exit statuses, and text that is safe to print."""
 
+import errno
 import html
 import os
 import re
@@ -18,6 +19,7 @@ from nnhal.common.support.errors import BadInput, NnhalError, Unreachable
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Exit(IntEnum):
@@ -69,7 +71,19 @@ def run_command(command: Callable[..., object], name: str) -> NoReturn:
         status = Exit.FAILED
         if isinstance(error, BadInput | Unreachable):
             status = Exit.BAD_INPUT if isinstance(error, BadInput) else Exit.UNREACHABLE
-    except BrokenPipeError:  # As when piped to `head`. Python would complain again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # As when piped to `head`.
+        _discard_output()
         status = Exit.FAILED
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        _discard_output()
+        place = printable(str(error.filename or "the output"))
+        click.echo(f"{name}: {place} cannot be written: {error.strerror}", err=True)
+        status = Exit.BAD_INPUT
     sys.exit(int(status) if isinstance(status, int) else 0)
+
+
+def _discard_output() -> None:
+    """Drops what standard output could not take, or Python would complain again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -15,14 +15,18 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def read_bytes(path: Path) -> bytes:
     """Returns the contents of `path`. Raises BadFile."""
     try:
-        return path.read_bytes()
+        content = path.read_bytes()
     except OSError as error:
         raise BadFile(f"{path}: {error.strerror}") from None
+    if content.startswith(_LFS_POINTER):
+        raise BadFile(f"{path}: is only a Git LFS pointer; fetch the file with `git lfs pull`")
+    return content
 
 
 def decode_text(content: bytes, path: Path) -> str:
@@ -43,12 +47,20 @@ def read_text(path: Path) -> str:
     return decode_text(read_bytes(path), path)
 
 
+def _resolved(path: Path) -> Path:
+    """Follows links. Raises OSError for a loop of them, where Path.resolve has RuntimeError."""
+    try:
+        return Path(os.path.realpath(path, strict=True))
+    except FileNotFoundError:
+        return Path(os.path.realpath(path))
+
+
 def require_writable(path: Path) -> None:
     """Raises BadFile now if `write_atomically` plainly could not write `path` later."""
-    if path.exists() and not path.is_file():
-        return
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
     try:
+        if path.exists() and not path.is_file():
+            return
+        folder = next(parent for parent in _resolved(path).parents if parent.exists())
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise BadFile(f"{path}: cannot be written: {error.strerror}") from None
@@ -62,7 +74,7 @@ def write_atomically(path: Path, content: bytes | str, mode: int = 0o666) -> Non
         if path.exists() and not path.is_file():  # Such as /dev/stdout, which must stay itself.
             path.write_bytes(content)
             return
-        target = path.resolve()
+        target = _resolved(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
         try:

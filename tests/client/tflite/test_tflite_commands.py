@@ -5,6 +5,8 @@ import json
 import re
 import subprocess
 import sys
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,6 +122,22 @@ def png():
     return content.getvalue()
 
 
+def tiff(dtype):
+    Image.fromarray(np.ones((8, 8), dtype)).save(content := io.BytesIO(), "tiff")
+    return content.getvalue()
+
+
+def archive_with(offset, value):
+    """An .npz with another byte in its directory entry: 8 has the flags, and 10 the compression."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("x.npy", bytes(4) + saved(noise(8, 8, 3)))
+    changed = bytearray(content.getvalue())
+    changed[changed.rindex(b"PK\x01\x02") + offset] = value
+    return bytes(changed)
+
+
+LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
+LONG = "x" * 300
 RUN = "run cnn.tflite --input bad"
 BAD = [
     ("explain bad", b"", "the file is empty"),
@@ -139,6 +157,14 @@ BAD = [
     (RUN, saved(noise(8, 8, 3))[:200], "not a readable .npy"),
     (RUN, saved(np.array([{}]), allow_pickle=True), "not a readable .npy"),
     (RUN, b"PK\x03\x04", "not a readable .npy"),
+    (RUN, archive_with(8, 1), "is encrypted"),
+    (RUN, archive_with(10, 99), "compression method is not supported"),
+    (RUN, archive_with(10, zipfile.ZIP_LZMA), "not a readable .npy"),
+    (RUN, tiff(np.float32), "its pixels are floats"),
+    (RUN, tiff(np.int32), "signed or 32-bit integers"),
+    (RUN, LFS, "git lfs pull"),
+    ("explain bad", LFS, "Git LFS pointer"),
+    ("bench bad", LFS, "Git LFS pointer"),
     (RUN, b"1,2,3", "not a .npy file, an .npz file or an image"),
     (RUN, png()[:300], "the image cannot be read"),
     (f"{RUN} --std 0", png(), "std must not be 0"),
@@ -163,6 +189,30 @@ def test_bad_input_gets_one_line_and_status_2(line, content, words, client, tmp_
     status, _, errors = client(line)
     assert (status, errors.count("\n")) == (2, 1)
     assert words in errors
+
+
+@pytest.mark.parametrize("path", [f"{LONG}.npy", "loop/y.npy", "x.npy/y"], ids=["long", "loop", "in"])
+@pytest.mark.parametrize(
+    "line",
+    ["run --input x.npy --output", "explain --json", "parity --html", "export-cases --out"],
+)
+def test_a_bad_output_path_is_refused_before_any_work(line, path, client, tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    status, printed, errors = client(f"{line} {path} cnn.tflite")
+    assert (status, printed, errors.count("\n")) == (2, "", 1)
+    assert f"{path}: cannot be written" in errors
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_standard_output_gets_one_line_and_loses_no_file(client, reference, tmp_path):
+    command = [sys.executable, "-c", "from nnhal.client.cli.hal_client import main; main()"]
+    command += f"run cnn.tflite --input x.npy --out y.npy --json r.json --target {reference}".split()
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert done.returncode == 2
+    assert done.stderr == "hal-client: the output cannot be written: No space left on device\n"
+    assert np.load("y.npy").shape == (1, 4)
+    assert json.loads((tmp_path / "r.json").read_text())["delegated"] == 5
 
 
 def test_a_damaged_file_is_explained_or_refused(device):
@@ -210,6 +260,14 @@ def test_images_of_any_mode_and_size(mode, colour, slot, options, pixel, tmp_pat
     (array,) = read_inputs(load_model(one("RELU", [slot], slot.kind)), [path], **options)
     assert (array.shape, array.dtype) == (slot.shape, slot.kind.dtype)
     np.testing.assert_allclose(array.reshape(-1, slot.shape[-1])[0], pixel, rtol=1e-6)
+
+
+@pytest.mark.parametrize("white", [15, 255, 1020, 4095, 65535])
+def test_a_pgm_of_any_depth_is_scaled(white, tmp_path):
+    samples = np.array([0, white // 5, white, white], ">u2" if white > 255 else "u1")
+    (path := tmp_path / "x.pgm").write_bytes(b"P5 2 2 %d\n" % white + samples.tobytes())
+    (array,) = read_inputs(load_model(one("RELU", [U8(1, 2, 2, 1)], U8)), [path])
+    assert array.ravel().tolist() == [0, 51, 255, 255]
 
 
 def test_a_photo_is_turned_as_its_exif_says(tmp_path):
