@@ -19,6 +19,8 @@ from nnhal.common.support.errors import BadInput
 from nnhal.common.support.files import read_bytes
 
 _MEASURING = ("SHAPE", "RANK")
+# These make plain weights of ones that only LiteRT can read: sparse, or of a few bits.
+_UNPACKING = ("DENSIFY", "DEQUANTIZE")
 _NEVER_FIXED = ("WHERE", "UNIQUE")
 _LONGEST_TIMEOUT = 86400
 # The inputs whose values decide the shape of an operation's output.
@@ -176,7 +178,9 @@ class _Resolver:
         if op.name in (*RANDOM, "CUSTOM") or op.index in self._unfoldable or not op.outputs:
             return False
         plain = not any(self._tensors[index].unreadable for index in op.outputs)
-        return plain and all(i in coming or self._tensors[i].data is not None for i in op.reads)
+        read = (self._tensors[index] for index in op.reads if index not in coming)
+        unpacks = op.name in _UNPACKING
+        return plain and all(t.is_constant if unpacks else t.data is not None for t in read)
 
     def _fold(self, wave: list[Operator]) -> None:
         values = Submodel(self._model, wave, [i for op in wave for i in op.outputs]).run({})

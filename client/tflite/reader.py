@@ -21,6 +21,11 @@ from nnhal.common.model.graph import MAX_OPERAND_BYTES, Array, decode
 from nnhal.common.support.errors import BadFile
 
 _SCHEMA_VERSION = 3
+# How the files begin that a download often gives in place of a model.
+_OTHER_FILES = {
+    (b"<!", b"<html"): "it is a web page; download the raw file",
+    (b"PK\x03\x04", b"\0\0PK", b"\x1f\x8b"): "it is an archive; unpack the model first",
+}
 
 
 class _Damaged(Exception):
@@ -30,7 +35,9 @@ class _Damaged(Exception):
 def read_model(content: bytes, name: str) -> TfliteModel:
     """Reads the main subgraph, with the shapes that the file declares. Raises BadFile."""
     if content[4:8] != IDENTIFIER:
-        fact = "it lacks the identifier TFL3" if content else "the file is empty"
+        start = content[:64].lstrip() or content[:1]
+        known = (fact for mark, fact in _OTHER_FILES.items() if start.startswith(mark))
+        fact = next(known, "it lacks the identifier TFL3") if content else "the file is empty"
         raise BadFile(f"{name}: not a TFLite model: {fact}")
     try:
         return _graph(_checked_file(content), 0, content, name)
@@ -85,10 +92,15 @@ def _graph(file: Table, number: int, content: bytes, name: str) -> TfliteModel:
     for index in inputs:
         tensors[index] = replace(tensors[index], is_variable=False)
     written = {*inputs, *(index for op in operators for index in op.outputs)}
-    for tensor in tensors:
-        if tensor.index not in written and not tensor.size and not tensor.is_opaque:
-            tensors[tensor.index] = tensor.holding(np.zeros(tensor.shape or (), tensor.dtype))
     outputs = integers(graph.outputs)
+    needed = {*outputs, *(index for op in operators if op.name != "CUSTOM" for index in op.reads)}
+    for tensor in (each for each in tensors if each.index not in written):
+        if not tensor.size and not tensor.is_opaque:
+            tensors[tensor.index] = tensor.holding(np.zeros(tensor.shape or (), tensor.dtype))
+        elif not (tensor.is_constant or tensor.is_variable or tensor.index in needed):
+            # A compiler for an NPU, as Vela for Ethos-U, gives its operation memory to work in.
+            scratch = replace(tensor, is_constant=True, unreadable="is scratch memory")
+            tensors[tensor.index] = scratch
     _check_order(tensors, operators, inputs, outputs)
     return TfliteModel(name, tensors, operators, inputs, outputs, content, file, number=number)
 

@@ -142,6 +142,8 @@ RUN = "run cnn.tflite --input bad"
 BAD = [
     ("explain bad", b"", "the file is empty"),
     ("explain bad", b"just some text", "not a TFLite model"),
+    ("explain bad", b"\n\n<!DOCTYPE html>", "it is a web page"),
+    ("explain bad", archive_with(8, 0), "it is an archive"),
     ("parity bad", CNN[: len(CNN) // 2], "truncated or damaged"),
     ("export-cases bad --out x", CNN[:8], "truncated or damaged"),
     ("explain bad", edited(CNN, lambda f: f.subgraphs[0].operators.reverse()), "nothing earlier"),
