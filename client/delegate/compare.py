@@ -75,7 +75,7 @@ class _Judge:
         converted, drift = alone.converted, []
         self._tolerances |= alone.tolerances
         try:
-            with device.prepare(converted.model) as prepared:
+            with converted.prepare(device) as prepared:
                 results = self._execute(converted, prepared, alone.values)
                 with suppress(*_DEVICE_FAILURES):
                     read = [tensor.index for tensor in converted.inputs]
@@ -85,7 +85,7 @@ class _Judge:
                     drift = self._compare(later, self._oracle.values)
         except _DEVICE_FAILURES as error:
             with suppress(*_DEVICE_FAILURES):
-                if declined := device.declined(converted.model):
+                if declined := converted.declined(device):
                     reason = next(iter(declined.values()))
                     return Check([op], skipped=f"the device declines it on its own: {reason}")
             return Check([op], error=str(error))
@@ -112,7 +112,7 @@ class _Judge:
         device = self._devices[step.device]
         converted = self._source.convert(step.operators, device.version)
         try:
-            with device.prepare(converted.model) as prepared:
+            with converted.prepare(device) as prepared:
                 results = self._execute(converted, prepared, self._oracle.values)
         except _DEVICE_FAILURES as error:
             return Check(step.operators, error=str(error))

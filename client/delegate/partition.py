@@ -68,7 +68,7 @@ def _declined(
         return {}
     converted = source.convert(operators, device.version)
     try:
-        answers = device.declined(converted.model)
+        answers = converted.declined(device)
     except HalError as error:
         if len(operators) > 1:
             return {i: f for op in operators for i, f in _declined(source, device, [op]).items()}
@@ -104,7 +104,7 @@ class PartitionedModel(Closing):
             device = devices[step.device]
             converted = self.source.convert(step.operators, device.version)
             try:
-                self._prepared[step] = converted, device.prepare(converted.model)
+                self._prepared[step] = converted, converted.prepare(device)
             except HalError as error:
                 reason = f"it accepted the partition, and then answered {error.status.name}"
                 self._fall_back(step, Cause.NOT_PREPARED, f"{reason}: {error}")

@@ -1,5 +1,6 @@
 """Converts TFLite operations to a HAL model, or says why they have no HAL form."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -29,16 +30,37 @@ def convert(model: TfliteModel, operators: Sequence[Operator], version: Version)
             origins += [op.index] * (len(target.builder.operations) - len(origins))
         outputs = [index for index in model.given_by(operators) if index in target.values]
         result = target.builder.finish(*(target.values[index] for index in outputs))
-    # The user never sees the HAL model, so its operations are named without their indexes.
+    # The user never sees the HAL model, so its operations and options are named without indexes.
     need = target.builder._valid().need
+    detail = _without_positions(need.detail)
     return Converted(
         result,
         [model.tensors[index] for index in target.inputs],
         [model.tensors[index] for index in outputs],
         origins,
         need.version,
-        need.operation.name + need.detail if need.operation else need.detail,
+        need.operation.name + detail if need.operation else detail,
+        _operand_names(target),
+        {position: str(model.operators[index]) for position, index in enumerate(origins)},
     )
+
+
+def _without_positions(text: str) -> str:
+    """Shortens "input 8 (dilation_width)", since the file's operation has no input 8."""
+    return re.sub(r"\b(?:input|output) \d+ \((\w+)\)", r"\1", text)
+
+
+def _operand_names(target: Target) -> dict[int, str]:
+    """Names each operand as the file's tensor, or else by its part in the HAL form."""
+    names = {
+        index: f"the {param.name} of the HAL's {node.op.name}"
+        for node in target.builder._valid().nodes
+        for param, index in node.bound()
+    }
+    for index, value in target.values.items():
+        name = target.model.tensors[index].name
+        names[value.index] = f"tensor {index}" + f" [{name}]" * bool(name)
+    return names
 
 
 def source_of(model: TfliteModel) -> Source:

@@ -8,7 +8,7 @@ from nnhal.common.model.enums import OperandLifeTime, Version
 from nnhal.common.model.graph import AnyOperandType, Operation
 from nnhal.common.model.tensor import NotKnownYet, Tensor
 from nnhal.common.operations.op import Aspect, Op, RuleViolation, require
-from nnhal.common.operations.signature import ANY, Form, Param, Variant
+from nnhal.common.operations.signature import ANY, Form, Param, Variant, is_default
 from nnhal.common.validation.valid_model import (
     InvalidOperation,
     Need,
@@ -68,8 +68,12 @@ def needs_of(node: Node) -> Iterator[Need]:
     for form, siblings in ((variant.inputs, node.op.inputs), (variant.outputs, node.op.outputs)):
         if form.since > Version.V1_0:
             older = {p.name for other in siblings if other.since < form.since for p in other.params}
-            new = next(param for param in form.params if param.name not in older)
-            yield Need(form.since, f": {node.place(new.name)}", operation)
+            new = [param.name for param in form.params if param.name not in older]
+            # Inputs at their default are there only because a later one is not.
+            bound = zip(node.input_params, node.inputs, strict=True)
+            idle = {param.name for param, tensor in bound if says_nothing(param, tensor)}
+            blamed = next((name for name in new if name not in idle), new[0])
+            yield Need(form.since, f": {node.place(blamed)}", operation)
     if variant.types_since > Version.V1_0:
         types = dict.fromkeys(t.name for t in variant.variables.values() if t.is_tensor)
         yield Need(variant.types_since, f" on {' with '.join(types)}", operation)
@@ -77,6 +81,13 @@ def needs_of(node: Node) -> Iterator[Need]:
         with suppress(NotKnownYet):  # An unknown rank has a need of its own.
             if node.call(gate.applies, node.model_tensors):
                 yield Need(gate.since, f": {gate.feature}", operation, is_gate=True)
+
+
+def says_nothing(param: Param, tensor: Tensor) -> bool:
+    """Returns whether an input is an omitted tensor, or a constant at its default."""
+    if param.is_tensor:
+        return tensor.operand.lifetime is OperandLifeTime.NO_VALUE
+    return tensor.has_data and is_default(param, tensor.data, tensor.dtype)
 
 
 def one_of(choices: Iterable[object]) -> str:

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nnhal.common.model.enums import OperandLifeTime, Version
+from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Model, Operation
-from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.signature import Param, is_default
+from nnhal.common.validation.binding import says_nothing
 from nnhal.common.validation.models import validate_model
 from nnhal.common.validation.valid_model import Node, ValidModel
 
@@ -62,13 +61,7 @@ def _needed_inputs(node: Node) -> int:
     while form.shorter:
         start = count - (len(form.params) - len(form.shorter.params))
         group = zip(node.input_params[start:count], node.inputs[start:count], strict=True)
-        if not all(_says_nothing(param, tensor) for param, tensor in group):
+        if not all(says_nothing(param, tensor) for param, tensor in group):
             break
         form, count = form.shorter, start
     return count
-
-
-def _says_nothing(param: Param, tensor: Tensor) -> bool:
-    if param.is_tensor:
-        return tensor.operand.lifetime is OperandLifeTime.NO_VALUE
-    return tensor.has_data and is_default(param, tensor.data, tensor.dtype)

@@ -53,7 +53,7 @@ def test_names_become_codes_in_the_model(b):
     [
         ({"nchw": False, "dilation_width": 1}, False, Version.V1_0, "CONV_2D"),
         ({}, True, Version.V1_1, "relax"),
-        ({"dilation_width": 2}, False, Version.V1_2, "nchw"),
+        ({"dilation_width": 2}, False, Version.V1_2, "dilation_width"),
     ],
 )
 def test_the_version_is_the_oldest_that_will_do(b, options, relaxed, version, reason):

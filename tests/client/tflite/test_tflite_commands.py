@@ -193,7 +193,9 @@ def test_bad_input_gets_one_line_and_status_2(line, content, words, client, tmp_
     assert words in errors
 
 
-@pytest.mark.parametrize("path", [f"{LONG}.npy", "loop/y.npy", "x.npy/y"], ids=["long", "loop", "in"])
+@pytest.mark.parametrize(
+    "path", [f"{LONG}.npy", "loop/y.npy", "x.npy/y"], ids=["long", "loop", "in"]
+)
 @pytest.mark.parametrize(
     "line",
     ["run --input x.npy --output", "explain --json", "parity --html", "export-cases --out"],
@@ -208,7 +210,9 @@ def test_a_bad_output_path_is_refused_before_any_work(line, path, client, tmp_pa
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_a_full_standard_output_gets_one_line_and_loses_no_file(client, reference, tmp_path):
     command = [sys.executable, "-c", "from nnhal.client.cli.hal_client import main; main()"]
-    command += f"run cnn.tflite --input x.npy --out y.npy --json r.json --target {reference}".split()
+    command += (
+        f"run cnn.tflite --input x.npy --out y.npy --json r.json --target {reference}".split()
+    )
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert done.returncode == 2
