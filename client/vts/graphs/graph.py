@@ -32,21 +32,19 @@ class Graph:
     """Steps in execution order. A result that no step reads is a model output.
 
     Each result has a shadow: the same value, computed with rounding errors added at each
-    operation. A step is accepted only if its shadow is within `margin` times the tolerance.
-    Without a margin every step is accepted, and the case is fair only with derived bounds.
+    operation. A step is accepted only if its shadow is well within the tolerance.
     """
 
-    def __init__(self, relaxed: bool, margin: float | None = _MARGIN) -> None:
+    def __init__(self, relaxed: bool) -> None:
         self.steps: list[Step] = []
         self.relaxed = relaxed
-        self._margin = margin
         self._shadows: dict[Tensor, Array] = {}
         self._ancestors: dict[Tensor, frozenset[Step]] = {}
 
     @property
     def outputs(self) -> list[Tensor]:
         read = {tensor for step in self.steps for tensor in step.inputs}
-        return [t for step in self.steps for t in step.outputs if step.exposed or t not in read]
+        return [t for step in self.steps for t in step.outputs if t not in read]
 
     def ancestors(self, step: Step) -> frozenset[Step]:
         """Returns `step` and all steps on whose results it depends."""
@@ -63,12 +61,11 @@ class Graph:
     def add(self, step: Step) -> None:
         """Appends a step. Raises Unfit instead if a correct device might then fail."""
         ancestors = self.ancestors(step)
-        if self._margin is not None:
-            self._shadows |= self._checked_shadows(step, len(ancestors) > 1, self._margin)
+        self._shadows |= self._checked_shadows(step, len(ancestors) > 1)
         self.steps.append(step)
         self._ancestors |= dict.fromkeys(step.outputs, ancestors)
 
-    def _checked_shadows(self, step: Step, is_later: bool, margin: float) -> dict[Tensor, Array]:
+    def _checked_shadows(self, step: Step, is_later: bool) -> dict[Tensor, Array]:
         safe = RECIPES[step.op.name].safe
         demand(not safe or safe(step), "too near a point where rounding matters")
         for output in step.judged:
@@ -82,7 +79,7 @@ class Graph:
             if _tier(step) is not Tier.STRICT:
                 shadows[output] = self._misrounded(step, output, shadows[output])
             if is_later:
-                tolerance = _share_of(self.tolerance(step, output), margin)
+                tolerance = _share_of(self.tolerance(step, output), _MARGIN)
                 drift = values_mismatch(shadows[output], output.data, tolerance)
                 demand(not drift, "rounding errors grow too large")
         return shadows

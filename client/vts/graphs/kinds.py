@@ -70,6 +70,10 @@ def each_type(kind: Kind) -> str:
     return plain.name if kind.type is F16 else f"any_{plain.name}"
 
 
+def float_and_each_quantized(kind: Kind) -> str:
+    return each_type(kind) if kind.type.is_quantized else "any_float"
+
+
 def float_and_quantized(kind: Kind) -> str:
     return "any_quantized" if kind.type.is_quantized else "any_float"
 

@@ -120,7 +120,6 @@ class Step:
 
     `executor` runs it alone, as `model`, on values for `inputs`, the arguments that are not
     constants. `judged` has the outputs whose values are specified, with their parameters' names.
-    The outputs of an `exposed` step are model outputs even if another step reads them.
     """
 
     op: type[Op]
@@ -131,7 +130,6 @@ class Step:
     version: Version
     executor: Executor
     model: Model
-    exposed: bool = False
 
     @classmethod
     def run(

@@ -79,10 +79,10 @@ def _layer_tests(scope: Scope) -> Iterator[Instance]:
 
 def _instance(scope: Scope, written: Written) -> Instance:
     name, generate = written.choice.name, partial(written.case, scope.seed)
-    return Instance(name, _plainest(scope), partial(_written, scope, written), None, generate)
+    return Instance(name, plainest_mode(scope), partial(_written, scope, written), None, generate)
 
 
-def _plainest(scope: Scope) -> Mode:
+def plainest_mode(scope: Scope) -> Mode:
     """Returns the mode that costs least, for a test of what a device makes of a model."""
     return Mode.SYNC if Mode.SYNC in scope.proxy.modes else Mode.ASYNC
 
@@ -123,7 +123,7 @@ def _check_bounds(scope: Scope, device: DeviceUnderTest, draft: Case) -> None:
         case = with_bounds(draft)
     except Unbounded as reason:
         raise Skipped(str(reason)) from None
-    prepared.verify(case, _plainest(scope))
+    prepared.verify(case, plainest_mode(scope))
 
 
 def _check_tiers(scope: Scope, device: DeviceUnderTest, case: Case) -> None:

@@ -14,7 +14,7 @@ from nnhal.client.vts.harness.checks import Checks, Instance, Scope
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.judge import expect_correct
 from nnhal.client.vts.harness.outcomes import Basis, Failed, Skipped, Unsupported
-from nnhal.client.vts.v1_0.random_graphs import draft_for, mode_of, repertoire_of
+from nnhal.client.vts.v1_0.random_graphs import draft_for, mode_of, plainest_mode, repertoire_of
 from nnhal.common.model.replies import Mode
 
 checks = Checks("random")
@@ -28,8 +28,10 @@ def _tests(scope: Scope) -> Iterator[Instance]:
     version = scope.target.cases
     for rerun in rerun_tests(version, scope.exhaustive):
         name, kind = rerun.choice.name, next(iter(rerun.choice.kinds))
-        run, generate = partial(_drawn, scope, rerun), partial(_first, rerun, kind, scope.seed)
-        yield Instance(name, mode_of(scope, name), run, None, generate)
+        # What a mode keeps does not depend on the operation, so a few take turns in the modes.
+        mode = mode_of(scope, name) if rerun.op.name.endswith("_2D") else plainest_mode(scope)
+        run = partial(_drawn, scope, rerun, mode)
+        yield Instance(name, mode, run, None, partial(_first, rerun, kind, scope.seed))
     for written in twin_tests(version, scope.exhaustive):
         mode = mode_of(scope, written.choice.name)
         run, generate = partial(_twins, scope, written, mode), partial(written.case, scope.seed)
@@ -56,9 +58,9 @@ def _no_series(name: str) -> Skipped:
     return Skipped(f"no two cases of {name} fit one model")
 
 
-def _drawn(scope: Scope, rerun: Rerun, device: DeviceUnderTest) -> None:
+def _drawn(scope: Scope, rerun: Rerun, mode: Mode, device: DeviceUnderTest) -> None:
     """Draws again if the device declines the form that was drawn, but takes the operation."""
-    repertoire, mode = repertoire_of(device), mode_of(scope, rerun.choice.name)
+    repertoire = repertoire_of(device)
     kind = repertoire.kind_for(rerun.choice, [rerun.op.name])
     for draw in range(_DRAWS):
         try:

@@ -18,7 +18,7 @@ from nnhal.common.model.enums import Version
 
 checks, cache_checks = Checks("random"), Checks("cache")
 _OUT_OF_ORDER = "_out_of_order_"
-_CACHED = (_OUT_OF_ORDER, "_weights_shared_by_", "_outputs_that_are_views_", "_dead_code_around_")
+_CACHED = (_OUT_OF_ORDER, "_weights_shared_by_conv_", "_dead_code_around_add_")
 
 
 @checks.family("cached", Basis.ARITHMETIC)

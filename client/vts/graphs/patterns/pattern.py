@@ -6,7 +6,14 @@ from functools import partial
 from typing import TypeAlias, TypeVar
 
 from nnhal.client.cases import Case
-from nnhal.client.vts.graphs.kinds import KINDS, Kind, any_kind, choices, each_type
+from nnhal.client.vts.graphs.kinds import (
+    KINDS,
+    Groups,
+    Kind,
+    any_kind,
+    choices,
+    float_and_each_quantized,
+)
 from nnhal.client.vts.graphs.network import Network, Written
 from nnhal.common.model.enums import Version
 from nnhal.common.model.tensor import Tensor
@@ -24,7 +31,8 @@ class Pattern:
     operations       The operations that it has in the network's type.
     since            The version that it needs, if its operations do not show that.
     quantized_since  The same, when it is quantized.
-    rare             A default run has it in one type that the device takes, instead of in each.
+    rare             A default run has it in one type that the device takes.
+    groups           Or else, it has the pattern once in each of these groups of kinds.
     rewrite          Changes the finished case in a way that the builder cannot.
     """
 
@@ -33,6 +41,7 @@ class Pattern:
     since: Version
     quantized_since: Version
     rare: bool
+    groups: Groups
     rewrite: Callable[[Case], Case] | None
 
     def version(self, kind: Kind) -> Version | None:
@@ -54,6 +63,7 @@ def pattern(
     operations: str = "",
     each: str = "",
     rare: str | bool = "",
+    groups: Groups = float_and_each_quantized,
     since: Version = Version.V1_0,
     quantized_since: Version = Version.V1_0,
     rewrite: Callable[[Case], Case] | None = None,
@@ -66,7 +76,9 @@ def pattern(
 
     def register(write: _Write) -> _Write:
         name, seldom = write.__name__, [] if isinstance(rare, bool) else rare.split()
-        whole = Pattern(write, operations.split(), since, quantized_since, bool(rare), rewrite)
+        whole = Pattern(
+            write, operations.split(), since, quantized_since, bool(rare), groups, rewrite
+        )
         for op in each.split() + seldom:
             PATTERNS[f"{name}_{op.lower()}"] = replace(
                 whole,
@@ -85,6 +97,6 @@ def wiring_tests(version: Version, exhaustive: bool) -> Iterator[Written]:
     """Yields each pattern in the kinds for which it needs this version."""
     for stem, each in PATTERNS.items():
         since = {kind: each.version(kind) for kind in KINDS}
-        groups = any_kind if each.rare else each_type
+        groups = any_kind if each.rare else each.groups
         for choice in choices(f"wiring_{stem}", since, groups, version, exhaustive):
             yield Written(choice, each.operations, each.write, each.rewrite)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nnhal.client.vts.graphs.kinds import each_type
 from nnhal.client.vts.graphs.network import Network
 from nnhal.client.vts.graphs.patterns.pattern import Outputs, pattern
 from nnhal.common.model.graph import Shape
@@ -14,7 +15,7 @@ def _bright(net: Network, shape: Shape, levels: Shape) -> Tensor:
     return net.input_of(net.dice.uniform(20, 40, shape) + 60 * ranks / ranks.max())
 
 
-@pattern(each="MEAN AVERAGE_POOL_2D", rare="L2_POOL_2D")
+@pattern(each="MEAN AVERAGE_POOL_2D", rare="L2_POOL_2D", groups=each_type)
 def long_sum_in(net: Network, op: str) -> Outputs:
     """Pools 1,024 values, and 4,096. A mean also runs along the innermost axis."""
     images = [_bright(net, (1, side, side, 4), (4,)) for side in (32, 64)]
@@ -24,7 +25,7 @@ def long_sum_in(net: Network, op: str) -> Outputs:
     return [*(net(op, x, axes=(1, 2), keep_dims=1) for x in images), rows]
 
 
-@pattern(each="FULLY_CONNECTED CONV_2D DEPTHWISE_CONV_2D", rare="GROUPED_CONV_2D")
+@pattern(each="FULLY_CONNECTED CONV_2D DEPTHWISE_CONV_2D", rare="GROUPED_CONV_2D", groups=each_type)
 def long_dot_product_in(net: Network, op: str) -> Outputs:
     """Each channel's weights have one sign, so products do not cancel, nor do stored values."""
     image, shape, levels = {
@@ -39,7 +40,7 @@ def long_dot_product_in(net: Network, op: str) -> Outputs:
     return [net(op, x, weights, **{} if op == "FULLY_CONNECTED" else {"padding": "valid"})]
 
 
-@pattern(each="SOFTMAX")
+@pattern(each="SOFTMAX", groups=each_type)
 def wide(net: Network, op: str) -> Outputs:
     """Has a few likely classes among 1,001 and among 8,000, and logits whose powers overflow."""
     outputs = []

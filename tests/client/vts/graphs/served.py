@@ -2,9 +2,7 @@
 
 import functools
 import re
-import tempfile
 from contextlib import closing
-from pathlib import Path
 
 from nnhal.client.library.connection import Connection
 from nnhal.client.vts.harness.checks import Target
@@ -17,8 +15,6 @@ from nnhal.common.runtime import GraphRunner
 from nnhal.common.runtime.executor import ReferenceCompiler
 from nnhal.server import ReferenceDriver, Server
 
-_FAILURES = tempfile.TemporaryDirectory()
-
 
 @functools.cache
 def _corpus():
@@ -27,9 +23,7 @@ def _corpus():
 
 @functools.cache
 def planned(interface=Version.V1_3, exhaustive=False):
-    selection = Selection(
-        suites=["random", "cache"], exhaustive=exhaustive, failures_folder=Path(_FAILURES.name)
-    )
+    selection = Selection(suites=["random", "cache"], exhaustive=exhaustive)
     targets = [Target(interface, cases) for cases in Version if cases <= interface]
     return all_tests(selection, targets, _corpus())
 

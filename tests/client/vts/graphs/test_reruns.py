@@ -161,7 +161,7 @@ class SortingFromCache(Small):
 
 
 @pytest.mark.parametrize("op", ["ADD", "CONV_2D"])
-@pytest.mark.parametrize("only", ["v1_0.*out_of_order_.*(any|32)/cached", "load/out-of-order"])
+@pytest.mark.parametrize("only", ["v1_0.*out_of_order_.*(any|float)/cached", "load/out-of-order"])
 def test_a_cache_that_loses_the_order_of_outputs_fails(op, only):
     assert len(failures(SortingFromCache(op), only)) == 1
 

@@ -108,6 +108,7 @@ MISTAKES = [
 def test_a_mistake_fails_in_each_type(operations, mistake, pattern):
     only = f"wiring_{pattern}.*/sync"
     failed = failures(Small(operations, mistake), only)
+    failed += failures(Small(operations, mistake, of_type("TENSOR_FLOAT16")), only)
     assert {result.case.model.operands[0].type.name[7:] for result in failed} == set(TYPES)
     assert outcomes(Small(operations), only) == {Outcome.PASSED}
 
@@ -128,13 +129,13 @@ def test_a_declined_part_hides_no_mistake_and_never_passes():
     def takes(node):
         return len(node.inputs) <= 10
 
-    only = "wiring_wide_concatenations_any_float32"
+    only = "wiring_wide_concatenations_any_float"
     assert failures(Small("CONCATENATION", ninth_part_forgotten, takes), only)
     assert outcomes(Small("CONCATENATION", takes=takes), only) == {Outcome.UNSUPPORTED}
 
 
 def test_the_accepted_part_has_only_what_its_outputs_need():
-    written = WRITTEN["v1_1_wiring_pad_before_conv_2d_any_float32"]
+    written = WRITTEN["v1_1_wiring_pad_before_conv_2d_any_float"]
     whole = written.case(0)
     part = with_bounds(accepted_part(whole, [False, True, True, True, True, False]))
     assert [each.type.name for each in part.model.operations] == ["PAD", "CONV_2D"]
