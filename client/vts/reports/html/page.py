@@ -10,6 +10,7 @@ from nnhal.client.vts.harness.results import Run, count
 from nnhal.client.vts.reports.html.causes import causes_section
 from nnhal.client.vts.reports.html.markup import counted, folded, row
 from nnhal.client.vts.reports.html.matrix import matrix_section
+from nnhal.client.vts.reports.html.properties import properties_section
 from nnhal.client.vts.reports.html.tests import failures_section, warnings_section
 from nnhal.common.support.about import software_version
 from nnhal.common.support.console import html_text
@@ -39,7 +40,8 @@ def html_of(run: Run) -> str:
 {"".join(f'<p class="problem">{html_text(problem)}</p>' for problem in run.problems)}
 {"".join(f'<p class="note">{html_text(note)}</p>' for note in run.notes)}
 {causes_section(run.causes)}{_changes(run)}{_targets(run)}
-{failures_section(run)}{warnings_section(run)}{matrix_section(run)}{_declined(run)}
+{failures_section(run)}{warnings_section(run)}{matrix_section(run)}
+{properties_section(run)}{_declined(run)}
 <script>{script}</script>
 </html>
 """

@@ -49,7 +49,10 @@ def test_a_required_test_that_is_declined_does_not_count_as_run(tmp_path):
 
 def test_the_reports_show_what_a_small_device_declines(tmp_path):
     only = "/(reshape|floor)_"
-    ran = hal_vts(tmp_path, "--profile", "dsp", "--suite", "sweep", "--only", only, "--jobs", 1)
+    ran = hal_vts(tmp_path, "--profile", "dsp", "--suite", "sweep", "--only", only, "--html=r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert '<th>type</th><td><span class="tag passed">quant8</span> <span class="tag uns' in page
+    assert "Declined in every case</summary><p>FLOOR</p>" in page
     assert ran.status == 0, ran.out + ran.err
     assert set(coverage := ran.report["coverage"]) == {"FLOOR", "RESHAPE"}
     assert coverage["FLOOR"]["ran"] == {}
