@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nnhal.client.vts.harness.checks import Test
+from nnhal.client.vts.harness.checks import ANY_ACCEPTED, Test
 from nnhal.client.vts.sweep import Row, model_of, row_of, space_of
 from nnhal.client.vts.sweep.covering import Choice
 from nnhal.client.vts.sweep.space import cached, typings_of
@@ -25,6 +25,7 @@ _ROWS_OFFERED = 3
 _ENOUGH_TAKEN = 80
 # These add about as much to a test's time as its calls take.
 _COSTLY_OPERANDS, _COSTLY_EXTREMES = 30, 4
+_LAST_RESORT = 1000
 _COST_OF_MODE: Mapping[str, float] = {Mode.ASYNC: 1.1, Mode.BURST: 1.2}
 
 
@@ -130,6 +131,8 @@ def _choices_of(op: type[Op]) -> _Choices:
 
 
 def _cost(test: Test) -> float:
+    if test.case_name == ANY_ACCEPTED:
+        return _LAST_RESORT
     if row := row_of(test):
         extremes = len(row.values.items() & _choices_of(row.op).extreme)
         return _COST_OF_MODE.get(test.name, 1) + extremes / _COSTLY_EXTREMES

@@ -1,11 +1,12 @@
 """How a version's suite declares its checks, and how they become tests."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from nnhal.client.cases import Case
+from nnhal.client.vts.harness.corpus import simplest_first
 from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.outcomes import Basis
 from nnhal.common.model.enums import Version
@@ -28,6 +29,9 @@ SUITES = (
     "sweep",
 )
 
+# Stands for the case in the id of a test that chooses its case by asking the device.
+ANY_ACCEPTED = "any-accepted"
+
 
 class Target(NamedTuple):
     """The cases of one version, run through one interface."""
@@ -48,6 +52,7 @@ class Scope:
     has samples of later versions, and `pool` every case that the interface can express. Checks
     that need no case run only for the target that `is_first` for its interface. Tests that
     run once for each device belong to the targets of the run's newest interface, `is_newest`.
+    `is_built_in` is false for the user's own cases.
     """
 
     target: Target
@@ -61,6 +66,7 @@ class Scope:
     exhaustive: bool
     seed: int
     is_newest: bool
+    is_built_in: bool
 
 
 @dataclass(frozen=True)
@@ -176,8 +182,24 @@ class Checks:
         basis: Basis,
         cases: Callable[[Scope], Iterable[Case | None]],
         ways: Ways = one_way,
+        is_sample: bool = False,
     ) -> Callable[[_Check], _Check]:
-        """Declares `check(device, case, ...)`. A case that has no ways gets no test."""
+        """Declares `check(device, case, ...)`. A case that has no ways gets no test.
+
+        A small device may decline all the `cases` of a check that `is_sample`. So one more test
+        runs it, in all its ways, on the simplest case that the device accepts.
+        """
+
+        def ways_for(scope: Scope, case: Case) -> list[tuple[str, tuple[Any, ...]]]:
+            alone = replace(scope, cases=[case], samples=[case], spots=[case], pool=[case])
+            return list(ways(alone, case)) if case in cases(alone) else []
+
+        def on_accepted(check: _Check, scope: Scope, device: DeviceUnderTest) -> None:
+            case = device.first_accepted(
+                c for c in simplest_first(scope.pool) if ways_for(scope, c)
+            )
+            for _, arguments in ways_for(scope, case):
+                check(device, case, *arguments)
 
         def declare(check: _Check) -> _Check:
             @self.family(name, basis)
@@ -187,6 +209,10 @@ class Checks:
                         run = partial(_call, check, (case, *arguments) if case else arguments)
                         full_name = "/".join(part for part in (name, way) if part)
                         yield Instance(case.name if case else None, full_name, run, case)
+                is_due = scope.is_first and scope.is_newest and scope.is_built_in
+                suitable = (c for c in scope.pool if not c.expect_failure and ways_for(scope, c))
+                if is_sample and is_due and any(suitable):
+                    yield Instance(ANY_ACCEPTED, name, partial(on_accepted, check, scope))
 
             return check
 

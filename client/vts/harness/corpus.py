@@ -54,7 +54,7 @@ class Corpus:
             return sound
         seen: set[Hashable] = set()
         chosen = set()
-        for case in sorted(sound, key=_simplicity):
+        for case in simplest_first(sound):
             if not seen.issuperset(features := set(features_of(case))):
                 seen |= features
                 chosen.add(case)
@@ -63,6 +63,11 @@ class Corpus:
 
 def of_version(cases: Iterable[Case], version: Version) -> list[Case]:
     return [case for case in cases if case.version == version]
+
+
+def simplest_first(cases: Iterable[Case]) -> list[Case]:
+    """Returns the cases that must succeed, with those that most devices accept first."""
+    return sorted((case for case in cases if not case.expect_failure), key=_simplicity)
 
 
 def _simplicity(case: Case) -> tuple[object, ...]:

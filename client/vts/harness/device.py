@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -105,6 +105,7 @@ class DeviceUnderTest:
         self.cleanup = ExitStack()
         self._kept: tuple[object, Prepared | Verdict, str | None] | None = None
         self._carried: tuple[Case, Model] | None = None
+        self._accepts: dict[Case, bool] = {}
 
     def end_test(self, keep: bool) -> None:
         """Frees what the test made. With `keep`, the next test may reuse `prepared`'s model."""
@@ -119,6 +120,18 @@ class DeviceUnderTest:
         if not (self._carried and self._carried[0] is case):
             self._carried = (case, self._carry(case))
         return self._carried[1]
+
+    def first_accepted(self, cases: Iterable[Case]) -> Case:
+        """Returns the first case whose operations are all supported. Raises Unsupported."""
+        for case in cases:
+            if case not in self._accepts:
+                with self.proxy.sent_model(self.model_of(case)) as wire:
+                    reply = self.proxy.supported_operations(wire)
+                self._accepts[case] = not reply.status and all(reply.operations)
+            if self._accepts[case]:
+                return case
+        self.case = None
+        raise Unsupported("the device declines every case that suits this check")
 
     def prepared(self, case: Case, unspecified: bool = False) -> Prepared:
         """Prepares the case's model, or reuses the last one if it is the same.

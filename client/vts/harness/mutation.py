@@ -55,7 +55,7 @@ def model_mutation(
             if next(mutation(case.model, scope.target.interface), None):
                 yield "", (scope.exhaustive,)
 
-        @checks.per_case(f"model/{name}", basis, cases, ways)
+        @checks.per_case(f"model/{name}", basis, cases, ways, is_sample=not by_signature)
         def check(device: DeviceUnderTest, case: Case, exhaustive: bool) -> None:
             mutants = list(mutation(device.model_of(case), device.version))
             if not exhaustive:  # So that different cases try different ones.

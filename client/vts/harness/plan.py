@@ -186,6 +186,7 @@ def _scope(
         selection.exhaustive,
         selection.seed,
         is_newest,
+        not selection.cases,
     )
 
 

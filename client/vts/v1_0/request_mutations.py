@@ -42,7 +42,7 @@ def _request_mutation(
             # The intact request succeeds, so the mutation is what was refused.
             prepared.verify(case, mode)
 
-        @checks.per_case(f"request/{name}", basis, applicable)
+        @checks.per_case(f"request/{name}", basis, applicable, is_sample=True)
         def check(device: DeviceUnderTest, case: Case) -> None:
             for mode in device.proxy.modes:
                 expect_refused(device.prepared(case), case, mode)

@@ -50,14 +50,14 @@ def expect_same(case: Case, first: Sequence[Array], again: Sequence[Array], when
                 raise Failed(f"{when}, the answer differs from the first: output {position}{fault}")
 
 
-@checks.per_case("inputs-unchanged", Basis.HAL, spots)
+@checks.per_case("inputs-unchanged", Basis.HAL, spots, is_sample=True)
 def inputs_are_not_written(device: DeviceUnderTest, case: Case) -> None:
     """Uses registered pools, because only those can be read back afterwards."""
     for mode in device.proxy.modes:
         expect_correct(device.prepared(case).run(case, mode, register=True))
 
 
-@checks.per_case("guard-bytes", Basis.PROTOCOL, spots)
+@checks.per_case("guard-bytes", Basis.PROTOCOL, spots, is_sample=True)
 def only_outputs_are_written(device: DeviceUnderTest, case: Case) -> None:
     """Puts inputs and outputs in one pool in reverse order, then gives outputs spare bytes."""
     for mode in device.proxy.modes:
@@ -65,14 +65,14 @@ def only_outputs_are_written(device: DeviceUnderTest, case: Case) -> None:
             expect_correct(device.prepared(case).run(case, mode, layout=layout))
 
 
-@checks.per_case("short-output", Basis.HAL, _shortable)
+@checks.per_case("short-output", Basis.HAL, _shortable, is_sample=True)
 def short_output_is_not_overrun(device: DeviceUnderTest, case: Case) -> None:
     layout = Layout(short=True, mixed=True)
     for mode in device.proxy.modes:
         expect_insufficient(device.prepared(case).run(case, mode, 1, layout, register=True))
 
 
-@checks.per_case("repeatable", Basis.ADVICE, spots)
+@checks.per_case("repeatable", Basis.ADVICE, spots, is_sample=True)
 def same_answer_every_time(device: DeviceUnderTest, case: Case) -> None:
     prepared = device.prepared(case)
     first = prepared.verify(case)
@@ -81,7 +81,7 @@ def same_answer_every_time(device: DeviceUnderTest, case: Case) -> None:
             expect_same(case, first, prepared.verify(case, mode), f"on a repeat in {mode} mode")
 
 
-@checks.per_case("constants-pool", Basis.PROTOCOL, _pooled)
+@checks.per_case("constants-pool", Basis.PROTOCOL, _pooled, is_sample=True)
 def constants_are_read_and_kept(device: DeviceUnderTest, case: Case) -> None:
     """Checks that a pool of constants is not written, and may be released after preparation."""
     device.prepared(case)

@@ -9,7 +9,7 @@ from nnhal.common.model.enums import ExecutionPreference
 checks = Checks("validation")
 
 
-@checks.per_case("model/preference", Basis.VTS, spots)
+@checks.per_case("model/preference", Basis.VTS, spots, is_sample=True)
 def only_known_preferences_are_accepted(device: DeviceUnderTest, case: Case) -> None:
     model = device.model_of(case)
     with device.proxy.sent_model(model) as wire:

@@ -97,7 +97,7 @@ def _samples(scope: Scope) -> list[Case]:
     return list(dict.fromkeys([*_largest(scope), *scope.spots]))
 
 
-@checks.per_case("save-and-load", Basis.VTS, _samples)
+@checks.per_case("save-and-load", Basis.VTS, _samples, is_sample=True)
 def cached_model_gives_the_same_answer(device: DeviceUnderTest, case: Case) -> None:
     _, original, loaded = usable_cache(device, case)
     expect_same(case, original.verify(case), loaded.verify(case), "from the cache")
@@ -109,7 +109,7 @@ def _wrong_counts(needed: tuple[int, int]) -> Iterator[tuple[int, int]]:
     return (count for count in counts if min(count) >= 0)
 
 
-@checks.per_case("save/invalid-files", Basis.VTS, _largest)
+@checks.per_case("save/invalid-files", Basis.VTS, _largest, is_sample=True)
 def cache_trouble_never_fails_a_preparation(device: DeviceUnderTest, case: Case) -> None:
     needed, token = proxy_of(device).cache_files_needed(), _token(case.name)
     for files, used in [*((count, token) for count in _wrong_counts(needed)), (needed, token[1:])]:
@@ -120,7 +120,7 @@ def cache_trouble_never_fails_a_preparation(device: DeviceUnderTest, case: Case)
     usable_cache(device, case)
 
 
-@checks.per_case("load/invalid-files", Basis.VTS, _largest)
+@checks.per_case("load/invalid-files", Basis.VTS, _largest, is_sample=True)
 def malformed_load_is_refused(device: DeviceUnderTest, case: Case) -> None:
     cache, *_ = usable_cache(device, case)
     proxy, split = proxy_of(device), len(cache.model_cache)
@@ -171,7 +171,7 @@ def _damaged(files: Sequence[bytes], damage: _Damage) -> Iterator[tuple[list[byt
 _each_damage = each_of({"corrupted": _flip_a_bit, "wrong-length": _lengthen})
 
 
-@checks.per_case("model-cache", Basis.VTS, _largest, _each_damage)
+@checks.per_case("model-cache", Basis.VTS, _largest, _each_damage, is_sample=True)
 def altered_model_cache_is_refused(device: DeviceUnderTest, case: Case, damage: _Damage) -> None:
     cache, *_ = usable_cache(device, case)
     if not cache.model_cache:
@@ -181,7 +181,7 @@ def altered_model_cache_is_refused(device: DeviceUnderTest, case: Case, damage: 
         expect_status(f"a model cache with {text}", preparation, ErrorStatus.GENERAL_FAILURE)
 
 
-@checks.per_case("data-cache", Basis.VTS, _largest, _each_damage)
+@checks.per_case("data-cache", Basis.VTS, _largest, _each_damage, is_sample=True)
 def altered_data_cache_does_no_harm(device: DeviceUnderTest, case: Case, damage: _Damage) -> None:
     """Accepts any status and outputs, as long as the device answers and keeps working."""
     cache, _, intact = usable_cache(device, case)
@@ -194,7 +194,7 @@ def altered_data_cache_does_no_harm(device: DeviceUnderTest, case: Case, damage:
     intact.verify(case)
 
 
-@checks.per_case("wrong-token", Basis.VTS, _largest)
+@checks.per_case("wrong-token", Basis.VTS, _largest, is_sample=True)
 def cache_is_bound_to_its_token(device: DeviceUnderTest, case: Case) -> None:
     cache, *_ = usable_cache(device, case)
     for (token,), text in _damaged([cache.token], _flip_a_bit):

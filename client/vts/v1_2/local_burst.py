@@ -33,7 +33,7 @@ checks = Checks("burst")
 _MODE = Mode.LOCAL_BURST
 
 
-@checks.per_case("local/execute", Basis.PROTOCOL, spots)
+@checks.per_case("local/execute", Basis.PROTOCOL, spots, is_sample=True)
 def case_gives_its_outputs(device: DeviceUnderTest, case: Case) -> None:
     """Checks outputs and stray writes. Shared pools can all be read back, the inputs' too."""
     prepared = device.prepared(case)
@@ -46,13 +46,13 @@ def case_gives_its_outputs(device: DeviceUnderTest, case: Case) -> None:
         expect_insufficient(prepared.run(case, _MODE, 1, Layout(short=True, mixed=True)))
 
 
-@checks.per_case("local/request", Basis.PROTOCOL, few)
+@checks.per_case("local/request", Basis.PROTOCOL, few, is_sample=True)
 def broken_requests_are_refused(device: DeviceUnderTest, case: Case) -> None:
     for mutation in request_mutations.MUTATIONS:
         mutation(device.prepared(case), case, _MODE)
 
 
-@checks.per_case("local/dynamic-shape", Basis.PROTOCOL, few)
+@checks.per_case("local/dynamic-shape", Basis.PROTOCOL, few, is_sample=True)
 def shapes_are_reported(device: DeviceUnderTest, case: Case) -> None:
     dynamic_shape.shapes_are_reported(device, case, _MODE, 0)
 

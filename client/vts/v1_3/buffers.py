@@ -90,7 +90,13 @@ def has_nonempty_outputs(case: Case) -> bool:
     return all(each.values.size and each.values.shape == each.shape for each in case.outputs)
 
 
-@checks.per_case("", Basis.VTS, lambda scope: filter(has_nonempty_outputs, scope.spots), each_call)
+@checks.per_case(
+    "",
+    Basis.VTS,
+    lambda scope: filter(has_nonempty_outputs, scope.spots),
+    each_call,
+    is_sample=True,
+)
 def case_runs_on_device_buffers(device: DeviceUnderTest, case: Case, mode: Mode) -> None:
     """Puts each argument in a buffer if the device allocates one, and otherwise in memory."""
     prepared = device.prepared(case)
