@@ -22,7 +22,7 @@ from tests.sampling import sized
 from tools.mutants import Fault, Mutant, derived_faults
 from tools.mutants.derive import KINDS
 from tools.mutants.effects import EFFECTS
-from tools.mutants.fault import faults_by_hand
+from tools.mutants.fault import realistic_faults
 from tools.mutants.measure import fails_over_the_wire, judge
 
 OPERATIONS = ("MAX_POOL_2D", "SUB", "SOFTMAX")
@@ -97,8 +97,8 @@ def test_faults_follow_the_seed_and_their_names_spell_them_out():
         assert any(term.is_raw for term in fault.condition) == ("raw" in kind)
 
 
-def test_the_faults_by_hand_are_well_formed():
-    assert len(set(faults_by_hand())) > 90
+def test_the_realistic_faults_are_well_formed():
+    assert len(set(realistic_faults())) > 90
 
 
 def test_the_sweep_catches_a_sample_and_so_do_its_tests_over_the_wire():

@@ -7,7 +7,7 @@ import click
 from threadpoolctl import threadpool_limits
 
 from tools.mutants.derive import KINDS, USUAL_KINDS, derived_faults
-from tools.mutants.fault import faults_by_hand
+from tools.mutants.fault import realistic_faults
 from tools.mutants.measure import default_tests, fails_over_the_wire, judge
 
 
@@ -15,7 +15,9 @@ from tools.mutants.measure import default_tests, fails_over_the_wire, judge
 @click.option("--count", type=click.IntRange(min=1), default=1000, help="How many faults.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of the faults.")
 @click.option("--kind", "kinds", type=click.Choice([*KINDS]), multiple=True, default=USUAL_KINDS)
-@click.option("--by-hand", is_flag=True, help="Take the faults of by_hand.txt, and derive none.")
+@click.option(
+    "--realistic", is_flag=True, help="Take the faults of realistic.txt, and derive none."
+)
 @click.option("--quick", is_flag=True, help="Judge hal-vts --quick, and not the default run.")
 @click.option("--confirm", type=click.IntRange(min=0), default=12, help="Catches to run for real.")
 @click.option("--least", type=float, default=0, help="Fail below this percentage.")
@@ -23,7 +25,7 @@ def main(
     count: int,
     seed: int,
     kinds: tuple[str, ...],
-    by_hand: bool,
+    realistic: bool,
     quick: bool,
     confirm: int,
     least: float,
@@ -31,8 +33,8 @@ def main(
     """Derive faults, and print each one that is missed and the share that is caught."""
     threadpool_limits(1, "blas")
     faults = (
-        dict.fromkeys(faults_by_hand(), "by hand")
-        if by_hand
+        dict.fromkeys(realistic_faults(), "realistic")
+        if realistic
         else derived_faults(count, seed, kinds)
     )
     findings = judge(faults, default_tests(quick))

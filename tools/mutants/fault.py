@@ -79,9 +79,9 @@ class Fault:
         return all(term.holds(facts) for term in self.condition)
 
 
-def faults_by_hand() -> list[Fault]:
-    """Returns the faults that by_hand.txt names."""
-    lines = Path(__file__).with_name("by_hand.txt").read_text().splitlines()
+def realistic_faults() -> list[Fault]:
+    """Returns the faults that realistic.txt names."""
+    lines = Path(__file__).with_name("realistic.txt").read_text().splitlines()
     return [Fault.named(line) for line in lines if line and not line.startswith("#")]
 
 
