@@ -19,6 +19,8 @@ from nnhal.client.vts.harness.plan import Selection
 from nnhal.client.vts.harness.session import Session
 from nnhal.client.vts.quick import quick_tests
 from nnhal.client.vts.sweep import row_of
+from nnhal.common import Executable
+from nnhal.common.model.errors import HalError
 from nnhal.common.validation.models import validate_model
 from nnhal.server import Server
 from nnhal.server.versions import installed_versions
@@ -61,10 +63,17 @@ def judge(faults: Iterable[Fault], tests: Sequence[Test]) -> dict[Fault, Finding
         met = {f for use in uses for f in pending[use.operation] if f.applies(use.facts)}
         for fault in met:
             findings[fault].reached += 1
-            if mismatch(case, Mutant(fault.name).prepare(model).run(case.inputs)):
+            if _fails(Mutant(fault.name).prepare(model), case):
                 findings[fault].caught_by = test
                 pending[fault.operation].remove(fault)
     return findings
+
+
+def _fails(executable: Executable, case: Case) -> bool:
+    try:
+        return bool(mismatch(case, executable.run(case.inputs)))
+    except HalError:  # A wrong value can make an index invalid, or a loop endless.
+        return True
 
 
 def _cases(tests: Sequence[Test], pending: dict[str, list[Fault]]) -> Iterator[tuple[Test, Case]]:
@@ -81,14 +90,14 @@ def _cases(tests: Sequence[Test], pending: dict[str, list[Fault]]) -> Iterator[t
 
 
 def fails_over_the_wire(fault: Fault, test: Test) -> bool:
-    """Returns whether hal-vts itself fails `test`, for wrong values, on a server with the fault."""
+    """Returns whether hal-vts itself fails `test` on a server with the fault."""
     flags = ["--driver", "tools.mutants:Mutant", "--driver-option", f"fault={fault.name}"]
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         command = [Path(sys.executable).with_name("hal-vts"), *flags, "--json", report]
         command += ["--version", str(test.target.interface), "--compat", str(test.target.cases)]
         command += ["--suite", test.suite, "--only", f"^{re.escape(test.id)}$"]
-        command += ["--save-failures", folder, "--retries", "0"]
+        command += ["--save-failures", folder, "--retries", "0", "--no-diagnose"]
         subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.DEVNULL)
         (result,) = json.loads(report.read_text())["results"]
-    return result["outcome"] == "failed" and bool(re.search(r"output \d", result["message"]))
+    return result["outcome"] == "failed"

@@ -168,6 +168,7 @@ TRANSPOSE = TENSOR.plus(
     # It is done in tiles, and often to an image's three colours.
     EXTENT.only(3, 32, 67),
     replace(BATCH, extreme=(35,)),
+    lambda batch, extent: batch != 35 or extent == 67,
     Property(
         "permutation", _permutation, tuple(spelled(each, ",") for each in itertools.chain(*_ORDERS))
     ).mainly("0", "1,0", "0,2,1", "0,3,1,2", "0,2,3,1"),
