@@ -26,6 +26,7 @@ _ENOUGH_TAKEN = 80
 # These add about as much to a test's time as its calls take.
 _COSTLY_OPERANDS, _COSTLY_EXTREMES = 30, 4
 _LAST_RESORT = 1000
+_EXTRA_WORTH = 0.3
 _COST_OF_MODE: Mapping[str, float] = {Mode.ASYNC: 1.1, Mode.BURST: 1.2}
 
 
@@ -38,10 +39,18 @@ class _Candidate(NamedTuple):
     goals: frozenset[Hashable]
 
 
+class _Extra(NamedTuple):
+    """A goal that is not worth a test to itself: a value that the sweep does not pair."""
+
+    operation: str
+    choice: Choice
+
+
 class _Choices(NamedTuple):
-    """The values that the sweep pairs, and those of them that are costly or often declined."""
+    """The values that the sweep pairs, tries once, finds costly, and knows to be often declined."""
 
     paired: set[Choice]
+    once: set[Choice]
     extreme: set[Choice]
     seldom: set[Choice]
 
@@ -72,7 +81,8 @@ def _cover(
     """Keeps choosing the usable test that adds to `reached` at the lowest price."""
     offered = {at: goals for at in positions if (goals := frozenset(goals_of(tests[at])))}
     # A goal that few tests reach counts for more: the others will come along with it.
-    worth = {goal: 1 / n for goal, n in Counter(itertools.chain(*offered.values())).items()}
+    counts = Counter(itertools.chain(*offered.values()))
+    worth = {g: (_EXTRA_WORTH if isinstance(g, _Extra) else 1) / n for g, n in counts.items()}
 
     def candidate(at: int, goals: frozenset[Hashable]) -> _Candidate:
         price = _cost(tests[at]) / math.fsum(map(worth.__getitem__, goals))
@@ -84,7 +94,7 @@ def _cover(
         *_, at, goals = heapq.heappop(queue)
         if (new := goals - reached) and new != goals:
             heapq.heappush(queue, candidate(at, new))
-        elif new and is_usable(at):
+        elif (len(new) > 1 or any(not isinstance(goal, _Extra) for goal in new)) and is_usable(at):
             chosen.append(at)
             reached |= new
     return chosen
@@ -112,7 +122,9 @@ def _main_goals(test: Test) -> Iterator[Hashable]:
 def _goals(test: Test) -> Iterator[Hashable]:
     yield from _main_goals(test)
     if row := row_of(test):
-        yield from ((row.op.code, each) for each in row.values.items() & _choices_of(row.op).paired)
+        values, choices = row.values.items(), _choices_of(row.op)
+        yield from ((row.op.code, each) for each in values & choices.paired)
+        yield from (_Extra(row.op.name, each) for each in values & choices.once)
     elif test.case and test.suite == "validation":
         model, interface = test.case.model, test.target.interface
         yield test.check, any(operand.type is Q8 for operand in model.operands)
@@ -125,6 +137,7 @@ def _choices_of(op: type[Op]) -> _Choices:
     properties = space_of(op).properties.values()
     return _Choices(
         {(each.name, v) for each in properties for v in each.values if v not in each.more},
+        {(each.name, value) for each in properties for value in each.more if each.once},
         {(each.name, value) for each in properties for value in each.extreme},
         {(each.name, value) for each in properties for value in each.optional + each.rare},
     )
