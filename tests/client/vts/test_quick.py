@@ -19,6 +19,7 @@ from nnhal.server.faults import all_faults
 from nnhal.server.versions import default_version, installed_versions
 from tests.programs import hal_vts
 from tests.sampling import sized
+from tests.server.test_faults import CAUGHT_BY, TESTED_AS_PROGRAMS
 
 corpus = functools.cache(lambda: Corpus((), False))
 
@@ -110,16 +111,18 @@ def test_a_quick_run_says_so_and_its_failures_can_be_rerun(tmp_path):
 
 
 @pytest.mark.full
-def test_it_catches_nine_in_ten_of_the_listed_faults():
-    """Three stop the device or decline everything, which any run finds. Warnings do not count."""
+def test_it_catches_nine_in_ten_of_the_listed_faults_without_strict():
     faults, missed = all_faults(), []
-    for fault in faults:
-        if fault.name not in ("crash", "hang", "declines-everything"):
-            version = max(default_version(), fault.since)
-            # The slow suites go last, so that most faults are found early.
-            tests = sorted(plan(version)[1], key=lambda test: test.suite in ("cache", "sweep"))
-            with closing(results(tests, version=version, faults=[fault.name])) as ran:
-                if not any(each.outcome is Outcome.FAILED for each in ran):
-                    missed.append(fault.name)
+    for fault in (each for each in faults if each.name not in TESTED_AS_PROGRAMS):
+        version = max(default_version(), fault.since)
+        # The suite that is meant for the fault goes first, to save time.
+        ids = CAUGHT_BY[fault.name][0]
+        tests = sorted(
+            plan(version)[1], key=lambda t: (f"/{t.suite}/" not in ids, t.suite == "sweep")
+        )
+        with closing(results(tests, version=version, faults=[fault.name])) as ran:
+            first = next((r for r in ran if r.outcome is Outcome.FAILED or r.warnings), None)
+        if not first or first.outcome is not Outcome.FAILED:
+            missed.append((fault.name, first and "a warning"))
     print(f"--quick caught {len(faults) - len(missed)} of {len(faults)}, and missed {missed}")
     assert len(missed) <= len(faults) / 10, missed
