@@ -10,6 +10,7 @@ import numpy as np
 from nnhal.client.builder import InvalidParameter, ModelBuilder, Spec, Value
 from nnhal.client.builder.builder import valid_model_of
 from nnhal.client.vts.graphs.tiers import is_half
+from nnhal.client.vts.harness.outcomes import Skipped
 from nnhal.common.model.enums import OperandLifeTime, OperandType, Version
 from nnhal.common.model.errors import HalError
 from nnhal.common.model.graph import Array, Model, Operand
@@ -26,8 +27,8 @@ class Unfit(Exception):
     """What was drawn is invalid or would make a poor test, so it must be drawn again."""
 
 
-class NothingFits(RuntimeError):
-    """Every draw was unfit."""
+class NothingFits(Skipped):
+    """Every draw was unfit. That is no fault of the device, so it skips a test."""
 
 
 def demand(condition: object, fault: str) -> None:
