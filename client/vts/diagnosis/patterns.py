@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from nnhal.common.model.graph import Array, Shape
 _ENOUGH = 12
 _MOST_OUTPUTS = 32
 _HALF_ULP = 2.0**-10
+# Returns whether a claim is true of each value or of the whole, or None if the output cannot tell.
+_Test: TypeAlias = Callable[[Errors], Array | bool | None]
 
 
 class Pattern(NamedTuple):
@@ -74,7 +76,7 @@ def pattern_of(outputs: Sequence[Errors], exceptions: float = 0) -> Pattern:
 
 def _value_claims(sample: Errors) -> Iterator[Claim]:
     """Yields what the wrong values may be, the most telling first."""
-    tests: dict[str, Callable[[Errors], Array | bool]] = {
+    tests: dict[str, _Test] = {
         "The wrong values were never written.": lambda e: e.unwritten,
         "The wrong values are NaN.": lambda e: np.isnan(e.actual),
         "The wrong values are infinite.": lambda e: np.isinf(e.actual),
@@ -118,11 +120,13 @@ def _value_claims(sample: Errors) -> Iterator[Claim]:
         yield Claim(sentence, partial(_support, test))
 
 
-def _support(test: Callable[[Errors], Array | bool], errors: Errors) -> float | None:
-    if not np.all(test(errors), where=errors.wrong) if np.ndim(test(errors)) else not test(errors):
+def _support(test: _Test, errors: Errors) -> float | None:
+    if (holds := test(errors)) is None:
+        return 0
+    if not (holds | ~errors.wrong).all():
         return None
     # One or two values fit almost any description that takes its numbers from them.
-    return min(errors.count, _ENOUGH + 1) - 1 + (not isinstance(test, partial)) * 0.5
+    return min(errors.count - 0.75, _ENOUGH)
 
 
 def _is_near(predicted: Callable[[Errors], Array], errors: Errors) -> Array:
@@ -201,16 +205,15 @@ def _unclipped(errors: Errors) -> Array:
     return marked
 
 
-def _is_offset(per: str | None, errors: Errors) -> bool:
+def _is_offset(per: str | None, errors: Errors) -> bool | None:
     axis = errors.axes.get(per, errors.axes.get("last axis")) if per else None
     others = tuple(each for each in range(errors.wrong.ndim) if each != axis)
     marked, differences = _unclipped(errors), errors.actual - errors.expected
     slack = errors.bounds + 0.02 * np.abs(differences)
     low = (differences - slack).max(others, where=marked, initial=-np.inf)
-    is_shown = marked.sum(others).max() > 2 or errors.count <= _ENOUGH or not marked.any()
-    return bool(
-        is_shown and (low <= (differences + slack).min(others, where=marked, initial=np.inf)).all()
-    )
+    if (low > (differences + slack).min(others, where=marked, initial=np.inf)).any():
+        return False
+    return True if marked.sum(others).max() > 2 else None
 
 
 def _is_scaled(errors: Errors) -> Array:
