@@ -43,7 +43,7 @@ def with_faults(*names):
 
 
 class FourFaults(Unruly, Flawed):
-    """Crashes on FLOOR, hangs on RELU1, flakes on RELU6, and is wrong in some of MAX_POOL_2D."""
+    """Above rank 1 it crashes on FLOOR, hangs on RELU1 and flakes on RELU6. A pool is wrong."""
 
     def __init__(self):
         Flawed.__init__(self, self._pool, ["MAX_POOL_2D"])

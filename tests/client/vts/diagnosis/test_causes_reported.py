@@ -46,7 +46,7 @@ def test_a_crash_a_hang_a_wrong_value_and_a_flake_are_four_causes(tmp_path):
         "flaky": ["RELU6"],
     }
     assert all(outcome == "passed" for id, outcome in ran.outcomes().items() if "/add_" in id)
-    assert "SIGSEGV" in causes["crash"]["summary"]
+    assert "crashes with SIGSEGV when the rank is at least 2." in causes["crash"]["summary"]
     assert causes["wrong"]["summary"].startswith(
         "MAX_POOL_2D: wrong when stride is 2, padding is SAME and the width is even. "
         "Only the last column is wrong."
