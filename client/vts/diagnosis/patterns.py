@@ -14,6 +14,8 @@ from nnhal.common.model.graph import Array, Shape
 
 # The bits by which outputs must bear a claim out, lest it be chance.
 _ENOUGH = 12
+# What one value counts for, if a claim names it exactly.
+_EXACT_BITS = 4
 _MOST_OUTPUTS = 32
 _HALF_ULP = 2.0**-10
 # Returns whether a claim is true of each value or of the whole, or None if the output cannot tell.
@@ -76,12 +78,15 @@ def pattern_of(outputs: Sequence[Errors], exceptions: float = 0) -> Pattern:
 
 def _value_claims(sample: Errors) -> Iterator[Claim]:
     """Yields what the wrong values may be, the most telling first."""
-    tests: dict[str, _Test] = {
+    exact: dict[str, _Test] = {
         "The wrong values were never written.": lambda e: e.unwritten,
         "The wrong values are NaN.": lambda e: np.isnan(e.actual),
         "The wrong values are infinite.": lambda e: np.isinf(e.actual),
         "The wrong values are zero.": lambda e: e.actual == 0,
         "The wrong values are stored as 0, whatever the zero point.": _is_stored_zero,
+    }
+    yield from (Claim(words, partial(_support, test, _EXACT_BITS)) for words, test in exact.items())
+    tests: dict[str, _Test] = {
         "The wrong values have the opposite sign.": partial(_is_near, lambda e: -e.expected),
     }
     actual, expected = sample.actual[sample.wrong], sample.expected[sample.wrong]
@@ -117,16 +122,16 @@ def _value_claims(sample: Errors) -> Iterator[Claim]:
         f"The wrong values are all too {side}.": lambda e: (e.actual - e.expected) * offset > 0,
     }
     for sentence, test in tests.items():
-        yield Claim(sentence, partial(_support, test))
+        yield Claim(sentence, partial(_support, test, 1))
 
 
-def _support(test: _Test, errors: Errors) -> float | None:
+def _support(test: _Test, bits: int, errors: Errors) -> float | None:
     if (holds := test(errors)) is None:
         return 0
     if not (holds | ~errors.wrong).all():
         return None
     # One or two values fit almost any description that takes its numbers from them.
-    return min(errors.count - 0.75, _ENOUGH)
+    return min(bits * errors.count - 0.75, _ENOUGH)
 
 
 def _is_near(predicted: Callable[[Errors], Array], errors: Errors) -> Array:
