@@ -11,8 +11,9 @@ from tests.support import ROOT
 
 RELU = "/(sweep|execute)/relu_"
 SENTENCES = {
+    # With the highest zero point, every right result is zero too.
     "RELU/type=quant8/extent=16/last-channel": (
-        "RELU, TENSOR_QUANT8_ASYMM: wrong when extent is 16. "
+        "RELU, TENSOR_QUANT8_ASYMM: wrong when extent is 16 and zero point is not highest. "
         "Only the last position on the last axis is wrong. The wrong values are zero."
     ),
     "RELU/x.shape[-1]%4!=0/factor": (
