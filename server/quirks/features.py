@@ -14,7 +14,7 @@ from nnhal.server.interception import Behaviour, Handler, layer_of
 from nnhal.server.quirks.quirk import QUIRKS
 from nnhal.server.quirks.replies import outcome_of
 
-_ANY_OPERATION = "IDevice.hal, getSupportedOperations, obliges a device to support no operation"
+_ANY_OPERATION = "IDevice.hal, getSupportedOperations: any operation may be called unsupported"
 _incoming = partial(QUIRKS.declares, filter_incoming)
 _buffers = partial(
     QUIRKS.on_parts,
