@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nnhal.client.cases import Case, Tolerance
 from nnhal.client.cases.compare import mismatch
-from nnhal.client.delegate.parity_report import difference
+from nnhal.client.delegate.difference import difference
 from nnhal.client.delegate.plan import require_all_on_device
 from nnhal.client.delegate.source import Execute
 from nnhal.client.library.device import Device

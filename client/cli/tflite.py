@@ -128,11 +128,12 @@ def explain(call: Invocation, require_full: bool, **given: Any) -> Exit:
 @shared.seed_option
 @_ramp_option
 @shared.require_full_option
+@click.option("--strict", is_flag=True, help="Fail on a warning, such as for truncation.")
 @click.option("--html", "html_path", type=OUTPUT_FILE, help="Write a page that plots the errors.")
 def parity(call: Invocation, html_path: Path | None, **given: Any) -> Exit:
     """Compare a device with LiteRT on a .tflite model, and name the first wrong operation."""
     model, inputs = load(given)
-    options = {name: given[name] for name in ("seed", "ramp", "require_full")}
+    options = {name: given[name] for name in ("seed", "ramp", "require_full", "strict")}
     if html_path:
         require_writable(html_path)
     with call.connect() as device:

@@ -1,126 +1,30 @@
-"""The result of comparing a device with an oracle: a tensor's errors, a check, the verdict."""
+"""The result of comparing a device with an oracle: each check, and the verdict."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-import numpy as np
-
-from nnhal.client.cases import Tolerance
-from nnhal.client.cases.compare import compare, describe_position
+from nnhal.client.delegate.difference import Difference
 from nnhal.client.delegate.graph import SourceOperator, SourceTensor
 from nnhal.client.delegate.plan import Plan
-from nnhal.common.model.graph import Array
 
-
-@dataclass(frozen=True)
-class Difference:
-    """Summarizes the errors of one tensor in stored values, which are steps if it is quantized.
-
-    `actual` and `expected` are the values at `position`, where the error is largest, or largest
-    of those beyond their bound if any is. `bias` is the mean error, and `ratio` the largest share
-    of its bound that any error takes. Elements at which the oracle has NaN are not `compared`.
-    """
-
-    tensor: SourceTensor
-    error: float
-    position: tuple[int, ...]
-    actual: float
-    expected: float
-    bias: float
-    bound: Tolerance
-    spread: float
-    ratio: float
-    wrong: int
-    compared: int
-    oracle: str
-
-    @property
-    def passed(self) -> bool:
-        return self.compared > 0 and not self.wrong
-
-    def describe_bound(self) -> str:
-        own = f"{self.bound.atol:.3g}" + f" + {self.bound.rtol:.3g}|x|" * bool(self.bound.rtol)
-        if 2 * self.spread <= self.bound.atol:
-            return own
-        wide = f"{2 * self.spread:.3g}"
-        return f"max({wide}, {own})" if self.bound.rtol else wide
-
-    def describe_wrong(self) -> str:
-        return f"; {self.wrong} of {self.compared} values are beyond it" if self.wrong else ""
-
-    def describe(self) -> str:
-        """Gives the largest error, its position, and the bias."""
-        if not self.compared:
-            return f"{self.oracle} gives only NaN, so nothing can be compared; try another input"
-        if not self.error:
-            return "identical"
-        unit = f" step{'s' * (self.error != 1)}" * self.tensor.is_quantized
-        place = f" at {describe_position(self.position)}" * bool(self.position)
-        return (
-            f"largest error {self.error:.3g}{unit}{place}: {self.actual:.9g}, "
-            f"{self.oracle} has {self.expected:.9g}; bias {self.bias:+.3g}"
-        )
-
-    def to_json(self, bounded: bool = True) -> dict[str, Any]:
-        numbers = {"max_error": self.error, "actual": self.actual, "expected": self.expected}
-        numbers["bias"] = self.bias
-        if bounded:
-            numbers |= {"bound": max(self.bound.atol, 2 * self.spread), "rtol": self.bound.rtol}
-            numbers |= {"spread": self.spread, "wrong": self.wrong}
-        return {
-            "tensor": self.tensor.index,
-            "name": self.tensor.name,
-            "coordinates": list(self.position),
-            "compared": self.compared,
-            **{key: number if math.isfinite(number) else None for key, number in numbers.items()},
-        }
-
-
-def difference(
-    tensor: SourceTensor,
-    actual: Array,
-    expected: Array,
-    bound: Tolerance = Tolerance(),  # noqa: B008
-    spread: float = 0.0,
-    oracle: str = "the oracle",
-) -> Difference:
-    """Summarizes `compare` with a floor of twice `spread`, leaving out the oracle's NaNs."""
-    compared = ~np.isnan(expected.ravel())
-    got, wanted = actual.ravel(), expected.ravel()
-    signed, limits, wrong = compare(got, wanted, bound, 2 * spread)
-    signed, wrong = np.where(compared, signed, 0), wrong & compared
-    errors = np.where(np.isnan(signed), np.inf, np.abs(signed))
-    with np.errstate(all="ignore"):
-        ratios = np.where(errors > 0, errors / limits, 0)
-        bias = signed.sum() / max(compared.sum(), 1)
-    worst = int(np.argmax(np.where(wrong, errors, -1) if wrong.any() else errors))
-    return Difference(
-        tensor,
-        float(errors[worst]),
-        tuple(map(int, np.unravel_index(worst, expected.shape))),
-        float(got[worst]),
-        float(wanted[worst]),
-        float(bias),
-        bound,
-        spread,
-        float(ratios.max()),
-        int(wrong.sum()),
-        int(compared.sum()),
-        oracle,
-    )
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
 class Check:
-    """One operation or one partition, run on the inputs that it had in the oracle.
+    """One operation, a group or a partition, run on the inputs that it had in the oracle.
 
     `error` is the device's message if it failed to run it. `skipped` is its message if it takes
     an operation only together with others. `drift` compares a single operation when it reads what
     the device computed from the partition's start, which shows rounding as it accumulates.
     `inner` describes the first operation of an IF's or a WHILE's subgraphs that is wrong alone.
+    A `warning` is about what the HAL allows, and fails the check only if that is `strict`.
+
+    A partition's `outputs` are only drift if nothing in it is wrong. Its `culprit` is the smallest
+    group that is wrong together. One that `needs_context` was judged on the device's own values
+    just before its end, so no case can show its fault.
     """
 
     operators: Sequence[SourceOperator]
@@ -129,6 +33,11 @@ class Check:
     skipped: str | None = None
     drift: Sequence[Difference] = ()
     inner: str | None = None
+    warning: str | None = None
+    strict: bool = False
+    is_drift: bool = False
+    culprit: "Check | None" = None
+    needs_context: bool = False
 
     @property
     def index(self) -> int:
@@ -145,8 +54,14 @@ class Check:
         """One of "passed", "failed" and "skipped"."""
         if self.skipped is not None:
             return "skipped"
-        right = self.outputs and all(d.passed for d in self.outputs) and not self.inner
+        faulted = self.inner or self.culprit or (self.strict and self.warning)
+        right = self.outputs and all(d.passed for d in self.outputs) and not faulted
         return "passed" if right else "failed"
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether the device failed or gave a wrong value, and not just nothing to compare."""
+        return self.error is not None or any(each.is_wrong for each in self.outputs)
 
     @property
     def worst(self) -> Difference | None:
@@ -155,9 +70,21 @@ class Check:
     def describe(self) -> str:
         if self.inner:
             return self.inner
+        if self.culprit:
+            return f"{self.culprit.describe_operators()}: {self.culprit.describe()}"
         if (worst := self.worst) is None:
             return f"the device failed: {self.error}" if self.error else f"skipped: {self.skipped}"
-        return f"{worst.describe()}; bound {worst.describe_bound()}{worst.describe_wrong()}"
+        if self.is_drift:
+            return "drift: " * bool(worst.error) + worst.describe()
+        advice = f"; {self.warning}" if self.warning and worst.passed else ""
+        return f"{worst.describe()}; bound {worst.describe_bound()}{worst.describe_wrong()}{advice}"
+
+    def describe_operators(self) -> str:
+        names = [f"{op.index} ({op.name})" for op in self.operators]
+        if len(names) > _MOST_NAMED:
+            return f"{len(names)} operations together, from {names[0]} to {names[-1]}"
+        *others, last = names
+        return f"operations {', '.join(others)} and {last} together" if others else last
 
     def to_json(self) -> dict[str, Any]:
         outputs = [each.to_json() for each in self.outputs]
@@ -199,7 +126,7 @@ class ParityReport:
     """The checks and the verdict. `error` is the message if the whole model did not run.
 
     `kernels` is the set that the oracle ran on, if it has several. `inputs_redrawn` says that a
-    loop did not end on the first made-up inputs.
+    loop did not end on the first made-up inputs. `spread_inputs` counts the inputs compared on.
     """
 
     plan: Plan
@@ -217,6 +144,12 @@ class ParityReport:
     def first_wrong(self) -> Check | None:
         """The first operation that is wrong in isolation."""
         return next((check for check in self.operations if check.outcome == "failed"), None)
+
+    @property
+    def warnings(self) -> list[str]:
+        """A text for each operation that is right, but not as a client would like it."""
+        advised = (c for c in self.operations if c.warning and not c.is_wrong)
+        return [f"{check.operators[0]} has {check.warning}" for check in advised]
 
     @property
     def failure(self) -> str | None:
@@ -243,6 +176,7 @@ class ParityReport:
             "verdict": "passed" if self.passed else "failed",
             "first_wrong": wrong and _operation_json(wrong),
             "failure": self.failure,
+            "warnings": self.warnings,
             **self.plan.to_json(),
             "oracle": self.kernels and self.kernels.name.lower(),
             "inputs_redrawn": self.inputs_redrawn,
@@ -255,7 +189,7 @@ class ParityReport:
             },
             "operation_checks": list(map(_operation_json, self.operations)),
             "partition_checks": [
-                {"operations": [op.index for op in check.operators], **check.to_json()}
+                _group_json(check) | {"wrong_group": check.culprit and _group_json(check.culprit)}
                 for check in self.partitions
             ],
             "outputs": [
@@ -272,3 +206,7 @@ class ParityReport:
 
 def _operation_json(check: Check) -> dict[str, Any]:
     return {"index": check.index, "op": check.op, **check.to_json()}
+
+
+def _group_json(check: Check) -> dict[str, Any]:
+    return {"operations": [op.index for op in check.operators], **check.to_json()}

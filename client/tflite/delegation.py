@@ -82,18 +82,20 @@ def parity(
     seed: int = 0,
     ramp: bool = False,
     require_full: bool = False,
+    strict: bool = False,
 ) -> ParityReport:
     """Compares `device` with LiteRT's reference kernels, or its default ones if those cannot run.
 
     Without `inputs`, they are random from `seed`, or a `ramp`. With `require_full`, any fallback
-    fails the verdict. Raises BadInput if the inputs do not fit or LiteRT cannot run the model.
+    fails the verdict, and with `strict` any warning. Raises BadInput if the inputs do not fit or
+    LiteRT cannot run the model.
     """
     inputs = None if inputs is None else fit_inputs(model, inputs)
     with delegate(model, device) as delegated:
         if not delegated.plan.partitions:
             return ParityReport(delegated.plan, require_full)
         known = trace(model, inputs, seed, ramp)
-        report = compare(delegated, [device], LiteRtOracle(model, known, seed))
+        report = compare(delegated, [device], LiteRtOracle(model, known), strict)
     return replace(
         report, require_full=require_full, kernels=known.kernels, inputs_redrawn=known.redrawn
     )

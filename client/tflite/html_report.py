@@ -41,6 +41,8 @@ def parity_html(report: ParityReport) -> str:
         f'<p class="verdict {verdict}">{html_text(text.verdict_line(report))}</p>',
         _list(facts),
     ]
+    if report.warnings:
+        parts += ["<h2>Warnings</h2>", _list(report.warnings)]
     if report.operations:
         partitions = [
             (number, text.spans(op.index for op in check.operators), check)
@@ -50,7 +52,8 @@ def parity_html(report: ParityReport) -> str:
         parts += [
             "<h2>Error by layer</h2><p>Each bar is the largest error of one operation on LiteRT's "
             "own inputs, as a multiple of its bound: above the line, it is wrong. Each dot is its "
-            "error on what the device computed since the partition began, which is not judged.</p>",
+            "error on what the device computed since the partition began, as a multiple of the "
+            "tolerance, which is not judged.</p>",
             *_plot(report.operations, report.plan.operations),
             "<h2>Partitions</h2>",
             *_table(("partition", "operations"), "partition", partitions),

@@ -1,20 +1,18 @@
-"""LiteRT as the oracle: a run that keeps every tensor's value, and bounds on its own rounding."""
+"""LiteRT as the oracle: a run that keeps every tensor's value, and its own rounding."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 import numpy.typing as npt
 
-from nnhal.client.delegate.graph import SourceOperator, SourceTensor, Values
+from nnhal.client.delegate.graph import SourceOperator, Values
 from nnhal.client.delegate.isolate import Oracle
-from nnhal.client.delegate.plan import Step
 from nnhal.client.delegate.source import Source
 from nnhal.client.tflite.convert import source_of
-from nnhal.client.tflite.graph import RECURRENT, Operator, TfliteModel
+from nnhal.client.tflite.graph import Operator, TfliteModel
 from nnhal.client.tflite.inputs import INTEGER_RANGES, fit_inputs, made_up
 from nnhal.client.tflite.litert.process import (
     Kernels,
@@ -23,17 +21,10 @@ from nnhal.client.tflite.litert.process import (
     LiteRtTimeout,
     run_litert,
 )
-from nnhal.client.tflite.litert.submodel import Submodel, is_quantized_dense
+from nnhal.client.tflite.litert.submodel import Submodel
 from nnhal.client.tflite.loading import CONTROL_FLOW, called_by, passed_by
 from nnhal.common.model.graph import Array
 
-# Float results that depend on the order in which terms are added.
-_SUMMING = (
-    *("AVERAGE_POOL_2D", "BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"),
-    *("MEAN", "RESIZE_BILINEAR", "SUM", "TRANSPOSE_CONV"),
-)
-_ULPS_OF_TERMS = 4
-_OTHER_INPUTS = 4
 # The time that a loop gets on made-up inputs. It is the HAL's default loop timeout.
 _LOOP_SECONDS = 2.0
 
@@ -92,20 +83,6 @@ def _made_up_trace(model: TfliteModel, seed: int, ramp: bool, sign: int = 0) -> 
     return attempt(INTEGER_RANGES[-1])
 
 
-def traces_near(model: TfliteModel, first: Trace, seed: int) -> Iterator[Trace]:
-    """Yields `first`, and then runs on seeded inputs that keep its indexes and sizes."""
-    yield first
-    rng = np.random.default_rng([seed, 1])
-    with suppress(LiteRtTimeout):
-        for _ in range(_OTHER_INPUTS):
-            inputs = [
-                made_up(tensor, rng) if tensor.is_signal else first.values[tensor.index]
-                for tensor in model.inputs
-            ]
-            with suppress(LiteRtFailure):
-                yield _trace(impatient(model, first.seconds), inputs, [first.kernels])
-
-
 def trace_part(
     model: TfliteModel, operators: Sequence[Operator], given: Values, like: Trace
 ) -> Trace:
@@ -114,57 +91,43 @@ def trace_part(
     return replace(like, values={**given, **submodel.run(given, [like.kernels])})
 
 
-def _trace(
-    model: TfliteModel, inputs: Sequence[Array], choices: Sequence[Kernels] = tuple(Kernels)
-) -> Trace:
+def _trace(model: TfliteModel, inputs: Sequence[Array]) -> Trace:
     given = dict(zip(model.input_indexes, inputs, strict=True))
     written = {*model.output_indexes, *(index for op in model.live for index in op.outputs)}
     wanted = [index for index in written if not model.tensors[index].is_opaque]
     start = time.monotonic()
-    values, kernels = run_litert(model, model.content, given, wanted, choices, "trace")
+    values, kernels = run_litert(model, model.content, given, wanted, mode="trace")
     return Trace(values | given, kernels, time.monotonic() - start)
 
 
 class LiteRtOracle(Oracle):
-    """The run `known` of `model`. `seed` gives the other inputs on which spreads are measured."""
+    """The run `known` of `model`."""
 
     name = "LiteRT"
 
-    def __init__(self, model: TfliteModel, known: Trace, seed: int = 0) -> None:
-        self.values, self._model, self._known, self._seed = known.values, model, known, seed
+    def __init__(self, model: TfliteModel, known: Trace) -> None:
+        self.values, self._model, self._known = known.values, model, known
         self._seen: set[TfliteModel] = set()
 
     def run(self, op: SourceOperator, inputs: Values) -> Values:
         return trace_part(self._model, self._model.own([op]), inputs, self._known).values
 
-    def own_error(self, op: SourceOperator, output: SourceTensor, values: Values) -> float:
-        """Measures LiteRT's error for the operations in which it can pass the case tolerance.
+    def spread(self, op: SourceOperator, values: Values) -> Mapping[int, float]:
+        """Measures how far LiteRT's kernel sets differ, where that can pass the case tolerance.
 
-        A float sum errs with the size and number of its terms. The int8 RESIZE_BILINEAR keeps its
-        ratio in ten bits, so it drifts by several steps across a large image. Subgraphs
-        accumulate rounding as a partition does.
+        Its float sums have errors of their own. The int8 RESIZE_BILINEAR keeps its ratio in ten
+        bits, so it drifts by several steps across a large image. Subgraphs accumulate rounding.
         """
-        is_float, op = output.dtype.kind == "f", self._model.operators[op.index]
-        sums = is_float and (op.name in _SUMMING or op.name.endswith(RECURRENT))
-        int8_resize = op.name == "RESIZE_BILINEAR" and output.dtype == np.int8
-        if not (sums or int8_resize or op.name in CONTROL_FLOW):
-            return 0.0
-        spread = _Spread(self._model, [op])
-        spread.include(replace(self._known, values=values))
-        error = 2 * spread.largest[output.index]
-        if is_float and op.name in _SUMMING:
-            unit = float(np.finfo(output.dtype).eps)
-            error = max(error, _ULPS_OF_TERMS * unit * _sum_of_magnitudes(self._model, op, values))
-        return error
-
-    def spreads(self, partitions: Sequence[Step]) -> tuple[list[Mapping[int, float]], int]:
-        spreads = [_Spread(self._model, self._model.own(step.operators)) for step in partitions]
-        runs = 0
-        for each in traces_near(self._model, self._known, self._seed):
-            runs += 1
-            for spread in spreads:
-                spread.include(each)
-        return [spread.largest for spread in spreads], runs
+        model, runs = self._model, [values]
+        outputs = [
+            tensor.index
+            for tensor in (model.tensors[index] for index in op.outputs)
+            if tensor.dtype.kind == "f" or op.name in ("RESIZE_BILINEAR", *CONTROL_FLOW)
+        ]
+        for kernels in set(Kernels) - {self._known.kernels} if outputs else ():
+            with suppress(LiteRtFailure):
+                runs.append(Submodel(model, model.own([op]), outputs).run(values, [kernels]))
+        return {index: _widest(each[index] for each in runs) for index in outputs}
 
     def subgraphs(self, op: SourceOperator) -> Iterator[tuple[int, Source, Oracle]]:
         """Calls each subgraph on what `op` is given, unless another operation has called it."""
@@ -182,47 +145,9 @@ class LiteRtOracle(Oracle):
                 yield graph.number, source_of(graph), inner
 
 
-class _Spread:
-    """The greatest difference between LiteRT's kernel sets on each output of some operations."""
-
-    def __init__(self, model: TfliteModel, operators: Sequence[Operator]) -> None:
-        outputs = model.given_by(operators)
-        self.largest = dict.fromkeys(outputs, 0.0)
-        self._runs = [(Submodel(model, operators, outputs), kernels) for kernels in Kernels]
-        if any(is_quantized_dense(model, op) for op in operators):
-            rounding_twice = Submodel(model, operators, outputs, dense_as_convolution=True)
-            self._runs.append((rounding_twice, Kernels.REFERENCE))
-
-    def include(self, known: Trace) -> None:
-        """Runs the other kernel sets on the operations' inputs in `known`, and widens `largest`."""
-        results = [known.values]
-        for position, (submodel, kernels) in enumerate(self._runs):
-            if kernels is not known.kernels or position >= len(Kernels):
-                with suppress(LiteRtFailure):
-                    results.append(submodel.run(known.values, [kernels]))
-        for index, largest in self.largest.items():
-            self.largest[index] = max(largest, _widest(each[index] for each in results))
-
-
 def _widest(arrays: Iterable[Array]) -> float:
     first, *others = arrays
     stack = np.array([first, *(a for a in others if a.shape == first.shape)], np.float64)
     with np.errstate(invalid="ignore"):
         gaps = np.ptp(stack, axis=0)
     return float(np.max(gaps, where=np.isfinite(gaps), initial=0))
-
-
-def _sum_of_magnitudes(model: TfliteModel, op: Operator, values: Values) -> float:
-    """Finds the largest sum of absolute terms: runs `op` on absolute values, less activation."""
-    floats = [model.tensors[i] for i in op.reads if model.tensors[i].dtype.kind == "f"]
-    constants = [t.holding(np.asarray(np.abs(t.data))) for t in floats if t.data is not None]
-    inputs = {t.index: np.asarray(np.abs(values[t.index])) for t in floats if t.data is None}
-    table = copy(op.table)
-    if "fusedActivationFunction" in op.options:
-        table.builtinOptions = copy(table.builtinOptions)
-        table.builtinOptions.fusedActivationFunction = 0
-    submodel = Submodel(model.with_tensors(constants), [replace(op, table=table)], op.outputs)
-    with suppress(LiteRtFailure):
-        (sums,) = submodel.run({**values, **inputs}, [Kernels.DEFAULT]).values()
-        return float(np.max(sums, where=np.isfinite(sums), initial=0))
-    return 0.0

@@ -140,7 +140,17 @@ def non_finite_line(report: ParityReport) -> str:
 
 
 def verdict_line(report: ParityReport) -> str:
-    return "parity passed" if report.passed else f"parity FAILED: {report.failure}"
+    if not report.passed:
+        return f"parity FAILED: {report.failure}"
+    count = len(report.warnings)
+    return "parity passed" + f", with {counted(count, 'warning')}" * bool(count)
+
+
+def _warnings(warnings: Sequence[str]) -> Iterator[str]:
+    yield f"{counted(len(warnings), 'warning')}, of what is legal but adds up in a deep network:"
+    yield from (f"  {each}" for each in warnings[:_MOST_LISTED])
+    if len(warnings) > _MOST_LISTED:
+        yield f"  and {len(warnings) - _MOST_LISTED} more; --json and --html list them all"
 
 
 def _checks(report: ParityReport) -> Iterator[str]:
@@ -158,17 +168,14 @@ def _checks(report: ParityReport) -> Iterator[str]:
         nearest = max(report.operations, key=lambda check: check.worst.ratio if check.worst else 0)
         if nearest.worst and nearest.worst.error:
             yield f"  nearest its bound is {nearest.index} ({nearest.op}): {nearest.describe()}"
-    yield (
-        "partitions, each within the larger of the case tolerance and twice the spread between "
-        f"LiteRT's kernel sets on {counted(report.spread_inputs, 'input')}:"
-    )
+    if warnings := report.warnings:
+        yield from _warnings(warnings)
+    yield "partitions, with their drift from LiteRT, which is not judged:"
     for number, check in enumerate(report.partitions):
-        why = "" if check.outputs else f": {check.describe()}"
+        why = f": {check.describe()}" if check.culprit or not check.outputs else ""
         yield f"  {check.outcome} {number} ({counted(len(check.operators), 'operation')}){why}"
         for each in check.outputs:
-            bound = f"bound {each.describe_bound()} (spread {each.spread:.3g})"
-            bound += each.describe_wrong()
-            yield f"    tensor {each.tensor.index}: {each.describe()}; {bound}"
+            yield f"    tensor {each.tensor.index}: {each.describe()}"
 
 
 def output_line(output: OutputComparison) -> str:

@@ -5,8 +5,6 @@ import weakref
 from collections.abc import Mapping, Sequence
 from copy import copy
 
-import numpy as np
-
 from nnhal.client.delegate.graph import Values
 from nnhal.client.delegate.plan import Step
 from nnhal.client.tflite.graph import RANDOM, Operator, Table, TfliteModel
@@ -20,28 +18,17 @@ _STATELESS_CUSTOM = "TFLite_Detection_PostProcess"
 
 
 class Submodel(TfliteWriter):
-    """A file that holds `operators` and their constants. Callers use the model's tensor indexes.
-
-    With `dense_as_convolution`, a quantized FULLY_CONNECTED is left to LiteRT's CONV_2D, which
-    rounds twice as the HAL's FULLY_CONNECTED does. LiteRT's own rounds once.
-    """
+    """A file of `operators` and their constants. Callers use the model's tensor indexes."""
 
     def __init__(
-        self,
-        model: TfliteModel,
-        operators: Sequence[Operator],
-        outputs: Sequence[int],
-        dense_as_convolution: bool = False,
+        self, model: TfliteModel, operators: Sequence[Operator], outputs: Sequence[int]
     ) -> None:
         super().__init__()
         self.inputs, self.outputs = model.needed_by(operators), tuple(outputs)
         self._model = model
         self._numbers = {-1: -1}
         for op in operators:
-            if dense_as_convolution and is_quantized_dense(model, op):
-                self._add_as_convolution(op)
-            else:
-                self._add(op)
+            self._add(op)
         if any(op.calls_subgraphs for op in operators):
             self._called = [self._subgraph(graph) for graph in model.file.subgraphs[1:]]
         self._content = self.finish(self._renumber(self.inputs), self._renumber(outputs))
@@ -91,37 +78,6 @@ class Submodel(TfliteWriter):
         graph.tensors = [self._copy_tensor(table) for table in graph.tensors or ()]
         graph.operators = [self._copy_operator(table) for table in graph.operators or ()]
         return graph
-
-    def _add_as_convolution(self, op: Operator) -> None:
-        x, weights, output = (self._model.tensors[i] for i in (*op.inputs[:2], op.outputs[0]))
-        units, depth = weights.shape or ()
-        rows = x.size // depth
-
-        def reshape(source: int, target: int) -> None:
-            shape = self.constant(np.array(self._tensors[target].shape, np.int32))
-            self.operator("RESHAPE", [source, shape], [target])
-
-        image = self.tensor((rows, 1, 1, depth), x.dtype, *x.quantization)
-        sums = self.tensor((rows, 1, 1, units), output.dtype, *output.quantization)
-        filter = self.tensor((units, 1, 1, depth), x.dtype, weights.scales, weights.zero_points[0])
-        bias = self._model.tensors[op.reads[2]].data if len(op.reads) > 2 else None
-        offsets = np.zeros(units, np.int32) if bias is None else bias.ravel()
-        scales = [x.scales[0] * scale for scale in weights.scales]
-        for source, target in zip(self._renumber(op.inputs[:2]), (image, filter), strict=True):
-            reshape(source, target)
-        operands = [image, filter, self.constant(offsets, scales)]
-        fused = {"fusedActivationFunction": op.options.get("fusedActivationFunction", 0)}
-        self.operator("CONV_2D", operands, [sums], strideW=1, strideH=1, **fused)
-        reshape(sums, *self._renumber(op.outputs))
-
-
-def is_quantized_dense(model: TfliteModel, op: Operator) -> bool:
-    """Whether `op` is a FULLY_CONNECTED that LiteRT's quantized CONV_2D can stand in for."""
-    if op.name != "FULLY_CONNECTED":
-        return False
-    x, weights = (model.tensors[index] for index in op.inputs[:2])
-    # Its int8 convolution takes the filter's zero point to be 0.
-    return x.is_quantized and (x.dtype == np.uint8 or not any(weights.zero_points))
 
 
 class LiteRtHost:

@@ -10,8 +10,6 @@ from nnhal.client.cases import Case, load_cases, save_cases
 from nnhal.client.cases.compare import mismatch
 from nnhal.client.tflite import export_cases, load_model, parity
 from nnhal.client.tflite.html_report import parity_html
-from nnhal.client.tflite.litert.process import Kernels
-from nnhal.client.tflite.litert.submodel import Submodel
 from nnhal.common.model.errors import GeneralFailure
 from nnhal.server.drivers.reference import ReferenceDriver
 from tests.client.tflite.small_models import (
@@ -165,7 +163,7 @@ def test_the_allowance_for_large_sums_hides_no_defect(fault, device):
         assert parity(load_model(content), faulty).first_wrong.index == 0
 
 
-def test_the_two_roundings_of_a_dense_layer_are_within_the_partition_s_bound(device):
+def test_the_two_roundings_of_a_dense_layer_are_drift(device):
     net = Net()
     bias = Kind("int32", 0.05 * 0.1).random(8, limit=99)
     logits = net.op("FULLY_CONNECTED", [I8(200, 1), i8(0.1).random(8, 1, limit=9), bias], i8(0.031))
@@ -173,11 +171,8 @@ def test_the_two_roundings_of_a_dense_layer_are_within_the_partition_s_bound(dev
     x = np.arange(-100, 100, dtype=np.int8)[:, None]
     report = parity(model, device, [x])
     assert report.operations[0].worst.error == 1
-    assert report.partitions[0].worst.error == 4
+    assert report.partitions[0].describe().startswith("drift: largest error 4 steps")
     assert report.passed
-    twice = Submodel(model, model.live, model.output_indexes, dense_as_convolution=True)
-    (expected,) = twice.run({model.input_indexes[0]: x}, [Kernels.REFERENCE]).values()
-    assert report.partitions[0].worst.actual == expected[report.partitions[0].worst.position]
 
 
 def test_seeded_ramp_and_given_inputs(device):
