@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from nnhal.client.cases import Case, Tolerance
+from nnhal.client.cases.bounds.estimate import HALF
 from nnhal.client.cases.compare import mismatch
 from nnhal.client.delegate.difference import difference
 from nnhal.client.delegate.plan import require_all_on_device
@@ -133,8 +136,9 @@ class TfliteWorkload:
                 continue
             if actual.shape != expected.shape or actual.dtype.kind not in "fiu":
                 return f"output {position} differs"
-            is_float = actual.dtype.kind == "f"
-            bound = Tolerance(1e-5, 1e-5) if is_float else Tolerance(int(tensor.is_quantized))
+            is_half = self._model.is_relaxed_on(self._device.version) or actual.dtype == np.float16
+            floats = Tolerance(HALF.atol, HALF.rtol) if is_half else Tolerance(1e-5, 1e-5)
+            bound = floats if actual.dtype.kind == "f" else Tolerance(int(tensor.is_quantized))
             if not (gap := difference(tensor, actual, expected, bound)).passed:
                 return f"output {position} differs by {gap.error:.3g}"
         return None

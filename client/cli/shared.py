@@ -82,7 +82,8 @@ def device_command(function: Command) -> click.Command:
 
 def load(given: Mapping[str, Any]) -> tuple[TfliteModel, list[Array] | None]:
     """Reads the model that the `model_options` name, and its inputs if there are `files`."""
-    model = load_model(given["path"], _shapes(given["input_shape"]), given["litert_timeout"])
+    shapes = _shapes(given["input_shape"])
+    model = load_model(given["path"], shapes, given["litert_timeout"], relaxed=given["relaxed"])
     if not (files := given.get("files")):
         return model, None
     if given.get("ramp"):
@@ -100,7 +101,10 @@ def _shapes(texts: Sequence[str]) -> dict[int | str, list[int]]:
 
 
 def model_options(command: Command) -> Command:
-    """Adds `path`, `input_shape` and `litert_timeout`."""
+    """Adds `path`, `input_shape`, `litert_timeout` and `relaxed`."""
+    command = click.option(
+        "--relaxed", is_flag=True, help="Let the device compute float32 in float16."
+    )(command)
     command = click.option(
         "--litert-timeout",
         type=float,

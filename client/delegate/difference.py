@@ -142,5 +142,7 @@ def biased_rounding(tensor: SourceTensor, actual: Array, expected: Array) -> str
     bias, inwards = errors.mean(), -(errors * np.sign(wanted - tensor.quantization[1])).mean()
     if max(abs(bias), inwards) <= _BIAS_LIMIT + _BIAS_NOISE / math.sqrt(errors.size):
         return None
-    mean = f"{inwards:.2f} steps towards zero" if inwards > abs(bias) + 0.1 else f"{bias:+.2f} steps"
+    mean = (
+        f"{inwards:.2f} steps towards zero" if inwards > abs(bias) + 0.1 else f"{bias:+.2f} steps"
+    )
     return f"a mean error of {mean}: it does not round to the nearest step"

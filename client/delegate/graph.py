@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
+from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array, Shape
 
 # The values of tensors, by index.
@@ -81,13 +82,21 @@ _Operator = TypeVar("_Operator", bound=SourceOperator, covariant=True)
 
 @dataclass(frozen=True, eq=False)
 class Graph(Generic[_Tensor, _Operator]):
-    """Tensors and operations, each listed at its index. Operations are in execution order."""
+    """Tensors and operations, each listed at its index. Operations are in execution order.
+
+    `relaxed` lets a device compute float32 with the range and precision of float16.
+    """
 
     name: str
     tensors: Sequence[_Tensor] = field(repr=False)
     operators: Sequence[_Operator] = field(repr=False)
     input_indexes: tuple[int, ...]
     output_indexes: tuple[int, ...]
+    relaxed: bool = field(default=False, kw_only=True)
+
+    def is_relaxed_on(self, version: Version) -> bool:
+        """Whether a device is told that it may use float16, which HAL 1.0 has no word for."""
+        return self.relaxed and version >= Version.V1_1
 
     @property
     def inputs(self) -> list[_Tensor]:

@@ -51,7 +51,9 @@ def _fusions(operators: _Group) -> Iterator[_Group]:
     groups = [frozenset([op]) for op in operators]
     seen = set(groups)
     for _ in range(_LONGEST_FUSION - 1):
-        groups = [g | {producers[i] for op in g for i in op.reads if i in producers} for g in groups]
+        groups = [
+            g | {producers[i] for op in g for i in op.reads if i in producers} for g in groups
+        ]
         for group in groups:
             if group not in seen:
                 seen.add(group)

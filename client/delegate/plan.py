@@ -121,6 +121,7 @@ class Plan:
             "folded": self.folded,
             "partitions": len(self.partitions),
             "stateful": self.model.is_stateful,
+            "relaxed": self.model.is_relaxed_on(self.version),
             "work_share": self.work_share,
             "crossing_bytes": self.crossing_bytes,
             "fallbacks": [each.to_json() for each in self.fallbacks],

@@ -29,7 +29,8 @@ def convert(model: TfliteModel, operators: Sequence[Operator], version: Version)
             _lower(target, op)
             origins += [op.index] * (len(target.builder.operations) - len(origins))
         outputs = [index for index in model.given_by(operators) if index in target.values]
-        result = target.builder.finish(*(target.values[index] for index in outputs))
+        results = (target.values[index] for index in outputs)
+        result = target.builder.finish(*results, relaxed=model.is_relaxed_on(version))
     # The user never sees the HAL model, so its operations and options are named without indexes.
     need = target.builder._valid().need
     detail = _without_positions(need.detail)

@@ -45,11 +45,14 @@ def load_model(
     source: str | os.PathLike[str] | bytes,
     input_shapes: Mapping[int | str, Sequence[int]] | None = None,
     litert_timeout: float = DEFAULT_LITERT_TIMEOUT,
+    *,
+    relaxed: bool = False,
 ) -> TfliteModel:
     """Reads a .tflite file, or its bytes. Raises BadInput.
 
     `input_shapes` has new shapes for inputs, by position or name. `litert_timeout` bounds each
-    run of the model, or of a part of it, in LiteRT, in seconds.
+    run of the model, or of a part of it, in LiteRT, in seconds. `relaxed` lets a device from HAL 1.1
+    compute float32 in float16.
     """
     if not 0 < litert_timeout <= _LONGEST_TIMEOUT:
         raise BadInput(f"the LiteRT timeout is {litert_timeout}, must be in (0, 86400] seconds")
@@ -58,7 +61,7 @@ def load_model(
     else:
         model = read_model(read_bytes(Path(source)), os.fspath(source))
     resized = [_resized(model, key, tuple(shape)) for key, shape in (input_shapes or {}).items()]
-    return resolved(replace(model, litert_timeout=litert_timeout), resized)
+    return resolved(replace(model, litert_timeout=litert_timeout, relaxed=relaxed), resized)
 
 
 def resolved(model: TfliteModel, inputs: Sequence[Tensor]) -> TfliteModel:

@@ -51,7 +51,9 @@ def read_subgraph(caller: TfliteModel, number: int) -> TfliteModel:
         graph = _graph(caller.file, number, caller.content, caller.name)
     except _Damaged as error:
         raise BadFile(f"{caller.name}: {error}") from None
-    return replace(graph, litert_timeout=caller.litert_timeout, called=caller.called)
+    return replace(
+        graph, litert_timeout=caller.litert_timeout, called=caller.called, relaxed=caller.relaxed
+    )
 
 
 def integers(vector: Iterable[SupportsInt] | None) -> tuple[int, ...]:

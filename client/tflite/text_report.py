@@ -52,6 +52,10 @@ def plan_summary(plan: Plan) -> Iterator[str]:
         f"{_share(plan.work_share)} of the arithmetic; {plan.folded} folded, "
         f"{len(plan.fallbacks)} in LiteRT"
     )
+    if plan.model.is_relaxed_on(plan.version):
+        yield "the model is relaxed: the device may compute float32 in float16"
+    elif plan.model.relaxed:
+        yield f"the model is not relaxed, because HAL {plan.version} has no way to say so"
     if plan.model.is_stateful:
         yield "the model is stateful: its variables start each run from zero, here and in LiteRT"
 

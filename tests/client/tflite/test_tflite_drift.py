@@ -66,7 +66,9 @@ def test_truncation_is_a_warning_that_names_the_layer(device):
         report, strict = (parity(model, truncating, strict=each) for each in (False, True))
     assert report.passed, report.failure
     assert report.partitions[0].worst.error > 2
-    assert report.to_json()["warnings"][0].startswith("operation 0 (CONV_2D) has a mean error of -0.")
+    assert report.to_json()["warnings"][0].startswith(
+        "operation 0 (CONV_2D) has a mean error of -0."
+    )
     assert list(parity_lines(report))[-1] == "parity passed, with 9 warnings"
     assert strict.first_wrong.index == 0
     assert "does not round to the nearest step" in strict.failure
