@@ -45,13 +45,6 @@ class Invocation:
             target = click.get_current_context().with_resource(server)
         return connect(target, self.version, self.timeout, self.credentials)
 
-    def hal_version(self) -> str | None:
-        """Returns the HAL version to use, or None for the newest. It never starts a server."""
-        if self.target is None:
-            return self.version
-        with self.connect() as device:
-            return str(device.version)
-
     def report(self, content: dict[str, Any]) -> None:
         """Writes the JSON report, if one is asked for."""
         if self.json_path:

@@ -1,7 +1,7 @@
 """The hal-client commands that take a .tflite model."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -157,21 +157,37 @@ def parity(call: Invocation, html_path: Path | None, **given: Any) -> Exit:
 @shared.seed_option
 @_ramp_option
 def export_cases(call: Invocation, out: Path, **given: Any) -> Exit:
-    """Write a case for each operation of a .tflite model, for hal-vts --cases."""
+    """Write a case for each operation of a .tflite model, for hal-vts --cases.
+
+    Given a device, also write the smallest groups of operations that it gets wrong only together.
+    """
     model, inputs = load(given)
     options = {name: given[name] for name in ("seed", "ramp", "synthetic_weights")}
     require_writable(out)
     if out.exists() and not out.is_dir():
         raise BadInput(f"{out}: is not a folder")
-    files, skipped = [], []
-    for item in tflite.export_cases(model, call.hal_version(), inputs, **options):
-        if isinstance(item, Case):
-            files.append(out / f"{item.name}.jsonl")
-            save_cases(files[-1], [item])
-        else:
-            skipped.append(item)
-    call.report({"cases": list(map(str, files)), "fallbacks": [each.to_json() for each in skipped]})
+    skipped: list[tflite.Fallback] = []
+
+    def saved(items: Iterable[Case | tflite.Fallback]) -> list[str]:
+        paths = []
+        for item in items:
+            if isinstance(item, Case):
+                paths.append(out / f"{item.name}.jsonl")
+                save_cases(paths[-1], [item])
+            else:
+                skipped.append(item)
+        return list(map(str, paths))
+
+    if call.target or call.server_flags:
+        with call.connect() as device:
+            files = saved(tflite.export_cases(model, device.version, inputs, **options))
+            groups = saved(tflite.export_wrong_groups(model, device, inputs, **options))
+    else:
+        files, groups = saved(tflite.export_cases(model, call.version, inputs, **options)), []
+    files += groups
+    call.report({"cases": files, "groups": groups, "fallbacks": [f.to_json() for f in skipped]})
     left_out = f"{len(model.folded)} folded, {len(skipped)} with no case"
     print_lines(f"wrote {text.counted(len(files), 'case')} to {out}; {left_out}")
     print_lines(*text.fallback_lines(skipped))
+    print_lines(*(f"the device is wrong on these operations together: {each}" for each in groups))
     return Exit.SUCCESS if files else Exit.FAILED

@@ -85,8 +85,13 @@ class Isolated:
         actual = self.converted.to_operands(results, outputs=True)
         return [self._judge(at, values, results) for at, values in enumerate(actual)]
 
+    @property
+    def has_bound(self) -> bool:
+        """Whether there is a fair bound, as there always is for one operation."""
+        return self._expected is not None
+
     def case(self, name: str) -> Case:
-        """Returns the operations as a case. They must be one, or have been judged wrong."""
+        """Returns the operations as a case. They must have a bound."""
         assert self._expected is not None
         return replace(self._plain, name=name, outputs=tuple(map(_compact, self._expected)))
 

@@ -8,7 +8,7 @@ from nnhal.client.delegate.fallback import Cause, Fallback, NotFullyDelegated
 from nnhal.client.delegate.parity_report import ParityReport
 from nnhal.client.delegate.plan import Plan
 from nnhal.client.tflite.delegation import DelegatedModel, delegate, explain, parity
-from nnhal.client.tflite.export import export_cases
+from nnhal.client.tflite.export import export_cases, export_wrong_groups
 from nnhal.client.tflite.graph import TfliteModel
 from nnhal.client.tflite.inputs import read_inputs
 from nnhal.client.tflite.loading import load_model
@@ -27,6 +27,7 @@ __all__ = [
     "delegate",
     "explain",
     "export_cases",
+    "export_wrong_groups",
     "load_model",
     "parity",
     "read_inputs",

@@ -1,4 +1,4 @@
-"""Turns a model into a conformance suite, with one case for each operation."""
+"""Turns a model into cases: one for each operation, and for each group that a device gets wrong."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,10 +8,15 @@ import numpy as np
 import numpy.typing as npt
 
 from nnhal.client.cases import Case
+from nnhal.client.delegate.compare import compare
 from nnhal.client.delegate.fallback import Cause, Fallback, Unmappable, require
 from nnhal.client.delegate.isolate import has_nan, isolate
+from nnhal.client.delegate.judge import Judge
+from nnhal.client.delegate.parity_report import Check
 from nnhal.client.delegate.partition import unconvertible
+from nnhal.client.library.device import Device
 from nnhal.client.tflite.convert import source_of
+from nnhal.client.tflite.delegation import delegate
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.litert.process import LiteRtTimeout
 from nnhal.client.tflite.loading import called_by
@@ -29,6 +34,8 @@ _WEIGHTS_AT = {
     "EMBEDDING_LOOKUP": 1,
     "HASHTABLE_LOOKUP": 2,
 }
+# How often synthetic values are drawn for a group, until its fault shows on them too.
+_DRAWS = 5
 
 
 def export_cases(
@@ -43,7 +50,7 @@ def export_cases(
     """Yields a case for each operation that is not folded, or a Fallback that says why not.
 
     A case has the operation's HAL form at `version`, by default 1.2; the values that it
-    reads when LiteRT runs the model, on inputs as for `parity`; and LiteRT's result.
+    reads when LiteRT runs the model, on inputs as for `parity`; and its bounded result.
     `synthetic_weights` replaces its weights and those values with random ones of the same mean
     and deviation. Raises BadInput.
     """
@@ -53,16 +60,15 @@ def export_cases(
         yield from fallbacks.values()
         return
     known = trace(model, inputs, seed, ramp)
-    stem = re.sub(r"[^A-Za-z0-9]+", "_", PurePath(model.name).stem).strip("_")[:100] or "model"
 
     def case_of(op: Operator) -> Case:
         fits = all(known.values[i].shape == model.tensors[i].shape for i in model.needed_by([op]))
         require(fits, Cause.SHAPE, "its shapes are not the declared ones")
-        own, run = _synthetic(model, op, known, seed) if synthetic_weights else (model, known)
+        own, run = _synthetic(model, [op], known, seed) if synthetic_weights else (model, known)
         alone = isolate(source_of(own), op, chosen, LiteRtOracle(own, run))
         is_nan = any(has_nan(alone.values[index]) for index in op.outputs)
         require(not is_nan, Cause.OPTION, "LiteRT's result for it is NaN")
-        return alone.case(f"{stem}_{op.index:03}_{op.name}")
+        return alone.case(_name(model, [op]))
 
     for op in model.live:
         try:
@@ -71,30 +77,75 @@ def export_cases(
             yield Fallback(op.index, op.name, error.cause, str(error))
 
 
+def export_wrong_groups(
+    model: TfliteModel,
+    device: Device,
+    inputs: Sequence[npt.ArrayLike] | None = None,
+    *,
+    seed: int = 0,
+    ramp: bool = False,
+    synthetic_weights: bool = False,
+) -> Iterator[Case | Fallback]:
+    """Yields a case for each partition that is wrong on `device`, though no operation is alone.
+
+    The case has the smallest group of operations that is wrong together, and the device fails
+    it. A Fallback says why there is none. The other arguments are as for `export_cases`.
+    """
+    with delegate(model, device) as delegated:
+        if not delegated.plan.partitions:
+            return
+        known = trace(model, inputs, seed, ramp)
+        report = compare(delegated, [device], LiteRtOracle(model, known))
+
+    def case_of(group: Check) -> Case:
+        fault = "no bound that is fair to other devices shows it"
+        require(not group.needs_context, Cause.OPTION, fault)
+        operators = model.own(group.operators)
+        runs = (_synthetic(model, operators, known, seed + draw) for draw in range(_DRAWS))
+        for own, run in runs if synthetic_weights else [(model, known)]:
+            judge = Judge(source_of(own), device, LiteRtOracle(own, run))
+            if (part := judge.cut(operators)).has_bound and judge.group(operators).is_wrong:
+                return part.case(_name(model, operators))
+        values = "on synthetic values" if synthetic_weights else "again within a derived bound"
+        raise Unmappable(Cause.OPTION, f"the fault does not show {values}")
+
+    for group in (check.culprit for check in report.partitions if check.culprit):
+        try:
+            yield case_of(group)
+        except Unmappable as error:
+            reason = f"{group.describe_operators()} are wrong, but have no case: {error}"
+            yield Fallback(group.index, group.op, error.cause, reason)
+
+
+def _name(model: TfliteModel, operators: Sequence[Operator]) -> str:
+    stem = re.sub(r"[^A-Za-z0-9]+", "_", PurePath(model.name).stem).strip("_")[:100] or "model"
+    ends = dict.fromkeys(f"{op.index:03}_{op.name}" for op in (operators[0], operators[-1]))
+    return f"{stem}_{'_to_'.join(ends)}"
+
+
 def _synthetic(
-    model: TfliteModel, op: Operator, known: Trace, seed: int
+    model: TfliteModel, operators: Sequence[Operator], known: Trace, seed: int
 ) -> tuple[TfliteModel, Trace]:
-    """Runs `op` on random weights, and random inputs too, since those would reveal the weights."""
+    """Runs `operators` on random weights, and random inputs, since those reveal the weights."""
     fault = "its subgraphs hold weights, which cannot be replaced with synthetic ones"
-    require(not _calls_weights(model, op, set()), Cause.OPTION, fault)
-    rng = np.random.default_rng([seed, op.index])
-    constants, inputs = [], {}
-    for position, index in enumerate(op.inputs):
-        tensor = model.tensors[index]
-        if index < 0 or tensor.is_variable:
-            continue
-        values = known.values[index] if tensor.data is None else tensor.data
-        if _is_learnt(op, position, tensor):
-            values = _resembling(values, rng)
-        if tensor.data is None:
-            inputs[index] = values
-        else:
-            constants.append(tensor.holding(values))
+    require(not any(_calls_weights(model, op, set()) for op in operators), Cause.OPTION, fault)
+    rng = np.random.default_rng([seed, operators[0].index])
+    reads = [
+        (op, at, model.tensors[i]) for op in operators for at, i in enumerate(op.inputs) if i >= 0
+    ]
+    learnt = {tensor for op, position, tensor in reads if _is_learnt(op, position, tensor)}
+    inputs = {index: known.values[index] for index in model.needed_by(operators)}
+    constants = []
+    for tensor in sorted(learnt, key=lambda each: each.index):
+        if tensor.data is not None:
+            constants.append(tensor.holding(_resembling(tensor.data, rng)))
+        elif tensor.index in inputs:
+            inputs[tensor.index] = _resembling(inputs[tensor.index], rng)
     changed = model.with_tensors(constants)
-    if op.name != "WHILE":
-        return changed, trace_part(changed, [op], inputs, known)
+    if not any(op.name == "WHILE" for op in operators):
+        return changed, trace_part(changed, operators, inputs, known)
     try:
-        return changed, trace_part(impatient(changed, known.seconds), [op], inputs, known)
+        return changed, trace_part(impatient(changed, known.seconds), operators, inputs, known)
     except LiteRtTimeout:
         raise Unmappable(Cause.OPTION, "its loop does not end on synthetic values") from None
 

@@ -1,14 +1,19 @@
 """parity tells legal rounding, however far it drifts, from what is wrong only in a partition."""
 
+import json
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from nnhal.client.tflite import load_model, parity
+from nnhal.client import load_cases
+from nnhal.client.tflite import export_wrong_groups, load_model, parity
 from nnhal.client.tflite.mappings import MAPPINGS
 from nnhal.client.tflite.text_report import parity_lines
 from nnhal.common import Executor, OperationType
 from tests.client.tflite.small_models import F32, WINDOW, Kind, Net, device_with, i8, one
-from tests.client.tflite.test_tflite_parity import Tampering
+from tests.client.tflite.test_tflite_parity import Tampering, fault_in
 
 STEP = i8(0.1)
 POOLED = np.random.default_rng(0).integers(-4, 3, (1, 2, 2, 32), np.int8)
@@ -168,3 +173,37 @@ def test_a_fault_that_needs_a_large_model_is_not_taken_for_drift(kind, by):
 def test_a_mapping_that_means_something_else_fails_though_the_device_is_right(device, monkeypatch):
     monkeypatch.setitem(MAPPINGS, "NEG", lambda s: s.hal.abs(s.value(0)))
     assert parity(load_model(one("NEG", [F32(9)])), device).first_wrong.op == "NEG"
+
+
+@pytest.mark.parametrize("flag", ["", "--synthetic-weights"])
+@pytest.mark.parametrize("kind", [F32, STEP], ids=["float", "int8"])
+def test_a_wrong_fusion_is_exported_and_only_that_device_fails_it(kind, flag, device, hal_client):
+    model = deep(kind, depth=6)
+    Path("m.tflite").write_bytes(model.content)
+    with device_with(Tampering(lambda names: "ADD" in names[1:], shifted(6))) as wrong:
+        line = f"export-cases m.tflite --out cases --json r.json {flag} --target {wrong.target}"
+        assert hal_client(line)[0] == 0
+        (failing,) = [case for case in load_cases("cases") if fault_in(case, wrong)]
+    assert json.loads(Path("r.json").read_text())["groups"] == [f"cases/{failing.name}.jsonl"]
+    assert [op.type.name for op in failing.model.operations] == ["CONV_2D", "ADD"]
+    assert fault_in(failing, device) is None
+    (filter,) = (o for o in failing.model.operands if o.dimensions == (8, 1, 1, 8))
+    stored = np.frombuffer(filter.value, filter.type.dtype)
+    ours = replace(model.tensors[1], zero_points=(filter.zero_point,)).real(stored)
+    weights = [t.real(t.data).ravel() for t in model.tensors if t.shape == (8, 1, 1, 8)]
+    assert any(np.allclose(ours, each) for each in weights) is not bool(flag)
+    assert list(export_wrong_groups(model, device)) == []
+
+
+def test_a_fault_that_synthetic_weights_hide_is_reported_and_no_real_ones_are_exported():
+    model = deep(F32, depth=6)
+    real = {t.data.tobytes() for t in model.tensors if t.shape == (8, 1, 1, 8)}
+
+    class OnlyTheseWeights(Tampering):
+        def prepare(self, model):
+            known = any(operand.value in real for operand in model.model.operands)
+            return super().prepare(model) if known else Executor(model)
+
+    with device_with(OnlyTheseWeights(lambda names: "ADD" in names[1:], shifted(6))) as wrong:
+        (lost,) = export_wrong_groups(model, wrong, synthetic_weights=True)
+    assert lost.reason.endswith("have no case: the fault does not show on synthetic values")
