@@ -2,13 +2,15 @@
 
 import itertools
 import time
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from nnhal.client.bench.workloads import NoResult, Workload, are_identical
 from nnhal.client.library.device import Device
 from nnhal.client.library.prepared import PreparedModel
+from nnhal.client.tflite.litert.process import LiteRtError
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array
 from nnhal.common.support.errors import NoLocalBurst
@@ -28,15 +30,57 @@ def _milliseconds(seconds: Sequence[float], percentile: int) -> float | None:
     return round(1e3 * float(np.percentile(seconds, percentile)), 4) if seconds else None
 
 
-class _Path:
-    """Runs a workload in one mode, and judges every run outside the time that is counted."""
+class _Path(ABC):
+    """The times of one way to run a workload."""
 
-    def __init__(self, name: str, mode: str, workload: Workload) -> None:
-        self.name, self._mode, self._workload = name, mode, workload
+    def __init__(self, name: str) -> None:
+        self.name = name
         # Seconds for each run: in all, within the device's calls, and as the device measured.
         self.whole: list[float] = []
         self._in_calls: list[float] = []
         self._on_device: list[float] = []
+
+    @abstractmethod
+    def run(self, counted: bool = True, measure: bool = False) -> None:
+        """Runs once. With `measure`, a device is asked for its own time."""
+
+    def take_turn(self, runs: int | None) -> None:
+        end = time.perf_counter() + _TURN_SECONDS
+        while len(self.whole) != runs:
+            self.run()
+            if time.perf_counter() >= end:
+                break
+
+    def to_json(self) -> dict[str, float | None]:
+        shares = {"min_ms": 0, "p50_ms": 50, "p90_ms": 90, "p99_ms": 99, "max_ms": 100}
+        return {
+            "runs": len(self.whole),
+            **{key: _milliseconds(self.whole, share) for key, share in shares.items()},
+            "in_calls_ms": _milliseconds(self._in_calls, 50),
+            "on_device_ms": _milliseconds(self._on_device, 50),
+        }
+
+
+class _LiteRtPath(_Path):
+    """Runs the model with no device, as the figure to compare the others with."""
+
+    def __init__(self, time_run: Callable[[], float]) -> None:
+        super().__init__("litert")
+        self._time_run = time_run
+
+    def run(self, counted: bool = True, measure: bool = False) -> None:
+        seconds = self._time_run()
+        if counted:
+            self.whole.append(seconds)
+            self._in_calls.append(seconds)
+
+
+class _DevicePath(_Path):
+    """Runs a workload in one mode, and judges every run outside the time that is counted."""
+
+    def __init__(self, name: str, mode: str, workload: Workload) -> None:
+        super().__init__(name)
+        self._mode, self._workload = mode, workload
         self._accepted: Sequence[Array] = ()
 
     def run(self, counted: bool = True, measure: bool = False) -> None:
@@ -64,22 +108,6 @@ class _Path:
         if measure and None not in reported:
             self._on_device.append(sum(filter(None, reported)) / 1e6)
 
-    def take_turn(self, runs: int | None) -> None:
-        end = time.perf_counter() + _TURN_SECONDS
-        while len(self.whole) != runs:
-            self.run()
-            if time.perf_counter() >= end:
-                break
-
-    def to_json(self) -> dict[str, float | None]:
-        shares = {"min_ms": 0, "p50_ms": 50, "p90_ms": 90, "p99_ms": 99, "max_ms": 100}
-        return {
-            "runs": len(self.whole),
-            **{key: _milliseconds(self.whole, share) for key, share in shares.items()},
-            "in_calls_ms": _milliseconds(self._in_calls, 50),
-            "on_device_ms": _milliseconds(self._on_device, 50),
-        }
-
 
 def time_paths(
     workload: Workload, device: Device, runs: int | None, seconds: float, warmup: int
@@ -91,17 +119,23 @@ def time_paths(
     start = time.perf_counter()
     workload.prepare(device)
     prepare_ms = round(1e3 * (time.perf_counter() - start), 3)
+    wanted: list[_Path] = []
     paths, missing = [], {}
     for name, mode, since in _PATHS:
         if device.version < since:
             missing[name] = f"it needs HAL {since}, and the interface in use is {device.version}"
-            continue
-        path = _Path(name, mode, workload)
+        else:
+            wanted.append(_DevicePath(name, mode, workload))
+    if workload.time_litert:
+        wanted.append(_LiteRtPath(workload.time_litert))
+    for path in wanted:
         try:
             for _ in range(warmup):
                 path.run(counted=False)
-        except NoLocalBurst as error:
-            missing[name] = str(error)
+        except (NoLocalBurst, LiteRtError) as error:
+            if isinstance(error, LiteRtError) and isinstance(path, _DevicePath):
+                raise  # From a fallback, so the model does not run at all.
+            missing[path.name] = str(error)
         else:
             paths.append(path)
     end = time.perf_counter() + seconds

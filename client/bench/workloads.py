@@ -14,6 +14,7 @@ from nnhal.client.library.device import Device
 from nnhal.client.library.prepared import PreparedModel
 from nnhal.client.tflite.delegation import delegate, parity
 from nnhal.client.tflite.graph import TfliteModel
+from nnhal.client.tflite.litert.submodel import LiteRtTimer
 from nnhal.client.tflite.oracle import trace
 from nnhal.client.tflite.text_report import brief_plan
 from nnhal.common.model.enums import Version
@@ -31,6 +32,7 @@ class CaseWorkload:
     """A case, judged by its expected outputs."""
 
     _prepared: PreparedModel
+    time_litert = None
 
     def __init__(self, case: Case) -> None:
         self._case, self._place = case, f"{case.source}: case {case.name!r}"
@@ -88,6 +90,7 @@ class TfliteWorkload:
         self._inputs = [known[index] for index in model.input_indexes]
         self._in_litert = [known[index] for index in model.output_indexes]
         self._first: Sequence[Array] | None = None
+        self.time_litert = LiteRtTimer(model, self._inputs)
 
     def prepare(self, device: Device) -> None:
         self._device, self._delegated = device, delegate(self._model, device)
@@ -115,7 +118,8 @@ class TfliteWorkload:
         plan = self._delegated.plan
         whole = "the times are of the whole model, with LiteRT's part as hal-client run does it"
         checked = "every run agreed with the first, and that with LiteRT"
-        return [*brief_plan(plan), *[whole] * bool(plan.fallbacks), checked]
+        alone = "litert is the file in LiteRT alone, on this machine: XNNPACK, one thread, float32"
+        return [*brief_plan(plan), *[whole] * bool(plan.fallbacks), checked, alone]
 
     def to_json(self) -> dict[str, object]:
         return self._delegated.plan.to_json()

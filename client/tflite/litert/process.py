@@ -15,7 +15,7 @@ from nnhal.client.tflite.graph import TfliteModel
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.support.errors import BadInput
 
-Mode = Literal["run", "trace", "shapes"]
+Mode = Literal["run", "trace", "shapes", "time"]
 _START_SECONDS = 120
 
 
@@ -158,9 +158,9 @@ def run_litert(
 ) -> tuple[dict[int, Array], Kernels]:
     """Returns the `wanted` tensors of `content`, from the first of `choices` that can run it.
 
-    `content` is `model` or a part of it. "trace" keeps every tensor, and "shapes" gives only
-    shapes. With a `key`, the interpreter serves later calls too, until it is released, fails or
-    gets other shapes. Raises LiteRtError.
+    `content` is `model` or a part of it. "trace" keeps every tensor, "shapes" gives only shapes,
+    and "time" only the run's seconds. With a `key`, the interpreter serves later calls too, until
+    it is released, fails or gets other shapes. Raises LiteRtError.
     """
     causes = []
     if Kernels.REFERENCE in choices and (fault := has_faulty_reference(model)):

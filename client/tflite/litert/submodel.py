@@ -131,3 +131,21 @@ class LiteRtHost:
             or (not names.isdisjoint((*RANDOM, "CUSTOM")) and op.custom_name != _STATELESS_CUSTOM)
             or any(tensor.isVariable for graph in called for tensor in graph.tensors or ())
         )
+
+
+class LiteRtTimer:
+    """Times the unchanged file as an app runs it: with XNNPACK, on one interpreter."""
+
+    def __init__(self, model: TfliteModel, inputs: Sequence[Array]) -> None:
+        self._model, self._key = model, next(_KEYS)
+        self._inputs = dict(zip(model.input_indexes, inputs, strict=True))
+        weakref.finalize(self, release_interpreter, self._key)
+
+    def __call__(self) -> float:
+        """Returns the seconds of one run, from arrays to arrays. Raises LiteRtError."""
+        model, kernels = self._model, [Kernels.XNNPACK]
+        timed, _ = run_litert(
+            model, model.content, self._inputs, model.output_indexes, kernels, "time", self._key
+        )
+        (seconds,) = timed.values()
+        return float(seconds)

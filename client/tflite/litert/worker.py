@@ -9,6 +9,7 @@ import importlib
 import os
 import sys
 import threading
+import time
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -63,7 +64,10 @@ def _do(kept: dict[int, Any], job: tuple[Any, ...]) -> Arrays:
     interpreter = kept.pop(key, None)  # One that fails is not used again.
     if content is not None:
         interpreter = _build(content, resolver, inputs, mode)
+    start = time.perf_counter()
     results = _run(interpreter, inputs, wanted, mode)
+    if mode == "time":
+        results = {-1: np.array(time.perf_counter() - start)}
     if key is not None:
         kept[key] = interpreter
     return results

@@ -12,6 +12,8 @@ import pytest
 from nnhal.client import ModelBuilder, save_cases
 from nnhal.client.cases import Expected
 from nnhal.client.library.prepared import PreparedModel
+from nnhal.client.tflite.litert.process import LiteRtFailure
+from nnhal.client.tflite.litert.submodel import LiteRtTimer
 from nnhal.common.support.errors import NoLocalBurst
 from nnhal.server import ReferenceDriver, Server
 from tests.client.tflite.conftest import hal_client, reference  # noqa: F401
@@ -144,14 +146,33 @@ def test_results_that_differ_within_tolerance_are_right(bench):
         assert [bench(model, server.address)[0] for model in ("sum.jsonl", "abs.tflite")] == [0, 0]
 
 
+def test_litert_alone_has_a_row_with_the_keys_of_the_others(bench):
+    _, printed, report = bench("abs.tflite --version 1.1")
+    device, litert = report["paths"].values()
+    assert (list(report["paths"]), litert.keys()) == (["async", "litert"], device.keys())
+    assert (litert["runs"], litert["on_device_ms"]) == (4, None)
+    assert 0 < litert["min_ms"] <= litert["p50_ms"] <= litert["max_ms"]
+    assert "\n  litert " in printed
+
+
+def test_if_only_xnnpack_cannot_run_the_model_the_device_is_still_timed(bench, monkeypatch):
+    def refuse(timer):
+        raise LiteRtFailure(timer._model, "it will not")
+
+    monkeypatch.setattr(LiteRtTimer, "__call__", refuse)
+    report = bench("abs.tflite")[2]
+    assert list(report["paths"]) == PATHS
+    assert report["missing_paths"] == {"litert": "abs.tflite: it will not"}
+
+
 def test_a_partly_delegated_model_is_timed_whole_and_says_so(bench):
     np.save("x.npy", noise(2, 8, 8, 3))
     Path("cnn.tflite").rename("cnn.bin")
     _, printed, report = bench("cnn.bin --input x.npy --input-shape 2,8,8,3")
     assert (report["operations"], report["delegated"], report["partitions"]) == (6, 5, 2)
     assert "the times are of the whole model" in printed
-    assert list(report["paths"]) == PATHS
-    assert all(path["in_calls_ms"] < path["p50_ms"] for path in report["paths"].values())
+    assert list(report["paths"]) == [*PATHS, "litert"]
+    assert all(report["paths"][n]["in_calls_ms"] < report["paths"][n]["p50_ms"] for n in PATHS)
     status, _, error = bench("cnn.bin --require-full")
     assert status == 1
     assert "the first is 2 (COS)" in error
