@@ -61,7 +61,7 @@ def _fusions(operators: _Group) -> Iterator[_Group]:
 
 
 def _smallest(judge: Judge, groups: Iterable[_Group]) -> Check | None:
-    """Finds the first of `groups` that is wrong, and drops operations for as long as it stays so."""
+    """Finds the first of `groups` that is wrong, and drops operations while it stays so."""
     wrong = next((check for check in map(judge.group, groups) if check.is_wrong), None)
     if wrong is None:
         return None

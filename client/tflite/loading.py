@@ -51,8 +51,8 @@ def load_model(
     """Reads a .tflite file, or its bytes. Raises BadInput.
 
     `input_shapes` has new shapes for inputs, by position or name. `litert_timeout` bounds each
-    run of the model, or of a part of it, in LiteRT, in seconds. `relaxed` lets a device from HAL 1.1
-    compute float32 in float16.
+    run of the model, or of a part of it, in LiteRT, in seconds. `relaxed` lets a device compute
+    float32 in float16, from HAL 1.1.
     """
     if not 0 < litert_timeout <= _LONGEST_TIMEOUT:
         raise BadInput(f"the LiteRT timeout is {litert_timeout}, must be in (0, 86400] seconds")
