@@ -147,7 +147,7 @@ def test_results_that_differ_within_tolerance_are_right(bench):
 
 
 def test_litert_alone_has_a_row_with_the_keys_of_the_others(bench):
-    _, printed, report = bench("abs.tflite --version 1.1")
+    _, printed, report = bench("cnn.tflite --version 1.1")
     device, litert = report["paths"].values()
     assert (list(report["paths"]), litert.keys()) == (["async", "litert"], device.keys())
     assert (litert["runs"], litert["on_device_ms"]) == (4, None)
