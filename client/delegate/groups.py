@@ -22,6 +22,8 @@ _Group = Sequence[SourceOperator]
 _LONGEST_FUSION = 4
 # Float sums may change order from one model to the next, by this many times the device's drift.
 _DRIFTS = 16
+# A tensor with fewer different values than this may be right by chance.
+_TELLING_VALUES = 16
 
 
 def judge_partition(judge: Judge, operations: Sequence[Check]) -> Check:
@@ -34,15 +36,35 @@ def judge_partition(judge: Judge, operations: Sequence[Check]) -> Check:
     except DEVICE_FAILURES as error:
         culprit = _smallest(judge, [*_fusions(operators), operators]) if is_sound else None
         return Check(operators, error=str(error), culprit=culprit)
-    outputs, culprit = whole.against(results, judge.oracle.values), None
+    outputs = whole.against(results, judge.oracle.values)
     if not is_sound:
         return Check(operators, outputs)
-    if not all(np.array_equal(x, judge.chained[i], equal_nan=True) for i, x in results.items()):
-        culprit = _smallest(judge, _fusions(operators))
-        culprit = culprit or _Prefixes(judge, operators, results).unexplained()
-    if culprit:
+    if culprit := _culprit(judge, operators, results):
         return Check(operators, outputs, culprit=culprit)
     return Check(operators, [replace(each, wrong=0) for each in outputs], is_drift=True)
+
+
+def _culprit(judge: Judge, operators: _Group, results: Values) -> Check | None:
+    """Finds a wrong group in a partition whose operations are right alone, or returns None."""
+    prefixes, telling = _Prefixes(judge, operators, results), _telling_count(judge, operators)
+    ends = (len(operators), telling)
+    if all(map(prefixes.equals_chain, ends)):
+        hidden = operators[telling:]
+        return _smallest(judge, (group for group in _fusions(operators) if group[-1] in hidden))
+    wrong_prefixes = filter(None, map(prefixes.unexplained, dict.fromkeys(ends)))
+    return _smallest(judge, _fusions(operators)) or next(wrong_prefixes, None)
+
+
+def _telling_count(judge: Judge, operators: _Group) -> int:
+    """Counts the most leading operations whose results would change with any error in them.
+
+    The rest may hide one, as a SOFTMAX does that gives only ones and zeros.
+    """
+    for count in range(len(operators), 0, -1):
+        results = (judge.chained.get(i) for i in judge.source.graph.given_by(operators[:count]))
+        if all(each is None or np.unique(each).size >= _TELLING_VALUES for each in results):
+            return count
+    return 0
 
 
 def _fusions(operators: _Group) -> Iterator[_Group]:
@@ -89,9 +111,16 @@ class _Prefixes:
         self._judge, self._operators = judge, operators
         self._results: dict[int, Values | None] = {0: {}, len(operators): results}
 
-    def unexplained(self) -> Check | None:
-        """Works back from the whole partition, and returns the check of a wrong part, or None."""
-        end = len(self._operators)
+    def equals_chain(self, count: int) -> bool:
+        """Whether `count` operations give the same together as they do one by one."""
+        results, chained = self._run(count), self._judge.chained
+        return results is not None and all(
+            np.array_equal(each, chained[index], equal_nan=True) for index, each in results.items()
+        )
+
+    def unexplained(self, end: int) -> Check | None:
+        """Works back from `end` operations, and returns the check of a wrong part, or None."""
+        end = next(count for count in range(end, -1, -1) if self._run(count) is not None)
         while end and not self._is_near_a_right_run(end):
             starts = (at for at in reversed(range(end)) if self._run(at) is not None)
             nearest_wrong = None

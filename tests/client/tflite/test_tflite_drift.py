@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from nnhal.client.tflite import export_wrong_groups, load_model, parity
 from nnhal.client.tflite.mappings import MAPPINGS
 from nnhal.client.tflite.text_report import parity_lines
 from nnhal.common import Executor, OperationType
+from nnhal.server import ReferenceDriver
 from tests.client.tflite.small_models import F32, WINDOW, Kind, Net, device_with, i8, one
 from tests.client.tflite.test_tflite_parity import Tampering, fault_in
 
@@ -82,23 +84,20 @@ def test_truncation_is_a_warning_that_names_the_layer(device):
 def test_truncation_towards_zero_is_a_warning_though_its_mean_is_zero():
     model = load_model(one("MUL", [STEP(4096), i8(0.01).of([37])], STEP))
 
-    class Truncating(Tampering):
+    class Truncating(ReferenceDriver):
         def prepare(self, model):
             return self
 
         def run(self, inputs):
             return [(np.trunc((inputs[0] - 128.0) * 0.37) + 128).astype(np.uint8)]
 
-    with device_with(Truncating(None, None)) as device:
+    with device_with(Truncating()) as device:
         (warning,) = parity(model, device).warnings
     assert "steps towards zero" in warning
 
 
-class NeverRounds(Tampering):
+class NeverRounds(ReferenceDriver):
     """Legal: it computes `deep` in float64, and rounds only the outputs of each model."""
-
-    def __init__(self):
-        pass
 
     def prepare(self, model):
         class Fused:
@@ -140,7 +139,24 @@ def test_a_wrong_fusion_is_narrowed_to_its_two_operations(kind):
     assert "and 4 (ADD) together: largest error" in report.failure
 
 
-class LargeModelsDiffer(Tampering):
+def test_a_wrong_fusion_is_found_though_a_saturated_output_hides_it():
+    class WrongFusedNeg(ReferenceDriver):
+        def prepare(self, model):
+            if [node.type.name for node in model.nodes[:2]] != ["ABS", "NEG"]:
+                return Executor(model)
+            honest = Executor(model)
+            return SimpleNamespace(run=lambda inputs: honest.run([inputs[0] * np.float32(1.01)]))
+
+    net = Net()
+    x = net.op("NEG", [net.op("ABS", [F32(64)])])
+    model = load_model(net.finish(net.op("RELU", [x])))
+    with device_with(WrongFusedNeg()) as device:
+        report = parity(model, device)
+    assert report.partitions[0].worst.error == 0
+    assert "operations 0 (ABS) and 1 (NEG) together" in report.failure
+
+
+class LargeModelsDiffer(ReferenceDriver):
     """From eight operations on, the first channel of the last result is wrong."""
 
     def __init__(self, by):
