@@ -8,15 +8,15 @@ import numpy as np
 import numpy.typing as npt
 
 from nnhal.client.cases import Case
-from nnhal.client.delegate.compare import compare
 from nnhal.client.delegate.fallback import Cause, Fallback, Unmappable, require
+from nnhal.client.delegate.graph import SourceOperator
+from nnhal.client.delegate.groups import judge_partition
 from nnhal.client.delegate.isolate import has_nan, isolate
 from nnhal.client.delegate.judge import Judge
 from nnhal.client.delegate.parity_report import Check
-from nnhal.client.delegate.partition import unconvertible
+from nnhal.client.delegate.partition import partition, unconvertible
 from nnhal.client.library.device import Device
 from nnhal.client.tflite.convert import source_of
-from nnhal.client.tflite.delegation import delegate
 from nnhal.client.tflite.graph import Operator, Tensor, TfliteModel
 from nnhal.client.tflite.litert.process import LiteRtTimeout
 from nnhal.client.tflite.loading import called_by
@@ -62,8 +62,7 @@ def export_cases(
     known = trace(model, inputs, seed, ramp)
 
     def case_of(op: Operator) -> Case:
-        fits = all(known.values[i].shape == model.tensors[i].shape for i in model.needed_by([op]))
-        require(fits, Cause.SHAPE, "its shapes are not the declared ones")
+        require(_fits(model, [op], known), Cause.SHAPE, "its shapes are not the declared ones")
         own, run = _synthetic(model, [op], known, seed) if synthetic_weights else (model, known)
         alone = isolate(source_of(own), op, chosen, LiteRtOracle(own, run))
         is_nan = any(has_nan(alone.values[index]) for index in op.outputs)
@@ -91,11 +90,10 @@ def export_wrong_groups(
     The case has the smallest group of operations that is wrong together, and the device fails
     it. A Fallback says why there is none. The other arguments are as for `export_cases`.
     """
-    with delegate(model, device) as delegated:
-        if not delegated.plan.partitions:
-            return
-        known = trace(model, inputs, seed, ramp)
-        report = compare(delegated, [device], LiteRtOracle(model, known))
+    # The plan is not prepared, so that a partition which fails to prepare stays in it.
+    if not (partitions := partition(source_of(model), [device]).partitions):
+        return
+    known = trace(model, inputs, seed, ramp)
 
     def case_of(group: Check) -> Case:
         fault = "no bound that is fair to other devices shows it"
@@ -109,12 +107,21 @@ def export_wrong_groups(
         values = "on synthetic values" if synthetic_weights else "again within a derived bound"
         raise Unmappable(Cause.OPTION, f"the fault does not show {values}")
 
-    for group in (check.culprit for check in report.partitions if check.culprit):
+    for step in (each for each in partitions if _fits(model, each.operators, known)):
+        judge = Judge(source_of(model), device, LiteRtOracle(model, known))
+        alone = [judge.operation(op) for op in step.operators]
+        if not (group := judge_partition(judge, alone).culprit):
+            continue
         try:
             yield case_of(group)
         except Unmappable as error:
             reason = f"{group.describe_operators()} are wrong, but have no case: {error}"
             yield Fallback(group.index, group.op, error.cause, reason)
+
+
+def _fits(model: TfliteModel, operators: Sequence[SourceOperator], known: Trace) -> bool:
+    """Whether the inputs of `operators` have the shapes that their HAL form is built for."""
+    return all(known.values[i].shape == model.tensors[i].shape for i in model.needed_by(operators))
 
 
 def _name(model: TfliteModel, operators: Sequence[Operator]) -> str:

@@ -13,6 +13,7 @@ from nnhal.client.tflite import export_wrong_groups, load_model, parity
 from nnhal.client.tflite.mappings import MAPPINGS
 from nnhal.client.tflite.text_report import parity_lines
 from nnhal.common import Executor, OperationType
+from nnhal.common.model.errors import GeneralFailure
 from nnhal.server import ReferenceDriver
 from tests.client.tflite.small_models import F32, WINDOW, Kind, Net, device_with, i8, one
 from tests.client.tflite.test_tflite_parity import Tampering, fault_in
@@ -223,3 +224,26 @@ def test_a_fault_that_synthetic_weights_hide_is_reported_and_no_real_ones_are_ex
     with device_with(OnlyTheseWeights(lambda names: "ADD" in names[1:], shifted(6))) as wrong:
         (lost,) = export_wrong_groups(model, wrong, synthetic_weights=True)
     assert lost.reason.endswith("have no case: the fault does not show on synthetic values")
+
+
+def test_a_group_that_fails_to_prepare_is_exported(device):
+    class CannotFuse(ReferenceDriver):
+        def prepare(self, model):
+            if any(node.type is OperationType.ADD for node in model.nodes[1:]):
+                raise GeneralFailure("the fuser gave up")
+            return Executor(model)
+
+    with device_with(CannotFuse()) as wrong:
+        (case,) = export_wrong_groups(deep(F32, depth=6), wrong)
+        with pytest.raises(GeneralFailure, match="the fuser gave up"):
+            wrong.prepare(case.model)
+    assert (len(case.model.operations), fault_in(case, device)) == (2, None)
+
+
+def test_an_output_that_is_lost_only_when_it_is_also_read_is_exported():
+    net = Net()
+    inner = net.op("NEG", [net.op("ABS", [F32(32)])])
+    model = load_model(net.finish(inner, net.op("EXP", [inner])))
+    with device_with(fault="loses-inner-output") as wrong:
+        (case,) = export_wrong_groups(model, wrong)
+        assert (case.name, bool(fault_in(case, wrong))) == ("model_001_NEG_to_002_EXP", True)
