@@ -74,7 +74,8 @@ class Test:
     """One run of one check, usually on one case. Its id is INTERFACE/SUITE/CASE/...
 
     A test whose case is generated only when needed has `generate` in place of `case`. One that
-    may reuse the model of another case names it in `follows`.
+    may reuse the model of another case names it in `follows`. `operation` is the only one in a
+    case to be generated, if that is known beforehand.
     """
 
     __test__ = False  # Not a class of tests for pytest to collect.
@@ -88,6 +89,7 @@ class Test:
     case: Case | None = None
     generate: Callable[[], Case] | None = None
     follows: str | None = None
+    operation: str | None = None
     check: str = ""  # The name under which its check is declared.
 
     @property
@@ -105,6 +107,7 @@ class Instance(NamedTuple):
     case: Case | None = None
     generate: Callable[[], Case] | None = None
     follows: str | None = None
+    operation: str | None = None
 
 
 class Declared(NamedTuple):

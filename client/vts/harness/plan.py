@@ -153,7 +153,8 @@ def _having(selection: Selection, tests: Sequence[Test], jobs: int) -> list[Test
         selection.operations, {name for each in contents.values() for name in each.operations}
     )
     types = parse_types(selection.types, {n for each in contents.values() for n in each.types})
-    lazy = list({test.case_name: test for test in tests if test.generate}.values())
+    possible = (t for t in tests if not operations or t.operation in (None, *operations))
+    lazy = list({test.case_name: test for test in possible if test.generate}.values())
     generated = forked_map(lambda at: contents_of(case_of(lazy[at])), len(lazy), jobs)
     contents |= {test.case_name: each for test, each in zip(lazy, generated, strict=True)}
     names = {

@@ -18,4 +18,4 @@ def _tests(scope: Scope) -> Iterator[Instance]:
             if row.version == version:
                 mode = modes[zlib.crc32(name.encode()) % len(modes)]
                 check = RowCheck(name, row, scope.seed, mode)
-                yield Instance(name, mode, check, generate=check.case)
+                yield Instance(name, mode, check, generate=check.case, operation=op.name)
