@@ -94,7 +94,8 @@ class Session(Closing):
                 return thin(tests, connection.proxy(max(self.targets).interface))
 
         kept = [tests[at] for at in forked_map(positions, 1, jobs)[0]]
-        self.notes.append(f"--quick left out {len(tests) - len(kept)} of {len(tests)} tests; counts and coverage are of those")
+        left = f"{len(tests) - len(kept)} of {len(tests)} tests"
+        self.notes.append(f"--quick left out {left}, which no count of coverage includes")
         return kept
 
     def close(self) -> None:
