@@ -55,7 +55,7 @@ def test_an_entry_point_names_a_driver_and_others_are_not_imported(tmp_path, mon
     with local_server(flags=["--driver", "mine"]) as target, connect(target) as device:
         assert device.info().name == "example-simple"
     ran = program("hal-server", "--listen", "127.0.0.1:0", "--driver", "mien", timeout=60)
-    ran.assert_one_error(2, "no driver is named 'mien'", "broken, mine")
+    ran.assert_one_error(2, "no driver is named 'mien'", "use broken, ", "did you mean mine?")
 
 
 @pytest.mark.parametrize(

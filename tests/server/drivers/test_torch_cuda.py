@@ -191,10 +191,12 @@ def filled(value, dtype=np.float32):
 
 
 def all_cases():
-    """Every built-in EMBEDDING_LOOKUP has its indices in the request, so this adds one."""
-    b = ModelBuilder()
+    """Every built-in EMBEDDING_LOOKUP and FILL has a parameter in the request, so this adds two."""
+    b, c = ModelBuilder(), ModelBuilder()
+    c.finish(c.fill([2, 2], 1.5))
     b.finish(b.embedding_lookup([1, 1, 0], b.input([2, 2])))
-    return [*built_in_cases(), b.case("constant_lookups", [[[1, 2], [3, 4]]])]
+    added = b.case("constant_lookups", [[[1, 2], [3, 4]]]), c.case("constant_fill", [])
+    return [*built_in_cases(), *added]
 
 
 def captured_types(tested, cases):
