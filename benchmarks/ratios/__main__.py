@@ -26,7 +26,7 @@ def _machine():
     with suppress(OSError, TypeError):
         facts["cpu"] = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
     facts["python"] = platform.python_version()
-    for package in ("grpcio", "numpy", "ai-edge-litert", "torch"):
+    for package in ("grpcio", "numpy", "ai-edge-litert", "onnxruntime", "openvino", "torch"):
         with suppress(importlib.metadata.PackageNotFoundError):
             facts[package] = importlib.metadata.version(package)
     return facts

@@ -1,8 +1,12 @@
-"""Baselines with no server: LiteRT, and eager PyTorch. Each is given a process of its own."""
+"""Baselines with no server: each runtime alone, and eager PyTorch. Each has a process of its own."""
+
+import os
+import sys
 
 from benchmarks.ratios.turns import Timer
 from nnhal.common import FusedActivationFunc, validate_model
 from nnhal.common.operations.window import Window
+from nnhal.server import RuntimeDriver
 
 
 def litert(path, resolver, threads):
@@ -26,6 +30,34 @@ def litert(path, resolver, threads):
 
 def litert_timer(path, resolver, threads, examples, atol):
     return Timer(litert(path, resolver, threads), examples, atol)
+
+
+def openvino_timer(path, examples, atol):
+    sys.modules["openvino.tools.ovc"] = None  # Its import sends telemetry.
+    import openvino
+
+    properties = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+    request = openvino.Core().compile_model(path, "CPU", properties).create_infer_request()
+    return Timer(lambda image: request.infer([image], share_inputs=True)[0], examples, atol)
+
+
+class _OnnxWriter(RuntimeDriver):
+    format = "onnx"
+
+    def compile(self, file):
+        self.file = file
+
+
+def onnxruntime_timer(model, examples, atol):
+    """The HAL `model` as the driver writes it, since there is no other ONNX file of it."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    (writer := _OnnxWriter()).prepare(validate_model(model))
+    settings, (source,) = onnxruntime.SessionOptions(), writer.file.inputs
+    settings.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(writer.file.content, settings, ["CPUExecutionProvider"])
+    return Timer(lambda image: session.run(None, {source.name: image})[0], examples, atol)
 
 
 def eager_timer(model, device, examples, atol):

@@ -11,7 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.ratios import echo, mlserver_peer
-from benchmarks.ratios.in_process import eager_timer, litert, litert_timer
+from benchmarks.ratios.in_process import (
+    eager_timer,
+    litert,
+    litert_timer,
+    onnxruntime_timer,
+    openvino_timer,
+)
 from benchmarks.ratios.turns import Skipped, Timer, in_own_process
 from nnhal.client import ModelBuilder, connect
 from nnhal.client.cases import Tolerance
@@ -23,6 +29,8 @@ from nnhal.hal_v1_0.stubs.device_pb2 import GetStatusReply
 
 FLOAT_MOBILENET, QUANTIZED_MOBILENET = "mobilenet_v1_0.25_224_float", "mobilenet_v2_1.0_224_uint8"
 NO_COPIES = "open_burst"
+# Other runtimes round in other ways than LiteRT, and over 52 layers that adds up.
+_DRIFT = 4
 # For a server whose baseline has one thread.
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _PATHS = {
@@ -155,14 +163,14 @@ class _Network:
     """A .tflite classifier. What is expected of it comes from LiteRT's kernels of `resolver`."""
 
     def __init__(self, options, name, resolver, atol):
-        self._path, self._resolver, self.atol = options.models / f"{name}.tflite", resolver, atol
+        self.path, self._resolver, self.atol = options.models / f"{name}.tflite", resolver, atol
 
     @functools.cached_property
     def _file(self):
-        if not self._path.is_file():
-            raise Skipped(f"{self._path.name} is not there; give its folder with --models")
+        if not self.path.is_file():
+            raise Skipped(f"{self.path.name} is not there; give its folder with --models")
         _require("ai_edge_litert", "tflite")
-        return load_model(self._path)
+        return load_model(self.path)
 
     @functools.cached_property
     def model(self):
@@ -175,14 +183,14 @@ class _Network:
         blocks = np.random.default_rng(0).integers(0, 256, (2, 1, 4, 4, 3))
         pixels = blocks.repeat(tensor.shape[1] // 4, 2).repeat(tensor.shape[2] // 4, 3)
         images = (pixels if tensor.is_quantized else pixels / 127.5 - 1).astype(tensor.dtype)
-        first, second = map(litert(self._path, self._resolver, 1), images)
+        first, second = map(litert(self.path, self._resolver, 1), images)
         if not values_mismatch(first, second, Tolerance(2 * self.atol)):
-            sys.exit(f"{self._path} gives two images the same scores, so nothing can be checked")
+            sys.exit(f"{self.path} gives two images the same scores, so nothing can be checked")
         return [(images[0], first), (images[1], second)]
 
     def in_litert(self, name, threads):
         def start(servers):
-            arguments = (self._path, self._resolver, threads, self.examples, self.atol)
+            arguments = (self.path, self._resolver, threads, self.examples, self.atol)
             return servers.enter_context(in_own_process(litert_timer, *arguments))
 
         return Contender(name, start)
@@ -202,6 +210,29 @@ def _on_xnnpack(options, threads):
         Row(name, _ours(mode, work, *flags), work.in_litert(baseline, threads), Target(most, False))
         for mode, most in (("local_burst", 1.1), (NO_COPIES, None))
     ]
+
+
+def _on_runtime(options, driver):
+    resolver = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    work = _Network(options, QUANTIZED_MOBILENET, resolver, 1 if driver == "litert" else _DRIFT)
+    served = _ours("local_burst", work, "--driver", driver)
+
+    def alone(servers):
+        _require(driver, driver)
+        examples = work.examples
+        is_onnx = driver == "onnxruntime"
+        timer = (onnxruntime_timer, work.model) if is_onnx else (openvino_timer, work.path)
+        return servers.enter_context(in_own_process(*timer, examples, work.atol))
+
+    def start(servers):
+        _require("ai_edge_litert" if driver == "litert" else driver, driver)
+        return served.start(servers)
+
+    baseline = Contender(f"{driver} in process", alone)
+    if driver == "litert":
+        baseline = work.in_litert("LiteRT's builtin kernels in process", 1)
+    name = f"{QUANTIZED_MOBILENET} on {driver}"
+    return [Row(name, Contender(served.name, start), baseline, Target(1.1, False))]
 
 
 def _on_reference(options, name, atol, times):
@@ -236,6 +267,8 @@ def groups(options):
     yield _large_sum()
     for threads in options.threads:
         yield _on_xnnpack(options, threads)
+    for driver in ("litert", "openvino", "onnxruntime"):
+        yield _on_runtime(options, driver)
     yield _on_reference(options, FLOAT_MOBILENET, atol=1e-5, times=4)
     yield _on_reference(options, QUANTIZED_MOBILENET, atol=1, times=1.5)
     yield _on_torch(options)

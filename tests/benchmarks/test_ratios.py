@@ -26,7 +26,7 @@ def ratios(folder, *flags):
 
 def test_without_models_their_rows_are_skipped_and_the_rest_are_measured(tmp_path):
     rows = ratios(tmp_path, "--models", tmp_path, "--torch-device", "cpu")
-    assert len(rows) == 21
+    assert len(rows) == 24
     for row in rows[:-1]:
         if "mobilenet" in row["work"] or "MLServer" in row["work"]:
             assert row["outcome"] == "skipped"
@@ -41,7 +41,7 @@ def test_without_models_their_rows_are_skipped_and_the_rest_are_measured(tmp_pat
 @pytest.mark.full
 def test_each_driver_and_its_baseline_give_the_right_scores(tmp_path):
     rows = ratios(tmp_path, "--only", "mobilenet", "--torch-device", "cpu")
-    assert ["ratio" in row for row in rows] == [True] * 6
+    assert ["ratio" in row for row in rows] == [True] * 9
 
 
 @pytest.mark.parametrize(
