@@ -28,18 +28,20 @@ class ExternalDelegate:
     """The library at `path`, which gets `options`. Raises BadInput unless it makes a delegate."""
 
     def __init__(self, path: str, options: Mapping[str, str], threads: int) -> None:
-        self._path, self._options = os.path.abspath(path), dict(options)
+        # The system's loader looks for a bare name everywhere but in the current folder.
+        is_file = os.path.isfile(path)
+        self._path, self._options = os.path.abspath(path) if is_file else path, dict(options)
         # XNNPACK is itself a delegate, and would hide what this one leaves.
         self._kernels = Kernels("BUILTIN_WITHOUT_DEFAULT_DELEGATES", threads)
         self._create = _delegate_class()
         try:
-            content = Path(self._path).read_bytes() if os.path.isfile(self._path) else None
-            fault = self._fault(content) if content is not None else "is not a file"
+            content = Path(path).read_bytes() if is_file else b""
+            fault = self._fault(content) if path else "must name a library"
         except OSError as error:
             fault = f"cannot be loaded: {one_line(error).removeprefix(f'{self._path}: ')}"
         if fault:
-            raise BadInput(f"driver litert: delegate {path} {fault}")
-        digest = hashlib.sha256((content or b"") + repr(sorted(options.items())).encode())
+            raise BadInput(f"driver litert: delegate {path!r} {fault}")
+        digest = hashlib.sha256(content + repr(sorted(options.items())).encode())
         self.description = f"{Path(path).name} {digest.hexdigest()[:8]}"
 
     def _fault(self, content: bytes) -> str | None:

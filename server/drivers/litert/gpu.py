@@ -3,6 +3,8 @@
 import math
 import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
 from nnhal.common import BadInput
 from nnhal.common.flatbuffer import TfliteWriter
@@ -38,17 +40,33 @@ class Gpu:
         with self._lock:
             model = litert.CompiledModel.from_buffer(file.content, None, self._environment, options)
             if not model.is_fully_accelerated():
+                model.close()
                 raise Declined("the GPU leaves it to LiteRT's CPU")
-            sources, results = model.create_input_buffers(0), model.create_output_buffers(0)
+            return _Compiled(model, file, self._lock)
 
-        def run(inputs: Sequence[Array]) -> list[Array]:
-            with self._lock:
-                for buffer, array in zip(sources, inputs, strict=True):
-                    buffer.write(array)
-                model.run_by_index(0, sources, results)
-                return [
-                    buffer.read(math.prod(output.shape), output.dtype)
-                    for buffer, output in zip(results, file.outputs, strict=True)
-                ]
 
-        return run
+class _Compiled:
+    """A model on the GPU, with its buffers. It is run, and freed, only under the GPU's lock."""
+
+    def __init__(self, model: Any, file: ModelFile, lock: AbstractContextManager[Any]) -> None:
+        self._model, self._outputs, self._lock = model, file.outputs, lock
+        self._sources: list[Any] = []
+        self._results: list[Any] = []
+        self._sources += model.create_input_buffers(0)
+        self._results += model.create_output_buffers(0)
+
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        with self._lock:
+            for buffer, array in zip(self._sources, inputs, strict=True):
+                buffer.write(array)
+            self._model.run_by_index(0, self._sources, self._results)
+            return [
+                buffer.read(math.prod(output.shape), output.dtype)
+                for buffer, output in zip(self._results, self._outputs, strict=True)
+            ]
+
+    def __del__(self) -> None:
+        with self._lock:
+            self._sources.clear()
+            self._results.clear()
+            self._model.close()

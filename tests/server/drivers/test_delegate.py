@@ -104,8 +104,8 @@ def test_a_library_that_cannot_be_used_is_explained(tmp_path, library):
     for name in ("plain", "needy"):
         build(tmp_path / f"{name}.c", tmp_path / f"{name}.so")
     faults = {
-        "absent.so": "is not a file",
-        ".": "is not a file",
+        "absent.so": "cannot be loaded: .*No such file",
+        ".": "cannot be loaded: .*Is a directory",
         "hexagon.so": "is for Hexagon, but this Python is for ",
         "text.so": "cannot be loaded: invalid ELF header",
         "plain.so": "is no external delegate: it does not export tflite_plugin_create_delegate",
@@ -114,6 +114,11 @@ def test_a_library_that_cannot_be_used_is_explained(tmp_path, library):
     for name, words in faults.items():
         with pytest.raises(BadInput, match=words):
             load_driver("litert", {"delegate": str(tmp_path / name)})
+
+
+def test_a_bare_name_is_looked_for_on_the_library_path():
+    with pytest.raises(BadInput, match="does not export"):
+        load_driver("litert", {"delegate": "libm.so.6"})
 
 
 def test_refused_options_stop_the_server_with_the_delegates_words(library):

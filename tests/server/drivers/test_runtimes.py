@@ -109,7 +109,7 @@ def test_onnx_runtime_fuses_a_mobilenet_and_cancels_its_transposes(name, tmp_pat
         ("litert", "accelerator=npu", "option accelerator is 'npu', must be gpu"),
         ("litert", "kernels=builtin accelerator=gpu", "give only one of"),
         ("litert", "delegate.a=1", "delegate.a needs delegate=PATH"),
-        ("litert", "delegate=", "is not a file"),
+        ("litert", "delegate=", "must name a library"),
         ("litert", "kernel=builtin", "no option 'kernel'; it has delegate, .*, delegate.KEY"),
         ("litert", "threads=0", "threads is 0, must be from 1"),
         ("openvino", "device=TPU", "device is 'TPU', must be CPU or GPU or NPU"),
