@@ -2,7 +2,7 @@
 //
 //   cc -O2 -shared -fPIC examples/delegate/delegate.c -o example_delegate.so
 //
-// The option bug=padding plants a mistake that real drivers have made.
+// The option bug=channels plants a mistake that real drivers have made.
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +11,7 @@
 
 typedef struct {
   TfLiteDelegate base;
-  bool has_padding_bug;
+  bool has_bug;
 } Delegate;
 
 // One operator of the file. Its inputs and its output are tensor indexes.
@@ -38,9 +38,9 @@ static float activate(float x, int activation) {
 }
 
 // Returns the cells of padding before one axis. Of an odd total, the extra one goes after it.
-static int padding_before(int size, int positions, int taps, int stride, bool has_bug) {
+static int padding_before(int size, int positions, int taps, int stride) {
   int total = (positions - 1) * stride + taps - size;
-  return total < 0 ? 0 : has_bug && stride == 2 ? (total + 1) / 2 : total / 2;
+  return total < 0 ? 0 : total / 2;
 }
 
 // The dimensions are those of NHWC images, and of a filter of [outputs, height, width, inputs].
@@ -49,8 +49,10 @@ static void convolve(const Step* step, const int* in, const int* taps, const int
                      bool has_bug) {
   const TfLiteConvParams* p = &step->conv;
   bool is_same = p->padding == kTfLitePaddingSame;
-  int top = is_same ? padding_before(in[1], out[1], taps[1], p->stride_height, has_bug) : 0;
-  int left = is_same ? padding_before(in[2], out[2], taps[2], p->stride_width, has_bug) : 0;
+  int top = is_same ? padding_before(in[1], out[1], taps[1], p->stride_height) : 0;
+  int left = is_same ? padding_before(in[2], out[2], taps[2], p->stride_width) : 0;
+  // The planted bug: a loop over vectors of four channels that forgets the rest.
+  int depth = has_bug ? in[3] / 4 * 4 : in[3];
   for (size_t batch = 0; batch < (size_t)out[0]; batch++)
     for (int row = 0; row < out[1]; row++)
       for (int column = 0; column < out[2]; column++)
@@ -62,7 +64,7 @@ static void convolve(const Step* step, const int* in, const int* taps, const int
               if (r < 0 || r >= in[1] || c < 0 || c >= in[2]) continue;
               const float* pixel = x + ((batch * in[1] + r) * in[2] + c) * in[3];
               const float* weights = filter + ((channel * taps[1] + i) * taps[2] + j) * in[3];
-              for (int k = 0; k < in[3]; k++) sum += pixel[k] * weights[k];
+              for (int k = 0; k < depth; k++) sum += pixel[k] * weights[k];
             }
           *y++ = activate(sum, step->activation);
         }
@@ -159,7 +161,7 @@ static TfLiteStatus run_partition(TfLiteContext* context, TfLiteNode* node) {
     if (s->code == kTfLiteBuiltinConv2d) {
       convolve(s, tensors[s->inputs[0]].dims->data, tensors[s->inputs[1]].dims->data,
                tensors[s->output].dims->data, x, data_of(context, partition, s->inputs[1]),
-               data_of(context, partition, s->inputs[2]), y, partition->delegate->has_padding_bug);
+               data_of(context, partition, s->inputs[2]), y, partition->delegate->has_bug);
       continue;
     }
     const float* other =
@@ -196,15 +198,15 @@ static TfLiteStatus claim_operators(TfLiteContext* context, TfLiteDelegate* dele
 TfLiteDelegate* tflite_plugin_create_delegate(const char* const* keys, const char* const* values,
                                               size_t count, void (*report_error)(const char*)) {
   for (size_t i = 0; i < count; i++)
-    if (strcmp(keys[i], "bug") || strcmp(values[i], "padding")) {
-      if (report_error) report_error("the only option is bug=padding");
+    if (strcmp(keys[i], "bug") || strcmp(values[i], "channels")) {
+      if (report_error) report_error("the only option is bug=channels");
       return NULL;
     }
   Delegate* delegate = calloc(1, sizeof(Delegate));
   if (!delegate) return NULL;
   delegate->base.data_ = delegate;
   delegate->base.Prepare = claim_operators;
-  delegate->has_padding_bug = count > 0;
+  delegate->has_bug = count > 0;
   return &delegate->base;
 }
 

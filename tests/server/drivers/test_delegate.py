@@ -49,11 +49,16 @@ def test_the_example_passes_with_its_other_operations_unsupported(tmp_path, libr
     )
 
 
-def test_the_planted_bug_is_found(tmp_path, library):
-    only = ("--version", "1.0", "--suite", "sweep", "--only", "/conv_2d_float32")
-    ran = vts(tmp_path, library, "--driver-option", "delegate.bug=padding", *only)
+@pytest.mark.parametrize("diagnoses", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_the_planted_bug_is_found_and_named(tmp_path, library, diagnoses):
+    only = ["--version", "1.0", "--suite", "execute", "--op", "CONV_2D"]
+    only += [] if diagnoses else ["--no-diagnose"]
+    ran = vts(tmp_path, library, "--driver-option", "delegate.bug=channels", *only)
     assert ran.status == 1, ran.out + ran.err
-    assert ran.having("passed")
+    (cause,) = ran.report["causes"]
+    assert cause["operations"] == ["CONV_2D"]
+    if diagnoses:
+        assert "wrong when the number of channels is not a multiple of 4" in cause["summary"]
 
 
 def test_a_graph_reaches_the_delegate_whole(library, monkeypatch):
@@ -90,7 +95,7 @@ def test_what_the_delegate_leaves_is_never_run(library):
 def test_the_version_follows_the_library_and_its_options(library):
     plain = {"delegate": str(library)}
     drivers = [
-        load_driver("litert", o) for o in (plain, plain, plain | {"delegate.bug": "padding"})
+        load_driver("litert", o) for o in (plain, plain, plain | {"delegate.bug": "channels"})
     ]
     assert drivers[0].version_string == drivers[1].version_string != drivers[2].version_string
 
@@ -124,4 +129,4 @@ def test_a_bare_name_is_looked_for_on_the_library_path():
 def test_refused_options_stop_the_server_with_the_delegates_words(library):
     options = (f"--driver-option=delegate={library.name}", "--driver-option=delegate.speed=11")
     ran = program("hal-server", "--driver", "litert", *options, cwd=library.parent)
-    ran.assert_one_error(2, "example.so", "speed=11", "the only option is bug=padding")
+    ran.assert_one_error(2, "example.so", "speed=11", "the only option is bug=channels")
