@@ -1,0 +1,17 @@
+from nnhal.client.vts.harness.rules import Rules
+from tools.known_failures import rules
+
+OUTCOMES = {
+    "1.0/execute/add/async": "failed",
+    "1.2/execute/add/sync": "failed",
+    "1.2/execute/add_2/sync": "passed",
+    "1.2/execute/mul.1/sync": "failed",
+    "1.2/execute/mul.1/burst": "passed",
+}
+
+
+def test_the_rules_match_just_the_failures(tmp_path):
+    lines = list(rules({"results": [{"id": k, "outcome": v} for k, v in OUTCOMES.items()]}))
+    (path := tmp_path / "rules.txt").write_text("\n".join(lines))
+    listed = [test for test in OUTCOMES if Rules(path).first_match(test)]
+    assert (len(lines), listed) == (2, [k for k, v in OUTCOMES.items() if v == "failed"])
