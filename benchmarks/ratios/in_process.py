@@ -1,4 +1,4 @@
-"""Baselines with no server: each runtime alone, and eager PyTorch. Each has a process of its own."""
+"""Baselines with no server: each runtime alone, and eager PyTorch. Each has its own process."""
 
 import os
 import sys

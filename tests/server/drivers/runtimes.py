@@ -12,6 +12,7 @@ from tests.support import built_in_cases
 RUNTIMES = {
     "litert": ("litert", {}),
     "litert-gpu": ("litert", {"accelerator": "gpu"}),
+    "litert-reference": ("litert", {"kernels": "reference"}),
     "onnxruntime": ("onnxruntime", {}),
     "openvino": ("openvino", {}),
 }
