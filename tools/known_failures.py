@@ -10,8 +10,13 @@ from typing import Any
 
 
 def _subject(test_id: str) -> str:
-    """Returns the suite and the case of a test, without its interface and its mode."""
-    return "/".join(test_id.split("/")[1:3])
+    """Returns a test's id without its interface, and without the mode that may follow its case."""
+    _, *parts = test_id.split("/")
+    return "/".join(parts[:-1] if len(parts) > 2 else parts)
+
+
+def _escaped(text: str) -> str:
+    return re.escape(text).replace(r"\-", "-")
 
 
 def rules(report: dict[str, Any]) -> Iterator[str]:
@@ -24,9 +29,9 @@ def rules(report: dict[str, Any]) -> Iterator[str]:
             passed.add(_subject(result["id"]))
     for subject, tests in sorted(failed.items()):
         if subject in passed:
-            yield from map(re.escape, tests)
+            yield from map(_escaped, tests)
         else:
-            yield f"[^/]+/{re.escape(subject)}(/.*)?"
+            yield f"[^/]+/{_escaped(subject)}(/[^/]+)?"
 
 
 if __name__ == "__main__":
