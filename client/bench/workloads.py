@@ -118,7 +118,7 @@ class TfliteWorkload:
         plan = self._delegated.plan
         whole = "the times are of the whole model, with LiteRT's part as hal-client run does it"
         checked = "every run agreed with the first, and that with LiteRT"
-        alone = "litert is the file in LiteRT alone, on this machine: XNNPACK, one thread, float32"
+        alone = "litert is the file in LiteRT alone, on this machine, with XNNPACK on one thread"
         return [*brief_plan(plan), *[whole] * bool(plan.fallbacks), checked, alone]
 
     def to_json(self) -> dict[str, object]:
