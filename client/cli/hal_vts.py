@@ -131,7 +131,7 @@ _NOT_FOR_REPLAY = (
     type=click.IntRange(1, 256),
     default=default_jobs,
     metavar="N",
-    help="How many tests run at once; by default two for each core, up to 8.",
+    help="How many tests run at once; by default three for each core, up to 8.",
 )
 @click.option(
     "--retries",

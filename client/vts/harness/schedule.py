@@ -47,7 +47,20 @@ def batches_of(tests: Sequence[Test]) -> tuple[list[Test], list[list[Test]], lis
         if number == 0 or not operations <= seen:
             seen |= operations
             first.append(batch.pop(0))
-    return first, list(filter(None, by_case.values())), last
+    return first, _mixed(list(filter(None, by_case.values()))), last
+
+
+def _mixed(batches: list[list[Test]]) -> list[list[Test]]:
+    """Spreads the generated cases evenly among the stored ones, and keeps the order of each.
+
+    Generating keeps the client busy, and the many tests of a stored case keep the device busy.
+    """
+    stored = [batch for batch in batches if batch[0].case]
+    generated = [batch for batch in batches if not batch[0].case]
+    placed = [
+        (at / len(kind), batch) for kind in (stored, generated) for at, batch in enumerate(kind)
+    ]
+    return [batch for _, batch in sorted(placed, key=lambda pair: pair[0])]
 
 
 @dataclass

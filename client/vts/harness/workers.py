@@ -41,9 +41,9 @@ _inherited: list[Callable[[int], Any]] = []
 
 
 def default_jobs() -> int:
-    """Returns two jobs for each core, since a job spends half its time waiting for the device."""
+    """Returns three jobs for each core, since a job spends most of its time waiting."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(2 * (cores or 1), _MOST_DEFAULT_JOBS)
+    return min(3 * (cores or 1), _MOST_DEFAULT_JOBS)
 
 
 def forked_map(function: Callable[[int], _T], count: int, jobs: int) -> list[_T]:
