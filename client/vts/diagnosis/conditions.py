@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from nnhal.client.vts.diagnosis.errors import errors_of
 from nnhal.client.vts.diagnosis.evidence import Evidence, Example
 from nnhal.client.vts.diagnosis.failures import Failure
 from nnhal.client.vts.diagnosis.features import TENSOR_TYPE, Features, Source
 from nnhal.client.vts.diagnosis.finding import Finding, how_often, most_telling, named, verb
 from nnhal.client.vts.diagnosis.fitting import Condition, Rule, union
 from nnhal.client.vts.diagnosis.probe import Probe
+from nnhal.client.vts.diagnosis.specimen import Specimen
 from nnhal.client.vts.diagnosis.terms import listed
 from nnhal.client.vts.diagnosis.variants import with_smaller_products
 from nnhal.client.vts.harness.outcomes import Outcome
@@ -141,7 +143,7 @@ class Fault:
             errors = each.errors
             if not errors or errors.count < 2 or errors.excess < _PLAINLY_WRONG:
                 continue
-            if smaller := with_smaller_products(each.specimen):
+            if (smaller := with_smaller_products(each.specimen)) and _would_show(each, smaller):
                 result = self.probe.run(smaller, each.way)
                 if result and result.outcome is Outcome.FAILED:
                     return False
@@ -149,6 +151,13 @@ class Fault:
             if passes == _PRODUCT_TRIALS:
                 return True
         return False
+
+
+def _would_show(example: Example, variant: Specimen) -> bool:
+    """Returns whether some wrong value of `example` would be wrong for `variant` too."""
+    case, failure, errors = variant.case("trial", True), example.failure, example.errors
+    again = errors_of(case, failure.outputs, variant) if case and failure else None
+    return bool(again and errors and (again.wrong & errors.wrong).any())
 
 
 def meets(condition: Condition, features: Features) -> bool:

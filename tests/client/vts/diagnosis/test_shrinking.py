@@ -8,7 +8,7 @@ from nnhal.client.vts.diagnosis.errors import map_of
 from nnhal.client.vts.diagnosis.saving import save_numbered
 from nnhal.common.support.errors import BadFile
 from nnhal.server import ReferenceDriver
-from tests.client.vts.diagnosis.flawed import Flawed, diagnose, with_faults
+from tests.client.vts.diagnosis.flawed import Flawed, diagnose, with_faults, with_faults
 from tests.client.vts.graphs.simulated import correct_devices, verdict
 from tests.sampling import sized
 from tests.support import fault_of
@@ -84,3 +84,11 @@ def test_a_saved_case_never_replaces_another(tmp_path):
     assert (tmp_path / "floor-1.jsonl").read_text() == "mine"
     with pytest.raises(BadFile, match="jsonl: cannot be made"):
         save_numbered(one, tmp_path / "floor-1.jsonl", "FLOOR")
+
+
+@pytest.mark.full
+def test_large_products_are_not_blamed_for_a_channel_of_zeros():
+    driver = with_faults("CONV_2D/type=quant8_signed/last-channel")
+    (finding,) = diagnose(driver, r"/sweep/conv_2d_quant8_signed_\d\d?/")
+    assert "last channel" in finding.pattern
+    assert "large products" not in finding.pattern
