@@ -43,7 +43,8 @@ def _merits(values: Array, output: Operand) -> tuple[bool, ...]:
 
     The last one matters most, since a loop's tail is where a kernel goes wrong.
     """
-    flat = values.ravel()
+    if not (flat := values.ravel()).size:  # Diagnosis tries amounts that no row has.
+        return ()
     repeats = np.count_nonzero(flat == flat[-1])
     is_varied = repeats < flat.size or flat.size == 1
     is_nonzero = bool(flat[-1] != output.zero_point)

@@ -48,8 +48,8 @@ def test_the_picture_marks_the_wrong_cells():
     page = page_of([result("t0")], [replace(CAUSE, error_map=errors)])
     paths = dict(re.findall('<path opacity="(.*?)" d="(.*?)"', page))
     assert paths == {"1.0": "M2 0h1v1h-1zM2 1h1v1h-1z", "0.4": "M0 1h2v1h-2z"}
-    assert "&darr; height 2" in page
-    assert "&rarr; width 3" in page
+    assert "&darr; height (2)" in page
+    assert "&rarr; width (3)" in page
 
 
 def test_the_matrix_folds_away_what_is_wholly_declined():

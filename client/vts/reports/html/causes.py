@@ -52,7 +52,7 @@ def _picture(errors: ErrorMap) -> str:
         lines += [f"M0 {y}h{columns}" for y in range(1, rows)]
         shapes.append(f'<path class="lines" d="{"".join(lines)}"/>')
     down, across = (
-        f"{html_text(axis.name)} {axis.extent:,}" for axis in (errors.rows, errors.columns)
+        f"{html_text(axis.name)} ({axis.extent:,})" for axis in (errors.rows, errors.columns)
     )
     return f"""<figure><svg role="img" aria-label="Where the output is wrong"
  width="{columns * wide:.0f}" height="{rows * high:.0f}" viewBox="0 0 {columns} {rows}"
