@@ -92,6 +92,16 @@ def test_the_page_lists_exactly_the_lowered_types():
     assert f"{len(LOWERINGS) - len(CONVERSIONS)} are covered" in section
 
 
+@pytest.mark.parametrize("stride", [2, 3, 9])
+def test_a_filter_as_wide_as_the_image_with_any_stride(stride):
+    b, random = ModelBuilder(), np.random.default_rng(0)
+    filter, bias = random.normal(size=(24, 4, 2, 1)).astype("f4"), np.zeros(24, "f4")
+    x = b.input((3, 25, 2, 1))
+    b.finish(b.conv_2d(x, filter, bias, padding="valid", stride_width=stride, stride_height=1))
+    result = tally(DRIVER, [b.case("one_column", [random.normal(size=x.shape).astype("f4")])])
+    assert (result.failures(), len(result.passed)) == ([], 1)
+
+
 def test_random_graphs_agree_with_the_reference():
     names = [n for n in random_names(Version.V1_3, False) if "graph" in n and "quant" not in n]
     result = tally(DRIVER, [random_case(name, 5) for name in names])

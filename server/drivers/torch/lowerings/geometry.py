@@ -62,11 +62,15 @@ def trimmed_window(node: Node, tensors: Tensors) -> Window:
 
 def _trimmed(axis: Axis) -> Axis:
     reach = (axis.positions - 1) * axis.stride + axis.span
+    after = max(0, reach - axis.before - axis.size)
+    # The least stride that leaves one position. With one longer than the padded image, PyTorch's
+    # convolution on the CPU can return garbage.
+    single = axis.before + axis.size + max(axis.before, after) - axis.span + 1
     return replace(
         axis,
-        stride=axis.stride if axis.positions > 1 else axis.size + axis.before + 1,
+        stride=axis.stride if axis.positions > 1 else single,
         dilation=axis.dilation if axis.taps > 1 else 1,
-        after=max(0, reach - axis.before - axis.size),
+        after=after,
     )
 
 
