@@ -8,7 +8,7 @@ from nnhal.client.vts.diagnosis.errors import map_of
 from nnhal.client.vts.diagnosis.saving import save_numbered
 from nnhal.common.support.errors import BadFile
 from nnhal.server import ReferenceDriver
-from tests.client.vts.diagnosis.flawed import Flawed, diagnose, with_faults, with_faults
+from tests.client.vts.diagnosis.flawed import Flawed, diagnose, with_faults
 from tests.client.vts.graphs.simulated import correct_devices, verdict
 from tests.sampling import sized
 from tests.support import fault_of
