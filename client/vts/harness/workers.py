@@ -30,8 +30,6 @@ from nnhal.common.support.errors import NnhalError
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # One server seldom keeps more clients busy.
 _MOST_DEFAULT_JOBS = 8
-# A server on the same machine is the bottleneck, so the workers give way to it.
-_NICENESS = 10
 # What a device says when its other clients leave no room, or no time, for a call.
 _CROWDED = re.compile(
     "DEVICE_UNAVAILABLE|RESOURCE_EXHAUSTED|MISSED_DEADLINE|refused the call|the limit of|busy",
@@ -169,7 +167,6 @@ class _Worker:
 
     def serve(self, pipe: Pipe) -> None:
         _become_child()
-        os.nice(_NICENESS)
         runner, seen = None, None
         while True:
             batch, address, recoveries = pipe.recv()
