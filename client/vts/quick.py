@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import NamedTuple
 
 from nnhal.client.vts.harness.checks import ANY_ACCEPTED, Test
+from nnhal.client.vts.harness.device import ask_support
 from nnhal.client.vts.sweep import Row, model_of, row_of, space_of
 from nnhal.client.vts.sweep.covering import Choice
 from nnhal.client.vts.sweep.space import cached, typings_of
@@ -187,8 +188,7 @@ class _Offers:
 
     def _takes(self, model: Model) -> bool:
         """Returns False only if the device declines the model in the proper way."""
-        with self._proxy.sent_model(model) as wire:
-            supported = self._proxy.supported_operations(wire)
+        supported = ask_support(self._proxy, model)
         return supported.status is not ErrorStatus.NONE or all(supported.operations)
 
 

@@ -125,8 +125,7 @@ class DeviceUnderTest:
         """Returns the first case whose operations are all supported. Raises Unsupported."""
         for case in cases:
             if case not in self._accepts:
-                with self.proxy.sent_model(self.model_of(case)) as wire:
-                    reply = self.proxy.supported_operations(wire)
+                reply = ask_support(self.proxy, self.model_of(case))
                 self._accepts[case] = not reply.status and all(reply.operations)
             if self._accepts[case]:
                 return case
@@ -206,6 +205,12 @@ class DeviceUnderTest:
         kept, self._kept = self._kept, None
         if kept and isinstance(kept[1], Prepared):
             kept[1].close()
+
+
+def ask_support(proxy: Proxy, model: Model) -> Supported:
+    """Sends a model to getSupportedOperations, and returns the reply without checking it."""
+    with proxy.sent_model(model) as wire:
+        return proxy.supported_operations(wire)
 
 
 def why_declined(model: Model, supported: Supported) -> str | None:

@@ -18,7 +18,7 @@ from nnhal.client.vts.graphs.patterns import wiring_tests
 from nnhal.client.vts.graphs.pruning import accepted_part
 from nnhal.client.vts.graphs.steps import NothingFits
 from nnhal.client.vts.harness.checks import Checks, Instance, Scope
-from nnhal.client.vts.harness.device import DeviceUnderTest, why_declined
+from nnhal.client.vts.harness.device import DeviceUnderTest, ask_support, why_declined
 from nnhal.client.vts.harness.outcomes import (
     Basis,
     Skipped,
@@ -138,8 +138,7 @@ def _check_tiers(scope: Scope, device: DeviceUnderTest, case: Case) -> None:
 
 @held_to(Basis.VTS)
 def _supported(proxy: Proxy, model: Model) -> Supported:
-    with proxy.sent_model(model) as wire:
-        supported = proxy.supported_operations(wire)
+    supported = ask_support(proxy, model)
     expect_status("getSupportedOperations", supported, ErrorStatus.NONE)
     return supported
 
