@@ -34,7 +34,7 @@ from nnhal.server.process.housekeeping import keep_house
 from nnhal.server.process.logs import CallLog
 from nnhal.server.process.state import load_cache_key
 from nnhal.server.quirks import install_quirks
-from nnhal.server.versions import default_version, require_version, version_module, versions_up_to
+from nnhal.server.versions import default_version, packages_up_to, require_version, version_module
 
 DEFAULT_THREADS = os.cpu_count() or 1
 _log = logging.getLogger("nnhal.server")
@@ -157,14 +157,14 @@ class Server:
 
     def _carried(self, method: str, handler: Handler, behaviour: Behaviour) -> Behaviour:
         """Lets a version's CARRIERS move a method's messages off gRPC, outside the gate."""
-        for served in versions_up_to(self.version):
+        for served in packages_up_to(self.version):
             if carry := getattr(version_module(served, "servicers"), "CARRIERS", {}).get(method):
                 return partial(carry, self._host, behaviour)
         return behaviour
 
     def _add_services(self, server: grpc.Server) -> None:
         recorder = _Recorder(server)
-        for served in versions_up_to(self.version):
+        for served in packages_up_to(self.version):
             version_module(served, "servicers").add_services(recorder, self._host)
         for name in recorder.names:
             self._health.set(name, health_pb2.HealthCheckResponse.SERVING)

@@ -12,7 +12,7 @@ _DEFAULT = Version.V1_2
 
 
 def _package(version: Version) -> str:
-    return f"nnhal.hal_{version.name.lower()}"
+    return f"nnhal.hal_{version.package}"
 
 
 @functools.cache
@@ -38,6 +38,12 @@ def require_version(version: Version | str) -> Version:
 
 def versions_up_to(version: Version) -> list[Version]:
     return [installed for installed in installed_versions() if installed <= version]
+
+
+def packages_up_to(version: Version) -> list[Version]:
+    """Returns the oldest version of each package, up to `version`. A package may have several."""
+    oldest = {each.package: each for each in reversed(versions_up_to(version))}
+    return sorted(oldest.values())
 
 
 def version_module(version: Version, name: str) -> ModuleType:

@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from nnhal.server.versions import installed_versions
+from nnhal.server.versions import installed_versions, packages_up_to
 from tests.programs import hal_vts, program
 from tests.sampling import sized
 from tests.support import ROOT
@@ -54,10 +54,10 @@ def test_a_proto_imports_only_its_own_and_older_versions():
         assert max(re.findall(r"\bv\d_\d\b", text)) == proto.parent.name, proto
 
 
-@pytest.mark.parametrize("newest", installed_versions()[:-1], ids=str)
+@pytest.mark.parametrize("newest", packages_up_to(installed_versions()[-1])[:-1], ids=str)
 def test_a_tree_without_later_versions_passes_its_targets(tmp_path, newest):
     kept = [version for version in installed_versions() if version <= newest]
-    later = [version.name.lower() for version in installed_versions() if version > newest]
+    later = {version.package for version in installed_versions() if version > newest}
     scripts = installed(tmp_path / "env", copy_of_tree(tmp_path / "tree", later))
     ran = hal_vts(tmp_path, *QUICK, "--shard", sized("1/37", "1/1"), bin=scripts)
     assert ran.status == 0, ran.out + ran.err

@@ -13,7 +13,9 @@ from nnhal.common.operations.signature import ANY, Form, Variant
 
 
 def snapshot_path(version: Version) -> Path:
-    return Path(__file__).parents[1] / f"tests/hal_{version.name.lower()}/signatures.txt"
+    is_shared = sum(each.package == version.package for each in Version) > 1
+    name = f"signatures_{version}.txt" if is_shared else "signatures.txt"
+    return Path(__file__).parents[1] / f"tests/hal_{version.package}" / name
 
 
 def render(version: Version) -> str:

@@ -21,6 +21,16 @@ class Version(IntEnum):
     def __format__(self, spec: str) -> str:
         return format(str(self), spec)
 
+    @property
+    def package(self) -> str:
+        """The name of the folders with this version's protos and suite, such as "v1_2"."""
+        return self.name.lower()
+
+    @property
+    def feature_level(self) -> int:
+        """Android's code for the NNAPI feature level that brought this version."""
+        return _FEATURE_LEVELS[self]
+
     @classmethod
     def parse(cls, text: "str | Version") -> "Version":
         """Reads "1.2". Raises ValueError for anything that is not a HAL version."""
@@ -28,6 +38,9 @@ class Version(IntEnum):
             if str(version) == str(text):
                 return version
         raise ValueError(f"{text!r} is not a HAL version; use {', '.join(map(str, cls))}")
+
+
+_FEATURE_LEVELS = dict(zip(Version, (27, 28, 29, 30), strict=True))
 
 
 class OperandType(IntEnum):

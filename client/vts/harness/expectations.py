@@ -7,7 +7,7 @@ from pathlib import Path
 from nnhal.client.vts.harness.checks import Test
 from nnhal.client.vts.harness.outcomes import Basis, Outcome
 from nnhal.client.vts.harness.results import Result
-from nnhal.client.vts.harness.rules import Rules, sdk_level
+from nnhal.client.vts.harness.rules import Rules
 from nnhal.common.support.errors import BadFile
 
 
@@ -32,7 +32,7 @@ class Expectations:
                 raise BadFile(f"{rule.source}: {rule.text!r} matches no test; remove it")
 
     def apply(self, result: Result) -> Result:
-        test_id, level = result.test.id, sdk_level(result.test.target.interface)
+        test_id, level = result.test.id, result.test.target.interface.feature_level
         declined = result.outcome is Outcome.UNSUPPORTED
         if declined and self._required and (rule := self._required.listing(test_id, level)):
             message = f"required by {rule.source}, but {result.message}"

@@ -17,7 +17,7 @@ from nnhal.client.vts.harness.workers import forked_map
 from nnhal.common.model.enums import Version
 from nnhal.common.support.errors import BadInput
 from nnhal.hal_v1_0.proxy import Proxy
-from nnhal.server.versions import versions_up_to
+from nnhal.server.versions import packages_up_to, versions_up_to
 
 Thin: TypeAlias = Callable[[Sequence[Test], Proxy], list[int]]
 
@@ -192,8 +192,8 @@ def _scope(
 
 
 def _suite_tests(scope: Scope, suite: str) -> Iterator[Test]:
-    for version in versions_up_to(scope.target.interface):
-        module = importlib.import_module(f"nnhal.client.vts.{version.name.lower()}")
+    for version in packages_up_to(scope.target.interface):
+        module = importlib.import_module(f"nnhal.client.vts.{version.package}")
         declared: Sequence[Checks] = module.CHECKS
         for checks in declared:
             if checks.suite == suite:

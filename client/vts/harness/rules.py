@@ -10,14 +10,10 @@ from nnhal.common.model.enums import Version
 from nnhal.common.support.errors import BadFile
 from nnhal.common.support.files import read_text
 
-DEFAULT_LEVEL = 27
+DEFAULT_LEVEL = Version.V1_0.feature_level
+_LEVELS = ", ".join(f"{version.feature_level} is {version}" for version in Version)
 # A comma inside {1,2} or [,] belongs to the expression; one after those starts the level.
 _RULE = re.compile(r"(?P<pattern>(?:\\.|\[(?:\\.|[^\]\\])*\]|\{[^}]*\}|[^,])*)(?:,(?P<level>.*))?")
-
-
-def sdk_level(version: Version) -> int:
-    """Returns the Android SDK level that introduced a HAL version: 27 for 1.0, up to 30 for 1.3."""
-    return DEFAULT_LEVEL + version - Version.V1_0
 
 
 @dataclass(frozen=True)
@@ -63,7 +59,7 @@ def _parse(path: Path) -> Iterator[Rule]:
         if not re.fullmatch("[0-9]{1,18}", level) or int(level) < DEFAULT_LEVEL:
             raise BadFile(
                 f"{source}: the SDK level is {level!r}, must be a whole number from "
-                f"{DEFAULT_LEVEL} (27 to 30 are HAL 1.0 to 1.3)"
+                f"{DEFAULT_LEVEL} ({_LEVELS})"
             )
         try:
             with warnings.catch_warnings(action="ignore"):

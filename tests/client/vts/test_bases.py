@@ -8,8 +8,9 @@ import pytest
 
 from nnhal.client import save_cases
 from nnhal.client.vts.harness.outcomes import Basis
+from nnhal.common import Version
 from nnhal.server import Server
-from nnhal.server.versions import installed_versions
+from nnhal.server.versions import packages_up_to
 from tests.programs import hal_vts, program
 from tests.support import ROOT, named
 
@@ -27,8 +28,8 @@ def documented():
 
 
 def declared():
-    for version in installed_versions():
-        for checks in importlib.import_module(f"nnhal.client.vts.{version.name.lower()}").CHECKS:
+    for version in packages_up_to(max(Version)):
+        for checks in importlib.import_module(f"nnhal.client.vts.{version.package}").CHECKS:
             for check in checks.declared:
                 yield f"{checks.suite}/{check.name}".rstrip("/"), str(version), check.basis.value
 

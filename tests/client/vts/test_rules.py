@@ -1,6 +1,6 @@
 import pytest
 
-from nnhal.client.vts.harness.rules import Rules, sdk_level
+from nnhal.client.vts.harness.rules import Rules
 from nnhal.common.model.enums import Version
 from nnhal.common.support.errors import BadFile
 from tests.support import SHARED, needs_shared
@@ -21,7 +21,7 @@ def levels(rules, test_id):
 
 
 def test_versions_map_to_sdk_levels():
-    assert [sdk_level(version) for version in Version] == [27, 28, 29, 30]
+    assert [version.feature_level for version in Version] == [27, 28, 29, 30]
 
 
 @pytest.mark.parametrize(
