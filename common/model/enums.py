@@ -8,23 +8,32 @@ import numpy as np
 
 
 class Version(IntEnum):
-    """A HAL version. Later versions compare greater, and `str` gives "1.2"."""
+    """A HAL version. Later versions compare greater, and `str` gives "1.2" or "aidl2"."""
 
     V1_0 = 10
     V1_1 = 11
     V1_2 = 12
     V1_3 = 13
+    AIDL1 = 21
+    AIDL2 = 22
+    AIDL3 = 23
+    AIDL4 = 24
 
     def __str__(self) -> str:
-        return f"{self // 10}.{self % 10}"
+        return self.name.lower() if self.aidl else f"{self // 10}.{self % 10}"
 
     def __format__(self, spec: str) -> str:
         return format(str(self), spec)
 
     @property
+    def aidl(self) -> int:
+        """What getInterfaceVersion answers: 1 to 4, or 0 for a HIDL version, which lacks it."""
+        return max(0, self - Version.AIDL1 + 1)
+
+    @property
     def package(self) -> str:
         """The name of the folders with this version's protos and suite, such as "v1_2"."""
-        return self.name.lower()
+        return "aidl" if self.aidl else self.name.lower()
 
     @property
     def feature_level(self) -> int:
@@ -33,14 +42,14 @@ class Version(IntEnum):
 
     @classmethod
     def parse(cls, text: "str | Version") -> "Version":
-        """Reads "1.2". Raises ValueError for anything that is not a HAL version."""
+        """Reads "1.2" or "aidl2". Raises ValueError for anything that is not a HAL version."""
         for version in cls:
             if str(version) == str(text):
                 return version
         raise ValueError(f"{text!r} is not a HAL version; use {', '.join(map(str, cls))}")
 
 
-_FEATURE_LEVELS = dict(zip(Version, (27, 28, 29, 30), strict=True))
+_FEATURE_LEVELS = dict(zip(Version, (27, 28, 29, 30, 31, 1000006, 1000007, 1000008), strict=True))
 
 
 class OperandType(IntEnum):

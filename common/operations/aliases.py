@@ -3,6 +3,7 @@
 from nnhal.common.model.enums import OperandType, Version
 
 V1_0, V1_1, V1_2, V1_3 = Version.V1_0, Version.V1_1, Version.V1_2, Version.V1_3
+AIDL2, AIDL3 = Version.AIDL2, Version.AIDL3
 
 F32 = OperandType.TENSOR_FLOAT32
 F16 = OperandType.TENSOR_FLOAT16

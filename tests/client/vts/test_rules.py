@@ -21,7 +21,9 @@ def levels(rules, test_id):
 
 
 def test_versions_map_to_sdk_levels():
-    assert [version.feature_level for version in Version] == [27, 28, 29, 30]
+    hidl = {"1.0": 27, "1.1": 28, "1.2": 29, "1.3": 30}
+    aidl = {"aidl1": 31, "aidl2": 1000006, "aidl3": 1000007, "aidl4": 1000008}
+    assert {str(version): version.feature_level for version in Version} == hidl | aidl
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,7 @@ def test_files_as_windows_saves_them(rules, encoding, newline):
     [
         ("a(", "not a regular expression"),
         ("a,twenty", "the SDK level is 'twenty'"),
-        ("a,1.2", "27 to 30 are HAL 1.0 to 1.3"),
+        ("a,1.2", "27 is 1.0, 28 is 1.1"),
         ("a,26", "the SDK level is '26'"),
         ("-", "no regular expression"),
         (",29", "no regular expression"),
