@@ -83,7 +83,7 @@ class OperandType(IntEnum):
         """How one element is stored."""
         return _DTYPES[self]
 
-    @property
+    @functools.cached_property
     def since(self) -> Version:
         """The first version whose enum has this type."""
         if self <= OperandType.TENSOR_QUANT8_ASYMM or self >= OperandType.OEM:
@@ -124,12 +124,12 @@ class OperandLifeTime(IntEnum):
     NO_VALUE = 5
     SUBGRAPH = 6
 
-    @property
+    @functools.cached_property
     def is_constant(self) -> bool:
         """Whether the model holds the value."""
         return self in (OperandLifeTime.CONSTANT_COPY, OperandLifeTime.CONSTANT_REFERENCE)
 
-    @property
+    @functools.cached_property
     def is_computed(self) -> bool:
         """Whether an operation writes the value."""
         return self in (OperandLifeTime.TEMPORARY_VARIABLE, OperandLifeTime.MODEL_OUTPUT)

@@ -1,5 +1,6 @@
 """The codes of the HAL's operations."""
 
+import functools
 from enum import IntEnum
 
 from nnhal.common.model.enums import Version
@@ -112,7 +113,7 @@ class OperationType(IntEnum):
     RANK = 101
     OEM_OPERATION = 10000
 
-    @property
+    @functools.cached_property
     def since(self) -> Version:
         """The first version whose enum has this operation."""
         return next((v for v, last in _LAST_OPERATION.items() if self <= last), Version.V1_0)

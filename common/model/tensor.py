@@ -78,7 +78,7 @@ class Tensor:
     @property
     def has_shape(self) -> bool:
         """Whether every extent is known."""
-        return full_shape(self.known_shape) is not None
+        return self.known_shape is not None and None not in self.known_shape
 
     @property
     def has_data(self) -> bool:
@@ -93,9 +93,9 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
-        if (shape := full_shape(self.known_shape)) is None:
+        if (shape := self.known_shape) is None or None in shape:
             raise NotKnownYet(f"the shape of operand {self.index}")
-        return shape
+        return shape  # type: ignore[return-value]  # A cast would be a call, and this is hot.
 
     @property
     def size(self) -> int:
@@ -138,9 +138,9 @@ def describe_shape(shape: PartialShape) -> str:
 
 def declared_shape(operand: Operand) -> PartialShape:
     """Returns an operand's dimensions, with None for an unknown extent or rank."""
-    if operand.type.is_tensor and not operand.dimensions:
+    if not (dimensions := tuple(operand.dimensions)) and operand.type.is_tensor:
         return None
-    return tuple(extent or None for extent in operand.dimensions)
+    return tuple(extent or None for extent in dimensions) if 0 in dimensions else dimensions
 
 
 def full_shape(shape: PartialShape) -> Shape | None:

@@ -1,5 +1,6 @@
 """How an operation declares its operands, their types, and the HAL version of each variant."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,11 +37,11 @@ class Param:
     unspecified: bool = False
     or_none: bool = False
 
-    @property
+    @functools.cached_property
     def is_subgraph(self) -> bool:
         return self.type is OperandType.SUBGRAPH
 
-    @property
+    @functools.cached_property
     def members(self) -> dict[int, str]:
         """The names of the legal values of a parameter with `choices`."""
         members: Mapping[str, int] = self.choices.__members__ if self.choices else {}

@@ -103,16 +103,17 @@ def _plan(
     freed = last_uses(model)
     for nodes in _split(model.nodes, compiler):
         node = nodes[0]
+        frees, is_inferred = freed[node.index], node in model.inferred
         if graphs := node.subgraphs:
             for graph in graphs.values():
                 if graph not in subgraphs:
                     subgraphs[graph] = GraphRunner(graph, compiler, _subgraphs=subgraphs)
             calls = {name: _Subgraph(node, name, subgraphs[each]) for name, each in graphs.items()}
-            yield OperationStep(node, freed[node.index], _ControlFlowCompiler(compiler, calls))
+            yield OperationStep(node, frees, _ControlFlowCompiler(compiler, calls), is_inferred)
         elif isinstance(compiler, GroupCompiler):
             yield GroupStep(nodes, {i for each in nodes for i in freed[each.index]}, compiler)
         else:
-            yield OperationStep(node, freed[node.index], compiler)
+            yield OperationStep(node, frees, compiler, is_inferred)
 
 
 def _split(nodes: Sequence[Node], compiler: _Compiler) -> list[list[Node]]:

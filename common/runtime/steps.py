@@ -28,16 +28,22 @@ _UNTIL_EXECUTION = suppress(NotKnownYet, RuleViolation)
 
 
 class OperationStep:
-    """Runs one operation. `frees` are the temporaries that no later step reads."""
+    """Runs one operation. `frees` are the temporaries that no later step reads.
 
-    def __init__(self, node: Node, frees: Sequence[int], compiler: OperationCompiler) -> None:
+    `is_inferred` says that validation has already run its shape rule.
+    """
+
+    def __init__(
+        self, node: Node, frees: Sequence[int], compiler: OperationCompiler, is_inferred: bool
+    ) -> None:
         self.node, self.outputs, self.frees = node, node.operation.outputs, frees
         self._compiler = compiler
         self._inferred: list[Tensor] | None = None
         self._kernel: Kernel | None = None
         # A violation is reported by the execution that meets it, as the HAL's late checks are.
         with _UNTIL_EXECUTION:
-            self._inferred = self._infer(node.model_tensors)
+            outputs = node.outputs if is_inferred else infer_outputs(node, node.model_tensors)
+            self._inferred = self._limited(outputs)
         inferred = self._inferred or ()
         self.has_shapes = bool(inferred) and all(each.has_shape for each in inferred)
         if inferred or compiler.takes_any_shape:
@@ -52,7 +58,7 @@ class OperationStep:
         """Adds the results to `tensors`. Grows `claim`, if given, before anything is allocated."""
         node, outputs, kernel = self.node, self._inferred, self._kernel
         if outputs is None:
-            outputs = self._infer(tensors)
+            outputs = self._limited(infer_outputs(node, tensors))
             kernel = _if_empty(outputs) or kernel
             for output in outputs:
                 tensors[output.index] = output
@@ -70,8 +76,8 @@ class OperationStep:
                 result = self._fit(output, result)
             tensors[output.index] = Tensor(output.index, output.operand, result.shape, result)
 
-    def _infer(self, tensors: Tensors) -> list[Tensor]:
-        outputs, limit = infer_outputs(self.node, tensors), self._compiler.max_tensor_bytes
+    def _limited(self, outputs: list[Tensor]) -> list[Tensor]:
+        limit = self._compiler.max_tensor_bytes
         for param, output in zip(self.node.output_params, outputs, strict=True):
             size = output.size * output.dtype.itemsize if output.has_shape else 0
             if size > limit:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from nnhal.common.model.enums import OperandLifeTime, Version
 from nnhal.common.model.graph import AnyOperandType, Operation
 from nnhal.common.model.tensor import NotKnownYet, Tensor
-from nnhal.common.operations.op import Aspect, Op, RuleViolation, require
+from nnhal.common.operations.op import Aspect, Op, RuleViolation
 from nnhal.common.operations.signature import ANY, Form, Param, Variant, is_default
 from nnhal.common.validation.valid_model import (
     InvalidOperation,
@@ -30,8 +30,8 @@ def bind(
     try:
         variant, inputs, outputs = _match(
             op,  # type: ignore[arg-type]  # mypy takes a class for unhashable.
-            tuple(tensors[i].type for i in operation.inputs),
-            tuple(tensors[i].type for i in operation.outputs),
+            tuple([tensors[i].operand.type for i in operation.inputs]),
+            tuple([tensors[i].operand.type for i in operation.outputs]),
         )
     except RuleViolation as error:
         raise InvalidOperation(OperationId(index, op.name), str(error), error.aspect) from None
@@ -41,8 +41,8 @@ def bind(
             # An omitted operand's dimensions mean nothing, so its rank waits for its presence.
             if not param.omittable:
                 tensor = tensors[operand_index]
-                omitted = tensor.operand.lifetime is OperandLifeTime.NO_VALUE
-                require(not omitted, param.name, "is required, but its lifetime is NO_VALUE")
+                if tensor.operand.lifetime is OperandLifeTime.NO_VALUE:
+                    raise RuleViolation(param.name, "is required, but its lifetime is NO_VALUE")
                 check_rank(param, tensor)
         if op.check:
             with suppress(NotKnownYet):
@@ -54,7 +54,8 @@ def bind(
 
 def check_rank(param: Param, tensor: Tensor) -> None:
     """Requires a tensor's rank, if it is known, to be one that its parameter allows."""
-    if param.ranks and tensor.known_shape is not None and tensor.rank not in param.ranks:
+    shape = tensor.known_shape
+    if param.ranks and shape is not None and len(shape) not in param.ranks:
         raise RuleViolation(
             param.name, f"has rank {tensor.rank}, must be {one_of(param.ranks)}", Aspect.RANK
         )

@@ -4,15 +4,16 @@ import math
 from contextlib import suppress
 
 from nnhal.common.model.enums import OperandLifeTime
-from nnhal.common.model.graph import MAX_OPERAND_BYTES
+from nnhal.common.model.graph import MAX_OPERAND_BYTES, Operand
 from nnhal.common.model.tensor import (
     NotKnownYet,
     PartialShape,
     Tensor,
     describe_shape,
+    full_shape,
     merge_shapes,
 )
-from nnhal.common.operations.op import Aspect, RuleViolation, require
+from nnhal.common.operations.op import Aspect, RuleViolation
 from nnhal.common.operations.signature import Param
 from nnhal.common.validation.binding import check_rank, one_of
 from nnhal.common.validation.valid_model import Node, Tensors
@@ -28,22 +29,23 @@ def check_late(node: Node) -> None:
 
 def check_quantization(node: Node) -> None:
     """Requires each scale and zeroPoint that the operation fixes. Raises RuleViolation."""
-    operands = {param.name: node.model_tensors[index].operand for param, index in node.bound()}
+    operands: dict[str, Operand] = {}
     for param, index in node.bound():
-        operand = node.model_tensors[index].operand
-        if param.quant is None or operand.lifetime is OperandLifeTime.NO_VALUE:
+        if param.quant is None:
             continue
-        if (wanted := param.quant.of(operands)) is None:
+        operand = node.model_tensors[index].operand
+        operands = operands or {each.name: node.model_tensors[i].operand for each, i in node.bound()}
+        if operand.lifetime is OperandLifeTime.NO_VALUE or not (wanted := param.quant.of(operands)):
             continue
         scale, zero_point = wanted
-        require(
-            math.isclose(operand.scale, scale, rel_tol=param.quant.rtol)
-            and operand.zero_point == zero_point,
-            param.name,
-            f"has scale {operand.scale:.9g} and zeroPoint {operand.zero_point}, "
-            f"must have {scale:.9g} and {zero_point}",
-            Aspect.TYPE,
-        )
+        is_close = math.isclose(operand.scale, scale, rel_tol=param.quant.rtol)
+        if not is_close or operand.zero_point != zero_point:
+            raise RuleViolation(
+                param.name,
+                f"has scale {operand.scale:.9g} and zeroPoint {operand.zero_point}, "
+                f"must have {scale:.9g} and {zero_point}",
+                Aspect.TYPE,
+            )
 
 
 def infer_outputs(node: Node, tensors: Tensors) -> list[Tensor]:
@@ -81,28 +83,21 @@ def with_shape(param: Param, output: Tensor, shape: PartialShape) -> Tensor:
             f"but is declared as {describe_shape(output.known_shape)}",
             Aspect.SHAPE,
         ) from None
-    result = Tensor(output.index, output.operand, merged)
-    with suppress(NotKnownYet):
-        size = result.size * result.dtype.itemsize
-        require(
-            max((size, *result.shape)) <= MAX_OPERAND_BYTES,
-            param.name,
-            f"would have shape {describe_shape(merged)}, too large for the HAL's 32-bit sizes",
-            Aspect.SHAPE,
-        )
-    return result
+    if (known := full_shape(merged)) is not None:
+        size = math.prod(known) * output.operand.type.dtype.itemsize
+        if max((size, *known)) > MAX_OPERAND_BYTES:
+            fact = f"would have shape {list(known)}, too large for the HAL's 32-bit sizes"
+            raise RuleViolation(param.name, fact, Aspect.SHAPE)
+    return Tensor(output.index, output.operand, merged)
 
 
 def _check_input(node: Node, param: Param, tensors: Tensors, index: int) -> None:
     value = tensors[index] if param.many else node.argument(param.name, tensors)
     if isinstance(value, Tensor):
         check_rank(param, value)
-        require(
-            value.size or node.op.zero_sized,
-            param.name,
-            f"has shape {list(value.shape)}; this operation takes no zero-sized tensor",
-            Aspect.SHAPE,
-        )
+        if 0 in value.shape and not node.op.zero_sized:
+            fact = f"has shape {list(value.shape)}; this operation takes no zero-sized tensor"
+            raise RuleViolation(param.name, fact, Aspect.SHAPE)
     elif value is not None:
         if param.minimum is not None and not value >= param.minimum:
             raise RuleViolation(param.name, f"is {value}, must be at least {param.minimum}")

@@ -1,8 +1,8 @@
 """Model validation. It binds operands to names and finds the oldest version that accepts them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
 from nnhal.common.model.enums import OperandLifeTime, Version
 from nnhal.common.model.errors import InvalidModel
@@ -29,14 +29,13 @@ def validate_model(
 ) -> ValidModel:
     """Checks `model`, as sent through `version` if one is given. Raises InvalidModel."""
     valid = validate_signatures(model, version, extensions)
-    if not model.referenced:
-        return _infer_shapes(valid, {})
-    check_structure(model)
-    referenced: dict[int, ValidModel] = {}
+    if model.referenced:
+        check_structure(model)
     for index in innermost_first(model):
         with inside(index):
-            referenced[index] = _infer_shapes(valid.referenced[index], referenced)
-    return replace(_infer_shapes(valid, referenced), referenced=_listed(referenced))
+            _infer_shapes(valid.referenced[index])
+    _infer_shapes(valid)
+    return valid
 
 
 def validate_signatures(
@@ -71,11 +70,7 @@ def validate_signatures(
         raise InvalidModel(
             f"{need.feature} needs HAL {need.version}, but the model was sent as HAL {version}"
         )
-    return replace(valid, need=need, referenced=_listed(referenced))
-
-
-def _listed(referenced: Mapping[int, ValidModel]) -> tuple[ValidModel, ...]:
-    return tuple(referenced[index] for index in range(len(referenced)))
+    return replace(valid, need=need, referenced=tuple(referenced[i] for i in sorted(referenced)))
 
 
 def _named_by(graph: Model, referenced: Mapping[int, ValidModel]) -> dict[int, ValidModel]:
@@ -101,21 +96,22 @@ def _bind_graph(
         else:
             undefined[index] = _why_undefined(index, kind, extensions)
     need = max(_needs(model, nodes, undefined), key=lambda need: need.version)
-    return ValidModel(model, tensors, nodes, undefined, need)
+    return ValidModel(model, tensors, nodes, undefined, need, inferred=set())
 
 
-def _infer_shapes(valid: ValidModel, referenced: Mapping[int, ValidModel]) -> ValidModel:
-    tensors, named = list(valid.tensors), _named_by(valid.model, referenced)
-    nodes = [replace(node, model_tensors=tensors, referenced=named) for node in valid.nodes]
-    for node in nodes:
+def _infer_shapes(valid: ValidModel) -> None:
+    """Completes the tensors of a graph that has just been bound, which its nodes share."""
+    tensors, inferred = cast(list[Tensor], valid.tensors), cast(set[Node], valid.inferred)
+    for node in valid.nodes:
         try:
             check_late(node)
-            with suppress(NotKnownYet):
-                for output in infer_outputs(node, tensors):
-                    tensors[output.index] = output
+            for output in infer_outputs(node, tensors):
+                tensors[output.index] = output
+            inferred.add(node)
+        except NotKnownYet:
+            continue
         except RuleViolation as violation:
             raise node.invalid(violation) from None
-    return replace(valid, tensors=tensors, nodes=nodes)
 
 
 def _check_operands(model: Model, extensions: Sequence[Extension]) -> list[Tensor]:
@@ -148,7 +144,6 @@ def _check_graph(model: Model) -> None:
     _check_index_list(model, "outputIndexes", model.output_indexes, OperandLifeTime.MODEL_OUTPUT)
     writers: dict[int, int] = {}
     for number, operation in enumerate(model.operations):
-        where = f"operation {number} ({operation.type.name})"
         for side, indexes in (("input", operation.inputs), ("output", operation.outputs)):
             for position, index in enumerate(indexes):
                 if not 0 <= index < len(operands):
@@ -164,6 +159,7 @@ def _check_graph(model: Model) -> None:
                 else:
                     writers[index] = number
                     continue
+                where = OperationId(number, operation.type.name)
                 raise InvalidModel(f"{where}: {side} {position} is operand {index}, {fault}")
     for index, operand in enumerate(operands):
         if operand.lifetime.is_computed and index not in writers:
@@ -209,9 +205,11 @@ def _needs(model: Model, nodes: Sequence[Node], undefined: Mapping[int, str]) ->
     for index in undefined:
         kind = model.operations[index].type
         yield Need(kind.since, "", OperationId(index, kind.name))
+    newest = Version.V1_0
     for index, operand in enumerate(model.operands):
-        if operand.type.since > Version.V1_0:
-            yield Need(operand.type.since, f"operand {index}: the type {operand.type.name}")
+        if operand.type.since > newest:
+            newest = operand.type.since
+            yield Need(newest, f"operand {index}: the type {operand.type.name}")
         if operand.type.is_tensor and not operand.dimensions:
             yield Need(Version.V1_2, f"operand {index}: an unknown rank")
     if model.referenced:

@@ -22,11 +22,13 @@ def operand_fault(operand: Operand) -> str | None:
 
 def _dimensions_fault(operand: Operand) -> str | None:
     dimensions = operand.dimensions
-    if dimensions and not operand.type.is_tensor:
+    if not dimensions:
+        return None
+    if not operand.type.is_tensor:
         return f"has dimensions {list(dimensions)}; a scalar has none"
     if len(dimensions) > MAX_RANK:
         return f"has rank {len(dimensions)}; the limit is {MAX_RANK}"
-    if not all(0 <= extent <= MAX_OPERAND_BYTES for extent in dimensions):
+    if min(dimensions) < 0 or max(dimensions) > MAX_OPERAND_BYTES:
         return f"has dimensions {list(dimensions)}; each must be an unsigned 32-bit number"
     if math.prod(dimensions) * operand.type.dtype.itemsize > MAX_OPERAND_BYTES:
         return f"has dimensions {list(dimensions)}, too large for the HAL's 32-bit sizes"

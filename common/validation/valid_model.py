@@ -1,7 +1,7 @@
 """A validated model and its operations, whose operands have the names of their definitions."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,6 +18,8 @@ from nnhal.common.operations.signature import Param, Variant
 
 # Tensors by operand index. None is an input that the request omitted.
 Tensors: TypeAlias = Sequence[Tensor | None]
+_Slots: TypeAlias = Mapping[str, tuple[Param, Sequence[int]]]
+_NO_VALUE = OperandLifeTime.NO_VALUE
 
 
 class OperationId(NamedTuple):
@@ -59,6 +61,14 @@ class Node:
     model_tensors: Sequence[Tensor]
     referenced: Mapping[int, "ValidModel"] = field(default_factory=dict, repr=False)
     relaxed: bool = False
+    # The inputs and then the outputs, and the positions there that each parameter takes.
+    _indexes: tuple[int, ...] = field(init=False, repr=False)
+    _slots: _Slots = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        inputs, outputs = self.operation.inputs, self.operation.outputs
+        object.__setattr__(self, "_indexes", (*inputs, *outputs))
+        object.__setattr__(self, "_slots", _slots_of(self.variant, len(inputs), len(outputs)))
 
     def __str__(self) -> str:
         return str(OperationId(self.index, self.op.name))
@@ -85,7 +95,7 @@ class Node:
         return [
             tensor
             for tensor in self.inputs + self.outputs
-            if tensor.type.is_tensor and tensor.operand.lifetime is not OperandLifeTime.NO_VALUE
+            if tensor.type.is_tensor and tensor.operand.lifetime is not _NO_VALUE
         ]
 
     @property
@@ -95,57 +105,39 @@ class Node:
 
     def bound(self) -> Iterator[tuple[Param, int]]:
         """Yields the parameter and the operand index of each input, and then of each output."""
-        yield from zip(self.input_params, self.operation.inputs, strict=True)
-        yield from zip(self.output_params, self.operation.outputs, strict=True)
-
-    @functools.cached_property
-    def _slots(self) -> dict[str, tuple[Param, list[int]]]:
-        slots: dict[str, tuple[Param, list[int]]] = {
-            param.name: (param, []) for param in self.variant.inputs.params if param.or_none
-        }
-        for param, index in self.bound():
-            slots.setdefault(param.name, (param, []))[1].append(index)
-        return slots
+        return zip(self.input_params + self.output_params, self._indexes, strict=True)
 
     def argument(self, name: str, tensors: Tensors) -> Any:
         """Returns the value that a rule or kernel gets for the parameter `name`."""
-        if name not in self._slots:
+        if (slot := self._slots.get(name)) is None:
             absent = self.variant.inputs.absent
             return absent[name] if name in absent else self.variant.outputs.absent[name]
-        param, indexes = self._slots[name]
+        param, positions = slot
         if param.many:
-            return [tensors[index] for index in indexes]
-        tensor = tensors[indexes[0]]
-        if tensor is None or tensor.operand.lifetime is OperandLifeTime.NO_VALUE:
+            return [tensors[self._indexes[position]] for position in positions]
+        tensor = tensors[self._indexes[positions[0]]]
+        if tensor is None or (lifetime := tensor.operand.lifetime) is _NO_VALUE:
             return None
         if not param.is_tensor:
             return self.referenced[tensor.data.item()] if param.is_subgraph else tensor.data.item()
-        is_input = tensor.operand.lifetime is OperandLifeTime.MODEL_INPUT
-        if param.omittable and is_input and not tensor.has_data:
+        if param.omittable and lifetime is OperandLifeTime.MODEL_INPUT and not tensor.has_data:
             raise NotKnownYet(f"whether the request omits operand {tensor.index}")
         return tensor
 
     def plain_operand(self, name: str) -> int | None:
         """Returns the operand index of `name`, or None unless it is one required tensor."""
-        param, indexes = self._slots[name]
-        return indexes[0] if param.is_tensor and not (param.many or param.omittable) else None
+        param, positions = self._slots[name]
+        is_plain = param.is_tensor and not (param.many or param.omittable)
+        return self._indexes[positions[0]] if is_plain else None
 
     def wanted_by(self, function: Callable[..., Any]) -> list[str]:
         """Names the inputs and outputs that one of the definition's functions takes."""
-        named, takes_rest = parameters_of(function)
-        names = {name: None for name in named if not named[name] or self._has_operand(name)}
-        if takes_rest:
-            form = self.variant.inputs
-            names |= dict.fromkeys([*(param.name for param in form.params), *form.absent])
-        return [name for name in names if name != "packed"]
-
-    def _has_operand(self, name: str) -> bool:
-        inputs, outputs = self.variant.inputs, self.variant.outputs
-        return name in self._slots or name in inputs.absent or name in outputs.absent
+        return list(_wanted(self.variant, function))
 
     def call(self, function: Callable[..., Any], tensors: Tensors) -> Any:
         """Calls one of the definition's functions with the arguments that it names."""
-        return function(**{name: self.argument(name, tensors) for name in self.wanted_by(function)})
+        names = _wanted(self.variant, function)
+        return function(**{name: self.argument(name, tensors) for name in names})
 
     def place(self, name: str) -> str:
         """Names a parameter for a message, as in "input 2 (axis)"."""
@@ -167,6 +159,28 @@ class Node:
         """Returns the error to raise if validation finds the broken rule."""
         fact = f"{self.place(violation.param)} {violation.fact}"
         return InvalidOperation(OperationId(self.index, self.op.name), fact, violation.aspect)
+
+
+@functools.lru_cache(maxsize=4096)
+def _slots_of(variant: Variant, inputs: int, outputs: int) -> _Slots:
+    slots: dict[str, tuple[Param, list[int]]] = {
+        param.name: (param, []) for param in variant.inputs.params if param.or_none
+    }
+    params = (variant.inputs.spread(inputs) or ()) + (variant.outputs.spread(outputs) or ())
+    for position, param in enumerate(params):
+        slots.setdefault(param.name, (param, []))[1].append(position)
+    return slots
+
+
+@functools.lru_cache(maxsize=4096)
+def _wanted(variant: Variant, function: Callable[..., Any]) -> tuple[str, ...]:
+    inputs, outputs = (
+        [*(param.name for param in form.params), *form.absent]
+        for form in (variant.inputs, variant.outputs)
+    )
+    named, takes_rest = parameters_of(function)
+    names = [name for name in named if not named[name] or name in inputs + outputs]
+    return tuple(name for name in dict.fromkeys(names + inputs * takes_rest) if name != "packed")
 
 
 @dataclass(frozen=True)
@@ -193,7 +207,8 @@ class ValidModel:
     `tensors` has each operand with its inferred shape and any constant value. `nodes` has the
     operations in execution order, except those in `undefined`: OEM operations and those of
     unknown extensions, by index, with the reason. A driver never prepares a model with any.
-    `preference` is what the client asked the preparation to optimise for.
+    `preference` is what the client asked the preparation to optimise for. `inferred` are the nodes
+    whose shape rules have run, and need not wait for a request.
 
     The main graph has every subgraph in `referenced`, and each of those has its `index` there.
     """
@@ -207,6 +222,7 @@ class ValidModel:
     priority: Priority = Priority.MEDIUM
     referenced: Sequence["ValidModel"] = field(default=(), repr=False)
     index: int | None = None
+    inferred: Collection[Node] = field(default=(), repr=False)
 
     @property
     def version(self) -> Version:
