@@ -34,7 +34,9 @@ def check_quantization(node: Node) -> None:
         if param.quant is None:
             continue
         operand = node.model_tensors[index].operand
-        operands = operands or {each.name: node.model_tensors[i].operand for each, i in node.bound()}
+        operands = operands or {
+            each.name: node.model_tensors[i].operand for each, i in node.bound()
+        }
         if operand.lifetime is OperandLifeTime.NO_VALUE or not (wanted := param.quant.of(operands)):
             continue
         scale, zero_point = wanted

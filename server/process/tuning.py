@@ -1,6 +1,7 @@
 """Settings of the whole process, which hal-server makes and an embedded Server does not."""
 
 import ctypes
+import gc
 import os
 
 from threadpoolctl import threadpool_limits
@@ -11,10 +12,13 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 # glibc would give each large temporary back at once, and then take a page fault for every 4 KiB
 # of the next. With one arena, the housekeeping's malloc_trim can still give everything back.
 _MALLOC = {_M_TRIM_THRESHOLD: 128 << 20, _M_MMAP_THRESHOLD: 32 << 20, _M_ARENA_MAX: 1}
+_YOUNG_COLLECTIONS = 100
 
 
 def tune_process() -> None:
-    """Limits BLAS to one thread and tunes malloc, unless the environment configures them."""
+    """Tunes the garbage collector, and BLAS and malloc unless the environment configures them."""
+    # Full collections took a quarter of the time to prepare a large model, and found nothing.
+    gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS)
     if not any(os.environ.get(name) for name in _BLAS_VARIABLES):
         # Its threads spin, and on a busy machine make a convolution several times as slow.
         threadpool_limits(1, "blas")
