@@ -159,8 +159,7 @@ def _winograd_error(step: Step) -> Array:
 
 def _weighted_sums(step: Step, name: str) -> Result:
     """Bounds sums of products of x and the operand `name`, with a bias."""
-    x, weights, bias = (step.estimate(each) for each in ("x", name, "bias"))
-    op, is_quantized = step.node.op, step["x"].is_quantized
+    weights, bias, op = step.estimate(name), step.estimate("bias"), step.node.op
 
     def linear(values: Array, factors: Array) -> Array:
         assert op.pack
@@ -169,12 +168,27 @@ def _weighted_sums(step: Step, name: str) -> Result:
 
     shape = (-1, 1, 1) if step.has("nchw") and step["nchw"] else (-1,)
     scales: Array | float = 1.0
-    if is_quantized:
+    if step["x"].is_quantized:
         quant = step[name].channel_quant
         scales = step["x"].scale * (np.array(quant.scales) if quant else step[name].scale)
-    offsets = (bias.values * scales).reshape(shape)
+    offsets = Estimate(*((each * scales).reshape(shape) for each in (bias.values, bias.errors)))
+    # Adding a zero rounds nothing.
+    by_output = weights.largest.T if step.has("depth_multiplier") else weights.largest
+    count = int(np.count_nonzero(by_output.reshape(bias.values.size, -1), 1).max()) + 1
+    return _sums_of_products(step, weights, linear, count, offsets)
+
+
+def _sums_of_products(
+    step: Step,
+    weights: Estimate,
+    linear: Callable[[Array, Array], Array],
+    count: int,
+    bias: Estimate,
+) -> Result:
+    """Bounds `linear` of x and `weights`, plus `bias`. A sum has at most `count` terms."""
+    x, offsets = step.estimate("x"), bias.values
     values = linear(x.values, weights.values) + offsets
-    carried, deviation = (bias.errors * scales).reshape(shape), 0.0
+    carried, deviation = bias.errors, 0.0
     for doubtful, exact, products in (
         (x, weights, linear),
         (weights, x, lambda errors, factors: linear(factors, errors)),
@@ -183,15 +197,12 @@ def _weighted_sums(step: Step, name: str) -> Result:
             errors, deviations = _carried(doubtful, exact, products)
             carried, deviation = carried + errors, math.hypot(deviation, deviations)
     spread = min(deviation / size, 1.0) if (size := typical(carried)) else None
-    if is_quantized:  # Integer sums are exact.
+    if step["x"].dtype.kind != "f":  # Integer sums are exact.
         return Result(values, carried, 0.0, spread)
     sizes = linear(np.abs(x.values), np.abs(weights.values)) + np.abs(offsets)
     norms = sizes  # Only float16 gains enough from the true ones to pay for them.
     if step.precision is HALF:
         norms = np.sqrt(linear(np.square(x.values), np.square(weights.values)) + offsets**2)
-    # Adding a zero rounds nothing.
-    by_output = weights.largest.T if step.has("depth_multiplier") else weights.largest
-    count = int(np.count_nonzero(by_output.reshape(bias.values.size, -1), 1).max()) + 1
     own = sum_error(step, count, values, sizes, norms, 3 if step.is_relaxed else 1)
     return Result(values, carried, own, spread, own_spread=max(1 / SIGMAS, 1 / math.sqrt(count)))
 

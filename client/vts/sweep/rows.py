@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from nnhal.client.vts.sweep.covering import Allowed, CoveringArray
-from nnhal.client.vts.sweep.space import Space, cached, space_of
+from nnhal.client.vts.sweep.space import Space, cached, space_of, spaces_by_version
 from nnhal.client.vts.sweep.variety import substitutions
 from nnhal.common.model.enums import Version
 from nnhal.common.operations.definitions import DEFINITIONS
@@ -50,18 +50,18 @@ def swept_operations() -> list[type[Op]]:
 def rows_of(op: type[Op], exhaustive: bool = False) -> Mapping[str, Row]:
     """Returns an operation's rows by name. The exhaustive ones start with the default ones."""
     assert isinstance(op.sweep, Sweep), op.name
-    space = space_of(op)
-    array = CoveringArray(list(space.properties.values()), space.constraints)
-    _add_default_rows(array, op.sweep, space)
-    if exhaustive:
-        triples = (lambda each, value: value) if op.sweep.triples else None
-        array.cover(lambda each, value: value in each.common + each.more, triples)
-        array.cover(lambda each, value: True)
     rows, counts = {}, Counter[Value]()
-    for values in array.rows:
-        kind = values["type"]
-        rows[f"{op.name.lower()}_{kind}_{counts[kind]}"] = Row(op, values)
-        counts[kind] += 1
+    for space in spaces_by_version(op):
+        array = CoveringArray(list(space.properties.values()), space.constraints)
+        _add_default_rows(array, op.sweep, space)
+        if exhaustive:
+            triples = (lambda each, value: value) if op.sweep.triples else None
+            array.cover(lambda each, value: value in each.common + each.more, triples)
+            array.cover(lambda each, value: True)
+        for values in array.rows:
+            kind = values["type"]
+            rows[f"{op.name.lower()}_{kind}_{counts[kind]}"] = Row(op, values)
+            counts[kind] += 1
     return rows
 
 

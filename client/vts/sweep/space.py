@@ -110,9 +110,23 @@ def lifetime_name(operand: str) -> str:
 @cached
 def space_of(op: type[Op]) -> Space:
     """Returns all properties and rules of an operation that has a sweep."""
+    return _space(op, typings_of(op))
+
+
+def spaces_by_version(op: type[Op]) -> list[Space]:
+    """Splits the space into that of the types up to HAL 1.3, and one for each later version.
+
+    Each gets rows of its own, so a new type changes no row that an older version's test id names.
+    """
+    groups: dict[Version, dict[Value, Typing]] = {}
+    for name, typing in typings_of(op).items():
+        groups.setdefault(max(typing.since, Version.V1_3), {})[name] = typing
+    return [_space(op, typings) for typings in groups.values()]
+
+
+def _space(op: type[Op], typings: Mapping[Value, Typing]) -> Space:
     declared = op.sweep
     assert isinstance(declared, Sweep), op.name
-    typings = typings_of(op)
     types = Property("type", None, tuple(typings), since={n: t.since for n, t in typings.items()})
     # Such an operation has next to nothing to relax, unless an index is too long for float16.
     if (
@@ -122,7 +136,7 @@ def space_of(op: type[Op]) -> Space:
     ):
         types = types.mainly(*(name for name, each in typings.items() if not each.relaxed))
     properties = {"type": types, **declared.properties}
-    for each in (*_structure(op), *_quantization(op), *_lifetimes(op)):
+    for each in (*_structure(op), *_quantization(op, typings), *_lifetimes(op)):
         if each.name not in declared.without:
             # A declared property takes what it leaves open from the derived one.
             own = properties.get(each.name, each)
@@ -181,9 +195,8 @@ def _named_codes(name: str, operand: str, names: Mapping[int, str]) -> Property:
     )
 
 
-def _quantization(op: type[Op]) -> Iterator[Property]:
+def _quantization(op: type[Op], typings: Mapping[Value, Typing]) -> Iterator[Property]:
     """Yields a property for each operand whose scale and zeroPoint the model may choose."""
-    typings = typings_of(op)
     for param in (*params_of(op).values(), *op.outputs[0].params):
         names = {name for name, t in typings.items() if "ASYMM" in t.variant.type_of(param).name}
         if names and not param.quant:
