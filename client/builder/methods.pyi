@@ -303,7 +303,9 @@ class OperationMethods:
         cells, both included, and the region is cut into output_height x output_width bins. Each bin
         is the maximum of the cells that it touches, or zero if it has none on the map."""
     def rsqrt(self, x: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
-        """1 / sqrt(x)."""
+        """1 / sqrt(x). A quantized output has a scale and zeroPoint of its own.
+
+        The HAL gives no result for a quantized x of 0 or less. Here, as on Android, it is the largest."""
     def select(self, condition: TensorLike, x: TensorLike, y: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
         """x where `condition` is true and y elsewhere, all of one shape.
 
@@ -379,3 +381,21 @@ class OperationMethods:
         """A tensor of the given shape in which every element is `value`, and of its type."""
     def rank(self, x: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
         """The number of axes of x, as a scalar."""
+    def batch_matmul(self, x: TensorLike, y: TensorLike, *, adj_x: bool | Value = False, adj_y: bool | Value = False, out: Spec | Sequence[Spec] | None = None) -> Value:
+        """Multiplies the matrices in the last two axes of x and y, each transposed if its flag is set.
+
+        Both have one rank, from 2 to 4, and the same extents on the other axes: nothing broadcasts.
+        Each quantized operand has a scale and zeroPoint of its own."""
+    def pack(self, axis: int | Value, x: Sequence[TensorLike], *, out: Spec | Sequence[Spec] | None = None) -> Value:
+        """Stacks tensors of one shape along a new axis, which becomes axis `axis` of the result.
+
+        All of them have the output's scale and zeroPoint."""
+    def mirror_pad(self, x: TensorLike, paddings: TensorLike, mode: Literal['reflect', 'symmetric'] | int | Value, *, out: Spec | Sequence[Spec] | None = None) -> Value:
+        """Adds paddings[i, 0] mirrored values before and paddings[i, 1] after each axis i.
+
+        Two after [1, 2, 3] are 2, 1 with REFLECT, and 3, 2 with SYMMETRIC. No padding may be longer
+        than the values that there are to mirror."""
+    def reverse(self, x: TensorLike, axis: TensorLike, *, out: Spec | Sequence[Spec] | None = None) -> Value:
+        """Reverses the order along one axis of x, whose rank is at most 8.
+
+        `axis` is a tensor of one value, which is not negative."""

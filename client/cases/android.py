@@ -18,7 +18,8 @@ from nnhal.common.validation.models import validate_signatures
 
 SUFFIX = ".example.cpp"
 _GENERATED = ("runtime", "test", "generated")
-_FOLDERS = {f"spec_{version.name}": version for version in Version}
+_LABELS = {f"AIDL_V{each.aidl}" if each.aidl else each.name: each for each in Version}
+_FOLDERS = {f"spec_{label}": version for label, version in _LABELS.items()}
 _MODEL = re.compile(r"TestModel\s*&\s*(\w+)\s*\(\s*\)\s*\{\s*static\s+TestModel\s+\w+\s*=")
 _REGISTRATION = re.compile(r'TestModelManager::get\(\)\s*\.add\(\s*"([^"]*)"\s*,\s*(\w+)\s*\(')
 _PLACE = re.compile(r"(\w+)\[(\d+)\]\.")
@@ -53,7 +54,7 @@ def without_checkout_clutter(files: Sequence[Path]) -> list[Path]:
 
 
 def read_examples(text: str, file: Path) -> Iterator[Case]:
-    """Yields the cases of one file, except those that need an AIDL version. Raises BadFile."""
+    """Yields the cases of one file. Raises BadFile."""
     text = without_comments(text)
     folder = file.parent.resolve().name
     registered = {match[2]: match for match in _REGISTRATION.finditer(text)}
@@ -75,9 +76,7 @@ def read_examples(text: str, file: Path) -> Iterator[Case]:
         else:
             name = file.name.partition(".")[0] + match[1].removeprefix("get_test_model")
         label = str(model.pop("minSupportedVersion", "UNKNOWN"))
-        if label.startswith("AIDL") or (label == "UNKNOWN" and folder.startswith("spec_AIDL")):
-            continue
-        if label != "UNKNOWN" and label not in Version.__members__:
+        if label != "UNKNOWN" and label not in _LABELS:
             raise fail(counted, f"minSupportedVersion is {brief(label)}, which is no HAL version")
         fields = _as_case(model) | {"name": name, "version": "1.0"}
         try:
@@ -134,7 +133,7 @@ def _version(case: Case, label: str, folder: Version) -> Version:
     The VTS of a version links only the folders up to it. Android checks the label only on models
     that are neither relaxed nor meant to fail.
     """
-    stated, model = Version.__members__.get(label), case.model
+    stated, model = _LABELS.get(label), case.model
     floor = max(folder, stated or folder)
     if stated and not (model.relaxed or case.expect_failure):
         return floor

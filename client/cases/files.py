@@ -25,14 +25,13 @@ _BETWEEN_CASES = re.compile(r"[\s\ufeff]*")
 def load_cases(*paths: str | os.PathLike[str]) -> list[Case]:
     """Reads the cases in these files and folders. Raises BadFile with the file, line and cause."""
     cases: dict[str, Case] = {}
-    counts: dict[str, int] = {}
+    read: set[str] = set()
     for path in paths:
         files = {os.path.realpath(file): file for file in _files(Path(path))}
         for real, file in files.items():
-            if real not in counts:
-                counts[real] = _add(cases, _cases_in(file))
-        if not any(counts[real] for real in files):
-            raise BadFile(f"{path}: holds only models of AIDL versions, which are left out")
+            if real not in read:
+                read.add(real)
+                _add(cases, _cases_in(file))
     return list(cases.values())
 
 
@@ -49,13 +48,11 @@ def save_cases(path: str | os.PathLike[str], cases: Iterable[Case]) -> None:
     write_atomically(Path(path), content)
 
 
-def _add(cases: dict[str, Case], more: Iterable[Case]) -> int:
-    before = len(cases)
+def _add(cases: dict[str, Case], more: Iterable[Case]) -> None:
     for case in more:
         if first := cases.get(case.name):
             raise BadFile(f"{case.source}: the name {case.name!r} is taken by {first.source}")
         cases[case.name] = case
-    return len(cases) - before
 
 
 def _files(path: Path) -> list[Path]:

@@ -41,7 +41,7 @@ def signed_twin(case: Case) -> Case:
     return replace(
         case,
         name=name if name != case.name else f"{name}_signed",
-        version=Version.V1_3,
+        version=max(case.version, Version.V1_3),
         model=replace(model, operands=tuple(operands)),
         inputs=tuple(values if values is None else lowered(values) for values in inputs),
         outputs=tuple(replace(output, values=lowered(output.values)) for output in case.outputs),

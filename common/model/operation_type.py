@@ -111,6 +111,10 @@ class OperationType(IntEnum):
     HARD_SWISH = 99
     FILL = 100
     RANK = 101
+    BATCH_MATMUL = 102
+    PACK = 103
+    MIRROR_PAD = 104
+    REVERSE = 105
     OEM_OPERATION = 10000
 
     @functools.cached_property
@@ -124,4 +128,6 @@ _LAST_OPERATION = {
     Version.V1_1: OperationType.TRANSPOSE,
     Version.V1_2: OperationType.RESIZE_NEAREST_NEIGHBOR,
     Version.V1_3: OperationType.RANK,
+    Version.AIDL2: OperationType.PACK,
+    Version.AIDL3: OperationType.REVERSE,
 }

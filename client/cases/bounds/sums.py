@@ -1,4 +1,4 @@
-"""The bounds of sums: reductions, pools, convolutions and dense layers."""
+"""The bounds of sums: reductions, pools, convolutions, dense layers and matrix products."""
 
 import math
 from collections.abc import Callable
@@ -117,7 +117,15 @@ def product(step: Step) -> list[Result]:
 
 
 def dot_product(step: Step) -> list[Result]:
-    return [_weighted_sums(step, "weights")]
+    if step.has("weights"):
+        return [_weighted_sums(step, "weights")]
+
+    def linear(values: Array, factors: Array) -> Array:
+        return step.on(values, y=wide(factors))
+
+    x, y = step.estimate("x"), step.estimate("y")
+    count = int(linear(1.0 * (x.largest != 0), 1.0 * (y.largest != 0)).max())
+    return [_sums_of_products(step, y, linear, max(count, 1), Estimate(np.zeros(1), np.zeros(1)))]
 
 
 def convolution(step: Step) -> list[Result]:
@@ -171,7 +179,7 @@ def _weighted_sums(step: Step, name: str) -> Result:
     if step["x"].is_quantized:
         quant = step[name].channel_quant
         scales = step["x"].scale * (np.array(quant.scales) if quant else step[name].scale)
-    offsets = Estimate(*((each * scales).reshape(shape) for each in (bias.values, bias.errors)))
+    offsets = Estimate((bias.values * scales).reshape(shape), (bias.errors * scales).reshape(shape))
     # Adding a zero rounds nothing.
     by_output = weights.largest.T if step.has("depth_multiplier") else weights.largest
     count = int(np.count_nonzero(by_output.reshape(bias.values.size, -1), 1).max()) + 1

@@ -83,10 +83,13 @@ def _subjects(version: Version) -> Mapping[str, Subject]:
     convolutions = DEFINITIONS[OperationType.CONV_2D].variants()
     kinds = dict.fromkeys(main_type(v) for v in convolutions if v.since <= version)
     families = [(kind, False) for kind in kinds] + [(F32, True)] * (version >= _RELAXED_SINCE)
+    # A graph starts with an operation that needs its version, and some versions bring none.
+    new = {subject.kind for subject in subjects}
     subjects += [
         Subject(version, kind, relaxed, count, size)
         for size, count in _GRAPHS.items()
         for kind, relaxed in families
+        if kind in new
     ]
     return {subject.stem: subject for subject in subjects}
 

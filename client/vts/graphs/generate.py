@@ -26,7 +26,10 @@ _LEAST_ALONE, _LEAST_IN_GRAPH = 16, 96
 # No more of a result than this may be one value, or be clamped.
 _MOST_ALIKE = 0.8
 # Besides the convolutions, networks have more of these than of other operations.
-_COMMON = ("ADD", "DIV", "FULLY_CONNECTED", "MAX_POOL_2D", "MUL", "PRELU", "RELU1", "RELU6", "SUB")
+_COMMON = (
+    *("ADD", "DIV", "MUL", "SUB", "PRELU", "RELU1", "RELU6"),
+    *("BATCH_MATMUL", "FULLY_CONNECTED", "MAX_POOL_2D"),
+)
 
 
 # The test that stands in for a declined graph asks for that graph again.

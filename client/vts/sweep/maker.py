@@ -90,6 +90,7 @@ class Maker:
     def shape_along(self, length: int) -> Shape:
         """Returns a shape with `length` on the axis. Beside a long one, the others are short."""
         others = self.other_extents() if length < 2000 else (2, 1, 1, 1)
+        others += (1, 2, 1) if length < 2000 else (1, 1, 1)  # Up to rank 8.
         shape = [1 if self["rows"] == "one" else n for n in others[: self["rank"] - 1]]
         shape.insert(self.axis()[0], length)
         return tuple(shape)

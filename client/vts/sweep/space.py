@@ -136,6 +136,9 @@ def _space(op: type[Op], typings: Mapping[Value, Typing]) -> Space:
     ):
         types = types.mainly(*(name for name, each in typings.items() if not each.relaxed))
     properties = {"type": types, **declared.properties}
+    if not any("quant" in str(name) for name in typings):
+        for each in _quantization(op, typings_of(op)):
+            properties.pop(each.name, None)
     for each in (*_structure(op), *_quantization(op, typings), *_lifetimes(op)):
         if each.name not in declared.without:
             # A declared property takes what it leaves open from the derived one.

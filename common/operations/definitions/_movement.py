@@ -6,15 +6,16 @@ import numpy as np
 
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import MAX_RANK, Array, Shape
-from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.aliases import F16, F32, I32, Q8, V1_2
+from nnhal.common.model.tensor import PartialShape, Tensor, describe_shape, merge_shapes
+from nnhal.common.operations.aliases import F16, F32, I32, Q8, Q8_SIGNED, V1_2
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.error_bound import Bound
-from nnhal.common.operations.op import Op, require, require_shape
+from nnhal.common.operations.op import Aspect, Op, RuleViolation, require, require_shape
 from nnhal.common.operations.quant import same_as
 from nnhal.common.operations.signature import Gate, Types, forms, tensor
 
 NUMERIC_TYPES = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
+FIVE_TYPES = (F32, F16, I32, Q8, Q8_SIGNED)
 NONZERO_PAD = Gate(V1_2, "padding with a zeroPoint other than 0", lambda x: x.zero_point != 0)
 
 
@@ -42,6 +43,33 @@ def integers(param: str, values: Tensor, count: int, minimum: int | None = None)
 def require_rank_limit(param: str, rank: int) -> None:
     """Raises RuleViolation if `param` gives the result a rank above the limit."""
     require(rank <= MAX_RANK, param, f"gives a result of rank {rank}; the limit is {MAX_RANK}")
+
+
+def require_like(param: str, tensor: Tensor, other: Tensor, more_axes: int = 0) -> None:
+    """Requires the scale, the zeroPoint and, if both are known, the rank of `other`.
+
+    The operations that came with AIDL make these part of a model's validity.
+    """
+    is_alike = (tensor.scale, tensor.zero_point) == (other.scale, other.zero_point)
+    require(
+        is_alike or not tensor.is_quantized,
+        param,
+        f"has scale {tensor.scale:.9g} and zeroPoint {tensor.zero_point}, "
+        f"must have {other.scale:.9g} and {other.zero_point}",
+        Aspect.TYPE,
+    )
+    if tensor.known_shape is not None and other.known_shape is not None:
+        rank = other.rank + more_axes
+        require(tensor.rank == rank, param, f"has rank {tensor.rank}, must be {rank}", Aspect.RANK)
+
+
+def require_extents(param: str, tensor: Tensor, wanted: PartialShape) -> None:
+    """Requires what is known of a tensor's shape to agree with what is known of `wanted`."""
+    try:
+        merge_shapes(tensor.known_shape, wanted)
+    except ValueError:
+        fact = f"has shape {describe_shape(tensor.known_shape)}, must be {describe_shape(wanted)}"
+        raise RuleViolation(param, fact, Aspect.SHAPE) from None
 
 
 def with_extent(shape: Shape, axis: int, extent: int) -> Shape:

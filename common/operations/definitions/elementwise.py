@@ -7,7 +7,8 @@ import numpy as np
 from nnhal.common.model.graph import Array
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.aliases import F16, F32, I32, Q8, V1_0, V1_2, V1_3
+from nnhal.common.operations.aliases import AIDL3, F16, F32, I32, Q8, Q8_SIGNED, V1_0, V1_2, V1_3
+from nnhal.common.operations.definitions._byte_tables import every_byte
 from nnhal.common.operations.definitions._pointwise import Binary, Unary, stored_like
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.error_bound import Bound, Formula, UlpsOf
@@ -73,11 +74,20 @@ class Sqrt(Unary, code=OperationType.SQRT):
 
 
 class Rsqrt(Unary, code=OperationType.RSQRT):
-    """1 / sqrt(x)."""
+    """1 / sqrt(x). A quantized output has a scale and zeroPoint of its own.
 
-    types = _FLOATS
+    The HAL gives no result for a quantized x of 0 or less. Here, as on Android, it is the largest.
+    """
+
+    types = (*_FLOATS, Types(AIDL3, T=(Q8, Q8_SIGNED)))
     error_bound = Formula(3, approximated=True)
-    sweep = pointwise.STEEP
+    sweep = pointwise.RECIPROCAL_ROOT
+
+    @classmethod
+    def pack(cls, x: Tensor, output: Tensor) -> Array | None:
+        if not x.is_quantized:
+            return None
+        return output.from_real(cls.formula(np.maximum(every_byte(x).real, 0)))
 
     @staticmethod
     def formula(values: Array) -> Array:

@@ -6,19 +6,22 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import round_half_away, saturate
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.aliases import I32, V1_0, V1_2
+from nnhal.common.operations.aliases import AIDL2, I32, V1_0, V1_2
 from nnhal.common.operations.definitions._byte_tables import every_byte
 from nnhal.common.operations.definitions._movement import (
+    FIVE_TYPES,
     NUMERIC_TYPES,
     Movement,
     integers,
     real_types,
+    require_like,
+    require_rank_limit,
     with_extent,
 )
 from nnhal.common.operations.definitions._signed import as_unsigned
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Aspect, Op, require
-from nnhal.common.operations.signature import Gate, forms, scalar, tensor
+from nnhal.common.operations.signature import Gate, Types, forms, scalar, tensor
 from nnhal.common.operations.sweeps import movement
 
 
@@ -80,6 +83,42 @@ class Concatenation(Op, code=OperationType.CONCATENATION):
             for part, table in zip(x, packed, strict=True)
         ]
         return np.concatenate(parts, axis)
+
+
+class Pack(Movement, code=OperationType.PACK):
+    """Stacks tensors of one shape along a new axis, which becomes axis `axis` of the result.
+
+    All of them have the output's scale and zeroPoint.
+    """
+
+    inputs = forms(scalar("axis", minimum=0), tensor("x", many=True))
+    types = (Types(AIDL2, T=FIVE_TYPES),)
+    sweep = movement.PACK
+
+    @staticmethod
+    def check(x: list[Tensor], output: Tensor) -> None:
+        ranked = next((part for part in x if part.known_shape is not None), x[0])
+        for part in x:
+            require_like("x", part, ranked)
+        require_like("output", output, ranked, more_axes=1)
+
+    @staticmethod
+    def shape(axis: int, x: list[Tensor]) -> Shape:
+        first = x[0].shape
+        require(axis <= len(first), "axis", f"is {axis}, must be in [0, {len(first)}]")
+        require_rank_limit("x", len(first) + 1)
+        for part in x:
+            require(
+                part.shape == first,
+                "x",
+                f"have shapes {list(first)} and {list(part.shape)}, which must be equal",
+                Aspect.SHAPE,
+            )
+        return (*first[:axis], len(x), *first[axis:])
+
+    @staticmethod
+    def kernel(axis: int, x: list[Tensor]) -> Array:
+        return np.stack([part.data for part in x], axis)
 
 
 class Tile(Movement, code=OperationType.TILE):

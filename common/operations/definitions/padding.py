@@ -1,4 +1,6 @@
-"""Operations that put a constant border around a tensor."""
+"""Operations that put a border around a tensor."""
+
+from enum import IntEnum
 
 import numpy as np
 
@@ -6,6 +8,7 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import (
+    AIDL3,
     F16,
     F32,
     FLOAT16,
@@ -19,12 +22,15 @@ from nnhal.common.operations.aliases import (
     V1_3,
 )
 from nnhal.common.operations.definitions._movement import (
+    FIVE_TYPES,
     NONZERO_PAD,
     Movement,
     pad,
     pad_amounts,
     padded_shape,
     real_types,
+    require_extents,
+    require_like,
 )
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import require
@@ -85,3 +91,44 @@ class PadV2(Movement, code=OperationType.PAD_V2):
     @staticmethod
     def kernel(x: Tensor, paddings: Tensor, pad_value: float) -> Array:
         return pad(x.data, paddings.data.tolist(), pad_value)
+
+
+class MirrorMode(IntEnum):
+    """Whether a mirrored border leaves out the value at the edge, or repeats it."""
+
+    REFLECT = 0
+    SYMMETRIC = 1
+
+
+class MirrorPad(Movement, code=OperationType.MIRROR_PAD):
+    """Adds paddings[i, 0] mirrored values before and paddings[i, 1] after each axis i.
+
+    Two after [1, 2, 3] are 2, 1 with REFLECT, and 3, 2 with SYMMETRIC. No padding may be longer
+    than the values that there are to mirror.
+    """
+
+    inputs = forms(tensor("x"), _TENSORS[1], scalar("mode", choices=MirrorMode))
+    types = (Types(AIDL3, T=FIVE_TYPES),)
+    sweep = movement.MIRROR_PAD
+
+    @staticmethod
+    def check(x: Tensor, paddings: Tensor, output: Tensor) -> None:
+        require_extents("paddings", paddings, (None if x.known_shape is None else x.rank, 2))
+        require_like("output", output, x)
+
+    @staticmethod
+    def shape(x: Tensor, paddings: Tensor, mode: int) -> Shape:
+        amounts = pad_amounts(paddings, x.rank)
+        for axis, (extent, pair) in enumerate(zip(x.shape, amounts, strict=True)):
+            most = extent - (mode == MirrorMode.REFLECT)
+            require(
+                max(pair) <= most,
+                "paddings",
+                f"is {pair} on axis {axis}, where {MirrorMode(mode).name} takes at most {most}",
+            )
+        return padded_shape(x.shape, amounts)
+
+    @staticmethod
+    def kernel(x: Tensor, paddings: Tensor, mode: int) -> Array:
+        is_reflected = mode == MirrorMode.REFLECT
+        return np.pad(x.data, paddings.data, "reflect" if is_reflected else "symmetric")

@@ -1,21 +1,28 @@
-"""Operations that change a tensor's shape, or the order of its axes or channels."""
+"""Operations that change a tensor's shape, or the order of its axes or along one."""
 
 import math
+
+import numpy as np
 
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.operations.aliases import I32, V1_0, V1_1, V1_2
+from nnhal.common.operations.aliases import AIDL2, AIDL3, I32, V1_0, V1_1, V1_2
 from nnhal.common.operations.definitions._movement import (
+    FIVE_TYPES,
     NUMERIC_TYPES,
     Movement,
     integers,
     real_types,
+    require_extents,
+    require_like,
     require_rank_limit,
 )
 from nnhal.common.operations.op import Aspect, require, require_axis
-from nnhal.common.operations.signature import forms, scalar, tensor
+from nnhal.common.operations.signature import Types, forms, scalar, tensor
 from nnhal.common.operations.sweeps import movement
+
+_MOST_REVERSED_AXES = 8
 
 
 class _NewShape(Movement):
@@ -28,7 +35,7 @@ class Reshape(_NewShape, code=OperationType.RESHAPE):
     """The values of x, in row-major order, in a new shape. An extent of -1 is inferred."""
 
     inputs = forms(tensor("x", max_rank=4), tensor("shape", I32, rank=1))
-    types = real_types(V1_0)
+    types = (*real_types(V1_0), Types(AIDL2, T=I32))
     sweep = movement.RESHAPE
 
     @staticmethod
@@ -142,3 +149,31 @@ class ChannelShuffle(Movement, code=OperationType.CHANNEL_SHUFFLE):
         axis %= x.rank
         groups = x.data.reshape(*x.shape[:axis], num_groups, -1, *x.shape[axis + 1 :])
         return groups.swapaxes(axis, axis + 1).reshape(x.shape)
+
+
+class Reverse(Movement, code=OperationType.REVERSE):
+    """Reverses the order along one axis of x, whose rank is at most 8.
+
+    `axis` is a tensor of one value, which is not negative.
+    """
+
+    inputs = forms(tensor("x"), tensor("axis", I32, rank=1))
+    types = (Types(AIDL3, T=FIVE_TYPES),)
+    sweep = movement.REVERSE
+
+    @staticmethod
+    def check(x: Tensor, axis: Tensor, output: Tensor) -> None:
+        require_extents("axis", axis, (1,))
+        require_like("output", output, x)
+
+    @staticmethod
+    def shape(x: Tensor, axis: Tensor) -> Shape:
+        most = _MOST_REVERSED_AXES
+        require(x.rank <= most, "x", f"has rank {x.rank}, must be at most {most}", Aspect.RANK)
+        (number,) = integers("axis", axis, 1)
+        require(0 <= number < x.rank, "axis", f"is {number}, must be in [0, {x.rank})")
+        return x.shape
+
+    @staticmethod
+    def kernel(x: Tensor, axis: Tensor) -> Array:
+        return np.flip(x.data, axis.data.item()).copy()  # BLAS takes no negative strides.

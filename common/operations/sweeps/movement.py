@@ -22,6 +22,7 @@ from nnhal.common.operations.sweeps.basic import (
     TENSOR,
     ZERO_POINT,
     either_way,
+    first,
     has_axis,
     is_quantized,
     last_extent,
@@ -80,9 +81,21 @@ def _inferred(given: Operands) -> Value:
 
 
 def _new_axis(given: Operands) -> Value:
-    rank = given["x"].rank
+    rank = first(given["x"]).rank
     axis: int = given["axis"] % (rank + 1)
     return "last" if axis == rank else axis
+
+
+def _reversed_axis(given: Operands) -> Value:
+    axis: int = given["axis"].data.item()
+    return "last" if axis == given["x"].rank - 1 else axis
+
+
+def _mirrored(given: Operands) -> Value:
+    """Says whether each axis that is padded gets as many values on a side as its mode allows."""
+    longest = given["paddings"].data.max(1)
+    spare = given["x"].shape - longest - (not given["mode"])
+    return "small" if spare[longest > 0].any() else "the most"
 
 
 def _constant_part(given: Operands) -> Value:
@@ -227,3 +240,34 @@ LOOKUP = Sweep(
     lambda length, extent: length * extent < 200_000,
 )
 HITS = Property("hits", None, ("all", "some"), more=("none",), once=True)
+PACK = Sweep(
+    replace(AXIS, read=_new_axis),
+    Property("operands", lambda given: len(given["x"]), (1, 2, 3, 4, 5, 9, 130), (33,)).mainly(
+        1, 2, 3, 5
+    ),
+    replace(EXTENT, read=lambda given: last_extent(given["x"][0]), common=STEPS).only(1, 7, 32),
+    replace(OTHER_EXTENTS, when=lambda rank: rank > 1),
+    CONCATENATION.properties["constant_part"],
+    LARGE_VALUES,
+    lambda axis, rank: has_axis(axis, rank + 1),
+    lambda operands, extent: operands <= (5 if extent == LARGE else 33) or extent in (1, 7),
+    lambda operands, constant_part: operands > 1 or constant_part == "none",
+    without=("x_as",),
+)
+MIRROR_PAD = _acting_on(lambda given: given["paddings"].data.any(1)).plus(
+    _SIDES,
+    Property("amounts", _mirrored, ("small", "the most")),
+    # The most on every axis would make a tensor of rank 5 some 200 times as large.
+    lambda amounts, axes, extent, rank: (
+        amounts == "small" or axes in ("the first", "the last") or (extent != LARGE and rank < 4)
+    ),
+    depth=Depth.TYPED_VALUES,
+)
+REVERSE = Sweep(
+    Property("rank", lambda given: given["x"].rank, (1, 2, 3, 4), rare=(5, 8)),
+    replace(AXIS, read=_reversed_axis),
+    replace(LENGTH, read=lambda given: given["x"].shape[given["axis"].data.item()]).only(3, 32),
+    OUTER_EXTENTS,
+    LARGE_VALUES,
+    has_axis,
+)

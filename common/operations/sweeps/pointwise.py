@@ -81,6 +81,11 @@ UNARY = TENSOR.plus(replace(EXTENT, common=STEPS).only(3, 16, 129))
 RECTIFIER = UNARY.plus(ZERO_POINT.without_extremes())
 # The result is of ordinary size, or might not be a number at all, where x is tiny.
 STEEP = UNARY.plus(magnitudes("large", "tiny"))
+# Both x and the result are above zero.
+RECIPROCAL_ROOT = STEEP.plus(
+    replace(ZERO_POINT, extreme=()),
+    replace(quantization_of("output", like_x=False), extreme=("lowest zero point",)),
+)
 BINARY = broadcasting("y", 5)
 # Some of the values that are compared are always equal.
 COMPARISON = BINARY.plus(magnitudes("large", "tiny"))

@@ -138,6 +138,9 @@ def test_a_multinomial_tolerance(write):
         ("spec_V1_3", {"label": "V1_1"}, "1.3"),
         ("spec_V1_3", {"label": "UNKNOWN"}, "1.3"),
         ("mine", {"label": "V1_1"}, "1.1"),
+        ("mine", {"label": "AIDL_V1"}, "aidl1"),
+        ("spec_AIDL_V2", {"label": "AIDL_V2"}, "aidl2"),
+        ("spec_AIDL_V3", {"label": "UNKNOWN", "relaxed": True}, "aidl3"),
         ("mine", {"label": "UNKNOWN"}, "1.0"),
         ("spec_V1_0", {"label": "V1_0", "relaxed": True}, "1.1"),
         ("spec_V1_2", {"label": "UNKNOWN", "relaxed": True}, "1.2"),
@@ -162,19 +165,24 @@ def test_a_table_has_androids_tolerances(write):
     assert limits == [(1e-5, 5 * 2**-23), (5 / 1024, 5 / 1024), (1, 0), (3, 0)]
 
 
-def test_aidl_models_are_left_out(write):
-    later = table("later", graph(op="BATCH_MATMUL"), "AIDL_V2")
-    assert [case.name for case in load_cases(write(later + table()))] == ["test_one"]
-    with pytest.raises(BadFile, match="holds only models of AIDL versions"):
-        load_cases(write(later))
+def test_a_table_of_an_aidl_operation_runs(write):
+    main = graph(
+        operand("SUBGRAPH_INPUT", "1.0f, 2.0f, 3.0f", shape="3"),
+        operand("CONSTANT_COPY", "0, 2", "TENSOR_INT32", "1, 2"),
+        operand("CONSTANT_COPY", "1", "INT32", ""),
+        operand("SUBGRAPH_OUTPUT", "1.0f, 2.0f, 3.0f, 3.0f, 2.0f", shape="5"),
+        op="MIRROR_PAD",
+    )
+    (case,) = load_cases(write(table(main=main, label="AIDL_V3")))
+    assert (case.version, fault_of(case)) == (Version.AIDL3, None)
 
 
 @pytest.mark.parametrize(
     ("start", "names"),
     [
-        ("", "ab"),
-        ("nn", "ab"),
-        ("nn/runtime/test/generated", "ab"),
+        ("", "dab"),
+        ("nn", "dab"),
+        ("nn/runtime/test/generated", "dab"),
         ("nn/runtime/test/generated/spec_V1_3", "b"),
         ("nn/runtime/test/generated/spec_V1_3_cts_only", "c"),
     ],

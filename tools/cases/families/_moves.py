@@ -76,6 +76,29 @@ def pad(x: Array, paddings: list[list[int]], fill: float = 0) -> Array:
     return _picked(x, before + x.shape + after, lambda *at: at - before, fill)
 
 
+def pack(parts: list[Array], axis: int) -> Array:
+    shape = (*parts[0].shape[:axis], len(parts), *parts[0].shape[axis:])
+    return _picked(np.array(parts), shape, lambda *at: (at[axis], *at[:axis], *at[axis + 1 :]))
+
+
+def reverse(x: Array, axes: list[int]) -> Array:
+    def source(*index: int) -> list[int]:
+        return [x.shape[axis] - 1 - i if axis in axes else i for axis, i in enumerate(index)]
+
+    return _picked(x, x.shape, source)
+
+
+def mirror_pad(x: Array, paddings: list[list[int]], mode: int) -> Array:
+    """Mirrors at the edge's element in mode 0, and half an element beyond it in mode 1."""
+    before, after = np.transpose(paddings)
+
+    def source(*index: int) -> Array:
+        at, last = index - before, np.subtract(x.shape, 1)
+        return np.select([at < 0, at > last], [-mode - at, 2 * last + mode - at], at)
+
+    return _picked(x, before + x.shape + after, source)
+
+
 def slice_(x: Array, begin: list[int], size: list[int]) -> Array:
     shape = np.where(np.equal(size, -1), np.subtract(x.shape, begin), size)
     return _picked(x, shape, lambda *at: np.add(at, begin))

@@ -13,6 +13,7 @@ from nnhal.common.model.enums import PaddingCode
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.layout import nhwc_shape, stored_shape
+from nnhal.common.operations.sweeps.matrices import turned
 from nnhal.common.operations.window import AXES
 
 _COORDINATE_SCALE = 0.125
@@ -93,6 +94,19 @@ def _fully_connected(draw: Draw) -> Arguments:
     weights = draw.weights("weights", (units, size), size, x)
     bias = draw.bias(units, x, weights)
     return {"x": x, "weights": weights, "bias": bias, "activation": draw.activation()}
+
+
+@recipe(Tier.RELAXED, "BATCH_MATMUL", several=True)
+def _batch_matmul(draw: Draw) -> Arguments:
+    x, adj_x, adj_y = draw.x(draw.shape(min_rank=2)), draw.flag("adj_x"), draw.flag("adj_y")
+    demand(2 <= x.rank <= 4, "the wrong rank")
+    *batch, _, terms = turned(x.shape, adj_x)
+    # Attention multiplies two results of one shape.
+    y = draw.reusable(x) if adj_x != adj_y else None
+    if not y:
+        shape = turned((*batch, terms, draw.dice.between(2, 32)), adj_y)
+        y = draw.weights("y", shape, terms, x)
+    return {"x": x, "y": y, "adj_x": adj_x, "adj_y": adj_y}
 
 
 @recipe(Tier.RELAXED, "AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D", several=True)

@@ -11,6 +11,7 @@ from nnhal.client.vts.graphs.tiers import Tier
 from nnhal.common.model.enums import Version
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.definitions.lsh_projection import LshProjectionType
+from nnhal.common.operations.definitions.padding import MirrorMode
 
 
 @recipe(Tier.STRICT, "RESHAPE")
@@ -74,6 +75,41 @@ def _concatenation(draw: Draw) -> Arguments:
     parts = [part() for _ in range(draw.dice.between(1, 3))]
     parts.insert(draw.dice.between(0, len(parts)), x)
     return {"x": parts, "axis": axis, "out": (x.scale, x.zero_point) if shared else None}
+
+
+@recipe(Tier.STRICT, "PACK")
+def _pack(draw: Draw) -> Arguments:
+    x = draw.x(draw.shape(longest=16))
+    if draw.source and not draw.earlier:  # A graph may start with the parts of an image.
+        x = draw.tensor("x", x.shape[1:], *draw.span())
+    demand(x.rank < 4 or not draw.source, "few operations could follow")
+
+    def part() -> Tensor:
+        other = draw.reusable(x)
+        if other and (other.scale, other.zero_point) == (x.scale, x.zero_point):
+            return other
+        real = draw.dice.uniform(float(x.data.min()), float(x.data.max()), x.shape)
+        return draw.storing("x", real, x.scale, x.zero_point)
+
+    parts = [part() for _ in range(draw.dice.between(0, 3))]
+    parts.insert(draw.dice.between(0, len(parts)), x)
+    return {"axis": draw.dice.between(0, x.rank), "x": parts}
+
+
+@recipe(Tier.STRICT, "REVERSE")
+def _reverse(draw: Draw) -> Arguments:
+    x = draw.x()
+    axis = draw.dice.pick([axis for axis, extent in enumerate(x.shape) if extent > 1])
+    return {"x": x, "axis": setting([axis])}
+
+
+@recipe(Tier.STRICT, "MIRROR_PAD")
+def _mirror_pad(draw: Draw) -> Arguments:
+    x, mode = draw.x(), draw.dice.pick(list(MirrorMode))
+    room = [min(3, extent - (mode is MirrorMode.REFLECT)) for extent in x.shape]
+    paddings = [[draw.dice.between(0, most) for _ in range(2)] for most in room]
+    demand(np.any(paddings), "nothing is added")
+    return {"x": x, "paddings": setting(paddings), "mode": int(mode)}
 
 
 @recipe(Tier.MEDIUM, "SPLIT")

@@ -42,7 +42,9 @@ def _smooth(draw: Draw) -> Arguments:
 
 @recipe(Tier.RELAXED, "LOG", "RSQRT", "SQRT", safe=_is_positive)
 def _positive(draw: Draw) -> Arguments:
-    return {"x": draw.x(span=(0.125, draw.dice.pick((2, 8, 32))))}
+    x = draw.x(span=(0.125, draw.dice.pick((2, 8, 32))))
+    demand(not x.is_quantized or x.real.min() > 0, "the output has no range to be fitted to")
+    return {"x": x}
 
 
 def _pair(draw: Draw) -> Arguments:

@@ -131,6 +131,31 @@ def _concatenation(maker: Maker) -> Arguments:
     return {"x": parts, "axis": maker.axis()[0]}
 
 
+@recipe("PACK")
+def _pack(maker: Maker) -> Arguments:
+    parts = [maker.x(maker.shape()) for _ in range(maker["operands"])]
+    if maker["constant_part"] != "none":
+        maker.constants.append(parts[0 if maker["constant_part"] == "the first" else -1])
+    return {"axis": maker.axis(maker["rank"] + 1)[0], "x": parts}
+
+
+@recipe("REVERSE")
+def _reverse(maker: Maker) -> Arguments:
+    return {"x": maker.x(maker.shape_along(maker["length"])), "axis": [maker.axis()[0]]}
+
+
+@recipe("MIRROR_PAD")
+def _mirror_pad(maker: Maker) -> Arguments:
+    paddings = []
+    for axis, (extent, acts) in enumerate(_acting(maker)):
+        most = extent - (maker["mode"] == "REFLECT")
+        amounts = (most, most)
+        if maker["amounts"] == "small":
+            amounts = (min(1 + axis % 2, max(most - 1, 1)), min(2 - axis % 2, max(most - 1, 1)))
+        paddings.append(pads(maker, *amounts) if acts else (0, 0))
+    return {"x": maker.x(maker.shape()), "paddings": paddings}
+
+
 def _indexes(maker: Maker, shape: Shape) -> Array:
     """Draws indexes below the property length. The first is the highest, and a second one is 0."""
     indexes = maker.dice.integers(0, maker["length"] - 1, [math.prod(shape)])

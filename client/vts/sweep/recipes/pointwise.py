@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnhal.client.vts.sweep.assembly import Arguments
-from nnhal.client.vts.sweep.maker import Maker
+from nnhal.client.vts.sweep.maker import Maker, zero_point
 from nnhal.client.vts.sweep.recipes.recipe import recipe
 from nnhal.common.model.graph import Array, ChannelQuant, Shape
 from nnhal.common.model.quantization import as_float32
@@ -51,6 +51,12 @@ def _unary(maker: Maker) -> Arguments:
 @recipe("LOG", "SQRT", "RSQRT")
 def _positive(maker: Maker) -> Arguments:
     noise = _mixed(maker, 0.52 + 0.48 * maker.noise(maker.shape()))
+    if (kind := maker.type_of("x")).is_quantized:
+        zero = zero_point(kind, maker["zero_point"])
+        room = np.iinfo(kind.dtype).max - zero
+        if maker["values"] == "ordinary" and noise.size > 8:
+            noise.ravel()[2] = 1 / room  # The least value above zero, where the curve is steepest.
+        return {"x": maker.storing("x", zero + noise * room, _reach(maker) / room, zero)}
     if maker.op.name == "SQRT" and noise.size > 3:
         noise.ravel()[2] = 0  # Where x times its reciprocal root is not a number.
     return {"x": maker.spanning("x", noise, _reach(maker))}

@@ -1,4 +1,4 @@
-"""Operands of convolutions and FULLY_CONNECTED, whose results must be neither clamped nor flat."""
+"""Operands of convolutions and matrix products, whose results must be neither clamped nor flat."""
 
 import math
 
@@ -11,7 +11,7 @@ from nnhal.client.vts.sweep.recipes.images import laid_out, window
 from nnhal.client.vts.sweep.recipes.recipe import recipe
 from nnhal.common.model.graph import Array, ChannelQuant, Shape
 from nnhal.common.model.quantization import as_float32
-from nnhal.common.operations.aliases import Q8_PER_CHANNEL
+from nnhal.common.operations.aliases import I32, Q8_PER_CHANNEL
 from nnhal.common.operations.layout import stored_shape
 from nnhal.common.operations.sweeps.basic import pair
 
@@ -166,3 +166,42 @@ def _dense(maker: Maker) -> Arguments:
         maker["rank"]
     ]
     return _layer(maker, maker.noise(shape), "weights", (maker["units"], size), {})
+
+
+@recipe("BATCH_MATMUL")
+def _matrix_product(maker: Maker) -> Arguments:
+    batch = (maker["batch"], maker["heads"])[: maker["rank"] - 2]
+    terms, columns = maker["input_size"], maker["columns"]
+    x = maker.noise((*batch, maker["rows"], terms))
+    y = _weights(maker, (math.prod(batch) * columns, terms), 0)
+
+    def as_operands(x: Array, y: Array) -> tuple[Array, Array]:
+        y = y.reshape(*batch, columns, terms)
+        return (
+            x.swapaxes(-1, -2) if maker["adj_x"] == "true" else x,
+            y if maker["adj_y"] == "true" else y.swapaxes(-1, -2),
+        )
+
+    if not maker["multiplier"]:
+        most = min(terms, _MOST_TERMS["half" if maker.is_half else "single"])
+        x, y = as_operands(x, _thinned(maker, y, 0, most))
+        reach, y_reach = maker.reach(1e10, 64, ordinary=2), 3 / math.sqrt(most)
+        if maker.type_of("x") is I32:  # Large sums fit 32 bits, but not float32's 24.
+            reach = y_reach = math.sqrt(2**30 / most) if maker["values"] == "large" else 100
+        return {"x": maker.spanning("x", x, reach), "y": maker.spanning("y", y, y_reach)}
+    lowest, highest, x_most, y_most, most = _REQUANTIZING[maker["multiplier"]]
+    kind = maker.type_of("x")
+    x_zero, y_zero = (zero_point(kind, maker[name]) for name in ("zero_point", "y_zero_point"))
+    y = _steps(y, y_zero, kind.dtype, y_most)
+    x, y = as_operands(
+        _steps(x, x_zero, kind.dtype, x_most), y if highest < 1 else _thinned(maker, y, 0, most)
+    )
+    # With scales of 1, the output's is the number of units of a sum in one of its steps.
+    step, zero = maker.fitted(maker.evaluate({"x": x, "y": y}))
+    x_scale, y_scale = as_float32(0.023), as_float32(0.0071)
+    multiplier = min(max(1 / step, lowest if lowest > 1 else 0), highest)
+    maker.output = as_float32(x_scale * y_scale / multiplier), zero
+    return {
+        "x": maker.storing("x", x + x_zero, x_scale, x_zero),
+        "y": maker.storing("y", y + y_zero, y_scale, y_zero),
+    }

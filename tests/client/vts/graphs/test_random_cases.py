@@ -53,7 +53,7 @@ def test_cases_need_exactly_their_version_and_pass_on_the_reference(version):
 
 
 def test_every_operation_is_reached_in_every_choice_of_types_or_left_out_with_a_reason():
-    reached = {(node.op, *node.variant.variables.values()) for node in nodes_of(r"^v1_._(?!graph)")}
+    reached = {(node.op, *node.variant.variables.values()) for node in nodes_of(r"^(?!.*_graph)")}
     assert reached == {
         (op, *variant.variables.values())
         for op in DEFINITIONS.values()
