@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
+from nnhal.common.model.budget import stoppable
 from nnhal.common.model.capabilities import Capabilities, PerformanceInfo
 from nnhal.common.model.enums import OperandLifeTime, OperandType, Version
 from nnhal.common.model.errors import InvalidArgument, InvalidModel
@@ -99,7 +100,7 @@ class Codec:
                 zero_point=operand.zero_point,
                 **self._read_extra_params(operand),
             )
-            for index, operand in enumerate(wire.operands)
+            for index, operand in enumerate(stoppable(wire.operands))
         )
         operations = tuple(
             Operation(
@@ -107,12 +108,12 @@ class Codec:
                 tuple(operation.inputs),
                 tuple(operation.outputs),
             )
-            for index, operation in enumerate(wire.operations)
+            for index, operation in enumerate(stoppable(wire.operations))
         )
         consumers = _consumers(operations)
         # A stray index also upsets a count, and validation explains it better.
         if max(consumers, default=0) < len(operands):
-            for index, operand in enumerate(wire.operands):
+            for index, operand in enumerate(stoppable(wire.operands)):
                 if operand.number_of_consumers != consumers[index]:
                     raise InvalidModel(
                         f"operand {index} has numberOfConsumers {operand.number_of_consumers}, "
@@ -222,7 +223,7 @@ def write_performance(info: PerformanceInfo) -> Wire:
 def read_arguments(wire: Sequence[Wire]) -> list[RequestArgument]:
     return [
         RequestArgument(each.has_no_value, _read_location(each.location), tuple(each.dimensions))
-        for each in wire
+        for each in stoppable(wire)
     ]
 
 

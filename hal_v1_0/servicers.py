@@ -6,6 +6,7 @@ from typing import Any
 
 import grpc
 
+from nnhal.common.hosting.call_kind import CallKind
 from nnhal.common.hosting.host import Host
 from nnhal.common.model.enums import DeviceStatus, Version
 from nnhal.common.model.errors import InvalidArgument
@@ -59,6 +60,7 @@ class HostServicer(Servicer):
     def getName(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         return answer(host_pb2.GetNameReply, lambda: {"name": self.host.device.driver.name})
 
+    @CallKind.SESSION
     def openSession(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         ended = threading.Event()
         owner = self.host.objects.open_session(self.caller(context).identity)
@@ -72,6 +74,7 @@ class HostServicer(Servicer):
         yield host_pb2.OpenSessionReply(session_id=owner.session)
         ended.wait()
 
+    @CallKind.FREE
     def release(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         def work() -> dict[str, Any]:
             self.caller(context).release(call.id)
@@ -79,6 +82,7 @@ class HostServicer(Servicer):
 
         return answer(types_pb2.Status, work)
 
+    @CallKind.COLLECT  # A large device buffer is read through a new pool.
     def registerPool(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         caller = self.caller(context)
         return answer(
@@ -95,6 +99,7 @@ class HostServicer(Servicer):
                 return types_pb2.Status(**failure(error))
         return types_pb2.Status()
 
+    @CallKind.COLLECT
     def readPool(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         try:
             pool = self.caller(context).pool(call.pool_id)

@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 import grpc
 
 from nnhal.common.hosting.host import Caller, Host
+from nnhal.common.hosting.turns import task_of
+from nnhal.common.model.budget import stoppable
 from nnhal.common.model.enums import ErrorStatus, ExecutionPreference, OperandLifeTime, Version
-from nnhal.common.model.errors import HalError, InvalidArgument
+from nnhal.common.model.errors import HalError, InvalidArgument, MissedDeadline
 from nnhal.common.model.graph import Buffer
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.common.runtime.quota import OverLimit
@@ -23,6 +25,7 @@ _log = logging.getLogger("nnhal.server")
 # A driver that calls sys.exit would otherwise leave its call open for ever.
 _FAILURES = (Exception, SystemExit)
 _IDENTITY = ("x509_subject", "x509_common_name", "x509_subject_alternative_name")
+_VALIDATING = task_of("validating a model")
 # Returns a reply, or its fields.
 Work: TypeAlias = Callable[[], dict[str, Any] | Wire]
 
@@ -56,7 +59,8 @@ def callback(
         task = launch()
     except _FAILURES as error:
         refusal = failure(error, version)
-        yield event_type(launch=refusal)
+        # A launch cannot be late: the HAL reports a missed deadline only to the callback.
+        yield event_type(launch={} if isinstance(error, MissedDeadline) else refusal)
         yield event_type(notify=refusal)
     else:
         yield event_type(launch={})
@@ -73,7 +77,7 @@ def read_pools(caller: Caller, memories: Sequence[Wire], noun: str = "pool") -> 
     zeroed = sum(memory.size for memory in memories)
     limits.require("message_bytes", zeroed, "pools that are not registered have {} bytes")
     pools: list[Buffer] = []
-    for index, memory in enumerate(memories):
+    for index, memory in enumerate(stoppable(memories)):
         match memory.WhichOneof("kind"):
             case "data":
                 pools.append(memory.data)
@@ -95,7 +99,7 @@ def _model_bytes(wire: Wire, graphs: Sequence[Wire], pools: Sequence[Buffer]) ->
     sizes = {OperandLifeTime.CONSTANT_COPY: [len(wire.operand_values)]}
     sizes[OperandLifeTime.CONSTANT_REFERENCE] = [len(pool) for pool in pools]
     total = BOOKKEEPING_BYTES * sum(len(g.operands) + len(g.operations) for g in graphs)
-    for operand in (operand for graph in graphs for operand in graph.operands):
+    for operand in (operand for graph in graphs for operand in stoppable(graph.operands)):
         if held := sizes.get(operand.lifetime):
             place = operand.location
             # One that is out of range makes the model invalid, which is the better answer.
@@ -143,10 +147,13 @@ class DeviceServicerBase(Servicer):
         return replace(valid, preference=read_enum(ExecutionPreference, preference, "preference"))
 
     def validated_with(self, wire: Wire, pools: Sequence[Buffer], keep: bool = False) -> ValidModel:
-        """Reads and validates a model, after claiming the memory for its constants.
+        """Reads and validates a model in a turn of its own, after claiming its constants' memory.
 
         With `keep`, the next call with the same small model need not validate it again.
         """
+        return self.host.resources.run(_VALIDATING, self._validate, wire, pools, keep)
+
+    def _validate(self, wire: Wire, pools: Sequence[Buffer], keep: bool) -> ValidModel:
         limits, graphs = self.host.limits, self.codec.graphs(wire)
         for part in ("operands", "operations"):
             count = sum(len(getattr(graph, part)) for graph in graphs)

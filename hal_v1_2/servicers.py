@@ -7,7 +7,9 @@ from typing import Any
 
 import grpc
 
+from nnhal.common.hosting.call_kind import CallKind
 from nnhal.common.hosting.host import Caller, Host
+from nnhal.common.hosting.turns import task_of
 from nnhal.common.model.enums import Version
 from nnhal.common.model.errors import HalError
 from nnhal.common.model.graph import Buffer
@@ -103,8 +105,14 @@ class DeviceServicer(DeviceServicerBase):
         data_cache = read_pools(caller, call.data_cache, "data cache file")
         size = sum(map(len, [*model_cache, *data_cache]))
         with self.host.memory.claim(size, "a copy of the cache files"):
-            wire, pools, settings = cache.load(
-                self.host, self.codec, model_cache, data_cache, call.token
+            wire, pools, settings = self.host.resources.run(
+                task_of("checking a cache"),
+                cache.load,
+                self.host,
+                self.codec,
+                model_cache,
+                data_cache,
+                call.token,
             )
             return replace(self.validated_with(wire, pools), **settings)
 
@@ -115,7 +123,9 @@ class DeviceServicer(DeviceServicerBase):
             graphs = (model.model, *model.model.referenced)
             size = sum(len(o.value or b"") for graph in graphs for o in graph.operands)
             with self.host.memory.claim(size, "the cache files"):
-                files = cache.save(self.host, self.codec, model, call.token)
+                files = self.host.resources.run(
+                    task_of("caching", model), cache.save, self.host, self.codec, model, call.token
+                )
                 # Neither gets an id until there is room for both.
                 kept = [f if len(f) <= CHUNK_BYTES else caller.pool_of(f) for f in files]
             graph, data = (_memory(caller, contents) for contents in kept)
@@ -138,6 +148,7 @@ class PreparedModelServicer(Servicer):
     def executeSynchronously(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         return answer(types_pb2.ExecutionResult, lambda: self._launch(call, context)())
 
+    @CallKind.BURST
     def configureExecutionBurst(
         self, messages: Iterator[Wire], context: grpc.ServicerContext
     ) -> Iterator[Wire]:

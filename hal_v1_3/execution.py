@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -62,6 +63,11 @@ def run_within(budget: Budget, work: Callable[[], _T]) -> _T:
         raise MissedDeadlinePersistent("the deadline had passed before the work could start")
     with within(budget):
         return work()
+
+
+def validating_within(budget: Budget) -> AbstractContextManager[None]:
+    """Applies `budget` unless it is spent: an invalid model is refused as such, however late."""
+    return within(budget if budget.seconds_left() else current_budget())
 
 
 class _Use(NamedTuple):

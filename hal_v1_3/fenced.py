@@ -1,123 +1,82 @@
-"""The device's side of fenced executions. One that waits for its fences holds no thread."""
+"""The device's side of fenced executions."""
 
-import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
 from nnhal.common.hosting.fence import Fence
+from nnhal.common.hosting.fenced_work import FencedWork
+from nnhal.common.hosting.host import Caller
+from nnhal.common.model.budget import Budget
 from nnhal.common.model.enums import ErrorStatus, FenceState, Version
-from nnhal.common.model.errors import GeneralFailure, HalError, MissedDeadlineTransient
+from nnhal.common.model.errors import HalError, InvalidArgument
 from nnhal.common.model.replies import ExecutionResult
+from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.hal_v1_0.execution import result_fields
 from nnhal.hal_v1_0.serving import answer, failure
 from nnhal.hal_v1_2.results import write_timing
 from nnhal.hal_v1_3.execution import Launch
 from nnhal.hal_v1_3.stubs.fence_pb2 import ExecutionInfo
 
-# Executions whose fences are signalled. The device's own queue decides which of them compute.
-_STARTED_AT_ONCE = 32
 # The statuses of an execution that IFencedExecutionCallback.hal does not list.
 _NOT_OF_EXECUTION_INFO = (ErrorStatus.OUTPUT_INSUFFICIENT_SIZE, ErrorStatus.INVALID_ARGUMENT)
 
 
-class Dispatcher:
-    """Starts fenced executions, and fails those whose deadline passes while they wait."""
-
-    def __init__(self) -> None:
-        self.threads = ThreadPoolExecutor(_STARTED_AT_ONCE, "nnhal-fenced")
-        self._changed = threading.Condition()
-        self._deadlines: dict[FencedExecution, float] = {}
-        self._is_watching = False
-
-    def watch(self, execution: "FencedExecution", deadline: float) -> None:
-        with self._changed:
-            self._deadlines[execution] = deadline
-            self._changed.notify()
-            if not self._is_watching:
-                self._is_watching = True
-                threading.Thread(target=self._watch, name="nnhal-deadlines", daemon=True).start()
-
-    def unwatch(self, execution: "FencedExecution") -> None:
-        with self._changed:
-            if self._deadlines.pop(execution, None) and not self._deadlines:
-                self._changed.notify()
-
-    def _watch(self) -> None:
-        with self._changed:
-            while self._deadlines:
-                first = min(self._deadlines, key=self._deadlines.__getitem__)
-                if (left := self._deadlines[first] - time.monotonic()) > 0:
-                    self._changed.wait(min(left, 3600))
-                else:
-                    del self._deadlines[first]
-                    first.proceed(MissedDeadlineTransient("the deadline passed while it waited"))
-                del first
-            self._is_watching = False
+def awaited_fences(caller: Caller, fence_ids: Sequence[str]) -> list[Fence]:
+    """Returns the fences of a waitFor. Raises InvalidArgument for an unknown or a failed one."""
+    fences = [caller.get(fence_id, Fence, "fence") for fence_id in fence_ids]
+    for position, fence in enumerate(fences):
+        if fence.state is FenceState.ERROR:
+            raise InvalidArgument(f"waitFor[{position}] has already failed")
+    return fences
 
 
-class FencedExecution(Fence):
+def launch_fenced(
+    caller: Caller, launch: Launch, fences: Sequence[Fence], duration: float | None, size: int
+) -> str:
+    """Checks `launch`, which holds `size` bytes, and runs it after `fences`. Returns its id."""
+    launch.require_known_outputs()
+    launch.bind(provisional=any(fence.state is FenceState.ACTIVE for fence in fences))
+    execution = FencedExecution(caller, launch, duration)
+    size += BOOKKEEPING_BYTES * (4 + len(fences))
+    caller.host.memory.hold_for(execution, size, "a fenced execution")
+    execution_id = caller.add(execution, "fenced execution")
+    execution.start_after(fences)
+    return execution_id
+
+
+class FencedExecution(FencedWork):
     """An execution, and its own fence. `info` is its outcome once that fence has settled."""
 
-    def __init__(self, launch: Launch, duration: float | None, dispatcher: Dispatcher) -> None:
-        super().__init__()
+    def __init__(self, caller: Caller, launch: Launch, duration: float | None) -> None:
+        super().__init__(caller.host.dispatcher, launch.budget, caller.session_end())
+        launch.budget = self._budget  # The first refers to the call, and so to its message.
         self.info: Any = ExecutionInfo(
             status=ErrorStatus.GENERAL_FAILURE.name, message="the execution is not over yet"
         )
-        self._launch: Launch | None = launch
+        self._launch = launch
         self._duration = duration
-        self._dispatcher = dispatcher
         self._launched = time.perf_counter_ns()
-        self._waiting = threading.Lock()
-        self._awaited: set[Fence] = set()
 
-    def start_after(self, fences: Sequence[Fence]) -> None:
-        launch, self._awaited = self._launch, set(fences)
-        if fences and launch and launch.budget.deadline is not None:
-            self._dispatcher.watch(self, launch.budget.deadline)
-        for fence in set(fences):
-            fence.listen(self._fence_settled)
-        self._fence_settled(FenceState.SIGNALED)
-
-    def proceed(self, error: HalError | None) -> None:
-        """Ends the wait, to run or to fail. Only the first call counts."""
-        with self._waiting:
-            launch, self._launch = self._launch, None
-            awaited, self._awaited = self._awaited, set()
-        for fence in awaited:
-            fence.forget(self._fence_settled)
-        if launch:
-            # On another thread even to fail, so that a long chain does not recurse.
-            with suppress(RuntimeError):  # The process is ending.
-                self._dispatcher.threads.submit(self._finish, launch, error, time.perf_counter_ns())
-
-    def _fence_settled(self, state: FenceState) -> None:
-        states = {state, *(fence.state for fence in self._awaited)}
-        if FenceState.ERROR in states:
-            self.proceed(GeneralFailure("a fence that the execution waited for has failed"))
-        elif FenceState.ACTIVE not in states:
-            self.proceed(None)
-
-    def _finish(self, launch: Launch, error: HalError | None, unblocked: int) -> None:
-        self._dispatcher.unwatch(self)
+    def run(self, budget: Budget, error: HalError | None, unblocked: int) -> bool:
+        launch = self._launch
+        del self._launch  # Its model and pools need not live as long as the outcome.
 
         def work() -> dict[str, Any]:
             if error:  # Raising it would tie it and the launch into a cycle with its traceback.
                 return failure(error, Version.V1_3)
             if self._duration is not None:
-                ends = (launch.budget.deadline, time.monotonic() + self._duration)
-                launch.budget = launch.budget._replace(deadline=min(filter(None, ends)))
+                ends = (budget.deadline, time.monotonic() + self._duration)
+                launch.budget = budget._replace(deadline=min(filter(None, ends)))
             return self._info_of(launch.bind()(), unblocked)
 
         info = answer(ExecutionInfo, work, Version.V1_3)
         if info.status in _NOT_OF_EXECUTION_INFO:
             info.status = ErrorStatus.GENERAL_FAILURE.name
         self.info = info
-        if self.info.status:
+        if info.status:
             launch.spoil_outputs()
-        self.settle(FenceState.ERROR if self.info.status else FenceState.SIGNALED)
+        return not info.status
 
     def _info_of(self, result: ExecutionResult, unblocked: int) -> dict[str, Any]:
         fields, now = result_fields(result), time.perf_counter_ns()

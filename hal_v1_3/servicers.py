@@ -9,7 +9,9 @@ from typing import Any
 
 import grpc
 
+from nnhal.common.hosting.call_kind import CallKind
 from nnhal.common.hosting.fence import Fence
+from nnhal.common.hosting.fenced_work import FencedWork
 from nnhal.common.hosting.host import Caller, Host
 from nnhal.common.model.enums import FenceState, Priority, Version
 from nnhal.common.model.errors import InvalidArgument
@@ -22,8 +24,8 @@ from nnhal.hal_v1_2 import servicers as v1_2
 from nnhal.hal_v1_2.results import read_measure, result_fields
 from nnhal.hal_v1_3.buffers import Buffers, copy_from, copy_to
 from nnhal.hal_v1_3.convert import Codec
-from nnhal.hal_v1_3.execution import Launch, budget_of, run_within, seconds_of
-from nnhal.hal_v1_3.fenced import Dispatcher, FencedExecution
+from nnhal.hal_v1_3.execution import Launch, budget_of, run_within, seconds_of, validating_within
+from nnhal.hal_v1_3.fenced import FencedExecution, awaited_fences, launch_fenced
 from nnhal.hal_v1_3.stubs import (
     buffer_pb2,
     buffer_pb2_grpc,
@@ -68,7 +70,9 @@ class DeviceServicer(v1_2.DeviceServicer):
 
         def launch() -> Work:
             budget, priority = budget_of(call), read_enum(Priority, call.priority, "priority")
-            model = replace(self.validated(caller, call.model, call.preference), priority=priority)
+            with validating_within(budget):
+                model = self.validated(caller, call.model, call.preference)
+            model = replace(model, priority=priority)
             return partial(run_within, budget, lambda: self.prepare_and_save(caller, model, call))
 
         return callback(device_pb2.PrepareModelEvent, launch)
@@ -79,7 +83,8 @@ class DeviceServicer(v1_2.DeviceServicer):
         caller = self.caller(context)
 
         def launch() -> Work:
-            budget, model = budget_of(call), self.from_cache(caller, call)
+            with validating_within(budget := budget_of(call)):
+                model = self.from_cache(caller, call)
             return partial(run_within, budget, lambda: self.prepare(caller, model))
 
         return callback(device_pb2.PrepareModelEvent, launch)
@@ -93,7 +98,6 @@ class PreparedModelServicer(Servicer):
     def __init__(self, host: Host, buffers: Buffers) -> None:
         super().__init__(host)
         self._buffers = buffers
-        self._dispatcher = Dispatcher()
 
     def execute_1_3(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
         return callback(device_pb2.ExecuteEvent, lambda: self._launch(call, context))
@@ -117,26 +121,15 @@ class PreparedModelServicer(Servicer):
         return lambda: result_fields(run())
 
     def _launch_fenced(self, caller: Caller, call: Wire) -> dict[str, Any]:
-        fences = [caller.get(fence_id, Fence, "fence") for fence_id in call.wait_for]
-        for position, fence in enumerate(fences):
-            if fence.state is FenceState.ERROR:
-                raise InvalidArgument(f"waitFor[{position}] has already failed")
+        fences = awaited_fences(caller, call.wait_for)
+        size = 2 * call.ByteSize() + sum(pool.hidl_memory.size for pool in call.request.pools)
         launch = Launch(caller, self._buffers, call)
-        launch.require_known_outputs()
-        launch.bind(provisional=any(fence.state is FenceState.ACTIVE for fence in fences))
-        # The execution outlives this call.
-        client = launch.budget.client()
-        launch.budget = launch.budget._replace(is_wanted=None, client=lambda: client)
-        execution = FencedExecution(launch, seconds_of(call, "duration"), self._dispatcher)
-        size = BOOKKEEPING_BYTES * (4 + len(fences)) + 2 * call.ByteSize()
-        size += sum(pool.hidl_memory.size for pool in call.request.pools)
-        self.host.memory.hold_for(execution, size, "a fenced execution")
-        execution_id = caller.add(execution, "fenced execution")
-        execution.start_after(fences)
+        execution_id = launch_fenced(caller, launch, fences, seconds_of(call, "duration"), size)
         return {"sync_fence": execution_id, "callback_id": execution_id}
 
 
 class BufferServicer(Servicer):
+    @CallKind.COLLECT
     def copyTo(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         return answer(buffer_pb2.CopyToReply, lambda: copy_to(self.caller(context), call))
 
@@ -154,10 +147,11 @@ class FenceServicer(Servicer):
 
         return answer(fence_pb2.CreateFenceReply, work)
 
+    @CallKind.FREE
     def signalFence(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         def work() -> dict[str, Any]:
             fence = self.caller(context).get(call.fence_id, Fence, "fence")
-            if isinstance(fence, FencedExecution):
+            if isinstance(fence, FencedWork):
                 raise InvalidArgument("the fence belongs to an execution, which alone signals it")
             if not fence.settle(FenceState.ERROR if call.error else FenceState.SIGNALED):
                 raise InvalidArgument(f"the fence is already {fence.state.name}")
@@ -165,6 +159,7 @@ class FenceServicer(Servicer):
 
         return answer(types_pb2.Status, work)
 
+    @CallKind.WAIT
     def waitFence(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         def work() -> dict[str, Any]:
             fence, over = self.caller(context).get(call.fence_id, Fence, "fence"), threading.Event()
@@ -181,9 +176,12 @@ class FenceServicer(Servicer):
 
         return answer(fence_pb2.WaitFenceReply, work)
 
+    @CallKind.COLLECT
     def getExecutionInfo(self, call: Wire, context: grpc.ServicerContext) -> Wire:
         try:
             caller = self.caller(context)
-            return caller.get(call.callback_id, FencedExecution, "fenced execution").info
+            execution = caller.get(call.callback_id, FencedExecution, "fenced execution")
+            execution.collect()
+            return execution.info
         except InvalidArgument as error:
             return fence_pb2.ExecutionInfo(**serving.failure(error))

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -15,6 +15,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from nnhal.common.hosting.call_kind import CallKind
 from nnhal.common.hosting.device import Device
 from nnhal.common.hosting.host import Host
 from nnhal.common.hosting.limits import Limits
@@ -29,7 +30,7 @@ from nnhal.server.drivers import load_driver
 from nnhal.server.faults import FAULTS
 from nnhal.server.gate.admission import Gate, Observer
 from nnhal.server.gate.listening import listen_on
-from nnhal.server.interception import Behaviour, Handler, Layer, Layers, layer_of
+from nnhal.server.interception import Behaviour, Handler, Layer, Layers, behaviour_of, layer_of
 from nnhal.server.process.housekeeping import keep_house
 from nnhal.server.process.logs import CallLog
 from nnhal.server.process.state import load_cache_key
@@ -81,7 +82,8 @@ class Server:
         self._health = health.HealthServicer(experimental_non_blocking=False)
         self._stopped = threading.Event()
         observers: list[Observer] = [CallLog()] if _log.isEnabledFor(logging.DEBUG) else []
-        self._gate = Gate(resources, credentials.token, observers)
+        self._kinds: dict[str, CallKind] = {}
+        self._gate = Gate(self._host, self._kinds, credentials.token, observers)
         with ExitStack() as self._running:
             if metrics_listen:
                 observers.append(self._serve_metrics(Address.parse(metrics_listen)))
@@ -112,7 +114,7 @@ class Server:
     def stop(self, grace: float = 0) -> None:
         """Admits no more calls, gives those running up to `grace` seconds, and ends the rest."""
         activity, deadline = self._gate.activity, time.monotonic() + grace
-        activity.is_draining = True
+        activity.drain()
         self._health.enter_graceful_shutdown()
         while not activity.is_quiet and time.monotonic() < deadline:
             if self._stopped.wait(0.02):  # Another thread has stopped it with less grace.
@@ -130,6 +132,7 @@ class Server:
             **{name: lane.used for name, lane in self._gate.lanes.items()},
             "local_bursts": host.local_bursts.used,
             "queued_calls": host.resources.queue.used,
+            "running_calls": sum(bool(turn.thread) for turn in host.resources.turns),
             "memory_bytes": host.memory.used,
         }
 
@@ -166,6 +169,7 @@ class Server:
         recorder = _Recorder(server)
         for served in packages_up_to(self.version):
             version_module(served, "servicers").add_services(recorder, self._host)
+        self._kinds |= recorder.kinds
         for name in recorder.names:
             self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
         names = [*recorder.names, health.SERVICE_NAME, reflection.SERVICE_NAME]
@@ -188,15 +192,18 @@ class Server:
 
 
 class _Recorder:
-    """Stands in for a server while services are added, to learn their names."""
+    """Stands in for a server while services are added, to learn their names and calls' kinds."""
 
     def __init__(self, server: grpc.Server) -> None:
         self.names: list[str] = []
+        self.kinds: dict[str, CallKind] = {}
         self._server = server
 
-    def add_generic_rpc_handlers(self, handlers: Sequence[Any]) -> None:
-        self.names += [handler.service_name() for handler in handlers]
-        self._server.add_generic_rpc_handlers(handlers)
+    def add_registered_method_handlers(self, service: str, handlers: Mapping[str, Handler]) -> None:
+        self.names.append(service)
+        for name, handler in handlers.items():
+            self.kinds[f"/{service}/{name}"] = CallKind.of(behaviour_of(handler))
+        self._server.add_registered_method_handlers(service, handlers)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._server, name)

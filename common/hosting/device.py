@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnhal.common.hosting.resources import Resources
+from nnhal.common.hosting.turns import task_of
+from nnhal.common.model.budget import NO_LABEL, current_budget, label_of, progress
 from nnhal.common.model.enums import ErrorStatus, Version
 from nnhal.common.model.errors import GeneralFailure, InvalidArgument
 from nnhal.common.model.graph import MAX_RANK, Array, Model
@@ -35,32 +37,38 @@ class Device:
 
     def declined(self, model: ValidModel) -> dict[int, str]:
         """Returns the reason for each operation that the device cannot run, by index."""
-        return declined_operations(model, self._why_unsupported)
+        task = task_of("asking the driver about", model)
+        return self._resources.run(task, declined_operations, model, self._why_unsupported)
 
     def prepare(self, model: ValidModel) -> "PreparedModel":
         """Raises InvalidArgument for a model that the device declines, as Android's drivers do."""
-        if declined := self.declined(model):
+        task, claim = task_of("preparing", model), Claim(self._resources.memory)
+        return self._resources.run(
+            task, self._prepare, model, claim, claim=claim, priority=model.priority
+        )
+
+    def _prepare(self, model: ValidModel, claim: Claim) -> "PreparedModel":
+        if declined := declined_operations(model, self._why_unsupported):
             index = min(declined)
             name = model.model.operations[index].type.name
             raise InvalidArgument(f"operation {index} ({name}) is declined: {declined[index]}")
         resources, peak = self._resources, peak_bytes(model)
         for limit in ("execution_bytes", "memory_bytes"):
             resources.limits.require(limit, peak, "an execution of the model needs {} bytes")
-        claim = Claim(resources.memory)
-
-        def work() -> PreparedModel:
-            prepared = PreparedModel(model, self.driver.prepare(model), resources, peak)
-            claim.pass_to(prepared)
-            return prepared
-
-        return resources.run(claim, model.priority, work)
+        prepared = PreparedModel(model, self.driver.prepare(model), resources, peak)
+        claim.pass_to(prepared)
+        return prepared
 
     def _why_unsupported(self, node: Node) -> str | None:
         limits = self._resources.limits
         for tensor in node.tensors if limits.rank < MAX_RANK else ():
             if (rank := len(tensor.known_shape or ())) > limits.rank:
                 return f"operand {tensor.index} has rank {rank}, over {limits.describe('rank')}"
-        return self.driver.why_unsupported(node)
+        current_budget().check()
+        (running := progress.get().operation)[:] = label_of(str(node))
+        reason = self.driver.why_unsupported(node)
+        running[:] = NO_LABEL
+        return reason
 
 
 class PreparedModel:
@@ -75,6 +83,7 @@ class PreparedModel:
         self._executable = executable
         self._resources = resources
         self._peak = peak
+        self._task = task_of("executing", model)
         self._takes_buffers = _takes_output_buffers(executable)
 
     def validate(self, request: Request, version: Version) -> ValidRequest:
@@ -89,7 +98,15 @@ class PreparedModel:
         """Runs the model and writes its outputs. A short one is a status; other failures raise."""
         resources, entered = self._resources, time.perf_counter_ns() if measure else None
         claim = Claim(resources.memory, resources.execution_limit)
-        return resources.run(claim, self.model.priority, self._execute, request, claim, entered)
+        return resources.run(
+            self._task,
+            self._execute,
+            request,
+            claim,
+            entered,
+            claim=claim,
+            priority=self.model.priority,
+        )
 
     def _execute(self, request: ValidRequest, claim: Claim, entered: int | None) -> ExecutionResult:
         claim.grow_to(self._peak, "the execution")

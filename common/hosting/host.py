@@ -9,6 +9,8 @@ import numpy as np
 from nnhal.common.hosting.cache_key import CacheKey
 from nnhal.common.hosting.device import Device, PreparedModel
 from nnhal.common.hosting.execution import Execution
+from nnhal.common.hosting.fence import Fence
+from nnhal.common.hosting.fenced_work import Dispatcher
 from nnhal.common.hosting.objects import Closable, Objects, Owner
 from nnhal.common.hosting.resources import Resources
 from nnhal.common.model.graph import Buffer
@@ -35,6 +37,8 @@ class Host:
         self.memory = self.resources.memory
         self.objects = Objects(self.limits.idle_seconds)
         self.prepared_models = self.limits.quota("prepared_models")
+        self.dispatcher = Dispatcher(self.resources)
+        self.bursts = self.limits.quota("bursts")
         self.local_bursts = self.limits.quota("local_bursts")
 
 
@@ -80,6 +84,10 @@ class Caller(NamedTuple):
 
     def release(self, object_id: str) -> None:
         self.host.objects.release(object_id, self.owner)
+
+    def session_end(self) -> Fence:
+        """Returns a fence that fails when the client has gone."""
+        return self.host.objects.session_end(self.owner)
 
     def prepare(self, model: ValidModel) -> str:
         """Prepares a model, and returns its id."""

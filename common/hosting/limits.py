@@ -39,6 +39,9 @@ class Limits:
     keepalive_seconds: float = _limit(
         30, "How often a client is pinged, and how long it has to answer.", 0.1, 1e6
     )
+    hang_seconds: float = _limit(
+        300, "How long a driver may show no progress before the server ends; 0 is for ever.", 0, 1e9
+    )
 
     def __post_init__(self) -> None:
         if self.memory_bytes is None:

@@ -5,9 +5,11 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
+from nnhal.common.hosting.fence import Fence
+from nnhal.common.model.enums import FenceState
 from nnhal.common.model.errors import InvalidArgument
 
 _T = TypeVar("_T")
@@ -34,6 +36,12 @@ class _Entry:
     claim: Closable | None
 
 
+@dataclass
+class _Session:
+    ids: set[str] = field(default_factory=set)
+    end: Fence = field(default_factory=Fence)
+
+
 class Objects:
     """Clients' objects, by unguessable id. Each is freed with its session, or else when idle."""
 
@@ -44,8 +52,8 @@ class Objects:
         # Every id starts with this, which is how one from before a restart is told apart.
         self._run = secrets.token_hex(4)
         self._entries: dict[str, _Entry] = {}
-        self._sessions: dict[Owner, set[str]] = {}
-        self._loose: set[str] = set()
+        self._sessions: dict[Owner, _Session] = {}
+        self._loose = _Session()
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -58,23 +66,26 @@ class Objects:
     def open_session(self, identity: str | None = None) -> Owner:
         owner = Owner(self._new_id(), identity)
         with self._lock:
-            self._sessions[owner] = set()
+            self._sessions[owner] = _Session()
         return owner
 
     def close_session(self, owner: Owner) -> None:
         with self._lock:
-            for object_id in list(self._sessions.get(owner, ())):
-                self._remove(object_id)
-            self._sessions.pop(owner, None)
+            if session := self._sessions.get(owner):
+                session.end.settle(FenceState.ERROR)
+                for object_id in list(session.ids):
+                    self._remove(object_id)
+                del self._sessions[owner]
+
+    def session_end(self, owner: Owner) -> Fence:
+        """Returns a fence that fails when the session of `owner` ends; without one, never."""
+        return self._session_of(owner).end
 
     def add(self, value: object, owner: Owner, kind: str, claim: Closable | None = None) -> str:
         """Stores an object and returns its id. Its `claim` is closed when the object is removed."""
         object_id = self._new_id()
         with self._lock:
-            if owner.session and owner not in self._sessions:
-                cause = self._restarted(owner.session) or "it has ended"
-                raise InvalidArgument(f"the call's session is unknown: {cause}; connect again")
-            self._ids_of(owner).add(object_id)
+            self._session_of(owner).ids.add(object_id)
             self._entries[object_id] = _Entry(value, kind, owner, self._clock(), claim)
         return object_id
 
@@ -103,7 +114,7 @@ class Objects:
         """Frees the idle objects that belong to no session."""
         oldest = self._clock() - self._idle_seconds
         with self._lock:
-            for object_id in [i for i in self._loose if self._entries[i].used < oldest]:
+            for object_id in [i for i in self._loose.ids if self._entries[i].used < oldest]:
                 self._remove(object_id)
 
     def _new_id(self) -> str:
@@ -114,11 +125,16 @@ class Objects:
             return "it is from before the device restarted, or from another device"
         return None
 
-    def _ids_of(self, owner: Owner) -> set[str]:
-        return self._sessions[owner] if owner.session else self._loose
+    def _session_of(self, owner: Owner) -> _Session:
+        if not owner.session:
+            return self._loose
+        if not (session := self._sessions.get(owner)):
+            cause = self._restarted(owner.session) or "it has ended"
+            raise InvalidArgument(f"the call's session is unknown: {cause}; connect again")
+        return session
 
     def _remove(self, object_id: str) -> None:
         entry = self._entries.pop(object_id)
-        self._ids_of(entry.owner).remove(object_id)
+        self._session_of(entry.owner).ids.remove(object_id)
         if entry.claim:
             entry.claim.close()

@@ -1,12 +1,14 @@
-"""The threads and the memory that a device's preparations and executions share."""
+"""The threads and the memory that all of a device's work shares."""
 
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from nnhal.common.hosting.activity import Activity
 from nnhal.common.hosting.limits import Limits
-from nnhal.common.model.budget import current_budget
+from nnhal.common.hosting.turns import RECORD, Turn
+from nnhal.common.model.budget import budgets, progress
 from nnhal.common.model.enums import Priority
 from nnhal.common.model.errors import DeviceUnavailable
 from nnhal.common.runtime.quota import Claim, OverLimit, current_claim
@@ -19,6 +21,7 @@ _T = TypeVar("_T")
 class _Waiter:
     client: object
     priority: Priority
+    turn: Turn | None = None
     granted: threading.Event = field(default_factory=threading.Event)
 
 
@@ -26,9 +29,12 @@ class Resources:
     """Runs at most `threads` pieces of work at once, and keeps the rest in a bounded queue.
 
     Clients are served in the order they came. Within one client's work, priority decides.
+    `board` takes the turns' records. Once `why_closed` is set, work that waits gets it as an error.
     """
 
-    def __init__(self, threads: int = 1, limits: Limits | None = None) -> None:
+    def __init__(
+        self, threads: int = 1, limits: Limits | None = None, board: memoryview | None = None
+    ) -> None:
         self.limits = limits or Limits()
         self.memory = self.limits.quota("memory_bytes")
         self.execution_limit = (
@@ -36,57 +42,78 @@ class Resources:
             self.limits.describe("execution_bytes"),
         )
         self.queue = self.limits.quota("queued_calls")
+        self.activity = Activity()
+        board = board or memoryview(bytearray(threads * RECORD.size))
+        self.turns = [Turn(number, board) for number in range(threads)]
+        self.why_closed = ""
         self._lock = threading.Lock()
-        self._idle = threads
+        self._idle = list(self.turns)
         self._waiting: list[_Waiter] = []
 
-    def run(self, claim: Claim, priority: Priority, work: Callable[..., _T], *given: Any) -> _T:
-        """Waits for a turn, and calls `work(*given)` with `claim` as the current one. Closes it."""
-        self._acquire(priority)
-        previous = current_claim.set(claim)
+    def run(
+        self,
+        task: bytes,
+        work: Callable[..., _T],
+        *given: Any,
+        claim: Claim | None = None,
+        priority: Priority = Priority.MEDIUM,
+    ) -> _T:
+        """Waits for a turn, and calls `work(*given)` with `claim` as the current one. Closes it.
+
+        `task` is from `task_of`. `work` must not call this again, or it could wait for itself.
+        """
+        turn = self._acquire(priority)
+        outer_claim, outer_progress = current_claim.set(claim), progress.set(turn)
         try:
-            budget = current_budget()
-            budget.check()
-            result = work(*given)
-            budget.check()  # For drivers that never look at the time.
+            turn.begin(task)
+            check_budget = budgets.get().check
+            check_budget()
+            result: _T = turn.call(work, given)
+            check_budget()  # For drivers that never look at the time.
             return result
         finally:
-            current_claim.reset(previous)
-            claim.close()
-            self._release()
+            turn.end()
+            progress.reset(outer_progress)
+            current_claim.reset(outer_claim)
+            if claim:
+                claim.close()
+            self._release(turn)
 
-    def _acquire(self, priority: Priority) -> None:
+    def _acquire(self, priority: Priority) -> Turn:
         with self._lock:
             if self._idle:
-                self._idle -= 1
-                return
-            waiter = _Waiter(current_budget().client(), priority)
+                return self._idle.pop()
+            waiter = _Waiter(budgets.get().client(), priority)
             self._waiting.append(waiter)
         try:
-            self._wait(waiter)
+            return self._wait(waiter)
         except BaseException:
             with self._lock:
-                if not (was_granted := waiter.granted.is_set()):
+                if not (turn := waiter.turn):
                     self._waiting.remove(waiter)
-            if was_granted:
-                self._release()
+            if turn:
+                self._release(turn)
             raise
 
-    def _wait(self, waiter: _Waiter) -> None:
+    def _wait(self, waiter: _Waiter) -> Turn:
         try:
             place = self.queue.claim(1, "a queued call")
         except OverLimit as error:
             raise DeviceUnavailable(f"the device is busy: {error}") from None
-        budget = current_budget()
+        budget = budgets.get()
         with place:
             # A call that is late, or no longer wanted, gives up its place.
-            while not waiter.granted.wait(min(_PATIENCE_SECONDS, budget.seconds_left())):
+            while not waiter.turn:
                 budget.check()
+                if self.why_closed:
+                    raise DeviceUnavailable(self.why_closed)
+                waiter.granted.wait(min(_PATIENCE_SECONDS, budget.seconds_left()))
+        return waiter.turn
 
-    def _release(self) -> None:
+    def _release(self, turn: Turn) -> None:
         with self._lock:
             if not self._waiting:
-                self._idle += 1
+                self._idle.append(turn)
                 return
             # The client at the front goes next, and its other work moves back to the places
             # that it already had, so that no other client loses or gains one.
@@ -96,4 +123,5 @@ class Resources:
             for place, waiter in zip(places[1:], own, strict=True):
                 self._waiting[place] = waiter
             del self._waiting[0]
+            chosen.turn = turn
             chosen.granted.set()

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nnhal.common.model.budget import budgets
+from nnhal.common.model.budget import NO_LABEL, budgets, label_of, progress
 from nnhal.common.model.errors import GeneralFailure, HalError
 from nnhal.common.model.graph import Array
 from nnhal.common.model.tensor import Tensor
@@ -40,10 +40,11 @@ class GraphRunner:
         subgraphs = {} if _subgraphs is None else _subgraphs  # Operations may share a subgraph.
         with np.errstate(all="ignore"):
             self._steps = list(_plan(model, compiler, subgraphs))
-        self.is_static = not subgraphs and all(step.is_static for step in self._steps)
+        steps = [step for _, step in self._steps]
+        self.is_static = not subgraphs and all(step.is_static for step in steps)
         # A server claims what the model alone implies before an execution starts.
         self._is_claimed_ahead = (
-            model.index is None and not subgraphs and all(step.has_shapes for step in self._steps)
+            model.index is None and not subgraphs and all(step.has_shapes for step in steps)
         )
 
     def run(
@@ -70,11 +71,12 @@ class GraphRunner:
 
         A driver that keeps its inputs and outputs on a device calls this in place of `run`.
         """
-        check_budget = budgets.get().check
+        check_budget, running = budgets.get().check, progress.get().operation
         claim = None if self._is_claimed_ahead else current_claim.get()
         held_outside = claim.held if claim else 0
-        for step in self._steps:
+        for label, step in self._steps:
             check_budget()
+            running[:] = label
             try:
                 step.run(tensors, buffers, claim)
             except RuleViolation as violation:
@@ -88,6 +90,7 @@ class GraphRunner:
                 claim.held -= stored_bytes(tensors[index] for index in step.frees)
             for index in step.frees:
                 tensors[index] = None
+        running[:] = NO_LABEL
         if claim:
             claim.held = held_outside
 
@@ -98,22 +101,29 @@ class _OutOfMemory(GeneralFailure, MemoryError):
 
 def _plan(
     model: ValidModel, compiler: _Compiler, subgraphs: _Runners
-) -> Iterator[OperationStep | GroupStep]:
-    """Yields the steps of `model`, and adds a runner to `subgraphs` for each graph it calls."""
-    freed = last_uses(model)
+) -> Iterator[tuple[bytes, OperationStep | GroupStep]]:
+    """Yields each step with its label, and adds a runner to `subgraphs` for each graph called."""
+    freed, check_budget, running = last_uses(model), budgets.get().check, progress.get().operation
+    where = "" if model.index is None else f" of subgraph {model.index}"
     for nodes in _split(model.nodes, compiler):
         node = nodes[0]
         frees, is_inferred = freed[node.index], node in model.inferred
+        check_budget()
+        name = node if len(nodes) == 1 else f"operations {node.index} to {nodes[-1].index}"
+        running[:] = label = label_of(f"{name}{where}")
         if graphs := node.subgraphs:
             for graph in graphs.values():
                 if graph not in subgraphs:
                     subgraphs[graph] = GraphRunner(graph, compiler, _subgraphs=subgraphs)
             calls = {name: _Subgraph(node, name, subgraphs[each]) for name, each in graphs.items()}
-            yield OperationStep(node, frees, _ControlFlowCompiler(compiler, calls), is_inferred)
+            flow = _ControlFlowCompiler(compiler, calls)
+            yield label, OperationStep(node, frees, flow, is_inferred)
         elif isinstance(compiler, GroupCompiler):
-            yield GroupStep(nodes, {i for each in nodes for i in freed[each.index]}, compiler)
+            dead = {index for each in nodes for index in freed[each.index]}
+            yield label, GroupStep(nodes, dead, compiler)
         else:
-            yield OperationStep(node, frees, compiler, is_inferred)
+            yield label, OperationStep(node, frees, compiler, is_inferred)
+    running[:] = NO_LABEL
 
 
 def _split(nodes: Sequence[Node], compiler: _Compiler) -> list[list[Node]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
+from nnhal.common.model.budget import stoppable
 from nnhal.common.model.enums import OperandLifeTime, Version
 from nnhal.common.model.errors import InvalidModel
 from nnhal.common.model.graph import (
@@ -88,7 +89,7 @@ def _bind_graph(
         op.code: op for extension in extensions for op in extension.operations
     }
     nodes, undefined, named = [], {}, _named_by(model, referenced)
-    for index, operation in enumerate(model.operations):
+    for index, operation in enumerate(stoppable(model.operations)):
         kind = operation.type
         op = DEFINITIONS.get(kind) if isinstance(kind, OperationType) else definitions.get(kind)
         if op:
@@ -102,7 +103,7 @@ def _bind_graph(
 def _infer_shapes(valid: ValidModel) -> None:
     """Completes the tensors of a graph that has just been bound, which its nodes share."""
     tensors, inferred = cast(list[Tensor], valid.tensors), cast(set[Node], valid.inferred)
-    for node in valid.nodes:
+    for node in stoppable(valid.nodes):
         try:
             check_late(node)
             for output in infer_outputs(node, tensors):
@@ -117,7 +118,7 @@ def _infer_shapes(valid: ValidModel) -> None:
 def _check_operands(model: Model, extensions: Sequence[Extension]) -> list[Tensor]:
     offered = {extension.name: extension for extension in extensions}
     tensors = []
-    for index, operand in enumerate(model.operands):
+    for index, operand in enumerate(stoppable(model.operands)):
         kind = operand.type
         if isinstance(kind, ExtensionOperandType) and kind.extension in offered:
             types = offered[kind.extension].operand_types
@@ -143,7 +144,7 @@ def _check_graph(model: Model) -> None:
     _check_index_list(model, "inputIndexes", model.input_indexes, OperandLifeTime.MODEL_INPUT)
     _check_index_list(model, "outputIndexes", model.output_indexes, OperandLifeTime.MODEL_OUTPUT)
     writers: dict[int, int] = {}
-    for number, operation in enumerate(model.operations):
+    for number, operation in enumerate(stoppable(model.operations)):
         for side, indexes in (("input", operation.inputs), ("output", operation.outputs)):
             for position, index in enumerate(indexes):
                 if not 0 <= index < len(operands):
@@ -200,7 +201,7 @@ def _why_undefined(index: int, kind: AnyOperationType, extensions: Sequence[Exte
 
 def _needs(model: Model, nodes: Sequence[Node], undefined: Mapping[int, str]) -> Iterator[Need]:
     """Yields what the model needs. Operations come first, since a tie reports the first."""
-    for node in nodes:
+    for node in stoppable(nodes):
         yield from needs_of(node)
     for index in undefined:
         kind = model.operations[index].type

@@ -1,7 +1,8 @@
 """The gate that every call passes: the token, a place in its lane, and the record of its end.
 
-It goes by a method's shape, so a new service needs nothing here. A call holds a worker thread for
-as long as it is open. Each lane has workers of its own, and so none can starve another.
+A method's lane follows from the CallKind that it declares, so a new service needs nothing here. A
+call holds a worker thread for as long as it is open. Each lane has workers of its own, and so none
+can starve another.
 """
 
 import hashlib
@@ -9,7 +10,7 @@ import hmac
 import logging
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import Token
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
@@ -17,20 +18,27 @@ from typing import Any, Protocol, Self
 import grpc
 from google.protobuf.message import DecodeError
 
-from nnhal.common.hosting.resources import Resources
+from nnhal.common.hosting.call_kind import CallKind
+from nnhal.common.hosting.host import Host
 from nnhal.common.model.budget import Budget, budgets
 from nnhal.common.runtime.quota import OverLimit, Quota
-from nnhal.server.gate.activity import Activity
+from nnhal.server.gate.open_lane import PLACES, OpenLane
 from nnhal.server.interception import Behaviour, Handler, behaviour_of
 
 _log = logging.getLogger("nnhal.server")
 _Code = grpc.StatusCode
 _HEALTH, _REFLECTION = "/grpc.health.", "/grpc.reflection."
-_SIDE_LANES = ("health_checks", "health_watches", "reflection")
-_SIDE_PLACES = 32
+# For each kind: its lane, whether a stopping server waits for it, and whether it still admits it.
+_RULES = {
+    CallKind.WORK: ("calls", True, False),
+    CallKind.COLLECT: ("calls", True, True),
+    CallKind.WAIT: ("waits", True, True),
+    CallKind.FREE: ("frees", True, True),
+    CallKind.SESSION: ("sessions", False, False),
+    CallKind.BURST: ("bursts", False, False),
+}
+_OPEN_LANES = ("frees", "health_checks", "health_watches", "reflection")
 _REFUSING_WORKERS = 32
-# A client needs these to collect the result of an execution that was running.
-_WHILE_DRAINING = ("/readPool", "/release", "/waitFence", "/getExecutionInfo", "/copyTo")
 _DRAINING = "the device is shutting down"
 _COUNTED_MESSAGE_BYTES = 4 << 20
 
@@ -51,41 +59,59 @@ class _Refusal(Exception):
 @dataclass(frozen=True)
 class _Method:
     name: str
-    lane: str
+    lane: Quota | OpenLane
     behaviour: Behaviour
     parse: Callable[[bytes], Any]
     takes_stream: bool
     needs_token: bool
+    is_burst: bool
+    is_work: bool
     while_draining: bool
 
 
 class Gate:
-    """Admits calls. `guarded` wraps a method, and its server needs `workers` threads."""
+    """Admits calls. `guarded` wraps a method, and its server needs `workers` threads.
+
+    `kinds` has the CallKind of each of the HAL's methods, by the time that it is first called.
+    """
 
     def __init__(
-        self, resources: Resources, token: str | None, observers: Sequence[Observer] = ()
+        self,
+        host: Host,
+        kinds: Mapping[str, CallKind],
+        token: str | None,
+        observers: Sequence[Observer] = (),
     ) -> None:
-        limits = resources.limits
-        self.activity = Activity()
-        self.lanes = {name: limits.quota(name) for name in ("calls", "sessions", "bursts")}
-        self.workers = sum(getattr(limits, name) for name in self.lanes)
-        for name in _SIDE_LANES:
-            self.lanes[name] = Quota(_SIDE_PLACES, f"the fixed limit of {_SIDE_PLACES}")
-        self.workers += _SIDE_PLACES * len(_SIDE_LANES) + _REFUSING_WORKERS
-        self.memory = resources.memory
+        limits = host.limits
+        self.activity = host.resources.activity
+        self.lanes: dict[str, Quota | OpenLane] = {
+            "calls": limits.quota("calls"),
+            "waits": limits.quota("calls"),
+            "sessions": limits.quota("sessions"),
+            "bursts": host.bursts,
+            **{name: OpenLane() for name in _OPEN_LANES},
+        }
+        self.workers = 2 * limits.calls + limits.sessions + limits.bursts
+        self.workers += PLACES * len(_OPEN_LANES) + _REFUSING_WORKERS
+        self.memory = host.memory
+        self._kinds = kinds
         self._token = _digest(token) if token else b""
         self.observers = observers
 
     def guarded(self, name: str, handler: Handler) -> Handler:
         """Wraps a method as if it took a stream, so that a call is admitted before it is read."""
+        probe = _lane_of_probe(name, handler)
+        lane, is_work, while_draining = (probe, False, True) if probe else _RULES[self._kinds[name]]
         method = _Method(
             name,
-            _lane_of(name, handler),
+            self.lanes[lane],
             behaviour_of(handler),
             handler.request_deserializer,
             handler.request_streaming,
             needs_token=bool(self._token) and not name.startswith(_HEALTH),
-            while_draining=name.startswith(_HEALTH) or name.endswith(_WHILE_DRAINING),
+            is_burst=lane == "bursts",
+            is_work=is_work,
+            while_draining=while_draining,
         )
 
         def one(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
@@ -118,7 +144,7 @@ class Gate:
 class _Call:
     """One call's way through the gate. Leaving the block gives back what it holds."""
 
-    _held: Quota | None = None
+    _held: Quota | OpenLane | None = None
     _budget: Token[Budget] | None = None
     _message_bytes = 0
     _is_working = _is_over = False
@@ -138,14 +164,17 @@ class _Call:
             gate.require_token(context)
         if gate.activity.is_draining and not method.while_draining:
             raise _Refusal(_Code.UNAVAILABLE, _DRAINING)
-        (lane := gate.lanes[method.lane]).take(1, "another call")
+        if isinstance(lane := method.lane, Quota):
+            lane.take(1, "another call")
+        else:
+            lane.enter(context)
         self._held = lane
         self._budget = budgets.set(Budget(is_wanted=self._is_wanted, client=context.peer))
-        if method.lane == "calls":
-            gate.activity.begin()
+        if method.is_work:
+            gate.activity.begin(self)
         if not context.add_callback(self._ended):
             self._ended()
-        if method.lane == "bursts":
+        if method.is_burst:
             return self._as_work(messages)
         if method.takes_stream:
             return (_parsed(method, message) for message in messages)
@@ -160,11 +189,13 @@ class _Call:
         gate = self._gate
         if self._is_working:
             self._is_working = False
-            gate.activity.end()
+            gate.activity.end(self)
         if self._message_bytes:
             gate.memory.give(self._message_bytes)
-        if self._held:
+        if isinstance(self._held, Quota):
             self._held.give(1)
+        elif self._held:
+            self._held.leave(self._context)
         if self._budget:
             budgets.reset(self._budget)
         code, details = (_Code.OK, "") if error is None else self._outcome(error)
@@ -180,8 +211,8 @@ class _Call:
     def _ended(self) -> None:
         """Notes that gRPC has sent the last reply, or that the call was cancelled."""
         self._is_over = True
-        if self._method.lane == "calls":
-            self._gate.activity.end()
+        if self._method.is_work:
+            self._gate.activity.end(self)
 
     def _is_wanted(self) -> bool:
         return not self._is_over
@@ -203,23 +234,19 @@ class _Call:
         """Yields a burst's messages, and counts each as work until the next is asked for."""
         activity = self._gate.activity
         for message in messages:
-            activity.begin()
+            activity.begin(self)
             self._is_working = True
             if activity.is_draining:
                 raise _Refusal(_Code.UNAVAILABLE, _DRAINING)
             yield _parsed(self._method, message)
             self._is_working = False
-            activity.end()
+            activity.end(self)
 
 
-def _lane_of(name: str, handler: Handler) -> str:
+def _lane_of_probe(name: str, handler: Handler) -> str | None:
     if name.startswith(_HEALTH):
         return "health_watches" if handler.response_streaming else "health_checks"
-    if name.startswith(_REFLECTION):
-        return "reflection"
-    if handler.request_streaming and handler.response_streaming:
-        return "bursts"
-    return "sessions" if name.endswith("/openSession") else "calls"
+    return "reflection" if name.startswith(_REFLECTION) else None
 
 
 def _digest(token: str) -> bytes:

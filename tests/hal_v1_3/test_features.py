@@ -176,9 +176,8 @@ def test_a_fence_that_is_never_signalled_holds_nothing_after_its_client_has_gone
             step, never = device.prepare(plus()), device.fence()
             held = [step.execute_fenced([[0, 0]], [never], deadline=1e6) for _ in range(50)]
             assert step.execute([[1, 2]])[0].tolist() == [2, 3]  # The one thread is still free.
-            eventually(lambda: server.usage()["calls"] == 0)
             waiting = thread.submit(held[-1].wait)
-            eventually(lambda: server.usage()["calls"] == 1)
+            eventually(lambda: server.usage()["waits"] == 1)
         assert waiting.exception() is None or isinstance(waiting.exception(), TransportError)
     eventually(lambda: not any(server.usage().values()))
 

@@ -180,7 +180,7 @@ def test_weights_may_change_between_requests_in_the_same_memory(name):
 
 
 def kept_kernels(executable):
-    (step,) = executable._steps
+    ((_, step),) = executable._steps
     return list(step._kept.values())
 
 
