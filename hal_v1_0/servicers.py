@@ -2,9 +2,12 @@
 
 import threading
 from collections.abc import Iterator
+from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import grpc
+from google.protobuf.message_factory import GetMessageClass
 
 from nnhal.common.hosting.call_kind import CallKind
 from nnhal.common.hosting.host import Host
@@ -20,15 +23,39 @@ from nnhal.hal_v1_0.serving import (
     callback,
     failure,
 )
-from nnhal.hal_v1_0.stubs import device_pb2, device_pb2_grpc, host_pb2, host_pb2_grpc, types_pb2
+from nnhal.hal_v1_0.stubs import device_pb2, device_pb2_grpc, host_pb2, types_pb2
+from nnhal.hal_v1_0.transport.chunks import Chunk, parse_chunk
 from nnhal.hal_v1_0.transport.link import CHUNK_BYTES
+from nnhal.hal_v1_0.transport.sharing import shared_pool
+
+_HANDLERS: dict[tuple[bool, bool], Any] = {
+    (False, False): grpc.unary_unary_rpc_method_handler,
+    (False, True): grpc.unary_stream_rpc_method_handler,
+    (True, False): grpc.stream_unary_rpc_method_handler,
+}
 
 
 def add_services(server: grpc.Server, host: Host) -> None:
     """Adds the services that are new in this version to `server`."""
-    host_pb2_grpc.add_IHostServicer_to_server(HostServicer(host), server)
+    _add_host(server, HostServicer(host))
     device_pb2_grpc.add_IDeviceServicer_to_server(DeviceServicer(host), server)
     device_pb2_grpc.add_IPreparedModelServicer_to_server(PreparedModelServicer(host), server)
+
+
+def _add_host(server: grpc.Server, servicer: "HostServicer") -> None:
+    """Does what the generated function does, but lets a Chunk stand in for its message."""
+    service, handlers = host_pb2.DESCRIPTOR.services_by_name["IHost"], {}
+    for method in service.methods:
+        kind = GetMessageClass(method.input_type)
+        handlers[method.name] = _HANDLERS[method.client_streaming, method.server_streaming](
+            getattr(servicer, method.name),
+            partial(parse_chunk, kind) if kind is host_pb2.PoolChunk else kind.FromString,
+            methodcaller("SerializeToString"),
+        )
+    server.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler(service.full_name, handlers)]
+    )
+    server.add_registered_method_handlers(service.full_name, handlers)
 
 
 class DeviceServicer(DeviceServicerBase):
@@ -84,10 +111,12 @@ class HostServicer(Servicer):
 
     @CallKind.COLLECT  # A large device buffer is read through a new pool.
     def registerPool(self, call: Wire, context: grpc.ServicerContext) -> Wire:
-        caller = self.caller(context)
-        return answer(
-            host_pb2.RegisterPoolReply, lambda: {"pool_id": caller.add(caller.new_pool(call.size))}
-        )
+        def work() -> dict[str, Any]:
+            caller = self.caller(context)
+            pool = shared_pool(caller, call.size, call.sharing) or caller.new_pool(call.size)
+            return {"pool_id": caller.add(pool)}
+
+        return answer(host_pb2.RegisterPoolReply, work)
 
     def writePool(self, chunks: Iterator[Wire], context: grpc.ServicerContext) -> Wire:
         caller = self.caller(context)
@@ -108,7 +137,7 @@ class HostServicer(Servicer):
             yield host_pb2.ReadPoolReply(**failure(error))
             return
         for start in range(0, len(wanted), CHUNK_BYTES):
-            yield host_pb2.ReadPoolReply(data=bytes(wanted[start : start + CHUNK_BYTES]))
+            yield Chunk(host_pb2.ReadPoolReply(), wanted[start : start + CHUNK_BYTES])
 
 
 def _range_of(pool: memoryview, offset: int, length: int) -> memoryview:

@@ -12,15 +12,15 @@ from nnhal.common.model.replies import ExecutionResult
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.proxy import Runner, write_request
 from nnhal.hal_v1_0.transport.link import Link
-from nnhal.hal_v1_0.transport.pools import SentPools, write_pool
+from nnhal.hal_v1_0.transport.pools import SentPools
 
 
 class SentArrays:
     """The pools of a layout, inline or registered, which the device can see until it is closed."""
 
     def __init__(self, link: Link, layout: Layout, burst: BurstRunner | None = None) -> None:
-        self._link, self._layout = link, layout
-        self._sent = SentPools(link, layout.sizes)
+        self._layout = layout
+        self._sent = SentPools(link, layout.sizes, share=True)
         self.close = self._sent.close
         self._template = write_request(layout.inputs, layout.outputs, self._sent)
         self._ids = self._sent.ids
@@ -45,12 +45,12 @@ class SentArrays:
         request = type(self._template)()
         request.CopyFrom(self._template)
         for index, parts in enumerate(self._parts):
-            if not (pool_id := self._ids[index]):
+            if not self._ids[index]:
                 request.pools[index].data = _joined(parts, inputs)
             elif len(parts) == 1:
-                write_pool(self._link, pool_id, inputs[parts[0][0]].ravel().view(np.uint8).data)
+                self._sent.write(index, inputs[parts[0][0]].ravel().view(np.uint8).data)
             else:
-                write_pool(self._link, pool_id, _joined(parts, inputs))
+                self._sent.write(index, _joined(parts, inputs))
         return request
 
     def outputs(self, result: ExecutionResult, copy: bool = True) -> Outputs:

@@ -32,7 +32,7 @@ class Limits:
     prepared_models: int = _limit(4096, "Prepared models held.")
     sessions: int = _limit(512, "Open sessions: one for each connected client.")
     bursts: int = _limit(256, "Open bursts.")
-    local_bursts: int = _limit(256, "Of those, bursts in shared memory; 0 offers none.", 0)
+    local_bursts: int = _limit(256, "Of those, bursts in shared memory; 0 shares no memory.", 0)
     calls: int = _limit(512, "Calls in progress, other than sessions and bursts.")
     queued_calls: int = _limit(256, "Preparations and executions that wait for a thread.", 0)
     idle_seconds: float = _limit(600, "How long an unused object with no session lives.", 0.01, 1e9)

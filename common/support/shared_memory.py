@@ -5,7 +5,9 @@ import functools
 import mmap
 import os
 import resource
+import socket
 import weakref
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +15,9 @@ from pathlib import Path
 _MOST_DESCRIPTORS = 32768
 # New bursts stop first, so that those which are open can still have their pools.
 SHARE_FOR_BURSTS, SHARE_FOR_POOLS = 0.5, 0.75
+# What one SCM_RIGHTS message can carry.
+MOST_DESCRIPTORS = 253
+_PACKET_BYTES = 1 << 16
 
 
 @functools.cache
@@ -70,6 +75,20 @@ def map_sealed(descriptor: int, size: int) -> mmap.mmap:
         return mmap.mmap(descriptor, size)
     except PermissionError:
         raise ValueError("is not writable") from None
+
+
+def receive_packet(connection: socket.socket) -> tuple[bytes, list[int]]:
+    """Returns a packet, empty after a hang-up, and its descriptors to close. Raises OSError."""
+    space = socket.CMSG_SPACE(4 * MOST_DESCRIPTORS)
+    # socket.recv_fds drops its flags, and the descriptors would pass to child processes.
+    packet, parts, _, _ = connection.recvmsg(_PACKET_BYTES, space, socket.MSG_CMSG_CLOEXEC)
+    rights = (data for _, kind, data in parts if kind == socket.SCM_RIGHTS)
+    return packet, [number for data in rights for number in memoryview(data).cast("i")]
+
+
+def close_all(descriptors: Iterable[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 @functools.cache

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from nnhal.hal_v1_0.stubs import types_pb2 as nnhal_dot_v1__0_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15nnhal/v1_0/host.proto\x12\nnnhal.v1_0\x1a\x16nnhal/v1_0/types.proto\"V\n\x0cGetNameReply\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.nnhal.v1_0.ErrorStatus\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"`\n\x10OpenSessionReply\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.nnhal.v1_0.ErrorStatus\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x12\n\nsession_id\x18\x03 \x01(\t\"\x1c\n\x0eReleaseRequest\x12\n\n\x02id\x18\x01 \x01(\t\"#\n\x13RegisterPoolRequest\x12\x0c\n\x04size\x18\x01 \x01(\x04\"^\n\x11RegisterPoolReply\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.nnhal.v1_0.ErrorStatus\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0f\n\x07pool_id\x18\x03 \x01(\t\":\n\tPoolChunk\x12\x0f\n\x07pool_id\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"B\n\x0fReadPoolRequest\x12\x0f\n\x07pool_id\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0e\n\x06length\x18\x03 \x01(\x04\"W\n\rReadPoolReply\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.nnhal.v1_0.ErrorStatus\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x32\x98\x03\n\x05IHost\x12<\n\x07getName\x12\x17.nnhal.v1_0.NoArguments\x1a\x18.nnhal.v1_0.GetNameReply\x12\x46\n\x0bopenSession\x12\x17.nnhal.v1_0.NoArguments\x1a\x1c.nnhal.v1_0.OpenSessionReply0\x01\x12\x39\n\x07release\x12\x1a.nnhal.v1_0.ReleaseRequest\x1a\x12.nnhal.v1_0.Status\x12N\n\x0cregisterPool\x12\x1f.nnhal.v1_0.RegisterPoolRequest\x1a\x1d.nnhal.v1_0.RegisterPoolReply\x12\x38\n\twritePool\x12\x15.nnhal.v1_0.PoolChunk\x1a\x12.nnhal.v1_0.Status(\x01\x12\x44\n\x08readPool\x12\x1b.nnhal.v1_0.ReadPoolRequest\x1a\x19.nnhal.v1_0.ReadPoolReply0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15nnhal/v1_0/host.proto\x12\nnnhal.v1_0\x1a\x16nnhal/v1_0/types.proto\"V\n\x0cGetNameReply\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.nnhal.v1_0.ErrorStatus\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"`\n\x10OpenSessionReply\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.nnhal.v1_0.ErrorStatus\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x12\n\nsession_id\x18\x03 \x01(\t\"\x1c\n\x0eReleaseRequest\x12\n\n\x02id\x18\x01 \x01(\t\"M\n\x13RegisterPoolRequest\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12(\n\x07sharing\x18\x02 \x01(\x0b\x32\x17.nnhal.v1_0.PoolSharing\"(\n\x0bPoolSharing\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\x0c\"^\n\x11RegisterPoolReply\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.nnhal.v1_0.ErrorStatus\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0f\n\x07pool_id\x18\x03 \x01(\t\":\n\tPoolChunk\x12\x0f\n\x07pool_id\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"B\n\x0fReadPoolRequest\x12\x0f\n\x07pool_id\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0e\n\x06length\x18\x03 \x01(\x04\"W\n\rReadPoolReply\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.nnhal.v1_0.ErrorStatus\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x32\x98\x03\n\x05IHost\x12<\n\x07getName\x12\x17.nnhal.v1_0.NoArguments\x1a\x18.nnhal.v1_0.GetNameReply\x12\x46\n\x0bopenSession\x12\x17.nnhal.v1_0.NoArguments\x1a\x1c.nnhal.v1_0.OpenSessionReply0\x01\x12\x39\n\x07release\x12\x1a.nnhal.v1_0.ReleaseRequest\x1a\x12.nnhal.v1_0.Status\x12N\n\x0cregisterPool\x12\x1f.nnhal.v1_0.RegisterPoolRequest\x1a\x1d.nnhal.v1_0.RegisterPoolReply\x12\x38\n\twritePool\x12\x15.nnhal.v1_0.PoolChunk\x1a\x12.nnhal.v1_0.Status(\x01\x12\x44\n\x08readPool\x12\x1b.nnhal.v1_0.ReadPoolRequest\x1a\x19.nnhal.v1_0.ReadPoolReply0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,15 +39,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RELEASEREQUEST']._serialized_start=247
   _globals['_RELEASEREQUEST']._serialized_end=275
   _globals['_REGISTERPOOLREQUEST']._serialized_start=277
-  _globals['_REGISTERPOOLREQUEST']._serialized_end=312
-  _globals['_REGISTERPOOLREPLY']._serialized_start=314
-  _globals['_REGISTERPOOLREPLY']._serialized_end=408
-  _globals['_POOLCHUNK']._serialized_start=410
-  _globals['_POOLCHUNK']._serialized_end=468
-  _globals['_READPOOLREQUEST']._serialized_start=470
-  _globals['_READPOOLREQUEST']._serialized_end=536
-  _globals['_READPOOLREPLY']._serialized_start=538
-  _globals['_READPOOLREPLY']._serialized_end=625
-  _globals['_IHOST']._serialized_start=628
-  _globals['_IHOST']._serialized_end=1036
+  _globals['_REGISTERPOOLREQUEST']._serialized_end=354
+  _globals['_POOLSHARING']._serialized_start=356
+  _globals['_POOLSHARING']._serialized_end=396
+  _globals['_REGISTERPOOLREPLY']._serialized_start=398
+  _globals['_REGISTERPOOLREPLY']._serialized_end=492
+  _globals['_POOLCHUNK']._serialized_start=494
+  _globals['_POOLCHUNK']._serialized_end=552
+  _globals['_READPOOLREQUEST']._serialized_start=554
+  _globals['_READPOOLREQUEST']._serialized_end=620
+  _globals['_READPOOLREPLY']._serialized_start=622
+  _globals['_READPOOLREPLY']._serialized_end=709
+  _globals['_IHOST']._serialized_start=712
+  _globals['_IHOST']._serialized_end=1120
 # @@protoc_insertion_point(module_scope)

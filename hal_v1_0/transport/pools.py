@@ -1,9 +1,8 @@
 """Getting a client's pools to the device and back, inline or registered by their size."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -14,7 +13,9 @@ from nnhal.common.support.closing import Closing
 from nnhal.common.support.errors import NnhalError, ProtocolError
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.stubs import host_pb2, types_pb2
+from nnhal.hal_v1_0.transport.chunks import Chunk, parse_chunk
 from nnhal.hal_v1_0.transport.link import CHUNK_BYTES, Link, checked
+from nnhal.hal_v1_0.transport.sharing import PoolInbox
 
 # A pool's bytes, or the size of one whose first contents do not matter.
 PoolContents: TypeAlias = Buffer | int
@@ -26,18 +27,32 @@ _CALL_BYTES = 32 * CHUNK_BYTES
 _MOST_BYTES = 4 << 30
 
 
-def register_pool(link: Link, size: int) -> str:
-    request = host_pb2.RegisterPoolRequest(size=size)
+def register_pool(link: Link, size: int, **fields: Any) -> str:
+    request = host_pb2.RegisterPoolRequest(size=size, **fields)
     return str(checked(link.call(link.host.registerPool, request)).pool_id)
+
+
+def register_shared_pool(link: Link, size: int) -> tuple[str, memoryview | None]:
+    """Returns a new pool's id, and its memory if the device is on this host and shares it."""
+    try:
+        inbox = PoolInbox()
+    except OSError:
+        return register_pool(link, size), None
+    with inbox:
+        pool_id = register_pool(link, size, sharing=inbox.sharing)
+        try:
+            return pool_id, inbox.take(size)
+        except ValueError as error:
+            discard(link, pool_id)
+            raise ProtocolError(f"the memory that registerPool shared {error}") from None
 
 
 def write_pool(link: Link, pool_id: str, data: Buffer) -> None:
     view = memoryview(data)
 
     def chunk(offset: int) -> bytes:
-        fields = host_pb2.PoolChunk(pool_id=pool_id, offset=offset).SerializeToString()
-        part = view[offset : offset + CHUNK_BYTES]
-        return b"".join((fields, _data_header(len(part)), part))
+        fields = host_pb2.PoolChunk(pool_id=pool_id, offset=offset)
+        return Chunk(fields, view[offset : offset + CHUNK_BYTES]).SerializeToString()
 
     for start in range(0, len(view), _CALL_BYTES):
         offsets = range(start, min(start + _CALL_BYTES, len(view)), CHUNK_BYTES)
@@ -77,17 +92,9 @@ def _chunks(link: Link, method: Callable[..., Any], pool_id: str) -> Iterator[Bu
                 offset += len(chunk)
 
 
-@functools.lru_cache(64)
-def _data_header(size: int) -> bytes:
-    """Returns the tag and length that precede `size` bytes of `data` in a chunk's message."""
-    return bytes(host_pb2.PoolChunk(data=bytes(size)).SerializeToString()[:-size])
-
-
 def _data_of(reply: bytes) -> Buffer:
-    if len(reply) > CHUNK_BYTES and reply[:-CHUNK_BYTES] == _data_header(CHUNK_BYTES):
-        return memoryview(reply)[-CHUNK_BYTES:]
     try:
-        return bytes(checked(host_pb2.ReadPoolReply.FromString(reply)).data)
+        return cast(Buffer, checked(parse_chunk(host_pb2.ReadPoolReply, reply)).data)
     except (DecodeError, UnicodeError):
         raise ProtocolError("readPool sent bytes that are not a ReadPoolReply") from None
 
@@ -106,10 +113,15 @@ def _size_of(pool: PoolContents) -> int:
     return pool if isinstance(pool, int) else len(pool)
 
 
+def _copy(source: Buffer, target: memoryview) -> None:
+    np.asarray(target)[:] = np.frombuffer(source, np.uint8)  # Unlike a memoryview, without the GIL.
+
+
 class SentPools(Closing):
     """Pools as Memory messages, which are valid on the device until the `with` block ends.
 
-    Those that do not fit a message's `room`, or all if `register` is set, are registered.
+    Those that do not fit a message's `room`, or all if `register` is set, are registered. With
+    `share`, a device on this host may hand over their memory, which saves sending it.
     """
 
     def __init__(
@@ -118,11 +130,13 @@ class SentPools(Closing):
         pools: Sequence[PoolContents],
         register: bool = False,
         room: float = INLINE_BYTES,
+        share: bool = False,
     ) -> None:
         self._link = link
         self._sizes = [_size_of(pool) for pool in pools]
         self.memories: list[Wire] = []
         self.ids = [""] * len(pools)
+        self._shared: list[memoryview | None] = [None] * len(pools)
         room = -1 if register else room
         try:
             for index, (pool, size) in enumerate(zip(pools, self._sizes, strict=True)):
@@ -131,10 +145,13 @@ class SentPools(Closing):
                     inline = {"size": pool} if isinstance(pool, int) else {"data": bytes(pool)}
                     self.memories.append(types_pb2.Memory(**inline))
                     continue
-                pool_id = self.ids[index] = register_pool(link, size)
-                self.memories.append(types_pb2.Memory(pool_id=pool_id))
+                if share:
+                    self.ids[index], self._shared[index] = register_shared_pool(link, size)
+                else:
+                    self.ids[index] = register_pool(link, size)
+                self.memories.append(types_pb2.Memory(pool_id=self.ids[index]))
                 if not isinstance(pool, int):
-                    write_pool(link, pool_id, pool)
+                    self.write(index, pool)
         except BaseException:
             self.close()
             raise
@@ -143,12 +160,22 @@ class SentPools(Closing):
         for pool_id in filter(None, self.ids):
             discard(self._link, pool_id)
 
+    def write(self, index: int, data: Buffer) -> None:
+        """Puts `data` at the start of a registered pool."""
+        if memory := self._shared[index]:
+            _copy(data, memory[: len(data)])
+        else:
+            write_pool(self._link, self.ids[index], data)
+
     def fetch(self, index: int, result: ExecutionResult) -> Buffer:
-        """Returns a pool's contents after `result`, from the device or from the result itself."""
+        """Returns a copy of a pool after `result`, from the device or from the result itself."""
         pool_id, size = self.ids[index], self._sizes[index]
         contents: Buffer | None = result.pools.get(index)
         if pool_id:
             contents = np.empty(size, np.uint8).data
+            if memory := self._shared[index]:
+                _copy(memory, contents)
+                return contents
             came = read_into(self._link, pool_id, contents)
         elif contents is None:
             raise ProtocolError(f"pool {index} holds an output, but did not come back")

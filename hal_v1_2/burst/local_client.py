@@ -16,12 +16,14 @@ from nnhal.common.support.shared_memory import (
     SHARE_FOR_BURSTS,
     SharedPool,
     boot_id,
+    close_all,
+    receive_packet,
     require_spare_descriptors,
 )
 from nnhal.hal_v1_0.convert import Wire, write_arguments
 from nnhal.hal_v1_0.transport.link import Link
 from nnhal.hal_v1_2.burst.client import Burst, BurstCall, execute_message, require_configured
-from nnhal.hal_v1_2.burst.queue import Queue, close_all, new_socket, receive_packet, socket_address
+from nnhal.hal_v1_2.burst.queue import Queue, new_socket, socket_address
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage, BurstDeviceMessage
 
 _OTHER_HOST = "a same-host burst needs a device on this host, and in this network namespace"

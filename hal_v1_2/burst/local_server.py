@@ -25,12 +25,14 @@ from nnhal.common.support.shared_memory import (
     SHARE_FOR_POOLS,
     SharedPool,
     boot_id,
+    close_all,
     map_sealed,
+    receive_packet,
     require_spare_descriptors,
 )
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.serving import failure
-from nnhal.hal_v1_2.burst.queue import Queue, close_all, new_socket, receive_packet, socket_address
+from nnhal.hal_v1_2.burst.queue import Queue, new_socket, socket_address
 from nnhal.hal_v1_2.burst.server import shared_pools
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage, BurstDeviceMessage
 

@@ -6,14 +6,11 @@ import socket
 import struct
 import time
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-from nnhal.common.support.shared_memory import map_sealed
+from nnhal.common.support.shared_memory import close_all, map_sealed
 
-# What one SCM_RIGHTS message can carry.
-MOST_DESCRIPTORS = 253
-_PACKET_BYTES = 1 << 16
 _POLL_SECONDS = 150e-6
 _LONGEST_REST = 256
 _HEADER = struct.Struct("<QQ")
@@ -26,20 +23,6 @@ def new_socket() -> socket.socket:
 
 def socket_address(name: str) -> str:
     return f"\0nnhal-burst-{name}"
-
-
-def receive_packet(connection: socket.socket) -> tuple[bytes, list[int]]:
-    """Returns a packet, empty after a hang-up, and its descriptors to close. Raises OSError."""
-    space = socket.CMSG_SPACE(4 * MOST_DESCRIPTORS)
-    # socket.recv_fds drops its flags, and the descriptors would pass to child processes.
-    packet, parts, _, _ = connection.recvmsg(_PACKET_BYTES, space, socket.MSG_CMSG_CLOEXEC)
-    rights = (data for _, kind, data in parts if kind == socket.SCM_RIGHTS)
-    return packet, [number for data in rights for number in memoryview(data).cast("i")]
-
-
-def close_all(descriptors: Iterable[int]) -> None:
-    for descriptor in descriptors:
-        os.close(descriptor)
 
 
 class Queue:

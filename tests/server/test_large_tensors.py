@@ -1,3 +1,4 @@
+import socket
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
@@ -8,9 +9,14 @@ import pytest
 from nnhal.client import ModelBuilder, connect
 from nnhal.client.library.connection import Connection
 from nnhal.common import OperandLifeTime
+from nnhal.common.support.shared_memory import SharedPool, boot_id
+from nnhal.hal_v1_0 import servicers
 from nnhal.hal_v1_0.servicers import HostServicer
-from nnhal.hal_v1_0.transport import pools
+from nnhal.hal_v1_0.stubs.host_pb2 import PoolChunk
+from nnhal.hal_v1_0.transport import pools, sharing
+from nnhal.hal_v1_0.transport.chunks import parse_chunk
 from nnhal.server import Limits, Server
+from tests.programs import hal_vts
 from tests.server.served import MIB, adder, check_adder, eventually, held
 
 
@@ -33,8 +39,8 @@ def calls(monkeypatch):
 
 @pytest.fixture
 def server(calls):
-    """One that takes no more in a message than gRPC does by default."""
-    with Server(limits=Limits(message_bytes=4 * MIB)) as server:
+    """One that takes no more in a message than gRPC does by default, and shares no memory."""
+    with Server(limits=Limits(message_bytes=4 * MIB, local_bursts=0)) as server:
         yield server
 
 
@@ -86,3 +92,69 @@ def test_a_large_cache_comes_back_and_loads(server):
         cache = device.prepare(model, cache_token=bytes(32)).cache
         check_adder(device.prepare_from_cache(model, cache), 2 * MIB)
     eventually(lambda: not held(server))
+
+
+@pytest.mark.parametrize("extra", [0, 4, 9])
+def test_data_that_looks_like_a_chunks_header_is_still_data(extra):
+    header = PoolChunk(data=bytes(MIB)).SerializeToString()[:-MIB]
+    sent = PoolChunk(pool_id="p", offset=7, data=(bytes(9) + header)[9 + 4 - extra :] + bytes(MIB))
+    chunk = parse_chunk(PoolChunk, sent.SerializeToString())
+    assert (chunk.pool_id, chunk.offset, bytes(chunk.data)) == ("p", 7, sent.data)
+
+
+on_linux = pytest.mark.skipif(not boot_id(), reason="sharing memory needs Linux")
+
+
+@on_linux
+@pytest.mark.parametrize("mode", ["sync", "async", "stream_burst", "fenced"])
+def test_large_arrays_on_one_host_are_shared_and_results_are_the_callers_own(calls, mode):
+    builder = ModelBuilder()
+    model = builder.finish(builder.neg(builder.input((MIB,))))
+    inputs = np.random.default_rng(0).random((4, MIB), np.float32)
+    with Server(version="1.3") as server:
+        with connect(server.address) as device:
+            prepared = device.prepare(model)
+            outputs = [prepared.execute([x], mode)[0] for x in inputs]
+        eventually(lambda: not held(server))
+    assert np.array_equal(outputs, -inputs)
+    assert (calls["writePool"], calls["readPool"]) == (0, 0)
+
+
+def _send(name, key, pool):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as connection:
+        connection.connect(f"\0nnhal-pool-{name}")
+        socket.send_fds(connection, [key], [pool.descriptor])
+
+
+@on_linux
+def test_a_client_takes_only_the_memory_that_comes_with_its_key():
+    with sharing.PoolInbox() as inbox:
+        name, key = inbox.sharing.values()
+        wrong, right = SharedPool(4), SharedPool(4)
+        right.memory[:] = b"mine"
+        _send(name, bytes(32), wrong)
+        assert inbox.take(4) is None
+        _send(name, bytes(32), wrong)
+        _send(name, key, right)
+        assert inbox.take(4) == b"mine"
+
+
+@on_linux
+@pytest.mark.parametrize(("seal", "said"), [(False, "not sealed"), (True, "lacks what writePool")])
+def test_a_device_that_shares_other_memory_fails(monkeypatch, tmp_path, seal, said):
+    def other_memory(caller, size, offer):
+        if offer.name:
+            _send(offer.name, offer.key, SharedPool(size, seal))
+
+    monkeypatch.setattr(servicers, "shared_pool", other_memory)
+    with Server(version="1.0") as server:
+        run = hal_vts(tmp_path, "--target", server.address, "--only", "registered-pool")
+    assert run.status == 1
+    assert said in run.having("failed")[0]["message"]
+
+
+def test_a_socket_that_cannot_be_reached_gets_an_ordinary_pool():
+    with Server() as server, closing(Connection(server.address)) as connection:
+        for name in ("0" * 32, "../other"):
+            pool = pools.register_pool(connection.link, 3, sharing={"name": name, "key": bytes(16)})
+            assert pools.read_pool(connection.link, pool) == bytes(3)

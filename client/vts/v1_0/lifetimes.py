@@ -9,7 +9,14 @@ from nnhal.client.vts.harness.probes import Probe, probe
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.errors import InvalidArgument
 from nnhal.common.model.replies import Mode
-from nnhal.hal_v1_0.transport.pools import read_pool, register_pool, release, write_pool
+from nnhal.hal_v1_0.transport.link import Link
+from nnhal.hal_v1_0.transport.pools import (
+    read_pool,
+    register_pool,
+    register_shared_pool,
+    release,
+    write_pool,
+)
 
 checks = Checks("robustness")
 _SESSION_END_SECONDS = 5
@@ -45,6 +52,18 @@ def pool_holds_its_bytes_until_released(device: DeviceUnderTest) -> None:
     release(link, pool_id)
     with expecting_invalid("reading a released pool"):
         read_pool(link, pool_id)
+    _expect_shared_pool_is_the_pool(link, data)
+
+
+def _expect_shared_pool_is_the_pool(link: Link, data: bytes) -> None:
+    """Checks the memory that a device may choose to hand over, since the library then trusts it."""
+    pool_id, memory = register_shared_pool(link, len(data))
+    if memory:
+        write_pool(link, pool_id, data)
+        expect(memory == data, "the memory that registerPool shared lacks what writePool wrote")
+        memory[:] = data[::-1]
+        expect(read_pool(link, pool_id) == memory, "readPool lacks what the shared memory holds")
+    release(link, pool_id)
 
 
 @checks.once("sessions", Basis.PROTOCOL)

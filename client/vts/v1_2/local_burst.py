@@ -21,12 +21,11 @@ from nnhal.client.vts.v1_2.burst import INPUTS, BurstSession, expect_error
 from nnhal.client.vts.v1_2.proxy import proxy_of
 from nnhal.common.model.replies import Mode
 from nnhal.common.support.errors import CallTimeout, NoLocalBurst, TransportError
-from nnhal.common.support.shared_memory import SharedPool
+from nnhal.common.support.shared_memory import SharedPool, close_all, receive_packet
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory
 from nnhal.hal_v1_2.burst.client import Burst, BurstCall, require_configured
 from nnhal.hal_v1_2.burst.local_client import LocalBurst, connect_to, take_up
-from nnhal.hal_v1_2.burst.queue import close_all, receive_packet
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage
 
 checks = Checks("burst")
