@@ -1,6 +1,8 @@
 """Whether preparation is linear: 20,000 operations may take at most 15 times as long as 2,000.
 
 python benchmarks/long_chain.py
+
+With --prompted, it prints the seconds for the long chain once for each line that it reads.
 """
 
 import statistics
@@ -44,5 +46,12 @@ def main():
     return long > MOST * short
 
 
+def prompted():
+    model = chain(LONG)
+    with connect() as device:
+        for _ in sys.stdin:
+            print(seconds_to_prepare(device, model), flush=True)
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(prompted() if "--prompted" in sys.argv else main())

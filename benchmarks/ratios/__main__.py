@@ -19,6 +19,7 @@ from nnhal.common.support.files import require_writable
 from nnhal.common.support.output import write_json
 
 _MODELS = Path(__file__).resolve().parents[3] / "shared/models"
+_PROGRAM = click.Path(exists=True, dir_okay=False, executable=True)
 
 
 def _machine():
@@ -48,11 +49,9 @@ def _machine():
     help="For xnnpack and its baseline. Repeat it for several.",
 )
 @click.option("--torch-device", type=click.Choice(["cuda", "cpu"]), default="cuda")
-@click.option(
-    "--mlserver",
-    type=click.Path(exists=True, dir_okay=False, executable=True),
-    help="The mlserver program, in an environment of its own.",
-)
+@click.option("--mlserver", type=_PROGRAM, help="The mlserver program, in its own environment.")
+@click.option("--triton", type=_PROGRAM, help="The tritonserver program of nvidia-pytriton.")
+@click.option("--released", type=_PROGRAM, help="The python of an environment with 4745e1d.")
 @json_option
 def command(only, rounds, models, json_path, **options):
     """Time nnhal in turns with its baselines, and print the ratios as Markdown."""

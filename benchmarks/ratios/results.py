@@ -1,10 +1,11 @@
 """Measuring rows, and their table."""
 
 import re
-import statistics
 import time
 from itertools import chain
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.ratios.servers import Servers
 from benchmarks.ratios.turns import Skipped, interleave
@@ -41,8 +42,11 @@ def measure(rows, rounds):
 def compare(ours, baseline, target):
     """Both are seconds by round. `spread` is the middle half of the ratios of single rounds."""
 
+    def time_of(runs):
+        return float(np.quantile(runs, target.quantile))
+
     def ratio(these, those):
-        slower = statistics.median(these) / statistics.median(those)
+        slower = time_of(these) / time_of(those)
         return 1 / slower if target.faster else slower
 
     by_round = sorted(map(ratio, ours, baseline))
@@ -54,8 +58,8 @@ def compare(ours, baseline, target):
         outcome = "met" if is_met else "missed"
     return {
         "outcome": outcome,
-        "ours_ms": 1e3 * statistics.median(ours),
-        "baseline_ms": 1e3 * statistics.median(baseline),
+        "ours_ms": 1e3 * time_of(ours),
+        "baseline_ms": 1e3 * time_of(baseline),
         "ratio": whole,
         "ratio_is": "times as fast" if target.faster else "times as long",
         "spread": [by_round[quarter], by_round[-1 - quarter]],

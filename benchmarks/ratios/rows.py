@@ -1,123 +1,38 @@
 """The comparisons. The rows of a group share servers, and their contenders take turns."""
 
-import functools
-import importlib.util
 import subprocess
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.ratios import echo, mlserver_peer
+from benchmarks.ratios import crowds, echo, peers
+from benchmarks.ratios.contenders import (
+    ECHOES,
+    NO_COPIES,
+    PATHS,
+    Contender,
+    Network,
+    Row,
+    Sum,
+    Target,
+    ours,
+    require,
+)
 from benchmarks.ratios.in_process import (
     eager_timer,
-    litert,
-    litert_timer,
     onnxruntime_timer,
     openvino_timer,
 )
-from benchmarks.ratios.turns import Skipped, Timer, in_own_process
-from nnhal.client import ModelBuilder, connect
-from nnhal.client.cases import Tolerance
-from nnhal.client.cases.compare import values_mismatch
-from nnhal.client.tflite import load_model
-from nnhal.client.tflite.convert import convert
-from nnhal.common import Version
+from benchmarks.ratios.turns import Prompted, Skipped, Timer, in_own_process
 from nnhal.hal_v1_0.stubs.device_pb2 import GetStatusReply
 
 FLOAT_MOBILENET, QUANTIZED_MOBILENET = "mobilenet_v1_0.25_224_float", "mobilenet_v2_1.0_224_uint8"
-NO_COPIES = "open_burst"
 # Other runtimes round in other ways than LiteRT, and over 52 layers that adds up.
 _DRIFT = 4
+_OTHER_HOST = ("--max-local-bursts", "0")  # It then shares no memory.
 # For a server whose baseline has one thread.
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_PATHS = {
-    "sync": "sync",
-    "async": "async",
-    "stream_burst": "stream burst",
-    "local_burst": "same-host burst",
-    NO_COPIES: "same-host burst, no copies",
-}
-_ECHOES = {
-    "sync": ("bare unary echo", echo.unary),
-    "async": ("bare two-message stream", echo.two_messages),
-    "stream_burst": ("bare bidirectional stream", echo.bidirectional),
-}
-
-
-class Contender(NamedTuple):
-    """`start(servers)` gives what takes turns, or raises Skipped."""
-
-    name: str
-    start: Callable
-
-
-class Target(NamedTuple):
-    """Ours takes at most `times` the baseline's time, or is at least `times` faster."""
-
-    times: float | None = None
-    faster: bool = True
-
-
-class Row(NamedTuple):
-    work: str
-    ours: Contender
-    baseline: Contender
-    target: Target = Target()
-
-    @property
-    def name(self):
-        return f"{self.work}, {self.ours.name}"
-
-
-def _ours(mode, work, *flags, **variables):
-    """The public library against a hal-server with these flags and environment variables."""
-
-    def start(servers):
-        model, examples = work.model, work.examples
-        device = servers.enter_context(connect(servers.hal(*flags, **variables).address))
-        prepared = servers.enter_context(device.prepare(model))
-        if mode != NO_COPIES:
-            return Timer(lambda x: prepared.execute([x], mode)[0], examples, work.atol)
-        burst = servers.enter_context(prepared.open_burst())
-        if not burst.is_local:
-            raise Skipped("this system has no same-host burst")
-
-        def run(_):
-            burst.run()
-            return burst.outputs[0]
-
-        return Timer(run, examples, work.atol, stage=lambda x: np.copyto(burst.inputs[0], x))
-
-    return Contender(_PATHS[mode], start)
-
-
-@dataclass
-class _Sum:
-    """One ADD, with `count` floats in and as many out."""
-
-    count: int
-    atol = 0
-
-    @functools.cached_property
-    def model(self):
-        builder = ModelBuilder()
-        return builder.finish(builder.add(builder.input((self.count,)), 1.0))
-
-    @functools.cached_property
-    def examples(self):
-        return [(x, x + 1) for x in np.random.default_rng(0).random((2, self.count), np.float32)]
-
-    def echo(self, mode):
-        name, client = _ECHOES[mode]
-
-        def start(servers):
-            call = client(servers.channel(servers.echo().address))
-            return Timer(call, [(x.tobytes(),) * 2 for x, _ in self.examples])
-
-        return Contender(name, start)
 
 
 def _status(servers):
@@ -128,104 +43,110 @@ def _status(servers):
 
 
 def _small_sum(options):
-    work, name = _Sum(4), "Four-float ADD"
-    ours = {mode: _ours(mode, work) for mode in _PATHS}
-    peer = Contender(
-        "MLServer",
-        lambda servers: Timer(mlserver_peer.start(servers, options.mlserver), work.examples),
-    )
+    work, name = Sum(4), "Four-float ADD"
+    path = {mode: ours(mode, work) for mode in PATHS}
+
+    def peer(title, start):
+        return Contender(title, lambda servers: Timer(start(servers), work.examples))
+
+    mlserver = peer("MLServer", peers.Peer("MLServer", peers.mlserver, options.mlserver).unary)
+    triton = peers.Peer("Triton", peers.triton, options.triton)
+    unary, stream = peer("Triton, unary", triton.unary), peer("Triton, stream", triton.stream)
     return [
-        *(Row(name, ours[mode], work.echo(mode), Target(1.25, faster=False)) for mode in _ECHOES),
+        *(Row(name, path[mode], work.echo(mode), Target(1.25, faster=False)) for mode in ECHOES),
         Row("No work", Contender("getStatus", _status), work.echo("sync"), Target(faster=False)),
-        Row(name, ours["local_burst"], work.echo("sync"), Target(5)),
-        Row(name, ours[NO_COPIES], work.echo("sync"), Target(5)),
-        *(Row(f"{name} beside MLServer", ours[mode], peer) for mode in ("sync", "local_burst")),
+        Row(name, path["local_burst"], work.echo("sync"), Target(10)),
+        Row(name, path[NO_COPIES], work.echo("sync"), Target(10)),
+        *(Row(f"{name} beside MLServer", path[mode], mlserver) for mode in ("sync", "local_burst")),
+        Row(f"{name} beside Triton", path["sync"], unary),
+        Row(f"{name} beside Triton", path["stream_burst"], stream, Target(1)),
+        Row(f"{name} beside Triton", path["local_burst"], stream, Target(10)),
     ]
 
 
 def _large_sum():
-    work = _Sum(2**22)
-    times = dict.fromkeys(_ECHOES, 2.5) | {"local_burst": 10, NO_COPIES: 10}
-    name, whole = "16 MB in and out", work.echo("sync")
+    work, name = Sum(2**22), "16 MB in and out"
 
     def start(servers):
         parts = [[part.tobytes() for part in np.split(x, 16)] for x, _ in work.examples]
         call = echo.chunks(servers.channel(servers.echo().address))
         return Timer(call, [(each, each) for each in parts])
 
+    whole, in_chunks = work.echo("sync"), Contender("bare echo in 1 MiB chunks", start)
+    wanted = dict.fromkeys(PATHS, 4) | {NO_COPIES: 10}
+    remote = ours("sync", work, *_OTHER_HOST)._replace(name="sync, as to another host")
     return [
-        *(Row(name, _ours(mode, work), whole, Target(times[mode])) for mode in _PATHS),
-        Row(name, Contender("bare echo in 1 MiB chunks", start), whole),
+        Row(name, remote, in_chunks, Target(1.15, faster=False)),
+        *(Row(name, ours(mode, work), whole, Target(times)) for mode, times in wanted.items()),
     ]
 
 
-class _Network:
-    """A .tflite classifier. What is expected of it comes from LiteRT's kernels of `resolver`."""
+def _beside_large_sum(where, *flags):
+    small, large = Sum(4), Sum(2**22)
+    alone = ours("sync", small, *flags)._replace(name="its p99 alone")
 
-    def __init__(self, options, name, resolver, atol):
-        self.path, self._resolver, self.atol = options.models / f"{name}.tflite", resolver, atol
+    def start(servers):
+        (other,) = crowds.clients(servers, 1, servers.hal(*flags).address, large, "sync")
+        return crowds.Beside(other, alone.start(servers))
 
-    @functools.cached_property
-    def _file(self):
-        if not self.path.is_file():
-            raise Skipped(f"{self.path.name} is not there; give its folder with --models")
-        _require("ai_edge_litert", "tflite")
-        return load_model(self.path)
+    beside = Contender(f"beside 16 MB {where}", start)
+    return [Row("p99 of a four-float ADD", beside, alone, Target(5, False, quantile=0.99))]
 
-    @functools.cached_property
-    def model(self):
-        return convert(self._file, self._file.live, Version.V1_2).model
 
-    @functools.cached_property
-    def examples(self):
-        (tensor,) = self._file.inputs
-        # Coarse blocks of colour get clear and different answers, where noise would not.
-        blocks = np.random.default_rng(0).integers(0, 256, (2, 1, 4, 4, 3))
-        pixels = blocks.repeat(tensor.shape[1] // 4, 2).repeat(tensor.shape[2] // 4, 3)
-        images = (pixels if tensor.is_quantized else pixels / 127.5 - 1).astype(tensor.dtype)
-        first, second = map(litert(self.path, self._resolver, 1), images)
-        if not values_mismatch(first, second, Tolerance(2 * self.atol)):
-            sys.exit(f"{self.path} gives two images the same scores, so nothing can be checked")
-        return [(images[0], first), (images[1], second)]
-
-    def in_litert(self, name, threads):
+def _long_chain(options):
+    def with_python(name, python):
         def start(servers):
-            arguments = (self.path, self._resolver, threads, self.examples, self.atol)
-            return servers.enter_context(in_own_process(litert_timer, *arguments))
+            if python is None:
+                raise Skipped("give --released PYTHON")
+            script = Path(__file__).parents[1] / "long_chain.py"
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            return Prompted(servers.spawn([python, "-P", script, "--prompted"], **pipes))
 
         return Contender(name, start)
 
+    now, then = with_python("prepare", sys.executable), with_python("4745e1d", options.released)
+    return [Row("A chain of 20,000 operations", now, then, Target(2))]
 
-def _require(module, extra):
-    if importlib.util.find_spec(module) is None:
-        raise Skipped(f"needs the {extra} extra")
+
+def _many_clients(options):
+    work = Network(options, QUANTIZED_MOBILENET, "BUILTIN", atol=1)
+
+    def served(servers):
+        server = servers.hal("--driver=xnnpack", "--driver-option=threads=1", "--threads=2")
+        return crowds.Crowd(crowds.clients(servers, 8, server.address, work, "sync"))
+
+    def alone(servers):
+        return crowds.Crowd([work.in_litert("", 1).start(servers) for _ in range(2)])
+
+    eight, two = Contender("8 clients", served), Contender("two LiteRT processes", alone)
+    return [Row(f"{QUANTIZED_MOBILENET} on xnnpack, throughput", eight, two, Target(0.9))]
 
 
 def _on_xnnpack(options, threads):
-    work = _Network(options, QUANTIZED_MOBILENET, "BUILTIN", atol=1)
+    work = Network(options, QUANTIZED_MOBILENET, "BUILTIN", atol=1)
     count = f"{threads} thread{'s' * (threads > 1)}"
     name, baseline = f"{QUANTIZED_MOBILENET} on xnnpack, {count}", f"LiteRT in process, {count}"
     flags = ("--driver", "xnnpack", "--driver-option", f"threads={threads}")
     return [
-        Row(name, _ours(mode, work, *flags), work.in_litert(baseline, threads), Target(most, False))
+        Row(name, ours(mode, work, *flags), work.in_litert(baseline, threads), Target(most, False))
         for mode, most in (("local_burst", 1.1), (NO_COPIES, None))
     ]
 
 
 def _on_runtime(options, driver):
     resolver = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-    work = _Network(options, QUANTIZED_MOBILENET, resolver, 1 if driver == "litert" else _DRIFT)
-    served = _ours("local_burst", work, "--driver", driver)
+    work = Network(options, QUANTIZED_MOBILENET, resolver, 1 if driver == "litert" else _DRIFT)
+    served = ours("local_burst", work, "--driver", driver)
 
     def alone(servers):
-        _require(driver, driver)
+        require(driver, driver)
         examples = work.examples
         is_onnx = driver == "onnxruntime"
         timer = (onnxruntime_timer, work.model) if is_onnx else (openvino_timer, work.path)
         return servers.enter_context(in_own_process(*timer, examples, work.atol))
 
     def start(servers):
-        _require("ai_edge_litert" if driver == "litert" else driver, driver)
+        require("ai_edge_litert" if driver == "litert" else driver, driver)
         return served.start(servers)
 
     baseline = Contender(f"{driver} in process", alone)
@@ -236,17 +157,16 @@ def _on_runtime(options, driver):
 
 
 def _on_reference(options, name, atol, times):
-    work = _Network(options, name, "BUILTIN_REF", atol)
-    ours = _ours("sync", work)
+    work = Network(options, name, "BUILTIN_REF", atol)
     baseline = work.in_litert("LiteRT's reference kernels", 1)
-    return [Row(f"{name} on reference", ours, baseline, Target(times))]
+    return [Row(f"{name} on reference", ours("sync", work), baseline, Target(times))]
 
 
 def _on_torch(options):
-    work, device = _Network(options, FLOAT_MOBILENET, "BUILTIN_REF", 1e-4), options.torch_device
+    work, device = Network(options, FLOAT_MOBILENET, "BUILTIN_REF", 1e-4), options.torch_device
 
     def start(servers):
-        _require("torch", "torch")
+        require("torch", "torch")
         # Asked elsewhere, so that the client that is timed never loads torch.
         probe = "import sys, torch; sys.exit(not torch.cuda.is_available())"
         if device == "cuda" and subprocess.call([sys.executable, "-P", "-c", probe]):
@@ -257,7 +177,7 @@ def _on_torch(options):
     name, eager = f"{FLOAT_MOBILENET} on torch, {device}", Contender("eager PyTorch", start)
     flags = ("--driver", "torch", "--driver-option", f"device={device}")
     return [
-        Row(name, _ours(mode, work, *flags, **_ONE_THREAD), eager, Target(times))
+        Row(name, ours(mode, work, *flags, **_ONE_THREAD), eager, Target(times))
         for mode, times in (("local_burst", 2 if device == "cuda" else None), (NO_COPIES, None))
     ]
 
@@ -265,6 +185,10 @@ def _on_torch(options):
 def groups(options):
     yield _small_sum(options)
     yield _large_sum()
+    yield _beside_large_sum("in shared memory")
+    yield _beside_large_sum("in chunks", *_OTHER_HOST)
+    yield _long_chain(options)
+    yield _many_clients(options)
     for threads in options.threads:
         yield _on_xnnpack(options, threads)
     for driver in ("litert", "openvino", "onnxruntime"):

@@ -47,10 +47,10 @@ class Timer:
             raise WrongResult(f"run {self.count} is further than {self.atol} from what is expected")
         return seconds
 
-    def turn(self):
+    def turn(self, seconds=TURN_SECONDS):
         """The seconds of each run but the first, which finds cold caches and sleeping threads."""
         self.once()
-        end = time.perf_counter() + TURN_SECONDS
+        end = time.perf_counter() + seconds
         times = [self.once()]
         while time.perf_counter() < end:
             times.append(self.once())
@@ -76,16 +76,32 @@ def interleave(timers, rounds):
     return {name: turns[1:] for name, turns in times.items()}
 
 
+class Prompted:
+    """A program that answers each line with the seconds of one run, and may be of any release."""
+
+    def __init__(self, process):
+        self._process = process
+
+    def turn(self):
+        print(file=self._process.stdin, flush=True)
+        if not (line := self._process.stdout.readline()):
+            raise WrongResult("the program has ended")
+        return [float(line)]
+
+
 class _Remote:
     def __init__(self, pipe):
         self._pipe = pipe
-        self._reply()
+        self.result()
 
     def turn(self):
-        self._pipe.send(None)
-        return self._reply()
+        self.begin(TURN_SECONDS)
+        return self.result()
 
-    def _reply(self):
+    def begin(self, seconds):
+        self._pipe.send(seconds)
+
+    def result(self):
         if isinstance(reply := self._pipe.recv(), Exception):
             raise reply
         return reply
@@ -112,7 +128,6 @@ def _take_turns(pipe, make_timer, arguments):
         timer = make_timer(*arguments)
         pipe.send(None)
         while True:
-            pipe.recv()
-            pipe.send(timer.turn())
+            pipe.send(timer.turn(pipe.recv()))
     except (Skipped, WrongResult) as error:
         pipe.send(error)

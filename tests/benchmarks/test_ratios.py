@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks.ratios import turns
+from benchmarks.ratios.contenders import Target
 from benchmarks.ratios.results import compare
-from benchmarks.ratios.rows import Target
 from tests.programs import program
 from tests.support import ROOT, needs_shared
 
@@ -25,12 +25,13 @@ def ratios(folder, *flags):
 
 
 def test_without_models_their_rows_are_skipped_and_the_rest_are_measured(tmp_path):
-    rows = ratios(tmp_path, "--models", tmp_path, "--torch-device", "cpu")
-    assert len(rows) == 24
+    rows = ratios(tmp_path, "--models", tmp_path, "--torch-device", "cpu", "--only", "^(?!p99)")
+    flags = {"mobilenet": "models", "MLServer": "mlserver", "Triton": "triton", "chain": "released"}
+    assert sum("ratio" in row for row in rows) == 12
     for row in rows[:-1]:
-        if "mobilenet" in row["work"] or "MLServer" in row["work"]:
+        if needed := [flag for word, flag in flags.items() if word in row["work"]]:
             assert row["outcome"] == "skipped"
-            assert ("--models" if "mobilenet" in row["work"] else "--mlserver") in row["reason"]
+            assert f"--{needed[0]}" in row["reason"]
         else:
             assert row["outcome"] in (("met", "missed") if row["target"] else ("measured",))
             assert min(row["runs"]) > 0
@@ -40,8 +41,8 @@ def test_without_models_their_rows_are_skipped_and_the_rest_are_measured(tmp_pat
 @needs_shared
 @pytest.mark.full
 def test_each_driver_and_its_baseline_give_the_right_scores(tmp_path):
-    rows = ratios(tmp_path, "--only", "mobilenet", "--torch-device", "cpu")
-    assert ["ratio" in row for row in rows] == [True] * 9
+    rows = ratios(tmp_path, "--only", "mobilenet|p99", "--torch-device", "cpu")
+    assert {"ratio" in row for row in rows} == {True}
 
 
 @pytest.mark.parametrize(
@@ -52,9 +53,10 @@ def test_each_driver_and_its_baseline_give_the_right_scores(tmp_path):
         (Target(0.25, faster=False), 0.25, "met"),
         (Target(0.2, faster=False), 0.25, "missed"),
         (Target(), 4, "measured"),
+        (Target(5, faster=False, quantile=1), 10, "missed"),
     ],
 )
-def test_a_ratio_is_of_medians(target, ratio, outcome):
+def test_a_ratio_is_of_medians_or_the_stated_quantile(target, ratio, outcome):
     result = compare([[1, 2], [90]], [[8], [7, 9]], target)
     assert (result["ratio"], result["outcome"]) == (ratio, outcome)
 
