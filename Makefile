@@ -46,7 +46,7 @@ bench: $(VENV)/dev
 generated: $(INSTALLED)
 	$(BIN)/python -m tools.generate
 
-# hal_v1_*/stubs, from protos/.
+# hal_*/stubs, from protos/.
 stubs: $(STUBS_VENV)/ready
 	$(STUBS_VENV)/bin/python tools/generate_stubs.py
 

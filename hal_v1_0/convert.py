@@ -49,6 +49,8 @@ class Codec:
 
     version: ClassVar[Version] = Version.V1_0
     messages: ClassVar[Any] = types_pb2
+    # Whether an operand's message has numberOfConsumers.
+    counts_consumers: ClassVar[bool] = True
 
     def graphs(self, wire: Wire) -> Sequence[Wire]:
         """Returns the messages that hold a model's operands and operations, the main one first."""
@@ -112,7 +114,7 @@ class Codec:
         )
         consumers = _consumers(operations)
         # A stray index also upsets a count, and validation explains it better.
-        if max(consumers, default=0) < len(operands):
+        if self.counts_consumers and max(consumers, default=0) < len(operands):
             for index, operand in enumerate(stoppable(wire.operands)):
                 if operand.number_of_consumers != consumers[index]:
                     raise InvalidModel(
@@ -131,11 +133,12 @@ class Codec:
             message = wire.operands.add(
                 type=self._write_type(operand.type, prefixes),
                 dimensions=operand.dimensions,
-                number_of_consumers=consumers[index],
                 scale=operand.scale,
                 zero_point=operand.zero_point,
                 lifetime=operand.lifetime,
             )
+            if self.counts_consumers:
+                message.number_of_consumers = consumers[index]
             self._write_extra_params(operand, message)
             self._write_value(operand, message, stores)
         for operation in graph.operations:

@@ -3,12 +3,12 @@
 A proxy sends wire messages as they are, valid or not, and reports what came back.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Protocol
 
 from nnhal.common.model.capabilities import Capabilities
-from nnhal.common.model.enums import DeviceStatus, ErrorStatus, ExecutionPreference
+from nnhal.common.model.enums import DeviceStatus, ErrorStatus, ExecutionPreference, Version
 from nnhal.common.model.graph import Model
 from nnhal.common.model.info import DeviceInfo
 from nnhal.common.model.replies import (
@@ -44,6 +44,8 @@ class Proxy:
     calls: ClassVar[Any] = device_pb2
     modes: ClassVar[Sequence[Mode]] = (Mode.ASYNC,)
     reports_shapes: ClassVar[bool] = False
+    # Whether an argument may have padding. Its length is then exactly its size, if that is known.
+    has_padding: ClassVar[bool] = False
 
     def __init__(self, link: Link) -> None:
         self.link = link
@@ -54,6 +56,15 @@ class Proxy:
         self._get_supported_operations = device.getSupportedOperations
         self._prepare_model = device.prepareModel
         self._executions = {Mode.ASYNC: device_pb2_grpc.IPreparedModelStub(link.channel).execute}
+
+    @classmethod
+    def of_version(cls, version: Version) -> type["Proxy"]:
+        """Returns the class for one of the versions that this class's package serves."""
+        return cls
+
+    def preparers(self) -> Mapping[str, "Proxy"]:
+        """Returns a proxy for each method that prepares a model, by the method's name."""
+        return {"prepareModel": self}
 
     def status(self, timeout: float | None = None) -> DeviceStatus:
         value = self.link.call(self._get_status, NO_ARGUMENTS, timeout).device_status
@@ -100,6 +111,15 @@ class Proxy:
 
     def prepare_from_cache(self, cache: CompilationCache) -> Preparation:
         raise BadInput(f"HAL {self.version} has no compilation caching")
+
+    def write_request(
+        self,
+        inputs: Sequence[RequestArgument],
+        outputs: Sequence[RequestArgument],
+        pools: SentPools,
+    ) -> Wire:
+        """Returns a Request for a Runner, with all that this interface can say of an argument."""
+        return write_request(inputs, outputs, pools)
 
     def runner(self, model_id: str, mode: Mode) -> Runner:
         """Returns a Runner for a prepared model in one mode. Close it after use."""

@@ -103,7 +103,7 @@ def _model_bytes(wire: Wire, graphs: Sequence[Wire], pools: Sequence[Buffer]) ->
         if held := sizes.get(operand.lifetime):
             place = operand.location
             # One that is out of range makes the model invalid, which is the better answer.
-            if place.pool_index < len(held) and place.length <= held[place.pool_index]:
+            if 0 <= place.pool_index < len(held) and 0 <= place.length <= held[place.pool_index]:
                 total += place.length
     return total
 

@@ -44,9 +44,9 @@ class Buffers:
             raise InvalidArgument(f"{place}: this client has no {_KIND} of token {token}") from None
 
     def _new_token(self) -> int:
-        # Random, so that a stale token is unlikely to name a newer buffer.
+        # Random, so that a stale token is unlikely to name a newer buffer. It fits an int32.
         with self._lock:
-            while (token := 1 + secrets.randbelow(2**32 - 1)) in self._ids:
+            while (token := 1 + secrets.randbelow(2**31 - 1)) in self._ids:
                 pass
             self._ids[token] = ""
         return token

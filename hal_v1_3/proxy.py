@@ -47,7 +47,10 @@ class Proxy(v1_2.Proxy):
 
     codec = Codec()
     calls: ClassVar[Any] = device_pb2
+    buffer_calls: ClassVar[Any] = buffer_pb2
     options = CallOptions()
+    # The modes whose calls have a place for the options. A burst is still that of 1.2.
+    modes_with_options: ClassVar[Sequence[Mode]] = (Mode.ASYNC, Mode.SYNC, Mode.FENCED)
 
     def __init__(self, link: Link) -> None:
         super().__init__(link)
@@ -82,14 +85,7 @@ class Proxy(v1_2.Proxy):
                 wait_for=self.options.wait_for, **_nanoseconds(duration=self.options.duration)
             )
         )
-        reply = self.link.call(self._prepared_1_3.executeFenced, call)
-        launch = FencedLaunch(
-            **read_reply(reply), fence=reply.sync_fence, callback=reply.callback_id
-        )
-        succeeded = launch.status is ErrorStatus.NONE
-        if bool(launch.callback) != succeeded or (launch.fence and not succeeded):
-            raise ProtocolError(f"executeFenced gave {launch}, with ids that do not go with that")
-        return launch
+        return read_launch(self.link.call(self._prepared_1_3.executeFenced, call))
 
     def finish_fenced(self, launch: FencedLaunch) -> ExecutionResult:
         """Waits for the execution. Its timing is from the launch."""
@@ -105,14 +101,25 @@ class Proxy(v1_2.Proxy):
             )
         return replace(result, timing_fenced=fenced, fence=state)
 
+    def outcome_of(self, launch: FencedLaunch) -> ExecutionResult:
+        """Returns the refusal of a launch, or waits for its result and frees its objects."""
+        if launch.status is not ErrorStatus.NONE:
+            return ExecutionResult(
+                status=launch.status, message=launch.message, launch=launch.status
+            )
+        try:
+            return self.finish_fenced(launch)
+        finally:
+            self.discard_fenced(launch)
+
     def execution_info(self, callback_id: str) -> tuple[ExecutionResult, Timing]:
         call = fence_pb2.GetExecutionInfoRequest(callback_id=callback_id)
         info = self.link.call(self._fenced.getExecutionInfo, call)
-        launched, pools = read_timing(info, "timing_launched"), read_written_pools(info)
+        launched, pools = self._read_timing(info, "timing_launched"), read_written_pools(info)
         result = ExecutionResult(
             **read_reply(info), timing=launched, pools=pools, launch=ErrorStatus.NONE
         )
-        return result, read_timing(info, "timing_fenced")
+        return result, self._read_timing(info, "timing_fenced")
 
     def discard_fenced(self, launch: FencedLaunch) -> None:
         for object_id in {launch.fence, launch.callback} - {""}:
@@ -147,21 +154,11 @@ class Proxy(v1_2.Proxy):
         for roles, given in ((call.input_roles, input_roles), (call.output_roles, output_roles)):
             for model_index, io_index, frequency in given:
                 roles.add(model_index=model_index, io_index=io_index, frequency=frequency)
-        reply = self.link.call(self._device_1_3.allocate, call)
-        allocation = Allocation(**read_reply(reply), buffer_id=reply.buffer_id, token=reply.token)
-        if (
-            not bool(reply.buffer_id)
-            == bool(reply.token)
-            == (allocation.status is ErrorStatus.NONE)
-        ):
-            raise ProtocolError(
-                f"allocate gave {allocation}, with a buffer or token that does not fit"
-            )
-        return allocation
+        return read_allocation(self.link.call(self._device_1_3.allocate, call))
 
     def copy_from(self, buffer_id: str, data: PoolContents, dimensions: Shape = ()) -> Reply:
         with SentPools(self.link, [data]) as sent:
-            call = buffer_pb2.CopyFromRequest(
+            call = self.buffer_calls.CopyFromRequest(
                 buffer_id=buffer_id, src=sent.memories[0], dimensions=dimensions
             )
             return Reply(**read_reply(self.link.call(self._buffer.copyFrom, call)))
@@ -173,6 +170,9 @@ class Proxy(v1_2.Proxy):
             reply = self.link.call(self._buffer.copyTo, call)
             result = ExecutionResult(**read_reply(reply), pools={0: reply.data})
             return result if result.status else replace(result, pools={0: sent.fetch(0, result)})
+
+    def _read_timing(self, wire: Wire, field: str) -> Timing:
+        return read_timing(wire, field)
 
     def _execution(self, model_id: str, request: Wire, measure: int) -> Wire:
         return self._call(device_pb2.ExecuteRequest, model_id, request, measure)
@@ -197,6 +197,24 @@ class Proxy(v1_2.Proxy):
         return super()._prepare_from_cache(**fields, **_nanoseconds(deadline=self.options.deadline))
 
 
+def read_launch(reply: Wire) -> FencedLaunch:
+    """Reads the reply to executeFenced. Raises ProtocolError."""
+    launch = FencedLaunch(**read_reply(reply), fence=reply.sync_fence, callback=reply.callback_id)
+    succeeded = launch.status is ErrorStatus.NONE
+    if bool(launch.callback) != succeeded or (launch.fence and not succeeded):
+        raise ProtocolError(f"executeFenced gave {launch}, with ids that do not go with that")
+    return launch
+
+
+def read_allocation(reply: Wire) -> Allocation:
+    """Reads the reply to allocate. Raises ProtocolError."""
+    allocation = Allocation(**read_reply(reply), buffer_id=reply.buffer_id, token=reply.token)
+    succeeded = allocation.status is ErrorStatus.NONE
+    if not bool(reply.buffer_id) == bool(reply.token) == succeeded or reply.token < 0:
+        raise ProtocolError(f"allocate gave {allocation}, with a buffer or token that does not fit")
+    return allocation
+
+
 class _Fenced:
     """Launches a fenced execution, and waits for it."""
 
@@ -206,15 +224,7 @@ class _Fenced:
         self._proxy, self._model_id = proxy, model_id
 
     def execute(self, request: Wire, measure: int = 0) -> ExecutionResult:
-        launch = self._proxy.launch_fenced(self._model_id, request, measure)
-        if launch.status is not ErrorStatus.NONE:
-            return ExecutionResult(
-                status=launch.status, message=launch.message, launch=launch.status
-            )
-        try:
-            return self._proxy.finish_fenced(launch)
-        finally:
-            self._proxy.discard_fenced(launch)
+        return self._proxy.outcome_of(self._proxy.launch_fenced(self._model_id, request, measure))
 
     def close(self) -> None:
         return

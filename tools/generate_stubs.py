@@ -1,4 +1,4 @@
-"""Writes hal_v1_*/stubs from protos/, or with --check fails if they differ."""
+"""Writes hal_*/stubs from protos/, or with --check fails if they differ."""
 
 import re
 import subprocess
@@ -22,7 +22,7 @@ def generate() -> dict[Path, str]:
             if path.name.endswith("_grpc.py") and "Stub" not in text:
                 continue
             # The proto package nnhal.v1_0 lives in the Python package nnhal.hal_v1_0.stubs.
-            text = re.sub(r"nnhal\.(v\d+_\d+)( import |\.\w+_pb2')", r"nnhal.hal_\1.stubs\2", text)
+            text = re.sub(r"nnhal\.(\w+)( import |\.\w+_pb2')", r"nnhal.hal_\1.stubs\2", text)
             folder = ROOT / f"hal_{path.parent.name}" / "stubs"
             stubs[folder / path.name] = text
             stubs[folder / "__init__.py"] = '"""Generated from protos/ by `make stubs`."""\n'
@@ -31,7 +31,7 @@ def generate() -> dict[Path, str]:
 
 def main() -> None:
     wanted = generate()
-    present = {path: path.read_text() for path in ROOT.glob("hal_v*/stubs/*.py*")}
+    present = {path: path.read_text() for path in ROOT.glob("hal_*/stubs/*.py*")}
     stale = sorted(path for path in wanted | present if wanted.get(path) != present.get(path))
     if "--check" in sys.argv:
         names = ", ".join(str(path.relative_to(ROOT)) for path in stale)

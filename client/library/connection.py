@@ -20,7 +20,7 @@ _HUNG_UP = re.compile("socket closed|reset by peer|broken pipe|end of tcp|alert"
 
 
 def proxy_class(version: Version) -> type[Proxy]:
-    kind: type[Proxy] = version_module(version, "proxy").Proxy
+    kind: type[Proxy] = version_module(version, "proxy").Proxy.of_version(version)
     return kind
 
 

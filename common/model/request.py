@@ -24,11 +24,15 @@ class DataLocation(NamedTuple):
 
 
 class RequestArgument(NamedTuple):
-    """One input or output of an execution."""
+    """One input or output of an execution. `padding` counts the bytes after its location.
+
+    A device may touch those but puts no value there, so it needs them only to check the request.
+    """
 
     has_no_value: bool = False
     location: DataLocation = DataLocation()
     dimensions: Shape = ()
+    padding: int = 0
 
 
 class Request(NamedTuple):
