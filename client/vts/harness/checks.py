@@ -1,6 +1,6 @@
 """How a version's suite declares its checks, and how they become tests."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -155,14 +155,21 @@ def few(scope: Scope) -> Sequence[Case]:
 
 
 class Checks:
-    """Collects one module's checks. A version's suite lists them, and later ones inherit them."""
+    """Collects one module's checks. A version's suite lists them, and later ones inherit them.
 
-    def __init__(self, suite: str) -> None:
+    `since` is for checks that only the later versions of a package have.
+    """
+
+    def __init__(self, suite: str, since: Version = Version.V1_0) -> None:
         self.suite = suite
+        self.since = since
         self.declared: list[Declared] = []
 
-    def tests(self, scope: Scope) -> Iterator[Test]:
-        for check in self.declared:
+    def tests(self, scope: Scope, withdrawn: Collection[str] = ()) -> Iterator[Test]:
+        """Yields the tests of every check whose SUITE/NAME is not among `withdrawn`."""
+        for check in self.declared if scope.target.interface >= self.since else ():
+            if f"{self.suite}/{check.name}" in withdrawn:
+                continue
             for instance in check.instances(scope):
                 yield Test(scope.target, self.suite, check.basis, *instance, check=check.name)
 

@@ -26,7 +26,7 @@ from nnhal.common.model.replies import Mode, Preparation, Reply, Supported
 from nnhal.common.validation.models import validate_signatures
 from nnhal.common.validation.simplify import without_default_inputs
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.proxy import Proxy, Runner, write_request
+from nnhal.hal_v1_0.proxy import Proxy, Runner
 from nnhal.hal_v1_0.transport.pools import INLINE_BYTES, SentPools, discard
 
 _PLAIN = Layout()
@@ -40,6 +40,12 @@ class Prepared:
         self.model = model
         self.id = model_id
         self._runners: dict[Mode, Runner] = {}
+        self._views: list[Prepared] = []
+
+    def through(self, proxy: Proxy) -> "Prepared":
+        """Returns this model as `proxy` executes it. Its runners are closed with this one's."""
+        self._views.append(view := Prepared(proxy, self.model, self.id))
+        return view
 
     def close(self) -> None:
         self.close_runners()
@@ -48,6 +54,8 @@ class Prepared:
     def close_runners(self) -> None:
         while self._runners:
             self._runners.popitem()[1].close()
+        while self._views:
+            self._views.pop().close_runners()
 
     def runner(self, mode: Mode) -> Runner:
         if mode not in self._runners:
@@ -68,11 +76,12 @@ class Prepared:
         `tamper` edits the request before it is sent. With `register`, all pools are registered, so
         that the inputs can be read back too.
         """
+        layout = layout.with_padding() if self.proxy.has_padding else layout
         trial = Trial(case, layout, self.proxy.reports_shapes)
         # A same-host burst shares what would be inline, whatever its size.
         room = math.inf if mode is Mode.LOCAL_BURST else INLINE_BYTES
         with SentPools(self.proxy.link, trial.pools, register, room) as sent:
-            request = write_request(trial.inputs, trial.outputs, sent)
+            request = self.proxy.write_request(trial.inputs, trial.outputs, sent)
             if tamper:
                 tamper(request)
             result = self.runner(mode).execute(request, measure)
@@ -81,8 +90,8 @@ class Prepared:
                 visible |= {index for index in result.pools if index < len(trial.pools)}
                 visible |= set() if result.status else {trial.output_pool}
             pools = {index: sent.fetch(index, result) for index in visible}
-        reports_shapes, version = self.proxy.reports_shapes, self.proxy.version
-        return Observation(self.model, trial, result, pools, bool(measure), reports_shapes, version)
+        facts = (self.proxy.reports_shapes, self.proxy.version, self.proxy.has_padding)
+        return Observation(self.model, trial, result, pools, bool(measure), *facts)
 
     def verify(self, case: Case, mode: Mode | None = None) -> list[Array]:
         """Executes `case`, checks the result, and returns the outputs."""

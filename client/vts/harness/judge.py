@@ -26,7 +26,10 @@ _FULL_REPORT_SINCE = Version.V1_3
 
 @dataclass(frozen=True)
 class Observation:
-    """One execution through the interface `version`. `pools` are those that could be read back."""
+    """One execution through the interface `version`. `pools` are those that could be read back.
+
+    With `exact_lengths`, a request is invalid if an output of known shape has another length.
+    """
 
     model: Model
     trial: Trial
@@ -35,6 +38,7 @@ class Observation:
     measured: bool
     reports_shapes: bool
     version: Version
+    exact_lengths: bool = False
 
 
 @held_to(Basis.HAL)
@@ -86,6 +90,12 @@ def expect_insufficient(seen: Observation) -> None:
     result = seen.result
     what = "an execution with output 0 one byte short"
     unless_refused(seen)
+    first = seen.model.operands[seen.model.output_indexes[0]]
+    is_invalid = seen.exact_lengths and full_shape(declared_shape(first)) is not None
+    if is_invalid and result.status is ErrorStatus.INVALID_ARGUMENT:
+        expect_bare_error(what, result)
+        expect_no_stray_write(seen)
+        return
     expect_status(what, result, ErrorStatus.OUTPUT_INSUFFICIENT_SIZE)
     expect_no_timing(result, "after OUTPUT_INSUFFICIENT_SIZE")
     expect_no_stray_write(seen)
@@ -120,8 +130,8 @@ def expect_bare_error(what: str, result: ExecutionResult) -> None:
 
 
 def expect_no_timing(result: ExecutionResult, when: str) -> None:
-    times = " and ".join("UINT64_MAX" if time is None else str(time) for time in result.timing)
-    expect(result.timing == Timing(), f"timing is {times} {when}; both must be UINT64_MAX")
+    times = " and ".join("unmeasured" if time is None else f"{time} us" for time in result.timing)
+    expect(result.timing == Timing(), f"timing is {times} {when}; both must be unmeasured")
 
 
 @held_to(Basis.PROTOCOL)

@@ -73,9 +73,10 @@ def expect_model_refused(device: DeviceUnderTest, wire: Wire, text: str) -> None
     expect_status(f"with {text}, getSupportedOperations", reply, ErrorStatus.INVALID_ARGUMENT)
     with held_to(Basis.ADVICE):
         expect(not any(reply.operations), f"with {text}, an operation is still called supported")
-    preparation = device.proxy.prepare(wire)
-    device.adopt(Model((), (), (), ()), preparation)
-    expect_refusal(f"with {text}, prepareModel", preparation)
+    for method, proxy in device.proxy.preparers().items():
+        preparation = proxy.prepare(wire)
+        device.adopt(Model((), (), (), ()), preparation)
+        expect_refusal(f"with {text}, {method}", preparation)
 
 
 def is_valid(codec: Codec, wire: Wire, pools: list[Buffer]) -> bool:

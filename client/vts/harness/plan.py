@@ -192,12 +192,17 @@ def _scope(
 
 
 def _suite_tests(scope: Scope, suite: str) -> Iterator[Test]:
-    for version in packages_up_to(scope.target.interface):
-        module = importlib.import_module(f"nnhal.client.vts.{version.package}")
+    modules = [
+        importlib.import_module(f"nnhal.client.vts.{version.package}")
+        for version in packages_up_to(scope.target.interface)
+    ]
+    # The checks of what a later version no longer has.
+    withdrawn = {name for module in modules for name in getattr(module, "WITHDRAWN", ())}
+    for module in modules:
         declared: Sequence[Checks] = module.CHECKS
         for checks in declared:
             if checks.suite == suite:
-                yield from checks.tests(scope)
+                yield from checks.tests(scope, withdrawn)
 
 
 def _by_case(tests: list[Test]) -> list[Test]:

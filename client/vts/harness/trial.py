@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from nnhal.common.model.graph import Array, Buffer, Shape, decode
 from nnhal.common.model.request import DataLocation, RequestArgument
 
 _GUARD_BYTES = 16
+_PADDED_TO = 64
 # These bytes are no plausible result, and not what a careless device would write.
 _GUARD_PATTERN = bytes(range(0xA1, 0xA1 + 23))
+# NaNs and extreme integers, which spoil a result that was computed from them.
+_PADDING_PATTERN = b"\xff\xff\xff\x7f" * (_PADDED_TO // 4)
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,22 @@ class Layout:
 
     `short` gives output 0 one byte too few. `spare` bytes are added to each output. `mixed` puts
     inputs and outputs in one pool, last first, and aligned to 4 bytes only. `stated` puts the
-    dimensions in the request even where the model has them.
+    dimensions in the request even where the model has them. `padded` aligns and pads each argument
+    to 64 bytes, for an interface that has padding.
     """
 
     short: bool = False
     spare: int = 0
     mixed: bool = False
     stated: bool = False
+    padded: bool = False
+
+    def with_padding(self) -> "Layout":
+        """Returns this layout for an interface that has padding, where no length may be spare.
+
+        A mixed layout stays tight, so that a write just past an output still shows.
+        """
+        return replace(self, spare=0, padded=not self.mixed)
 
 
 class Trial:
@@ -77,6 +89,9 @@ class Trial:
             for location in (argument.location for argument in self.outputs):
                 if location.pool_index == index:
                     changed[location.offset : location.offset + location.length] = False
+            for _, (at, offset, length), _, padding in (*self.inputs, *self.outputs):
+                if at == index:
+                    changed[offset + length : offset + length + padding] = False
             if changed.any():
                 where = self._describe(index, int(changed.argmax()))
                 return f"the device wrote {where} ({np.count_nonzero(changed)} bytes changed)"
@@ -85,7 +100,7 @@ class Trial:
     def _describe(self, pool_index: int, offset: int) -> str:
         places = []
         for side, arguments in (("input", self.inputs), ("output", self.outputs)):
-            for position, (omitted, (pool, start, length), _) in enumerate(arguments):
+            for position, (omitted, (pool, start, length), *_) in enumerate(arguments):
                 if omitted or pool != pool_index:
                     continue
                 name, past = f"{side} {position}", offset - (start + length) + 1
@@ -104,14 +119,16 @@ class Trial:
         pool = self.pools[pool_index]
         self._guard(pool)
         location = DataLocation(pool_index, len(pool), len(contents))
-        pool += contents
-        return RequestArgument(False, location, dimensions)
+        padding = -len(contents) % _PADDED_TO if self.layout.padded else 0
+        pool += contents + _PADDING_PATTERN[:padding]
+        return RequestArgument(False, location, dimensions, padding)
 
     def _guard(self, pool: bytearray) -> None:
         end = len(pool) + _GUARD_BYTES
-        end += (4 - end) % 8 if self.layout.mixed else -end % 16
+        alignment = _PADDED_TO if self.layout.padded else 16
+        end += (4 - end) % 8 if self.layout.mixed else -end % alignment
         start = len(pool) % len(_GUARD_PATTERN)
-        pool += (_GUARD_PATTERN * 3)[start : start + end - len(pool)]
+        pool += (_GUARD_PATTERN * 5)[start : start + end - len(pool)]
 
 
 def unlike(expected: Array) -> bytes:

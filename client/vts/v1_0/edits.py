@@ -32,7 +32,13 @@ def set_operand(index: int, **fields: Any) -> Edit:
 def recount(wire: Wire) -> None:
     readers = Counter(index for operation in wire.operations for index in operation.inputs)
     for index, operand in enumerate(wire.operands):
-        operand.number_of_consumers = readers[index]
+        set_consumers(operand, readers[index])
+
+
+def set_consumers(operand: Wire, count: int) -> None:
+    """Sets numberOfConsumers, if the interface has that."""
+    if hasattr(operand, "number_of_consumers"):
+        operand.number_of_consumers = count
 
 
 def add_operand(wire: Wire, lifetime: OperandLifeTime, like: int | None = None) -> int:
@@ -40,7 +46,7 @@ def add_operand(wire: Wire, lifetime: OperandLifeTime, like: int | None = None) 
     operand = wire.operands.add(type=OperandType.INT32)
     if like is not None:
         operand.CopyFrom(wire.operands[like])
-    operand.number_of_consumers, operand.lifetime = 0, OperandLifeTime.TEMPORARY_VARIABLE
+    set_consumers(operand, 0)
     set_lifetime(wire, len(wire.operands) - 1, lifetime)
     return len(wire.operands) - 1
 

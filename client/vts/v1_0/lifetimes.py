@@ -77,9 +77,10 @@ def objects_belong_to_their_session(device: DeviceUnderTest) -> None:
     device.declined = owner.declined
     made.prepared.verify(made.case())
     foreign = Prepared(device.proxy, made.model, made.prepared.id)
-    _expect_unusable("executing another session's model", foreign, made, Mode.ASYNC)
+    mode = device.proxy.modes[0]
+    _expect_unusable("executing another session's model", foreign, made, mode)
     link.end_session()
     deadline = time.monotonic() + _SESSION_END_SECONDS
-    while made.prepared.run(made.case(), Mode.ASYNC).result.status is ErrorStatus.NONE:
+    while made.prepared.run(made.case(), mode).result.status is ErrorStatus.NONE:
         expect(time.monotonic() < deadline, "a model still executes after its session has ended")
         time.sleep(0.02)

@@ -53,7 +53,7 @@ def _request_mutation(
     return declare
 
 
-def _arguments(case: Case) -> Iterator[tuple[str, int, str, Shape, int]]:
+def arguments_of(case: Case) -> Iterator[tuple[str, int, str, Shape, int]]:
     """Yields side, position, name, declared dimensions and size of each argument with a value."""
     model = case.model
     for side, indexes, arrays in (
@@ -88,7 +88,7 @@ def extra_argument(case: Case) -> Iterator[Mutant]:
 
 @_request_mutation("location", Basis.HAL, few)
 def wrong_location(case: Case) -> Iterator[Mutant]:
-    for side, position, name, _, size in _arguments(case):
+    for side, position, name, _, size in arguments_of(case):
         # The last offset wraps round to the pool's start if the end is summed in 32 bits.
         changes = [{"pool_index": 2}, {"offset": 2**31}, {"length": 2**31}]
         changes += [{"offset": 2**32 - max(size, 1)}, {"has_no_value": True}]
@@ -106,7 +106,7 @@ def wrong_pools(case: Case) -> Iterator[Mutant]:
 
 @_request_mutation("dimensions", Basis.HAL, few)
 def wrong_dimensions(case: Case) -> Iterator[Mutant]:
-    for side, position, name, declared, _ in _arguments(case):
+    for side, position, name, declared, _ in arguments_of(case):
         if declared and all(declared):
             # Reversed extents and a trailing 1 keep the size, so only a real check sees them.
             for wrong in {(*declared, 1), (*declared[:-1], declared[-1] + 1), declared[::-1]}:
@@ -117,6 +117,6 @@ def wrong_dimensions(case: Case) -> Iterator[Mutant]:
 
 @_request_mutation("short-input", Basis.PROTOCOL, few, at_launch=False)
 def short_input(case: Case) -> Iterator[Mutant]:
-    for side, position, name, _, size in _arguments(case):
+    for side, position, name, _, size in arguments_of(case):
         if side == "inputs" and size > 1:
             yield Mutant(f"{name} one byte short", set_fields(side, position, length=size - 1))

@@ -101,10 +101,10 @@ def constants_are_read_and_kept(device: DeviceUnderTest, case: Case) -> None:
 def every_callback_fires_once(device: DeviceUnderTest) -> None:
     """Makes calls that succeed and fail in each way. The proxy counts each one's callbacks."""
     made = probe(device)
-    case = made.case()
-    made.prepared.verify(case, Mode.ASYNC)
-    expect_insufficient(made.prepared.run(case, Mode.ASYNC, layout=Layout(short=True)))
-    seen = made.prepared.run(case, Mode.ASYNC, tamper=lambda request: request.Clear())
+    case, mode = made.case(), device.proxy.modes[0]
+    made.prepared.verify(case, mode)
+    expect_insufficient(made.prepared.run(case, mode, layout=Layout(short=True)))
+    seen = made.prepared.run(case, mode, tamper=lambda request: request.Clear())
     expect_refusal("executing an empty request", seen.result)
     expect_refusal(
         "preparing an empty model", device.proxy.prepare(device.proxy.codec.messages.Model())

@@ -97,7 +97,7 @@ def deadline_ends_a_wait_for_fences(device: DeviceUnderTest) -> None:
     expect_fence_in_error("the execution missed its deadline", result)
 
 
-def _loops() -> tuple[Case, Case]:
+def loops() -> tuple[Case, Case]:
     """Returns a finite and an endless loop, which add 1 or 0 to x until it reaches 10."""
 
     def graph(is_condition: bool) -> ModelBuilder:
@@ -117,7 +117,7 @@ def _loops() -> tuple[Case, Case]:
 
 @checks.once("loop-timeout", Basis.VTS, each_call)
 def endless_loop_is_ended(device: DeviceUnderTest, mode: Mode) -> None:
-    finite, endless = _loops()
+    finite, endless = loops()
     prepared = device.prepare(finite.model)
     started = time.monotonic()
     result = with_options(prepared, loop_timeout=0.001).run(endless, mode, 1).result
@@ -137,7 +137,7 @@ def endless_loop_is_ended(device: DeviceUnderTest, mode: Mode) -> None:
 @checks.once("loop-timeout/burst", Basis.PROTOCOL)
 def older_call_gets_an_older_status(device: DeviceUnderTest) -> None:
     """Checks that a burst, which has no MISSED_DEADLINE status, gives GENERAL_FAILURE instead."""
-    finite, endless = _loops()
+    finite, endless = loops()
     prepared = device.prepare(finite.model)
     result = prepared.run(endless, Mode.BURST).result
     expect_status("an endless loop in a burst", result, ErrorStatus.GENERAL_FAILURE)

@@ -17,12 +17,10 @@ def proxy_of(device: DeviceUnderTest) -> Proxy:
 
 def with_options(prepared: Prepared, **options: Any) -> Prepared:
     """Returns the same prepared model, to be executed with other CallOptions."""
-    return Prepared(
-        cast(Proxy, prepared.proxy).with_options(**options), prepared.model, prepared.id
-    )
+    return prepared.through(cast(Proxy, prepared.proxy).with_options(**options))
 
 
 def each_call(scope: Scope, case: Case | None) -> Iterator[tuple[str, tuple[Mode]]]:
-    """Yields the execution modes that have a 1.3 call. A burst is still that of 1.2."""
-    for mode in (Mode.ASYNC, Mode.SYNC, Mode.FENCED):
+    """Yields the execution modes that take deadlines and device buffers."""
+    for mode in cast(type[Proxy], scope.proxy).modes_with_options:
         yield mode, (mode,)

@@ -8,7 +8,7 @@ from nnhal.client.vts.harness.device import DeviceUnderTest
 from nnhal.client.vts.harness.mutation import Mutant, model_mutation
 from nnhal.client.vts.harness.outcomes import Basis, expect, expect_refusal
 from nnhal.client.vts.harness.probes import probe
-from nnhal.client.vts.v1_0.edits import set_operand
+from nnhal.client.vts.v1_0.edits import set_consumers, set_operand
 from nnhal.client.vts.v1_3.proxy import proxy_of
 from nnhal.common.model.enums import OperandLifeTime, OperandType, Priority, Version
 from nnhal.common.model.graph import Model
@@ -58,7 +58,8 @@ def broken_subgraph(model: Model, version: Version) -> Iterator[Mutant]:
 
 
 def _miscount(number: int, wire: Wire) -> None:
-    wire.referenced[number].operands[0].number_of_consumers += 1
+    operand = wire.referenced[number].operands[0]
+    set_consumers(operand, getattr(operand, "number_of_consumers", 0) + 1)
 
 
 def _unknown_operation(number: int, wire: Wire) -> None:
