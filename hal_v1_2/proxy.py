@@ -26,7 +26,7 @@ class Proxy(v1_1.Proxy):
 
     codec = Codec()
     calls: ClassVar[Any] = device_pb2
-    modes = (Mode.ASYNC, Mode.SYNC, Mode.BURST)
+    modes: ClassVar[Sequence[Mode]] = (Mode.ASYNC, Mode.SYNC, Mode.BURST)
     reports_shapes = True
 
     def __init__(self, link: Link) -> None:

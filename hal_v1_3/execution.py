@@ -29,7 +29,7 @@ from nnhal.common.model.tensor import (
     merge_shapes,
 )
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.execution import new_execution
+from nnhal.hal_v1_0.execution import launch_execution, new_execution
 from nnhal.hal_v1_0.serving import read_pools
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory, Request
 from nnhal.hal_v1_2.results import read_measure
@@ -199,3 +199,14 @@ class Launch:
                     raise InvalidRequest(f"{use.name} is in the same buffer as {earlier.name}")
                 uses.append(use)
         return uses
+
+
+def launch_request(caller: Caller, buffers: Buffers, call: Wire) -> Callable[[], ExecutionResult]:
+    """Checks an ExecuteRequest, and returns the task that runs it."""
+    pools = call.request.pools
+    memories = [pool.hidl_memory for pool in pools if not pool.HasField("token")]
+    if len(memories) < len(pools):  # A device buffer's contents are replaced, not rewritten.
+        return Launch(caller, buffers, call).bind()
+    measure, budget = read_measure(call.measure), budget_of(call)
+    task = launch_execution(caller, call, memories, Version.V1_3, measure)
+    return partial(run_within, budget, task)

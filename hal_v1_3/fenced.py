@@ -12,17 +12,19 @@ from nnhal.common.model.enums import ErrorStatus, FenceState, Version
 from nnhal.common.model.errors import HalError, InvalidArgument
 from nnhal.common.model.replies import ExecutionResult
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
+from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.execution import result_fields
 from nnhal.hal_v1_0.serving import answer, failure
 from nnhal.hal_v1_2.results import write_timing
-from nnhal.hal_v1_3.execution import Launch
+from nnhal.hal_v1_3.buffers import Buffers
+from nnhal.hal_v1_3.execution import Launch, seconds_of
 from nnhal.hal_v1_3.stubs.fence_pb2 import ExecutionInfo
 
 # The statuses of an execution that IFencedExecutionCallback.hal does not list.
 _NOT_OF_EXECUTION_INFO = (ErrorStatus.OUTPUT_INSUFFICIENT_SIZE, ErrorStatus.INVALID_ARGUMENT)
 
 
-def awaited_fences(caller: Caller, fence_ids: Sequence[str]) -> list[Fence]:
+def _awaited_fences(caller: Caller, fence_ids: Sequence[str]) -> list[Fence]:
     """Returns the fences of a waitFor. Raises InvalidArgument for an unknown or a failed one."""
     fences = [caller.get(fence_id, Fence, "fence") for fence_id in fence_ids]
     for position, fence in enumerate(fences):
@@ -31,18 +33,18 @@ def awaited_fences(caller: Caller, fence_ids: Sequence[str]) -> list[Fence]:
     return fences
 
 
-def launch_fenced(
-    caller: Caller, launch: Launch, fences: Sequence[Fence], duration: float | None, size: int
-) -> str:
-    """Checks `launch`, which holds `size` bytes, and runs it after `fences`. Returns its id."""
+def launch_fenced_call(caller: Caller, buffers: Buffers, call: Wire) -> dict[str, Any]:
+    """Checks an ExecuteFencedRequest, and runs it after its fences. Returns the reply's fields."""
+    fences, launch = _awaited_fences(caller, call.wait_for), Launch(caller, buffers, call)
     launch.require_known_outputs()
     launch.bind(provisional=any(fence.state is FenceState.ACTIVE for fence in fences))
-    execution = FencedExecution(caller, launch, duration)
-    size += BOOKKEEPING_BYTES * (4 + len(fences))
+    execution = FencedExecution(caller, launch, seconds_of(call, "duration"))
+    size = BOOKKEEPING_BYTES * (4 + len(fences)) + 2 * call.ByteSize()
+    size += sum(pool.hidl_memory.size for pool in call.request.pools)
     caller.host.memory.hold_for(execution, size, "a fenced execution")
     execution_id = caller.add(execution, "fenced execution")
     execution.start_after(fences)
-    return execution_id
+    return {"sync_fence": execution_id, "callback_id": execution_id}
 
 
 class FencedExecution(FencedWork):

@@ -12,20 +12,25 @@ import grpc
 from nnhal.common.hosting.call_kind import CallKind
 from nnhal.common.hosting.fence import Fence
 from nnhal.common.hosting.fenced_work import FencedWork
-from nnhal.common.hosting.host import Caller, Host
+from nnhal.common.hosting.host import Host
 from nnhal.common.model.enums import FenceState, Priority, Version
 from nnhal.common.model.errors import InvalidArgument
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.hal_v1_0 import serving
 from nnhal.hal_v1_0.convert import Wire, read_enum
-from nnhal.hal_v1_0.execution import launch_execution
 from nnhal.hal_v1_0.serving import Servicer, Work
 from nnhal.hal_v1_2 import servicers as v1_2
-from nnhal.hal_v1_2.results import read_measure, result_fields
+from nnhal.hal_v1_2.results import result_fields
 from nnhal.hal_v1_3.buffers import Buffers, copy_from, copy_to
 from nnhal.hal_v1_3.convert import Codec
-from nnhal.hal_v1_3.execution import Launch, budget_of, run_within, seconds_of, validating_within
-from nnhal.hal_v1_3.fenced import FencedExecution, awaited_fences, launch_fenced
+from nnhal.hal_v1_3.execution import (
+    budget_of,
+    launch_request,
+    run_within,
+    seconds_of,
+    validating_within,
+)
+from nnhal.hal_v1_3.fenced import FencedExecution, launch_fenced_call
 from nnhal.hal_v1_3.stubs import (
     buffer_pb2,
     buffer_pb2_grpc,
@@ -106,26 +111,12 @@ class PreparedModelServicer(Servicer):
         return answer(types_pb2.ExecutionResult, lambda: self._launch(call, context)())
 
     def executeFenced(self, call: Wire, context: grpc.ServicerContext) -> Wire:
-        caller = self.caller(context)
-        return answer(device_pb2.ExecuteFencedReply, lambda: self._launch_fenced(caller, call))
+        work = partial(launch_fenced_call, self.caller(context), self._buffers, call)
+        return answer(device_pb2.ExecuteFencedReply, work)
 
     def _launch(self, call: Wire, context: grpc.ServicerContext) -> Work:
-        caller, pools = self.caller(context), call.request.pools
-        memories = [pool.hidl_memory for pool in pools if not pool.HasField("token")]
-        if len(memories) < len(pools):  # A device buffer's contents are replaced, not rewritten.
-            run = Launch(caller, self._buffers, call).bind()
-        else:
-            measure, budget = read_measure(call.measure), budget_of(call)
-            task = launch_execution(caller, call, memories, Version.V1_3, measure)
-            run = partial(run_within, budget, task)
+        run = launch_request(self.caller(context), self._buffers, call)
         return lambda: result_fields(run())
-
-    def _launch_fenced(self, caller: Caller, call: Wire) -> dict[str, Any]:
-        fences = awaited_fences(caller, call.wait_for)
-        size = 2 * call.ByteSize() + sum(pool.hidl_memory.size for pool in call.request.pools)
-        launch = Launch(caller, self._buffers, call)
-        execution_id = launch_fenced(caller, launch, fences, seconds_of(call, "duration"), size)
-        return {"sync_fence": execution_id, "callback_id": execution_id}
 
 
 class BufferServicer(Servicer):

@@ -56,6 +56,10 @@ class DeviceBuffer:
         """Merges `dimensions` into the shape `known`. Raises InvalidArgument if they disagree."""
         if len(dimensions) > MAX_RANK:
             raise InvalidArgument(f"{place} has rank {len(dimensions)}; the limit is {MAX_RANK}")
+        if min(dimensions, default=0) < 0:
+            raise InvalidArgument(
+                f"{place} has dimensions {list(dimensions)}; none may be negative"
+            )
         return _merged(place, tuple(extent or None for extent in dimensions) or None, known)
 
     def size_of(self, shape: Shape) -> int:

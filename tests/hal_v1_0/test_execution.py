@@ -7,17 +7,17 @@ import pytest
 
 from nnhal.client import Mode, ModelBuilder, Spec, connect
 from nnhal.client.library.connection import Connection
-from nnhal.common import ErrorStatus, GeneralFailure
+from nnhal.common import ErrorStatus, GeneralFailure, Version
 from nnhal.common.hosting.execution import Execution
 from nnhal.hal_v1_0.stubs.types_pb2 import Request
 from nnhal.hal_v1_0.transport import pools
 from nnhal.server import Limits, Server
-from nnhal.server.versions import installed_versions
+from nnhal.server.versions import versions_up_to
 from tests.server.served import adder, check_adder, eventually, held
 
 WAYS = [
     (str(version), mode)
-    for version in installed_versions()
+    for version in versions_up_to(Version.V1_3)
     for mode in ("async", "sync", "stream_burst", "local_burst")
     if mode == "async" or str(version) >= "1.2"
 ]
@@ -26,7 +26,7 @@ each_way = pytest.mark.parametrize(("version", "mode"), WAYS)
 
 @pytest.fixture(scope="module")
 def server():
-    with Server(version=installed_versions()[-1]) as server:
+    with Server(version=versions_up_to(Version.V1_3)[-1]) as server:
         yield server
 
 
