@@ -16,6 +16,7 @@ from nnhal.client.library.device_buffer import DeviceBuffer
 from nnhal.client.library.fences import Fence, FencedExecution
 from nnhal.client.library.layout import Outputs
 from nnhal.client.library.prepared import PreparedModel
+from nnhal.client.library.reusable import ReusableExecution
 from nnhal.common.model.enums import FenceState
 from nnhal.common.model.info import DeviceInfo, ExtensionInfo
 from nnhal.common.model.replies import CompilationCache, Mode, Timing
@@ -42,6 +43,7 @@ __all__ = [
     "OperationForbidden",
     "Outputs",
     "PreparedModel",
+    "ReusableExecution",
     "Spec",
     "Timing",
     "Tolerance",

@@ -1,4 +1,4 @@
-# A device for each HAL version, and a client that tests them all. See docs/deploy.md.
+# A device for each HIDL version and the newest AIDL one, and a client that tests them all. See docs/deploy.md.
 name: nnhal
 
 x-container: &container
@@ -34,6 +34,11 @@ services:
     environment: { HAL_VERSION: "1.3", HAL_TOKEN: "${HAL_TOKEN:-}" }
     ports: ["127.0.0.1:50013:50051"]
 
+  device-aidl4:
+    <<: *device
+    environment: { HAL_VERSION: aidl4, HAL_TOKEN: "${HAL_TOKEN:-}" }
+    ports: ["127.0.0.1:50024:50051"]
+
   # Arguments of `docker compose run vts` go to hal-vts.
   vts:
     <<: *container
@@ -43,6 +48,7 @@ services:
       device-1-1: { condition: service_healthy }
       device-1-2: { condition: service_healthy }
       device-1-3: { condition: service_healthy }
+      device-aidl4: { condition: service_healthy }
     environment: { HAL_TOKEN: "${HAL_TOKEN:-}" }
     healthcheck: { disable: true }
     init: true
@@ -52,7 +58,7 @@ services:
       - -c
       - |
         status=0
-        for device in device-1-0 device-1-1 device-1-2 device-1-3; do
+        for device in device-1-0 device-1-1 device-1-2 device-1-3 device-aidl4; do
           hal-vts --target "$$device:50051" "$$@" || status=$$?
         done
         exit "$$status"

@@ -71,7 +71,7 @@ def _limit_flags(function: Any) -> Any:
     "--version",
     type=click.Choice([str(version) for version in installed_versions()]),
     default=str(default_version()),
-    help="The HAL version. Older ones are served too.",
+    help="The HAL version. From 1.1 to 1.3, older ones are served too.",
 )
 @_flag(
     "--listen",

@@ -35,14 +35,14 @@ from nnhal.server.process.housekeeping import keep_house
 from nnhal.server.process.logs import CallLog
 from nnhal.server.process.state import load_cache_key
 from nnhal.server.quirks import install_quirks
-from nnhal.server.versions import default_version, packages_up_to, require_version, version_module
+from nnhal.server.versions import default_version, require_version, served_versions, version_module
 
 DEFAULT_THREADS = os.cpu_count() or 1
 _log = logging.getLogger("nnhal.server")
 
 
 class Server:
-    """A running device that serves `version` and all older ones. Port 0 picks a free port.
+    """A running device that serves `version`, and up to 1.3 all older ones. Port 0 picks a port.
 
     The other arguments are hal-server's flags of the same names. `address`, `health_address` and
     `metrics_address` say where it listens; the last two are None unless they were asked for.
@@ -69,6 +69,7 @@ class Server:
         resources = Resources(threads, limits)
         device = Device(driver or load_driver("reference"), resources)
         self._host = Host(device, resources, mutual_tls=bool(credentials.tls_ca))
+        self._host.version = self.version
         if state_dir:
             self._host.cache_key = load_cache_key(Path(state_dir))
         parts = Parts(self._host)
@@ -160,14 +161,14 @@ class Server:
 
     def _carried(self, method: str, handler: Handler, behaviour: Behaviour) -> Behaviour:
         """Lets a version's CARRIERS move a method's messages off gRPC, outside the gate."""
-        for served in packages_up_to(self.version):
+        for served in served_versions(self.version):
             if carry := getattr(version_module(served, "servicers"), "CARRIERS", {}).get(method):
                 return partial(carry, self._host, behaviour)
         return behaviour
 
     def _add_services(self, server: grpc.Server) -> None:
         recorder = _Recorder(server)
-        for served in packages_up_to(self.version):
+        for served in served_versions(self.version):
             version_module(served, "servicers").add_services(recorder, self._host)
         self._kinds |= recorder.kinds
         for name in recorder.names:

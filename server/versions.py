@@ -46,6 +46,11 @@ def packages_up_to(version: Version) -> list[Version]:
     return sorted(oldest.values())
 
 
+def served_versions(version: Version) -> list[Version]:
+    """Returns the interfaces that a server of `version` has, oldest first."""
+    return [version] if version.aidl else versions_up_to(version)
+
+
 def version_module(version: Version, name: str) -> ModuleType:
     """Imports a module that every version's package has, such as "servicers" or "proxy"."""
     return importlib.import_module(f"{_package(version)}.{name}")

@@ -47,11 +47,25 @@ def installed(folder, source):
 
 def test_a_proto_imports_only_its_own_and_older_versions():
     protos = list((ROOT / "protos").rglob("*.proto"))
+    packages = [version.package for version in installed_versions()]
     assert len(protos) >= 8
     for proto in protos:
         text = proto.read_text()
         assert f"\npackage nnhal.{proto.parent.name};" in text
-        assert max(re.findall(r"\bv\d_\d\b", text)) == proto.parent.name, proto
+        named = set(re.findall(r"nnhal[./](\w+)", text)) & set(packages)
+        assert (
+            max(named | set(re.findall(r"\bv\d_\d\b", text)), key=packages.index)
+            == proto.parent.name
+        )
+
+
+def test_no_older_version_knows_of_aidl():
+    folders = ("hal_v1_*", "protos/nnhal/v1_*", "client/vts/v1_*")
+    sources = [path for folder in folders for path in ROOT.glob(f"{folder}/**/*.p[yr]*")]
+    assert len(sources) > 100
+    assert not [
+        path for path in sources if path.suffix != ".pyc" and "aidl" in path.read_text().lower()
+    ]
 
 
 @pytest.mark.parametrize("newest", packages_up_to(installed_versions()[-1])[:-1], ids=str)

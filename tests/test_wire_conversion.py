@@ -17,7 +17,12 @@ from nnhal.server.versions import installed_versions
 from tests.sampling import sized
 from tests.support import built_in_cases
 
-UINT32, FLOAT32 = st.integers(0, 2**32 - 1), st.floats(width=32, allow_nan=False)
+FLOAT32 = st.floats(width=32, allow_nan=False)
+
+
+def members(enum, version):
+    """AIDL has dropped the OEM types and operation."""
+    return [m for m in enum if m.since <= version and not (version.aidl and "OEM" in m.name)]
 
 
 def through_the_wire(model, version):
@@ -28,18 +33,19 @@ def through_the_wire(model, version):
 
 @st.composite
 def operands(draw, version):
-    kinds = st.sampled_from([k for k in OperandType if k.since <= version and k.name != "SUBGRAPH"])
+    kinds = st.sampled_from([k for k in members(OperandType, version) if k.name != "SUBGRAPH"])
+    extents = st.integers(0, 2 ** (31 if version.aidl else 32) - 1)
     extras = {}
     if version >= Version.V1_2:
         names = st.sampled_from(["a.b", "com.example.c"])
         kinds |= st.builds(ExtensionOperandType, names, st.integers(0, 0xFFFF))
-        quant = st.builds(ChannelQuant, st.lists(FLOAT32, max_size=3).map(tuple), UINT32)
+        quant = st.builds(ChannelQuant, st.lists(FLOAT32, max_size=3).map(tuple), extents)
         choices = [{}, {"channel_quant": quant}, {"extension_params": st.binary()}]
         extras = draw(st.one_of(map(st.fixed_dictionaries, choices)))
     lifetime = draw(st.sampled_from(list(OperandLifeTime)[:6]))
     return Operand(
         draw(kinds),
-        tuple(draw(st.lists(UINT32, max_size=4))),
+        tuple(draw(st.lists(extents, max_size=4))),
         lifetime,
         draw(FLOAT32),
         draw(st.integers(-(2**31), 2**31 - 1)),
@@ -53,7 +59,7 @@ def models(draw, version):
     """Well-formed messages, which need not be valid models."""
     listed = tuple(draw(st.lists(operands(version), min_size=1, max_size=6)))
     indexes = st.lists(st.integers(0, len(listed) - 1), max_size=4).map(tuple)
-    kinds = st.sampled_from([kind for kind in OperationType if kind.since <= version])
+    kinds = st.sampled_from(members(OperationType, version))
     operations = tuple(draw(st.lists(st.builds(Operation, kinds, indexes, indexes), max_size=3)))
     relaxed = version >= Version.V1_1 and draw(st.booleans())
     return Model(listed, operations, draw(indexes), draw(indexes), relaxed)
@@ -79,7 +85,8 @@ def test_the_protos_enums_are_the_hals(version):
     messages = [proxy_class(v).codec.messages for v in installed_versions() if v <= version]
     for enum in (OperandType, OperationType):
         wire = next(getattr(m, enum.__name__) for m in messages[::-1] if hasattr(m, enum.__name__))
-        assert dict(wire.items()) == {m.name: m.value for m in enum if m.since <= version}
+        newest = max(each for each in Version if each.package == version.package)
+        assert dict(wire.items()) == {m.name: m.value for m in members(enum, newest)}
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ _PATHS = (
     ("async", "async", Version.V1_0),
     ("burst", "stream_burst", Version.V1_2),
     ("local_burst", "local_burst", Version.V1_2),
+    ("reusable", "reusable", Version.V1_0),
 )
 _TURN_SECONDS = 0.05
 _MEASURED_RUNS = 3
@@ -124,6 +125,8 @@ def time_paths(
     for name, mode, since in _PATHS:
         if device.version < since:
             missing[name] = f"it needs HAL {since}, and the interface in use is {device.version}"
+        elif mode == "async" and device.version.aidl:
+            missing[name] = "the AIDL HAL has no asynchronous execution"
         else:
             wanted.append(_DevicePath(name, mode, workload))
     if workload.time_litert:

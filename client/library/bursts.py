@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from nnhal.client.library.execution import Execution
-from nnhal.client.library.features import BurstRunner, require_bursts
+from nnhal.client.library.features import BurstRunner, require_bursts, using_options
 from nnhal.client.library.layout import Outputs
 from nnhal.common.model.graph import Array
 from nnhal.common.model.replies import Mode
@@ -18,8 +18,8 @@ from nnhal.hal_v1_0.proxy import Proxy
 class BurstConnection:
     """A burst on the device, opened when it is first used and again after it has broken.
 
-    In the mode BURST it moves to the stream if memory cannot be shared. It serves one execution
-    at a time.
+    In the mode BURST it moves to the stream if memory cannot be shared, and in the mode REUSABLE
+    it is an IExecution instead. It serves one execution at a time.
     """
 
     def __init__(self, proxy: Proxy, model_id: str, mode: Mode) -> None:
@@ -60,8 +60,19 @@ class BurstConnection:
                 self._runner = None
             raise
 
+    def run_with_options(
+        self, proxy: Proxy, execution: Execution, inputs: Sequence[Array], measure: int
+    ) -> Outputs:
+        """Runs `execution` with the CallOptions of `proxy`, on an IBurst or an IExecution."""
+        with using_options(self._runner or self._open(), proxy):
+            return self.run(execution, inputs, measure, True)
+
     def _open(self) -> BurstRunner:
-        if self._mode is Mode.LOCAL_BURST:
+        if self._mode is Mode.REUSABLE:
+            self._runner = cast(
+                BurstRunner, cast(Proxy, self._proxy).runner(self._model_id, self._mode)
+            )
+        elif self._mode is Mode.LOCAL_BURST:
             self._runner = self._proxy.local_burst(self._model_id)
         else:
             self._runner = self._proxy.burst(self._model_id, try_local=self._mode is Mode.BURST)

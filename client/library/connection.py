@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 
 import grpc
 
@@ -67,9 +68,14 @@ class Connection:
             raise
 
     def proxy(self, version: Version | str | None = None) -> Proxy:
-        """Returns the proxy of `version`, or the newest. Raises BadInput if the device lacks it."""
+        """Returns the proxy of `version`, or the newest. Raises BadInput if the device lacks it.
+
+        An AIDL interface only grows, so a client may keep to an earlier version of it.
+        """
         newest = max(self.proxies)
         wanted = require_version(version or newest)
+        if wanted.aidl and wanted < newest:
+            return proxy_class(wanted)(self.link)
         if wanted not in self.proxies:
             raise BadInput(
                 f"the device at {self.link.target} serves HAL {newest}, not {wanted}; "
@@ -86,13 +92,40 @@ class Connection:
         self.link.close()
 
     def _discover(self) -> dict[Version, Proxy]:
-        oldest, *newer = (proxy_class(version)(self.link) for version in installed_versions())
         try:
-            oldest.status(min(self.link.timeout, CONNECT_TIMEOUT))
+            proxies = self._hidl_proxies() | self._aidl_proxies()
         except CallTimeout as error:
             raise Unreachable(str(error)) from None
+        if not proxies:
+            raise Unreachable(f"{self.link.target} speaks gRPC, but is not a HAL device")
+        return proxies
+
+    def _aidl_proxies(self) -> dict[Version, Proxy]:
+        """Returns the one proxy of an AIDL device. A version that is too new counts as the last."""
+        if not (levels := [version for version in installed_versions() if version.aidl]):
+            return {}
+        first: Any = proxy_class(levels[0])(self.link)
+        try:
+            number = first.interface_version()
         except Unimplemented:
-            raise Unreachable(f"{self.link.target} speaks gRPC, but is not a HAL device") from None
+            return {}
+        except HalError as error:
+            raise Unreachable(
+                f"getInterfaceVersion of {self.link.target} failed: {error}"
+            ) from None
+        if number < 1:
+            raise Unreachable(
+                f"getInterfaceVersion of {self.link.target} gave {number}, not 1 or more"
+            )
+        version = levels[min(number, len(levels)) - 1]
+        return {version: proxy_class(version)(self.link)}
+
+    def _hidl_proxies(self) -> dict[Version, Proxy]:
+        oldest, *newer = (proxy_class(v)(self.link) for v in installed_versions() if not v.aidl)
+        try:
+            oldest.status(min(self.link.timeout, CONNECT_TIMEOUT))
+        except Unimplemented:
+            return {}
         proxies = {oldest.version: oldest}
         for proxy in newer:
             try:

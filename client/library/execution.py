@@ -75,7 +75,8 @@ class Execution:
             self._arrays = shared
             self._shared_inputs = shared.pools[: self.layout.first_output_pool]
         else:
-            burst = cast(BurstRunner, runner) if runner.mode is Mode.STREAM_BURST else None
+            can_bind = runner.mode in (Mode.STREAM_BURST, Mode.REUSABLE)
+            burst = cast(BurstRunner, runner) if can_bind else None
             self._arrays = SentArrays(self._link, self.layout, burst)
         return self._arrays
 

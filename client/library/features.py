@@ -1,7 +1,8 @@
 """What HAL 1.2 and 1.3 add to a proxy, as types that do not need those packages installed."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol, Self, cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol, Self, cast
 
 from nnhal.common.model.enums import FenceState, Version
 from nnhal.common.model.graph import Buffer, Shape
@@ -17,7 +18,7 @@ _Roles = Sequence[tuple[int, int, float]]
 
 
 class BurstRunner(Runner, Protocol):
-    """A burst of HAL 1.2."""
+    """A burst of HAL 1.2 or later, or an IExecution."""
 
     is_closed: bool
 
@@ -73,6 +74,17 @@ class Proxy13(Protocol):
     def copy_from(self, buffer_id: str, data: Buffer, dimensions: Shape = ()) -> Reply: ...
 
     def copy_to(self, buffer_id: str, size: int) -> ExecutionResult: ...
+
+
+@contextmanager
+def using_options(runner: Runner, proxy: Proxy) -> Iterator[None]:
+    """Makes an open IBurst or IExecution send the CallOptions of `proxy` until the block ends."""
+    held: Any = runner
+    usual, held.options = held.options, cast(Any, proxy).options
+    try:
+        yield
+    finally:
+        held.options = usual
 
 
 def require_bursts(proxy: Proxy, mode: Mode) -> Proxy12:

@@ -15,6 +15,7 @@ from nnhal.client.library.features import Proxy13, require_1_3, with_options
 from nnhal.client.library.fences import Fence, FencedExecution
 from nnhal.client.library.layout import Outputs
 from nnhal.client.library.remote_object import RemoteObject
+from nnhal.client.library.reusable import ReusableExecution
 from nnhal.client.library.sent_arrays import SentArrays
 from nnhal.common.model.errors import InvalidRequest
 from nnhal.common.model.graph import Array, Shape
@@ -25,6 +26,7 @@ from nnhal.common.validation.valid_model import ValidModel
 from nnhal.hal_v1_0.proxy import Proxy, Runner
 
 _BURSTS = (Mode.BURST, Mode.LOCAL_BURST, Mode.STREAM_BURST)
+_KEPT = (*_BURSTS, Mode.REUSABLE)
 _NOT_IN_A_BURST = "a burst takes no deadline, loop timeout or device buffer"
 
 
@@ -53,14 +55,17 @@ class PreparedModel(RemoteObject):
         self._opened: weakref.WeakSet[Burst] = weakref.WeakSet()
         self._modes: dict[object, Mode] = {mode: mode for mode in Mode}
         self._modes[None] = Mode.SYNC if Mode.SYNC in proxy.modes else Mode.ASYNC
+        if Mode.REUSABLE not in proxy.modes:  # A plain call reuses its layout too.
+            self._modes[Mode.REUSABLE] = self._modes[None]
+        self._reusable: set[ReusableExecution] = set()
 
     def close(self) -> None:
-        """Ends the model's bursts, and frees it on the device."""
+        """Ends the model's bursts and reusable executions, and frees it on the device."""
         for connection, executions, _ in list(self._bursts.values()):
             connection.close()
             executions.close()
-        for burst in list(self._opened):
-            burst.close()
+        for opened in (*self._opened, *self._reusable):
+            opened.close()
         self._executions.close()
         super().close()
 
@@ -81,20 +86,28 @@ class PreparedModel(RemoteObject):
         open until the model is closed. `measure` asks for timing, which needs HAL 1.2.
         `output_shapes` is for shapes that depend on the inputs' values, where the device cannot
         report them. From 1.3, an input or an entry of `outputs` may be a DeviceBuffer, and
-        `deadline` and `loop_timeout` are seconds.
+        `deadline` and `loop_timeout` are seconds. A burst takes none of these before AIDL.
         """
         chosen, proxy, timing = self._mode(mode), self._proxy, 1 if measure else 0
         is_timed = deadline is not None or loop_timeout is not None
-        if chosen in _BURSTS:
+        if chosen in _KEPT:
             connection, executions, lock = self._bursts.get(chosen) or self._new_burst(chosen)
             with lock:
                 execution, given = executions.take(inputs, outputs, output_shapes, False)
                 try:
-                    if is_timed or execution.layout.tokens:
-                        raise BadInput(_NOT_IN_A_BURST)
-                    return connection.run(execution, given, timing, True)
+                    if not ((tokens := execution.layout.tokens) or is_timed):
+                        return connection.run(execution, given, timing, True)
+                    if not proxy.version.aidl or chosen is Mode.LOCAL_BURST:
+                        raise BadInput(_NOT_IN_A_BURST + _remedy(proxy))
+                    times = {"deadline": deadline, "loop_timeout": loop_timeout}
+                    if chosen is not Mode.BURST:
+                        proxy = with_options(proxy, tokens=tokens, **times)
+                        return connection.run_with_options(proxy, execution, given, timing)
                 finally:
                     executions.put_back(execution)
+            return self.execute(  # Shared memory cannot carry these, but IBurst can.
+                inputs, Mode.STREAM_BURST, measure, output_shapes, outputs=outputs, **times
+            )
         state_shapes = chosen is Mode.FENCED or not proxy.reports_shapes
         execution, given = self._executions.take(inputs, outputs, output_shapes, state_shapes)
         try:
@@ -117,13 +130,43 @@ class PreparedModel(RemoteObject):
         if (chosen := self._mode(mode)) not in _BURSTS:
             raise BadInput(f"the mode is {chosen.value!r}, must be one of {', '.join(_BURSTS)}")
         connection = BurstConnection(self._proxy, self._id, chosen)
-        first = self._zeros() if inputs is None else inputs
+        first = self._zeros("open_burst") if inputs is None else inputs
         execution, given = Executions(self._link, self._model).take(first, None, None, False)
         if execution.layout.tokens:
-            raise BadInput(_NOT_IN_A_BURST)
+            raise BadInput(_NOT_IN_A_BURST + _remedy(self._proxy))
         self._opened.add(burst := Burst(connection, execution, given))
         weakref.finalize(burst, connection.close).atexit = False
         return burst
+
+    def create_reusable_execution(
+        self,
+        inputs: Sequence[Any] | None = None,
+        measure: bool = False,
+        output_shapes: Sequence[Shape] | None = None,
+        *,
+        outputs: Sequence[DeviceBuffer | None] | None = None,
+        loop_timeout: float | None = None,
+    ) -> ReusableExecution:
+        """Returns an execution to run many times: an IExecution on aidl4, and emulated before.
+
+        `inputs` are its first values, and fix their shapes; by default they are zeros. The rest is
+        as for `execute`.
+        """
+        first = self._zeros("create_reusable_execution") if inputs is None else inputs
+        execution, given = Executions(self._link, self._model).take(
+            first, outputs, output_shapes, not self._proxy.reports_shapes
+        )
+        proxy = with_options(self._proxy, tokens=execution.layout.tokens, loop_timeout=loop_timeout)
+        mode, tensors, forget = (
+            self._modes[Mode.REUSABLE],
+            self._model.inputs,
+            self._reusable.discard,
+        )
+        reusable = ReusableExecution(
+            proxy, self._id, mode, execution, given, tensors, measure, forget
+        )
+        self._reusable.add(reusable)
+        return reusable
 
     def execute_fenced(
         self,
@@ -183,9 +226,13 @@ class PreparedModel(RemoteObject):
         burst = _KeptBurst(connection, Executions(self._link, self._model), threading.Lock())
         return self._bursts.setdefault(mode, burst)
 
-    def _zeros(self) -> list[Array]:
+    def _zeros(self, method: str) -> list[Array]:
         for position, tensor in enumerate(self._model.inputs):
             if not tensor.has_shape:
                 shape = describe_shape(tensor.known_shape)
-                raise InvalidRequest(f"input {position} is {shape}, so open_burst needs inputs")
+                raise InvalidRequest(f"input {position} is {shape}, so {method} needs inputs")
         return [np.zeros(tensor.shape, tensor.dtype) for tensor in self._model.inputs]
+
+
+def _remedy(proxy: Proxy) -> str:
+    return " in shared memory; use execute in the mode burst" if proxy.version.aidl else ""

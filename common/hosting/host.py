@@ -13,6 +13,7 @@ from nnhal.common.hosting.fence import Fence
 from nnhal.common.hosting.fenced_work import Dispatcher
 from nnhal.common.hosting.objects import Closable, Objects, Owner
 from nnhal.common.hosting.resources import Resources
+from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Buffer
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.common.validation.valid_model import ValidModel
@@ -31,6 +32,7 @@ class Host:
     resources: Resources
     cache_key: CacheKey = field(default_factory=CacheKey)
     mutual_tls: bool = False
+    version: Version = Version.V1_0  # The newest that the server has.
 
     def __post_init__(self) -> None:
         self.limits = self.resources.limits

@@ -11,9 +11,10 @@ from nnhal.common.model.graph import Array, Buffer, Shape
 
 
 class Mode(StrEnum):
-    """A way to execute. Versions before 1.2 have only ASYNC, and FENCED needs 1.3.
+    """A way to execute. Before 1.2 there is only ASYNC, which AIDL lacks. FENCED needs 1.3.
 
-    In the library, BURST is LOCAL_BURST where that is possible, and otherwise STREAM_BURST.
+    In the library, BURST is LOCAL_BURST where that is possible, and otherwise STREAM_BURST, which
+    is the burst over gRPC. REUSABLE is emulated there, on an interface that lacks IExecution.
     """
 
     ASYNC = "async"
@@ -22,6 +23,7 @@ class Mode(StrEnum):
     STREAM_BURST = "stream_burst"
     LOCAL_BURST = "local_burst"
     FENCED = "fenced"
+    REUSABLE = "reusable"
 
 
 class OutputShape(NamedTuple):

@@ -81,7 +81,9 @@ def test_with_tls_and_a_token_hal_vts_passes_with_them_and_is_refused_without(im
 
 def test_compose_has_a_device_for_each_version():
     versions = [device["environment"]["HAL_VERSION"] for device in DEVICES.values()]
-    assert versions == [str(version) for version in installed_versions()]
+    assert versions == [
+        *{version.package: str(version) for version in installed_versions()}.values()
+    ]
     assert set(COMPOSE["vts"]["depends_on"]) == set(DEVICES)
 
 

@@ -10,6 +10,7 @@ from nnhal.common import GeneralFailure, HalError
 from nnhal.server import ReferenceDriver, Server
 from nnhal.server.versions import installed_versions
 from tests.programs import hal_vts
+from tests.sampling import sized
 from tests.server.served import adder, eventually, held, no_collector
 from tests.support import built_in_cases, up_to_installed
 
@@ -30,8 +31,9 @@ def driver():
 
 
 @pytest.fixture
-def server(driver):
-    with Server(driver, installed_versions()[-1]) as server, no_collector():
+def server(driver, request):
+    version = getattr(request, "param", installed_versions()[-1])
+    with Server(driver, version) as server, no_collector():
         yield server
 
 
@@ -66,11 +68,11 @@ def test_a_model_whose_execution_failed_is_freed(caplog, error, mode):
         eventually(lambda: set(held(server)) == {"sessions"})
 
 
+@pytest.mark.parametrize("server", sized(["1.3"], ["1.3", "aidl4"]), indirect=True)
 def test_every_kind_of_check_leaves_nothing_behind(server, driver, tmp_path):
-    only = r"^1\.3/(?!execute|dynamic-shape|random|validation|burst|fenced)|^1\.3/.*/(add|while)_"
-    ran = hal_vts(
-        tmp_path, "--target", server.address, "--version", "1.3", "--only", only, "--shard", "1/4"
-    )
+    only = r"^[^/]*/(?!execute|dynamic-shape|random|validation|burst|fenced)|/(add|while)_"
+    selection = ("--version", server.version, "--compat", "1.3", "--only", only, "--shard", "1/4")
+    ran = hal_vts(tmp_path, "--target", server.address, *selection)
     assert ran.status == 0, ran.out + ran.err
     assert len({result["id"].split("/")[1] for result in ran.having("passed")}) >= 10
     eventually(lambda: not held(server))

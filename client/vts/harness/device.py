@@ -26,7 +26,7 @@ from nnhal.common.model.replies import Mode, Preparation, Reply, Supported
 from nnhal.common.validation.models import validate_signatures
 from nnhal.common.validation.simplify import without_default_inputs
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.hal_v1_0.proxy import Proxy, Runner
+from nnhal.hal_v1_0.proxy import Proxy, Runner, write_request
 from nnhal.hal_v1_0.transport.pools import INLINE_BYTES, SentPools, discard
 
 _PLAIN = Layout()
@@ -76,12 +76,15 @@ class Prepared:
         `tamper` edits the request before it is sent. With `register`, all pools are registered, so
         that the inputs can be read back too.
         """
-        layout = layout.with_padding() if self.proxy.has_padding else layout
+        # A same-host burst has the same messages on every interface.
+        has_padding = self.proxy.has_padding and mode is not Mode.LOCAL_BURST
+        write = self.proxy.write_request if has_padding else write_request
+        layout = layout.with_padding() if has_padding else layout
         trial = Trial(case, layout, self.proxy.reports_shapes)
         # A same-host burst shares what would be inline, whatever its size.
         room = math.inf if mode is Mode.LOCAL_BURST else INLINE_BYTES
         with SentPools(self.proxy.link, trial.pools, register, room) as sent:
-            request = self.proxy.write_request(trial.inputs, trial.outputs, sent)
+            request = write(trial.inputs, trial.outputs, sent)
             if tamper:
                 tamper(request)
             result = self.runner(mode).execute(request, measure)
@@ -90,7 +93,7 @@ class Prepared:
                 visible |= {index for index in result.pools if index < len(trial.pools)}
                 visible |= set() if result.status else {trial.output_pool}
             pools = {index: sent.fetch(index, result) for index in visible}
-        facts = (self.proxy.reports_shapes, self.proxy.version, self.proxy.has_padding)
+        facts = (self.proxy.reports_shapes, self.proxy.version, has_padding)
         return Observation(self.model, trial, result, pools, bool(measure), *facts)
 
     def verify(self, case: Case, mode: Mode | None = None) -> list[Array]:

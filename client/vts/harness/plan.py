@@ -68,14 +68,23 @@ def parse_shard(text: str | None) -> tuple[int, int] | None:
 
 
 def targets_of(selection: Selection, connection: Connection) -> list[Target]:
-    """Raises BadInput if the device lacks a version that is asked for."""
-    if wanted := selection.version or selection.compat:
-        connection.proxy(wanted)
-    if selection.version:
-        return [Target(selection.version, selection.compat or selection.version)]
+    """Raises BadInput if the device lacks a version that is asked for.
+
+    An AIDL device has one interface, so that runs the cases of every version unless one is chosen.
+    """
+    version, newest = selection.version, max(connection.proxies)
+    if version or (selection.compat or newest) > newest:
+        connection.proxy(version or selection.compat)
+    if version and version not in connection.proxies:
+        raise BadInput(
+            f"the device at {connection.link.target} is {newest}, and is tested only as that; "
+            f"--compat {version} runs the cases of {version} on it"
+        )
+    if version and (selection.compat or not version.aidl):
+        return [Target(version, selection.compat or version)]
     return [
         Target(interface, cases)
-        for interface in connection.proxies
+        for interface in ([version] if version else connection.proxies)
         for cases in [interface, *versions_up_to(interface)[:-1]]
         if selection.compat in (None, cases)
     ]

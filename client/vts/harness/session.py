@@ -73,6 +73,10 @@ class Session(Closing):
             )
             self.notes = left_out(selection, self.targets, corpus)
             tests = all_tests(selection, self.targets, corpus)
+            used = {test.target for test in tests}  # Some AIDL versions have no cases of their own.
+            self.targets = [
+                t for t in self.targets if t in used or not t.cases.aidl
+            ] or self.targets
             chosen = chosen_tests(selection, tests)
             if absent := set(selection.ids or ()) - {test.id for test in chosen}:
                 self.notes.append(

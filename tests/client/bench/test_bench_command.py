@@ -21,7 +21,7 @@ from tests.client.tflite.small_models import F32, noise, one, small_cnn
 from tests.pages import blocks
 from tests.support import ROOT, built_in_cases
 
-PATHS = ["sync", "async", "burst", "local_burst"]
+PATHS = ["sync", "async", "burst", "local_burst", "reusable"]
 
 
 def sum_case(name="sum"):
@@ -75,14 +75,14 @@ def test_the_first_case_is_timed_on_every_path(bench, monkeypatch):
         assert path["on_device_ms"] is not None
         assert f"\n  {name} " in printed
     # Two to warm up, four that count, and three that the device measures.
-    assert sorted(modes) == sorted(["sync", "async", "stream_burst", "local_burst"] * 9)
+    assert sorted(modes) == sorted(["sync", "async", "stream_burst", "local_burst", "reusable"] * 9)
 
 
 def test_the_paths_take_turns_in_a_rotating_order(bench, monkeypatch):
     monkeypatch.setattr("nnhal.client.bench.timing._TURN_SECONDS", 0)
     modes = watch(monkeypatch)
     bench("sum.jsonl --warmup 1")
-    assert modes[4:12] == [*modes[:4], *modes[1:4], modes[0]]
+    assert modes[5:15] == [*modes[:5], *modes[1:5], modes[0]]
 
 
 def test_however_short_the_time_each_path_is_run(bench):
@@ -92,10 +92,16 @@ def test_however_short_the_time_each_path_is_run(bench):
 
 def test_an_older_interface_has_fewer_paths_and_says_why(bench):
     _, printed, report = bench("sum.jsonl --version 1.1")
-    assert list(report["paths"]) == ["async"]
+    assert list(report["paths"]) == ["async", "reusable"]
     assert report["paths"]["async"]["on_device_ms"] is None
     assert list(report["missing_paths"]) == ["sync", "burst", "local_burst"]
     assert "no sync: it needs HAL 1.2" in printed
+
+
+def test_an_aidl_device_has_every_path_but_async(bench):
+    report = bench("sum.jsonl --version aidl4")[2]
+    assert list(report["paths"]) == [path for path in PATHS if path != "async"]
+    assert list(report["missing_paths"]) == ["async"]
 
 
 def test_a_missing_local_burst_is_left_out_with_the_reason(bench, monkeypatch):
@@ -105,7 +111,7 @@ def test_a_missing_local_burst_is_left_out_with_the_reason(bench, monkeypatch):
 
     watch(monkeypatch, refuse)
     report = bench("sum.jsonl")[2]
-    assert list(report["paths"]) == PATHS[:3]
+    assert list(report["paths"]) == [*PATHS[:3], "reusable"]
     assert report["missing_paths"] == {"local_burst": "the device is on another host"}
 
 
@@ -148,8 +154,11 @@ def test_results_that_differ_within_tolerance_are_right(bench):
 
 def test_litert_alone_has_a_row_with_the_keys_of_the_others(bench):
     _, printed, report = bench("cnn.tflite --version 1.1")
-    device, litert = report["paths"].values()
-    assert (list(report["paths"]), litert.keys()) == (["async", "litert"], device.keys())
+    device, _, litert = report["paths"].values()
+    assert (list(report["paths"]), litert.keys()) == (
+        ["async", "reusable", "litert"],
+        device.keys(),
+    )
     assert (litert["runs"], litert["on_device_ms"]) == (4, None)
     assert 0 < litert["min_ms"] <= litert["p50_ms"] <= litert["max_ms"]
     assert "\n  litert " in printed
