@@ -45,7 +45,7 @@ def server_options(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def wrapper(**options: Any) -> Any:
         given = {name: options.pop(name.replace("-", "_")) for name in SERVER_OPTIONS}
-        return function(server_flags=server_flags(given, options["target"]), **options)
+        return function(server_flags=server_flags(given, options.get("target")), **options)
 
     for name, (metavar, text) in reversed(SERVER_OPTIONS.items()):
         click.option(f"--{name}", metavar=metavar, multiple=True, help=text)(wrapper)

@@ -1,7 +1,8 @@
 """Shares a source graph between devices and the host, and runs it."""
 
+import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -16,6 +17,9 @@ from nnhal.common.model.errors import HalError
 from nnhal.common.model.graph import Array
 from nnhal.common.support.closing import Closing
 
+# What an operation would cost on the device with this number.
+Cost = Callable[[SourceOperator, int], float]
+
 
 class Host(Protocol):
     """Runs the operations that no device takes."""
@@ -27,13 +31,16 @@ class Host(Protocol):
         """Frees whatever was kept between runs."""
 
 
-def partition(source: Source, devices: Sequence[Device]) -> Plan:
-    """Gives each operation to the first of `devices` that takes it, or else to the host."""
+def partition(source: Source, devices: Sequence[Device], cost: Cost = lambda op, number: 0) -> Plan:
+    """Gives each operation to the cheapest of `devices` that takes it, or else to the host.
+
+    Of devices that cost the same, the first has it.
+    """
     refused = [_refusals(source, device) for device in devices]
     chosen, fallbacks = {}, {}
     for op in source.graph.live:
         if takers := [number for number, each in enumerate(refused) if op.index not in each]:
-            chosen[op.index] = takers[0]
+            chosen[op.index] = min(takers, key=functools.partial(cost, op))
         else:
             fallbacks[op.index] = refused[0][op.index]
     return Plan.of(source.graph, devices[0].version, fallbacks, chosen)

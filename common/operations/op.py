@@ -40,6 +40,8 @@ class Op:
     outputs: ClassVar[Sequence[Form]] = forms(tensor("output"))
     types: ClassVar[Sequence[Types]]
     gates: ClassVar[Sequence[Gate]] = ()
+    # The operands whose rank a device must check with the model, beside those with a `max_rank`.
+    early_ranks: ClassVar[Sequence[str]] = ()
     # Whether inputs may be zero-sized. The kernel is not called if every output is, too.
     zero_sized: ClassVar[bool] = False
     # The properties whose values the `sweep` suite combines.

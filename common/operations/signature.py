@@ -41,6 +41,11 @@ class Param:
     def is_subgraph(self) -> bool:
         return self.type is OperandType.SUBGRAPH
 
+    @property
+    def has_max_rank(self) -> bool:
+        """Whether `ranks` is only an upper limit."""
+        return isinstance(self.ranks, range) and self.ranks.start == 1
+
     @functools.cached_property
     def members(self) -> dict[int, str]:
         """The names of the legal values of a parameter with `choices`."""

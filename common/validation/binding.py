@@ -43,7 +43,8 @@ def bind(
                 tensor = tensors[operand_index]
                 if tensor.operand.lifetime is OperandLifeTime.NO_VALUE:
                     raise RuleViolation(param.name, "is required, but its lifetime is NO_VALUE")
-                check_rank(param, tensor)
+                if param.ranks and (param.has_max_rank or param.name in op.early_ranks):
+                    check_rank(param, tensor)
         if op.check:
             with suppress(NotKnownYet):
                 node.call(op.check, tensors)

@@ -21,6 +21,9 @@ from nnhal.common.validation.valid_model import Node, Tensors
 
 def check_late(node: Node) -> None:
     """Checks the declarations that a device may leave until execution. Raises RuleViolation."""
+    for param, index in node.bound():
+        if param.ranks and not param.omittable:
+            check_rank(param, node.model_tensors[index])
     check_quantization(node)
     if node.op.late_check:
         with suppress(NotKnownYet):

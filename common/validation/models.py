@@ -29,8 +29,12 @@ def validate_model(
     model: Model, version: Version | None = None, extensions: Sequence[Extension] = ()
 ) -> ValidModel:
     """Checks `model`, as sent through `version` if one is given. Raises InvalidModel."""
-    valid = validate_signatures(model, version, extensions)
-    if model.referenced:
+    return validate_shapes(validate_signatures(model, version, extensions))
+
+
+def validate_shapes(valid: ValidModel) -> ValidModel:
+    """Checks shapes, and adds them to `valid`: the second half of `validate_model`."""
+    if (model := valid.model).referenced:
         check_structure(model)
     for index in innermost_first(model):
         with inside(index):
@@ -40,11 +44,15 @@ def validate_model(
 
 
 def validate_signatures(
-    model: Model, version: Version | None = None, extensions: Sequence[Extension] = ()
+    model: Model,
+    version: Version | None = None,
+    extensions: Sequence[Extension] = (),
+    base: Mapping[OperationType, type[Op]] = DEFINITIONS,
 ) -> ValidModel:
-    """Checks operands, graph, counts, types and ranks: the first half of `validate_model`.
+    """Checks operands, graph, counts, types and some ranks: the first half of `validate_model`.
 
     Every device must refuse a model that fails here. It may leave the rest until execution.
+    `base` has the definitions of the operations that belong to no extension.
     """
     tensors = {}
     for index, graph in [(None, model), *enumerate(model.referenced)]:
@@ -58,9 +66,9 @@ def validate_signatures(
     for index in innermost_first(model):
         with inside(index):
             graph = replace(model.referenced[index], relaxed=model.relaxed)
-            bound = _bind_graph(graph, tensors[index], referenced, extensions)
+            bound = _bind_graph(graph, tensors[index], referenced, extensions, base)
             referenced[index] = replace(bound, index=index)
-    valid = _bind_graph(model, tensors[None], referenced, extensions)
+    valid = _bind_graph(model, tensors[None], referenced, extensions, base)
     need = valid.need
     for index, inner in referenced.items():
         if inner.version > need.version:
@@ -84,6 +92,7 @@ def _bind_graph(
     tensors: Sequence[Tensor],
     referenced: Mapping[int, ValidModel],
     extensions: Sequence[Extension],
+    base: Mapping[OperationType, type[Op]],
 ) -> ValidModel:
     definitions: dict[AnyOperationType, type[Op]] = {
         op.code: op for extension in extensions for op in extension.operations
@@ -91,7 +100,7 @@ def _bind_graph(
     nodes, undefined, named = [], {}, _named_by(model, referenced)
     for index, operation in enumerate(stoppable(model.operations)):
         kind = operation.type
-        op = DEFINITIONS.get(kind) if isinstance(kind, OperationType) else definitions.get(kind)
+        op = base.get(kind) if isinstance(kind, OperationType) else definitions.get(kind)
         if op:
             nodes.append(bind(index, operation, op, tensors, named, model.relaxed))
         else:

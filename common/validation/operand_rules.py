@@ -12,12 +12,12 @@ _OEM_TYPES = (OperandType.OEM, OperandType.TENSOR_OEM_BYTE)
 
 def operand_fault(operand: Operand) -> str | None:
     """Describes the first rule that `operand` breaks, or returns None."""
-    return (
-        _dimensions_fault(operand)
-        or _quantization_fault(operand)
-        or _extra_params_fault(operand)
-        or _value_fault(operand)
-    )
+    return type_fault(operand) or extra_params_fault(operand) or _value_fault(operand)
+
+
+def type_fault(operand: Operand) -> str | None:
+    """Describes a fault in the dimensions, the scale or the zeroPoint, or returns None."""
+    return _dimensions_fault(operand) or _quantization_fault(operand)
 
 
 def _dimensions_fault(operand: Operand) -> str | None:
@@ -56,7 +56,8 @@ def _quantization_fault(operand: Operand) -> str | None:
     return None
 
 
-def _extra_params_fault(operand: Operand) -> str | None:
+def extra_params_fault(operand: Operand) -> str | None:
+    """Describes a fault in the channel scales or an extension's parameters, or returns None."""
     if operand.type in _OEM_TYPES:
         return None
     if operand.extension_params is not None and not isinstance(operand.type, ExtensionOperandType):

@@ -15,6 +15,7 @@ from nnhal.common import BadInput, Capabilities, DeviceType, Driver, NnhalError
 ENTRY_POINT_GROUP = "nnhal.drivers"
 _BUILT_IN = {
     "litert": "nnhal.server.drivers.litert:LitertDriver",
+    "nnapi": "nnhal.server.drivers.nnapi:NnapiDriver",
     "onnxruntime": "nnhal.server.drivers.onnxruntime:OnnxRuntimeDriver",
     "openvino": "nnhal.server.drivers.openvino:OpenVinoDriver",
     "reference": "nnhal.server.drivers.reference:ReferenceDriver",

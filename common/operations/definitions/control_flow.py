@@ -120,12 +120,16 @@ class While(Op, code=OperationType.WHILE):
     error_bound = Bound.SUBGRAPHS
     sweep = Unswept("it computes nothing itself, and only runs other operations")
 
-    @staticmethod
+    @classmethod
     def check(
-        condition_model: Subgraph,
-        body_model: Subgraph,
-        x: list[Tensor],
-        results: list[Tensor],
+        cls, condition_model: Subgraph, body_model: Subgraph, x: list[Tensor], results: list[Tensor]
+    ) -> None:
+        cls.check_matches(condition_model, body_model, x, results)
+        _require_sizes(x, results, condition_model=condition_model, body_model=body_model)
+
+    @staticmethod
+    def check_matches(
+        condition_model: Subgraph, body_model: Subgraph, x: list[Tensor], results: list[Tensor]
     ) -> None:
         _require_match("condition_model", "input", condition_model.inputs, "x", x)
         _require_match("body_model", "input", body_model.inputs, "x", x)
@@ -145,7 +149,6 @@ class While(Op, code=OperationType.WHILE):
         _require_match("body_model", "output", carried[: len(results)], "results", results)
         replaced = body_model.inputs[: len(carried)]
         _require_match("body_model", "output", carried, "its inputs", replaced)
-        _require_sizes(x, results, condition_model=condition_model, body_model=body_model)
 
     @staticmethod
     def shape(
@@ -179,6 +182,29 @@ class While(Op, code=OperationType.WHILE):
             return values[: len(results)]
         finally:
             _loop_end.reset(token)
+
+
+class UnsizedIf(If):
+    """IF as the NDK has it: unlike in the HAL, extents and ranks may be left unknown."""
+
+    late_check = None  # type: ignore[assignment]
+
+    @staticmethod
+    def shape(  # type: ignore[override]
+        condition: Tensor, results: list[Tensor]
+    ) -> list[PartialShape]:
+        require_shape("condition", condition, (1,))
+        return [None] * len(results)
+
+
+class UnsizedWhile(While):
+    """WHILE as the NDK has it: extents may be left unknown, and change with each iteration."""
+
+    check = staticmethod(While.check_matches)
+
+    @staticmethod
+    def shape(results: list[Tensor]) -> list[PartialShape]:  # type: ignore[override]
+        return [None] * len(results)
 
 
 def _describe(operand: Operand) -> str:

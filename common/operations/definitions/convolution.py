@@ -100,6 +100,7 @@ class Conv2D(_Convolution, code=OperationType.CONV_2D):
     inputs = forms(*_TENSORS, PADDING, *STRIDES, ACTIVATION, *_LAYOUT_AND_DILATION)
     types = _TYPES
     gates = (_SMALL_OUTPUT_SCALE,)
+    early_ranks = ("x", "filter")
     zero_sized = True
     sweep = layers.CONVOLUTION
 

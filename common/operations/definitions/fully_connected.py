@@ -22,6 +22,7 @@ class FullyConnected(Op, code=OperationType.FULLY_CONNECTED):
         tensor("bias", "B", rank=1, quant=product_of("x", "weights")),
         ACTIVATION,
     )
+    early_ranks = ("x", "weights", "bias")
     types = (
         Types(V1_0, T=F32, B=F32),
         Types(V1_0, T=Q8, B=I32),

@@ -9,7 +9,7 @@ from nnhal.common import flatbuffer, runtime
 from tests.support import ROOT
 
 SOURCES = [*(ROOT / "server/drivers").rglob("*.py"), ROOT / "server/profiles/float16.py"]
-PUBLIC = ("nnhal.common", "nnhal.common.runtime", "nnhal.common.flatbuffer")
+PUBLIC = ("nnhal.common", "nnhal.common.runtime", "nnhal.common.flatbuffer", "nnhal.common.nnapi")
 
 
 def private_imports(source):
