@@ -97,7 +97,7 @@ def _output_dimensions(execution: Execution, index: int, address: int) -> None:
     dimensions, is_sufficient = execution.output_shape(index)
     if not dimensions:
         raise bad_data(f"output {index} is a scalar, which has no dimensions")
-    (ctypes.c_uint32 * len(dimensions)).from_address(address)[:] = dimensions
+    (ctypes.c_uint32 * len(dimensions)).from_address(address)[:] = list(dimensions)
     _require_sufficient(index, is_sufficient)
 
 

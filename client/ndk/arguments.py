@@ -55,8 +55,10 @@ class Argument:
 
     def read(self) -> Value:
         """Returns an input's value as it is now."""
-        if not isinstance(self.place, DomainMemory):
-            return self.place and decode(self.place, self._dtype, self.shape or ())
+        if self.place is None:
+            return None
+        if isinstance(self.place, memoryview):
+            return decode(self.place, self._dtype, self.shape or ())
         if (value := self.place.value) is None:
             raise NdkError(ResultCode.OP_FAILED, f"the memory of {self._name} is uninitialized")
         if value.shape != self.shape:

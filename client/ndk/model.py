@@ -37,9 +37,7 @@ class Draft:
     @property
     def finished(self) -> FinishedModel:
         if not self._finished:
-            raise bad_state(
-                f"the model is {'not finished' if self._is_open else 'invalid'}"
-            )
+            raise bad_state(f"the model is {'not finished' if self._is_open else 'invalid'}")
         return self._finished
 
     def add_operand(self, operand: Operand) -> None:

@@ -123,7 +123,7 @@ def _performance(device: Capabilities, model: Model, operation: Operation) -> Pe
     kind = next((each for each in types if each.is_tensor), OperandType.TENSOR_FLOAT32)
     if model.relaxed and kind is OperandType.TENSOR_FLOAT32 and device.relaxed_tensor:
         return device.relaxed_tensor
-    return device.of(OperandType(kind))
+    return device.of(kind) if isinstance(kind, OperandType) else WORST_PERFORMANCE
 
 
 def _log_plan(plan: Plan, remotes: Sequence[Remote]) -> None:
