@@ -94,18 +94,25 @@ def exec_(
 
 def _run(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """Returns the program's exit status as a shell gives it."""
+    program: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
+
+    def pass_on(number: int, frame: object) -> None:
+        if program is None:
+            early.append(number)
+        # A terminal sends the signals of its keys to the program too.
+        elif number not in (signal.SIGINT, signal.SIGQUIT) or not _has_terminal():
+            program.send_signal(number)
+
+    for number in _PASSED_ON:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # As by nohup, for the program too.
+            signal.signal(number, pass_on)
     try:
         program = subprocess.Popen(command, env=environment, close_fds=False)
     except OSError as error:
         raise BadInput(f"{command[0]} cannot be run: {error.strerror}") from None
-
-    def pass_on(number: int, frame: object) -> None:
-        # A terminal sends the signals of its keys to the program too.
-        if number not in (signal.SIGINT, signal.SIGQUIT) or not _has_terminal():
-            program.send_signal(number)
-
-    for number in _PASSED_ON:
-        signal.signal(number, pass_on)
+    for received in early:
+        program.send_signal(received)
     status = program.wait()
     return status if status >= 0 else 128 - status
 

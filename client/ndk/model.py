@@ -77,6 +77,8 @@ class Draft:
 
     def set_channel_quant(self, index: int, quant: ChannelQuant) -> None:
         operand = replace(self._operand(index), channel_quant=quant)
+        if operand.type is not OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL:
+            raise bad_data(f"operand {index} is {operand.type.name}, which has no channel scales")
         if fault := extra_params_fault(operand):
             raise bad_data(f"operand {index} ({operand.type.name}) {fault}")
         self._put(index, operand)
