@@ -9,6 +9,7 @@ from nnhal.client.delegate.fallback import Cause, Fallback
 from nnhal.client.delegate.partition import unconvertible
 from nnhal.client.delegate.plan import Plan
 from nnhal.client.delegate.source import Source
+from nnhal.common.model.enums import Version
 from nnhal.server.versions import installed_versions
 
 # Reasons that differ only in an index, a shape or a scale have one fix. They may be a device's
@@ -43,6 +44,11 @@ class Explanation:
     blockers: Sequence[Blocker]
     versions: Sequence[Plan]
 
+    @property
+    def needed(self) -> Version | None:
+        """The oldest version in which every operation has a HAL form, if there is one."""
+        return next((each.version for each in self.versions if not each.fallbacks), None)
+
     def to_json(self) -> dict[str, Any]:
         plan = self.plan
         kept = ("version", "delegated", "partitions", "work_share", "crossing_bytes")
@@ -59,6 +65,7 @@ class Explanation:
             "blockers": [
                 asdict(each) | {"cause": each.cause.name.lower()} for each in self.blockers
             ],
+            "needed_version": self.needed and str(self.needed),
             "versions": [
                 {key: value for key, value in each.to_json().items() if key in kept}
                 | {"fallbacks": len(each.fallbacks)}

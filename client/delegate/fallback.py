@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from nnhal.common.model.enums import Version
 from nnhal.common.support.errors import NnhalError
 
 
@@ -51,3 +52,12 @@ class Unmappable(Exception):
 def require(holds: object, cause: Cause, reason: str) -> None:
     if not holds:
         raise Unmappable(cause, reason)
+
+
+def spelled(version: Version) -> str:
+    """Names a version. An AIDL one also gets its feature level, by which Android's API knows it."""
+    return f"HAL {version}" + f" (feature level {version.aidl + 4})" * bool(version.aidl)
+
+
+def require_since(version: Version, since: Version, feature: str) -> None:
+    require(version >= since, Cause.VERSION, f"{feature} needs {spelled(since)}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from nnhal.client.delegate.fallback import Cause, Fallback, Unmappable, require
+from nnhal.client.delegate.fallback import Cause, Fallback, Unmappable, require, require_since
 from nnhal.client.delegate.graph import SourceOperator, Values
 from nnhal.client.delegate.plan import Plan, Step
 from nnhal.client.delegate.source import Converted, Execute, Source
@@ -59,8 +59,7 @@ def unconvertible(source: Source, version: Version) -> dict[int, Fallback]:
     for op in source.graph.live:
         try:
             converted = source.convert([op], version)
-            needs = f"{converted.feature} needs HAL {converted.version}"
-            require(converted.version <= version, Cause.VERSION, needs)
+            require_since(version, converted.version, converted.feature)
             require(converted.inputs, Cause.OPTION, "it has no input but constants and state")
         except Unmappable as error:
             fallbacks[op.index] = Fallback(op.index, op.name, error.cause, str(error))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from nnhal.client.builder import InvalidParameter, Spec, Value
-from nnhal.client.delegate.fallback import Cause, Unmappable, require
+from nnhal.client.delegate.fallback import Cause, Unmappable, require, require_since
 from nnhal.client.delegate.source import Converted, Source
 from nnhal.client.tflite.graph import Operator, TfliteModel
 from nnhal.client.tflite.mappings import MAPPINGS, ONLY_AS_NAMESAKE, SCALE_FREE
@@ -163,8 +163,7 @@ def _check_mappable(target: Target, op: Operator) -> None:
     require(op.name != "DENSIFY", Cause.TYPE, "input 0 is sparse")
     if op.name not in MAPPINGS or op.name in ONLY_AS_NAMESAKE:
         later = OperationType.__members__.get(op.name)
-        if later is not None and later.since > target.version:
-            raise Unmappable(Cause.VERSION, f"{op.name} needs HAL {later.since}")
+        require_since(target.version, target.version if later is None else later.since, op.name)
     require(op.name in MAPPINGS, Cause.NO_HAL_FORM, f"the HAL has no form of {op.name}")
     for side, indexes in (("input", op.inputs), ("output", op.outputs)):
         for position, tensor in ((at, model.tensors[i]) for at, i in enumerate(indexes) if i >= 0):

@@ -115,7 +115,8 @@ class TfliteModel(Graph[Tensor, Operator]):
         """Estimates multiply-adds for a layer with weights."""
         inputs, written = [self.tensors[index] for index in op.reads], super().work(op)
         if op.name in _WEIGHTED and len(inputs) > 1 and (shape := inputs[1].shape):
-            terms = shape[-2:][0] if op.name == "BATCH_MATMUL" else 0
+            is_adjoint = bool(self.operators[op.index].options.get("adjY"))
+            terms = shape[-2:][-is_adjoint] if op.name == "BATCH_MATMUL" else 0
             return written * (terms or inputs[1].size // max(shape[_WEIGHTED[op.name]], 1))
         if op.name == "TRANSPOSE_CONV" and len(inputs) > 2 and (shape := inputs[2].shape):
             return inputs[2].size * inputs[1].size // max(shape[-1], 1)

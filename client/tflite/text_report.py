@@ -8,7 +8,7 @@ from typing import cast
 from rich.filesize import decimal
 
 from nnhal.client.delegate.explain import Blocker, Explanation
-from nnhal.client.delegate.fallback import Cause, Fallback
+from nnhal.client.delegate.fallback import Cause, Fallback, spelled
 from nnhal.client.delegate.parity_report import OutputComparison, ParityReport
 from nnhal.client.delegate.plan import Plan
 from nnhal.client.tflite.graph import TfliteModel
@@ -104,6 +104,8 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
     yield from ("", "By HAL version, on a device that declines nothing")
     heading = ("HAL", "delegated", "fallbacks", "partitions", "arithmetic", "crossing bytes")
     yield from table(heading, map(_version_row, explanation.versions))
+    if (needed := explanation.needed) and needed > plan.version:
+        yield from ("", f"To run wholly on a device, the model needs {spelled(needed)}")
 
 
 def _blocker_row(each: Blocker) -> Sequence[object]:

@@ -10,7 +10,7 @@ from nnhal.client.tflite.mappings.source_op import Mapper
 _FAMILIES = (elementwise, layers, movement, recurrent, reductions)
 MAPPINGS: dict[str, Mapper] = {name: f for each in _FAMILIES for name, f in each.MAPPINGS.items()}
 # No form of these is tried on a version that lacks the HAL operation of the same name.
-ONLY_AS_NAMESAKE = {"ELU", "FILL", "IF", "RANK", "WHILE"}
+ONLY_AS_NAMESAKE = {"ELU", "FILL", "IF", "MIRROR_PAD", "RANK", "WHILE"}
 # These move or order stored values, so they also take 8-bit integers that have no scale.
 SCALE_FREE = {
     *movement.MAPPINGS,

@@ -1,12 +1,14 @@
 """Arithmetic, activations, comparisons and conversions."""
 
 import functools
+import math
 
 import numpy as np
 
 from nnhal.client.builder import Value
 from nnhal.client.delegate.fallback import Cause, Unmappable, require
 from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
+from nnhal.common.model.enums import Version
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import as_float32
 
@@ -14,6 +16,10 @@ from nnhal.common.model.quantization import as_float32
 _COMPARISON_GRID = 1 / 256
 # The bounds of each fused activation, by its code: none, RELU, RELU1 and RELU6.
 _LIMITS = ((), (0,), (-1, 1), (0, 6))
+# The polynomials of `gelu`, lowest power first. The first restates the approximation by tanh.
+_TANH_GELU = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715 * 36)
+# The HAL has no erf. This is a minimax fit, with which GELU is off by at most 3.1e-6.
+_ERF_GELU = (1.5956552, 2.625835, -0.32523421, -2.8429559, 3.7375894)
 
 
 def direct(s: SourceOp, name: str | None = None, **options: object) -> Value:
@@ -102,6 +108,22 @@ def hard_swish(s: SourceOp) -> Value:
     return s.stored(s.hal.mul(x, gate))
 
 
+def rsqrt(s: SourceOp) -> Value:
+    return direct(s) if s.version >= Version.AIDL3 else on_real_values(s)
+
+
+def gelu(s: SourceOp) -> Value:
+    """Maps to x * logistic(x * a polynomial in t), where t is (x / 6) ** 2, but at most 1."""
+    *others, highest = _TANH_GELU if s.option("approximate") else _ERF_GELU
+    x = s.real(0)
+    share = s.hal.mul(x, [1 / 6], activation="relu1")
+    t = s.hal.mul(share, share)
+    polynomial: Value | list[float] = [highest]
+    for coefficient in reversed(others):
+        polynomial = s.hal.add(s.hal.mul(t, polynomial), [coefficient])
+    return s.stored(s.hal.mul(x, s.hal.logistic(s.hal.mul(x, polynomial))))
+
+
 def logistic_or_tanh(s: SourceOp) -> Value:
     """Maps LOGISTIC and TANH, through floats unless the output has the HAL's fixed scale."""
     output = s.outputs[0]
@@ -156,7 +178,7 @@ def quantize(s: SourceOp) -> Value:
 _COMPARISONS = ("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
 MAPPINGS: dict[str, Mapper] = {
     **dict.fromkeys(("ADD", "SUB", "MUL", "DIV"), arithmetic),
-    **dict.fromkeys(("ABS", "ELU", "EXP", "LOG", "RSQRT", "SIN", "SQRT"), on_real_values),
+    **dict.fromkeys(("ABS", "ELU", "EXP", "LOG", "SIN", "SQRT"), on_real_values),
     **dict.fromkeys(("FLOOR", "NEG", "POW", "PRELU"), direct),
     **dict.fromkeys(("LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR"), direct),
     **dict.fromkeys(("LOGISTIC", "TANH"), logistic_or_tanh),
@@ -170,8 +192,10 @@ MAPPINGS: dict[str, Mapper] = {
     "DEQUANTIZE": lambda s: direct(s, "CAST" if s.tensor(0).dtype.kind == "f" else "DEQUANTIZE"),
     "FLOOR_DIV": floor_div,
     "FLOOR_MOD": floor_mod,
+    "GELU": gelu,
     "HARD_SWISH": hard_swish,
     "LEAKY_RELU": lambda s: s.stored(s.hal.prelu(s.real(0), [s.option("alpha")])),
     "QUANTIZE": quantize,
+    "RSQRT": rsqrt,
     "RELU_0_TO_1": lambda s: s.stored(s.hal.relu1(s.hal.relu(s.real(0)))),
 }

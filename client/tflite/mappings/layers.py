@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from nnhal.client.builder import Value
-from nnhal.client.delegate.fallback import Cause, require
+from nnhal.client.delegate.fallback import Cause, require, require_since
 from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.operation_type import OperationType
 
 _PADDINGS = {0: "same", 1: "valid"}
 
@@ -104,14 +105,29 @@ def fully_connected(s: SourceOp) -> Value:
 
 
 def batch_matmul(s: SourceOp) -> Value:
-    """Maps a product with one constant matrix to FULLY_CONNECTED."""
+    """Maps a product with one constant matrix to FULLY_CONNECTED, which more devices have."""
     s.require_not_hybrid(0, 1)
     single = s.tensor(1).is_constant and set(s.shape(1)[:-2]) <= {1} and not s.option("adjX")
-    require(single, Cause.NO_HAL_FORM, "the HAL has only x times one constant matrix, with no adjX")
+    if not single or s.tensor(0).type_name == "INT32":
+        require_since(s.version, OperationType.BATCH_MATMUL.since, s.name)
+        batch = np.broadcast_shapes(s.shape(0)[:-2], s.shape(1)[:-2])
+        x, y = (_broadcast(s, at, (*batch, *s.shape(at)[-2:])) for at in (0, 1))
+        adjoint = {"adj_x": bool(s.option("adjX")), "adj_y": bool(s.option("adjY"))}
+        return s.build(s.name, x, y, **adjoint, out=s.out())
     matrix = s.constant(1, "the matrix").reshape(s.shape(1)[-2:])
     weights = matrix if s.option("adjY") else matrix.T
     bias = _bias(s, 2, len(weights))
     return s.shaped(s.hal.fully_connected(s.value(0), s.like(1, weights), bias, out=s.out()))
+
+
+def _broadcast(s: SourceOp, position: int, shape: Shape) -> Value:
+    """Returns an input, repeated to `shape`, since the HAL's BATCH_MATMUL does not broadcast."""
+    own = (1,) * (len(shape) - len(s.shape(position))) + s.shape(position)
+    if own == shape:
+        return s.value(position, shape)
+    if (data := s.tensor(position).data) is not None:
+        return s.like(position, np.broadcast_to(data, shape))
+    return s.hal.tile(s.value(position, own), np.floor_divide(shape, own))
 
 
 def pool(s: SourceOp) -> Value:

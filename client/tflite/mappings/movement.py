@@ -6,10 +6,11 @@ import numpy as np
 
 from nnhal.client.builder import Value
 from nnhal.client.delegate.fallback import Cause, require
-from nnhal.client.tflite.mappings.elementwise import direct, require_same_quantization
+from nnhal.client.tflite.mappings.elementwise import direct, is_int32, require_same_quantization
 from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array, Shape
+from nnhal.common.model.operation_type import OperationType
 
 _LSH_TYPES = {1: "sparse", 2: "dense"}
 
@@ -35,6 +36,11 @@ def _take(s: SourceOp, x: Value, shape: Shape, spans: Sequence[slice | int]) -> 
     return s.hal.strided_slice(x, begin, end, strides, end_mask=open_ends, shrink_axis_mask=dropped)
 
 
+def _prefers(s: SourceOp, operation: OperationType, rank: int) -> bool:
+    """Returns whether the version has `operation`, or older ones lack this type or rank anyway."""
+    return s.version >= operation.since or is_int32(s) or rank > 4
+
+
 def reshape(s: SourceOp) -> Value:
     if s.has(1):
         s.constant(1, "shape")
@@ -42,6 +48,8 @@ def reshape(s: SourceOp) -> Value:
 
 
 def squeeze(s: SourceOp) -> Value:
+    if is_int32(s):  # The HAL's SQUEEZE never takes it.
+        return reshape(s)
     listed = s.option("squeezeDims")
     axes = [int(axis) for axis in listed] if np.ndim(listed) else []
     axes = axes or [axis for axis, extent in enumerate(s.shape(0)) if extent == 1]
@@ -69,6 +77,8 @@ def pack(s: SourceOp) -> Value:
     require_same_quantization(s, *range(s.count))
     shape = s.shape(0)
     axis = _axis(s.option("axis"), len(shape) + 1)
+    if _prefers(s, OperationType.PACK, len(shape) + 1):
+        return s.shaped(s.hal.pack(axis, s.values(), out=s.out()))
     parts = [s.value(at, (*shape[:axis], 1, *shape[axis:])) for at in range(s.count)]
     return s.hal.concatenation(parts, axis, out=s.out())
 
@@ -129,6 +139,11 @@ def strided_slice(s: SourceOp) -> Value:
 def reverse_v2(s: SourceOp) -> Value:
     shape = s.shape(0)
     axes = {_axis(axis, len(shape)) for axis in s.integers(1, "axes")}
+    if axes and _prefers(s, OperationType.REVERSE, len(shape)):
+        x = s.value(0)
+        for axis in sorted(axes):
+            x = s.hal.reverse(x, [axis])
+        return x
     spans = [slice(None, None, -1 if axis in axes else 1) for axis in range(len(shape))]
     return _take(s, s.value(0), shape, spans)
 
@@ -145,6 +160,11 @@ def pad(s: SourceOp) -> Value:
         return s.hal.pad(s.value(0), paddings, out=s.out())
     filling = s.in_type_of(0, s.constant(2, "the padding value")).item()
     return s.hal.pad_v2(s.value(0), paddings, filling, out=s.out())
+
+
+def mirror_pad(s: SourceOp) -> Value:
+    paddings = s.constant(1, "paddings")
+    return s.hal.mirror_pad(s.value(0), paddings, int(s.option("mode")), out=s.out())
 
 
 def broadcast_to(s: SourceOp) -> Value:
@@ -215,7 +235,7 @@ def fill(s: SourceOp) -> Value:
     if (scalar := s.scalar(1)) is not None:
         return s.hal.fill(shape, scalar, out=s.sized_outs())
     x = s.value(1)
-    for _ in shape[1:]:  # RESHAPE takes no int32.
+    for _ in shape[1:]:  # Before aidl2, RESHAPE takes no int32.
         x = s.hal.expand_dims(x, 0)
     return s.hal.tile(x, shape, out=s.out())
 
@@ -238,6 +258,7 @@ MAPPINGS: dict[str, Mapper] = {
     "GATHER": gather,
     "HASHTABLE_LOOKUP": hashtable_lookup,
     "LSH_PROJECTION": lsh_projection,
+    "MIRROR_PAD": mirror_pad,
     "PACK": pack,
     "RANK": rank,
     "RESHAPE": reshape,
