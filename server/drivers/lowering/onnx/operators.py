@@ -17,7 +17,7 @@ from nnhal.server.drivers.lowering.tflite import Operator, Value
 
 OPERATORS: dict[str, Callable[[Writer, Operator], None]] = {}
 _Function: TypeAlias = Callable[..., Any]
-_SAME = 0
+_SAME = _REFLECT = 0
 _BEFORE_START = np.iinfo(np.int64).min
 
 
@@ -177,6 +177,13 @@ def _dense(w: Writer, output: Value, *inputs: Value | None) -> str:
     return w.node("Gemm", *(w.real(each) for each in inputs if each), transB=1)
 
 
+@_writes("BATCH_MATMUL", gives="real")
+def _multiply(w: Writer, output: Value, x: Value, y: Value, adjX: bool, adjY: bool) -> str:
+    *batch, rows, columns = range(len(x.shape))
+    turned = (*batch, columns, rows)
+    return w.node("MatMul", w.real(x, turned if adjX else None), w.real(y, turned if adjY else None))
+
+
 @_writes("AVERAGE_POOL_2D:AveragePool", "MAX_POOL_2D:MaxPool", gives="image")
 def _pool(kind: str, w: Writer, output: Value, x: Value, **options: Any) -> str:
     taps = options["filterHeight"], options["filterWidth"]
@@ -233,6 +240,25 @@ def _space_to_batch(w: Writer, output: Value, x: Value, block: Value, paddings: 
 def _pad(w: Writer, output: Value, x: Value, amounts: Value, fill: Value | None = None) -> str:
     value = w.constant(_listed(fill) if fill else x.zero_point, x.dtype)
     return w.node("Pad", w.stored(x), w.constant(np.ravel(_listed(amounts), "F")), value)
+
+
+@_writes("MIRROR_PAD")
+def _mirror(w: Writer, output: Value, x: Value, amounts: Value, mode: int) -> str:
+    """Gathers along each axis if the edge is to be repeated, for which Pad has no mode."""
+    result, pairs = w.stored(x), _listed(amounts)
+    if mode == _REFLECT:
+        return w.node("Pad", result, w.constant(np.ravel(pairs, "F")), mode="reflect")
+    for axis, (extent, pair) in enumerate(zip(x.shape, pairs, strict=True)):
+        if any(pair):
+            cells = w.constant(np.pad(np.arange(extent), pair, "symmetric"))
+            result = w.node("Gather", result, cells, axis=axis)
+    return result if np.any(pairs) else w.node("Identity", result)
+
+
+@_writes("PACK")
+def _pack(w: Writer, output: Value, *parts: Value, axis: int, valuesCount: int) -> str:
+    widened = (w.node("Unsqueeze", w.stored(part), w.constant([axis])) for part in parts)
+    return w.node("Concat", *widened, axis=axis)
 
 
 @_writes("RESHAPE", "SQUEEZE", "EXPAND_DIMS")

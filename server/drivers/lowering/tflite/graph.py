@@ -311,6 +311,15 @@ class Graph:
             return self.emit("PAD", [x, integers(amounts)], result)
         return self.emit("PADV2", [x, integers(amounts), x.holding(fill)], result)
 
+    def mirror(self, x: Value, amounts: Sequence[Sequence[int]], mode: int) -> Value:
+        """Pads with mirrored values. TFLite numbers the modes as the HAL does."""
+        shape = tuple(size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True))
+        if len(shape) > MAX_RANK or (shape == x.shape and not self.is_direct):
+            return self._by_axis(
+                x, shape, lambda part, axis: self.mirror(part, [(0, 0), amounts[axis], (0, 0)], mode)
+            )
+        return self.emit("MIRROR_PAD", [x, integers(amounts)], x.shaped(shape), mode=mode)
+
     def full(self, shape: Shape, value: float) -> Value:
         """Fills a float32 tensor with one value, without storing it in the file."""
         row = self.pad(floats([value]), [(0, math.prod(shape) - 1)], value)

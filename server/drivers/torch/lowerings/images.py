@@ -39,6 +39,18 @@ def _as_transposed(filter: torch.Tensor) -> torch.Tensor:
     return filter.permute(3, 0, 1, 2).contiguous(memory_format=torch.channels_last)
 
 
+def _batch_matmul(op: Binding) -> Kernel:
+    """CUDA multiplies no integer matrices, but float64 is exact for sums of 32-bit products."""
+    adj_x, adj_y, is_whole = op["adj_x"], op["adj_y"], op["x"].dtype.kind == "i"
+    widened = (torch.Tensor.double,) * is_whole
+
+    def multiply(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        sums = (x.mT if adj_x else x) @ (y.mT if adj_y else y)
+        return sums.long() if is_whole else sums
+
+    return Kernel(multiply, op.number("x", *widened), op.number("y", *widened))
+
+
 def _fully_connected(op: Binding) -> Kernel:
     finish, rows = activation_of(op), (op.shape[0], -1)
     sources = op.number("x"), op.number("weights", _as_matrix), op.number("bias")
@@ -187,6 +199,7 @@ def _batch_to_space(op: Binding) -> Kernel:
 
 LOWERINGS: Mapping[str, Lowering] = {
     **dict.fromkeys(POOLS, _pool),
+    "BATCH_MATMUL": _batch_matmul,
     "FULLY_CONNECTED": _fully_connected,
     "CONV_2D": lambda op: _convolution(op, 1),
     "GROUPED_CONV_2D": lambda op: _convolution(op, op["num_groups"]),

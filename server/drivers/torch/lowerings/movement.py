@@ -35,6 +35,35 @@ def _concatenation(op: Binding) -> Kernel:
     return Kernel(lambda *parts: torch.cat(parts, axis), *sources)
 
 
+def _pack(op: Binding) -> Kernel:
+    outer, _, inner = around(shape := op.shape, op["axis"])
+    return Kernel(
+        lambda *parts: torch.stack([x.reshape(outer, inner) for x in parts], 1).reshape(shape),
+        *(op.constants.source(part.index) for part in op["x"]),
+    )
+
+
+def _reverse(op: Binding) -> Kernel:
+    view = around(shape := op.shape, op["axis"].data.item())
+    return Kernel(lambda x: x.reshape(view).flip(1).reshape(shape), op.stored("x"))
+
+
+def _mirror_pad(op: Binding) -> Kernel:
+    """Gathers along each axis, since PyTorch's own pad has one mode, and few ranks and types."""
+    shape, extents, steps = op.shape, op["x"].shape, []
+    for axis, pair in enumerate(op["paddings"].data.tolist()):
+        if any(pair):
+            cells = np.pad(np.arange(extents[axis]), pair, "symmetric" if op["mode"] else "reflect")
+            steps.append(((math.prod(shape[:axis]), extents[axis], -1), op.upload(cells)))
+
+    def pad(x: torch.Tensor) -> torch.Tensor:
+        for view, chosen in steps:
+            x = x.reshape(view).index_select(1, chosen)
+        return x.reshape(shape)
+
+    return Kernel(pad, op.stored("x"))
+
+
 def _split(op: Binding) -> Kernel:
     axis, count = op["axis"], op["num_splits"]
     return Kernel(lambda x: x.chunk(count, axis), op.stored("x"))
@@ -97,6 +126,9 @@ LOWERINGS: Mapping[str, Lowering] = {
     "TRANSPOSE": _transpose,
     "CHANNEL_SHUFFLE": _channel_shuffle,
     "CONCATENATION": _concatenation,
+    "PACK": _pack,
+    "REVERSE": _reverse,
+    "MIRROR_PAD": _mirror_pad,
     "SPLIT": _split,
     "TILE": _tile,
     "SLICE": _slice,

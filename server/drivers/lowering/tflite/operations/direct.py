@@ -13,8 +13,10 @@ from nnhal.common import Node
 from nnhal.server.drivers.lowering.tflite.graph import (
     BOOL,
     FLOAT32,
+    INT8,
     INT32,
     MAX_RANK,
+    UINT8,
     Dialect,
     Graph,
     Value,
@@ -36,6 +38,7 @@ _layer = partial(_direct, fixed_if_quantized=("bias",))
 _layer("CONV_2D:", "DEPTHWISE_CONV_2D:", "GROUPED_CONV_2D:CONV_2D")(layers.convolve)
 _layer("TRANSPOSE_CONV_2D", fixed=("output_shape",))(layers.convolve_transposed)
 _layer("FULLY_CONNECTED")(layers.dense)
+_direct("BATCH_MATMUL")(layers.multiply)
 _direct("RESIZE_BILINEAR:", "RESIZE_NEAREST_NEIGHBOR:")(layers.resize)
 _direct("RANK", rule=lambda node: "its result is known without the runtime")(movement.rank)
 
@@ -45,9 +48,18 @@ def _keep_shapes(*values: Value) -> bool:
     return all(0 < len(value.shape) <= MAX_RANK for value in values)
 
 
-@_direct("ABS:", "HARD_SWISH:", "RELU:", "RELU1:RELU_N1_TO_1", "RELU6:", "RSQRT:")
+@_direct("ABS:", "HARD_SWISH:", "RELU:", "RELU1:RELU_N1_TO_1", "RELU6:")
 def function(name: str, graph: Graph, x: Value, output: Value) -> Value:
     return graph.emit(name, [x], output)
+
+
+@_direct("RSQRT")
+def reciprocal_root(graph: Graph, x: Value, output: Value) -> Value:
+    if x.dtype == UINT8:  # TFLite's takes only int8.
+        x, output = graph.resign(x, INT8), output.resigned()
+    return graph.emit("RSQRT", [x], output)
+
+
 
 
 @_direct("DEQUANTIZE")
@@ -128,6 +140,20 @@ def pad(graph: Graph, x: Value, paddings: Value, output: Value, **params: Any) -
 def concatenate(graph: Graph, x: list[Value], axis: int, output: Value) -> Value:
     parts = [graph.encode(part, output) for part in x if part.size]
     return graph.emit("CONCATENATION", parts, output, axis=axis)
+
+
+@_direct("PACK")
+def pack(graph: Graph, x: list[Value], axis: int, output: Value) -> Value:
+    if not _keep_shapes(output):
+        return movement.pack(graph, x, axis, output)
+    return graph.emit("PACK", x, output, axis=axis, valuesCount=len(x))
+
+
+@_direct("REVERSE", fixed=("axis",))
+def reverse(graph: Graph, x: Value, axis: Value) -> Value:
+    if not _keep_shapes(x):
+        return movement.reverse(graph, x, axis)
+    return graph.emit("REVERSE_V2", [x, axis], x)
 
 
 @_direct("SPLIT")

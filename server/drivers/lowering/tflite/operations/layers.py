@@ -178,6 +178,17 @@ def dense(
     return graph.emit("FULLY_CONNECTED", [rows, weights, bias], output, **fused(activation, output))
 
 
+def _unusable_product(node: Node) -> str | None:
+    if node.outputs[0].dtype == np.int32:
+        return "input 0 (x) is TENSOR_INT32, for which LiteRT has no BATCH_MATMUL"
+    return _unusable_factor(node)
+
+
+@lowers("BATCH_MATMUL", rule=_unusable_product)
+def multiply(graph: Graph, x: Value, y: Value, adj_x: bool, adj_y: bool, output: Value) -> Value:
+    return graph.emit("BATCH_MATMUL", [x, y], output, adjX=adj_x, adjY=adj_y)
+
+
 def _pool(
     name: str, graph: Graph, x: Value, window: Window, activation: int, fill: float | None = None
 ) -> Value:

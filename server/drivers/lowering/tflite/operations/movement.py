@@ -53,6 +53,23 @@ def concatenate(graph: Graph, x: list[Value], axis: int, output: Value) -> Value
     return graph.join([graph.encode(part, output) for part in x if part.size], axis)
 
 
+@lowers("PACK")
+def pack(graph: Graph, x: list[Value], axis: int, output: Value) -> Value:
+    outer, _, inner = around(output.shape, axis)
+    return graph.join([graph.reshape(part, (outer, inner)) for part in x], 1)
+
+
+@lowers("MIRROR_PAD", fixed=("paddings",))
+def mirror_pad(graph: Graph, x: Value, paddings: Value, mode: int) -> Value:
+    return graph.mirror(x, listed(paddings), mode)
+
+
+@lowers("REVERSE", fixed=("axis",))
+def reverse(graph: Graph, x: Value, axis: Value) -> Value:
+    rows = graph.reshape(x, around(x.shape, *listed(axis)))
+    return graph.emit("REVERSE_V2", [rows, integers([1])], rows)
+
+
 @lowers("SPLIT")
 def split(graph: Graph, x: Value, axis: int, num_splits: int) -> list[Value]:
     length = x.shape[axis] // num_splits
