@@ -14,6 +14,7 @@ from nnhal.client.vts.sweep.covering import Choice
 from nnhal.client.vts.sweep.space import cached, typings_of
 from nnhal.common.model.enums import ErrorStatus
 from nnhal.common.model.graph import Model
+from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.replies import Mode
 from nnhal.common.operations.aliases import Q8
 from nnhal.common.operations.op import Op
@@ -117,7 +118,8 @@ def _main_goals(test: Test) -> Iterator[Hashable]:
     elif case and is_execution:
         model = case.model
         for operation in model.operations:
-            yield operation.type, model.operands[operation.inputs[0]].type, model.relaxed
+            x = operation.inputs[operation.type is OperationType.PACK]  # Its axis comes first.
+            yield operation.type, model.operands[x].type, model.relaxed
 
 
 def _goals(test: Test) -> Iterator[Hashable]:

@@ -46,6 +46,7 @@ _FLUSHING = WEIGHTED | {
         "SUB",
         "MUL",
         "DIV",
+        "BATCH_MATMUL",
         "MEAN",
         "REDUCE_SUM",
         "AVERAGE_POOL_2D",

@@ -48,10 +48,25 @@ def rounded_once(totals: Array, factor: Array) -> Array:
 
 
 def requantizing(rescale: Rescale, node: Node, otherwise: Method) -> Method:
-    """Returns a method that uses `rescale`, if `node` is a quantized layer, ADD, SUB or MUL."""
+    """Returns a method that uses `rescale`, if `node` is quantized, and adds or multiplies."""
+    if node.type is OperationType.BATCH_MATMUL and node.inputs[0].is_quantized:
+        return otherwise._replace(kernel=_multiply_with(rescale))
     if node.type in (*WEIGHTED, *_SIGNS, OperationType.MUL) and node.inputs[0].is_quantized:
         return otherwise._replace(pack=_pack_with(rescale, node.type, node.op.pack))
     return otherwise
+
+
+@functools.cache
+def _multiply_with(rescale: Rescale) -> Callable[..., Array]:
+    def multiply(x: Tensor, y: Tensor, adj_x: bool, adj_y: bool, output: Tensor) -> Array:
+        left, right = (steps(side).astype(np.float64) for side in (x, y))
+        sums = (left.swapaxes(-1, -2) if adj_x else left) @ (
+            right.swapaxes(-1, -2) if adj_y else right
+        )
+        totals = sums.astype(np.int64).clip(_INT32.min, _INT32.max)
+        return activate_steps(rescale(totals, np.array(x.scale * y.scale / output.scale)), 0, output)
+
+    return multiply
 
 
 @functools.cache  # A function's parameters are looked up once, and then kept for ever.

@@ -78,6 +78,7 @@ class Sums:
             OperationType.DEPTHWISE_CONV_2D: self._convolution,
             OperationType.GROUPED_CONV_2D: self._convolution,
             OperationType.FULLY_CONNECTED: self._fully_connected,
+            OperationType.BATCH_MATMUL: self._batch_matmul,
             OperationType.AVERAGE_POOL_2D: self._average_pool,
             OperationType.REDUCE_SUM: self._reduce_sum,
             OperationType.MEAN: self._mean,
@@ -116,6 +117,11 @@ class Sums:
     def _fully_connected(self, x: Tensor, packed: Weights) -> Array:
         columns = x.real.reshape(-1, len(packed.filter)).T[..., None]
         return packed.finish(self._products(columns, np.ascontiguousarray(packed.filter)))
+
+    def _batch_matmul(self, x: Tensor, y: Tensor, adj_x: bool, adj_y: bool) -> Array:
+        rows = np.moveaxis(x.real, -2 if adj_x else -1, 0)
+        columns = np.moveaxis(y.real, -1 if adj_y else -2, 0)
+        return self._order(rows[..., None], columns[..., None, :])
 
     def _average_pool(self, x: Tensor, nchw: bool, activation: int, **params: Any) -> Array:
         image = to_nhwc(x.real, nchw)

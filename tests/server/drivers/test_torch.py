@@ -22,6 +22,7 @@ from nnhal.common.validation.models import validate_model
 from nnhal.server import Server
 from nnhal.server.drivers import load_driver
 from tests.server.drivers.conformance import covered_types, outcome_of, tally, vts_against
+from tests.server.drivers.conformance import OF_AIDL
 from tests.support import ROOT, SHARED, android_cases, built_in_cases, needs_shared
 
 torch = pytest.importorskip("torch")
@@ -78,7 +79,7 @@ def test_weights_parameters_and_shapes_may_all_come_with_the_request():
 @needs_shared
 def test_androids_cases_cover_every_type_and_the_conversions_pass():
     cases = [case for case in android_cases() if types_in([case]) <= set(LOWERINGS)]
-    assert covered_types(DRIVER, cases) == set(LOWERINGS) - CONVERSIONS
+    assert covered_types(DRIVER, cases) == set(LOWERINGS) - CONVERSIONS - OF_AIDL
     result = tally(DRIVER, [case for case in cases if types_in([case]) & CONVERSIONS])
     assert result.failures() == []
     assert [case.name for case in result.declined if types_in([case]) <= CONVERSIONS] == []
@@ -89,7 +90,7 @@ def test_the_page_lists_exactly_the_lowered_types():
     rows = "".join(line for line in section.splitlines() if line.startswith("|"))
     assert set(re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", rows)) == set(LOWERINGS)
     assert f"{len(LOWERINGS)} operation types" in section
-    assert f"{len(LOWERINGS) - len(CONVERSIONS)} are covered" in section
+    assert f"{len(set(LOWERINGS) - CONVERSIONS - OF_AIDL)} are covered" in section
 
 
 @pytest.mark.parametrize("stride", [2, 3, 9])

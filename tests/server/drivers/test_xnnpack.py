@@ -88,7 +88,7 @@ def test_no_built_in_case_fails_and_few_with_a_lowering_are_declined():
     assert passed == set(LOWERINGS)
     assert any(case.expect_failure for case in result.passed)
     reasons = {why for case, why in result.declined.items() if not case.expect_failure}
-    assert [why for why in reasons if not re.search("has no lowering|TENSOR_QUANT16", why)] == []
+    assert [why for why in reasons if not re.search("has no lowering|TENSOR_QUANT16|has no BATCH", why)] == []
 
 
 def with_roles_swapped(case):

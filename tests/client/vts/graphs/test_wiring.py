@@ -12,6 +12,7 @@ from nnhal.common.model.enums import Version
 from nnhal.common.validation.models import validate_model
 from tests.client.vts.graphs.served import Small, altered, failures, of_type, outcomes, planned
 from tests.sampling import sized
+from nnhal.client.vts.graphs.kinds import KINDS
 from tests.support import ROOT, fault_of
 
 WRITTEN = {
@@ -166,7 +167,9 @@ def test_each_interface_has_the_patterns_that_it_can_express():
         names = [test.case_name for test in planned(interface) if test.suite == "random"]
         return {stem for stem in PATTERNS if any(f"_wiring_{stem}_" in name for name in names)}
 
-    assert patterns(Version.V1_3) == set(PATTERNS)
+    later = {s for s, each in PATTERNS.items() if min(filter(None, map(each.version, KINDS))).aidl}
+    assert patterns(Version.V1_3) == set(PATTERNS) - later
+    assert {"attention", "mirrors_in_a_row"} <= later
     oldest = patterns(Version.V1_0)
     assert {"residual", "wide_concatenations", "weights_shared_by_conv_2d"} <= oldest
     assert "pad_before_conv_2d" not in oldest
