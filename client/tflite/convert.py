@@ -9,6 +9,7 @@ from nnhal.client.delegate.fallback import Cause, Unmappable, require, require_s
 from nnhal.client.delegate.source import Converted, Source
 from nnhal.client.tflite.graph import Operator, TfliteModel
 from nnhal.client.tflite.mappings import MAPPINGS, ONLY_AS_NAMESAKE, SCALE_FREE
+from nnhal.client.tflite.mappings.high_rank import flat_tensors
 from nnhal.client.tflite.mappings.source_op import SourceOp, Target
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Model
@@ -127,7 +128,7 @@ class _Subgraphs:
 
 def _lower(target: Target, op: Operator) -> None:
     _check_mappable(target, op)
-    source_op = SourceOp(target, op)
+    source_op = SourceOp(target, op, flat_tensors(target.model, op))
     try:
         results = MAPPINGS[op.name](source_op)
     except (ValueError, IndexError, TypeError, ZeroDivisionError) as error:
@@ -148,7 +149,7 @@ def _lower(target: Target, op: Operator) -> None:
             f"the HAL form cannot give {place} its type, scale and zero point",
         )
         require(
-            value.shape == (tensor.shape or (1,)),
+            value.shape == source_op.carried(tensor),
             Cause.SHAPE,
             f"{place} has shape {describe_shape(tensor.shape)}, "
             f"but the HAL form gives {describe_shape(value.shape)}",

@@ -1,12 +1,14 @@
 """Operations that move elements without changing them, or make them from shapes."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from nnhal.client.builder import Value
 from nnhal.client.delegate.fallback import Cause, require
 from nnhal.client.tflite.mappings.elementwise import direct, is_int32, require_same_quantization
+from nnhal.client.tflite.mappings.high_rank import by_axis, transposed
 from nnhal.client.tflite.mappings.source_op import Mapper, SourceOp
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Array, Shape
@@ -22,6 +24,20 @@ def _axis(axis: int, rank: int) -> int:
 
 def _take(s: SourceOp, x: Value, shape: Shape, spans: Sequence[slice | int]) -> Value:
     """Builds the STRIDED_SLICE for numpy's `x[spans]`, where x has `shape`."""
+    if not s.flat:
+        return _strided(s, x, shape, spans)
+
+    def take(view: Value, axis: int) -> Value:
+        span = spans[axis]
+        kept = slice(span, span + 1 or None) if isinstance(span, int) else span
+        return _strided(s, view, cast(Shape, view.shape), [slice(None), kept])
+
+    whole = [range(extent) for extent in shape]
+    cut = [axis for axis, span in enumerate(spans) if whole[axis][span] != whole[axis]]
+    return by_axis(s, shape, take, cut)
+
+
+def _strided(s: SourceOp, x: Value, shape: Shape, spans: Sequence[slice | int]) -> Value:
     begin, end, strides, open_ends, dropped = [], [], [], 0, 0
     for axis, extent in enumerate(shape):
         span = spans[axis] if axis < len(spans) else slice(None)
@@ -44,11 +60,11 @@ def _prefers(s: SourceOp, operation: OperationType, rank: int) -> bool:
 def reshape(s: SourceOp) -> Value:
     if s.has(1):
         s.constant(1, "shape")
-    return s.hal.reshape(s.value(0), s.outputs[0].shape or (1,), out=s.out())
+    return s.hal.reshape(s.value(0), s.carried(s.outputs[0]), out=s.out())
 
 
 def squeeze(s: SourceOp) -> Value:
-    if is_int32(s):  # The HAL's SQUEEZE never takes it.
+    if is_int32(s) or s.flat:  # The HAL's SQUEEZE takes neither.
         return reshape(s)
     listed = s.option("squeezeDims")
     axes = [int(axis) for axis in listed] if np.ndim(listed) else []
@@ -57,13 +73,15 @@ def squeeze(s: SourceOp) -> Value:
 
 
 def expand_dims(s: SourceOp) -> Value:
+    if s.flat:
+        return reshape(s)
     (axis,) = s.integers(1, "axis")
     return s.shaped(s.hal.expand_dims(s.value(0), axis, out=s.out()))
 
 
 def transpose(s: SourceOp) -> Value:
     order = [_axis(axis, len(s.shape(0))) for axis in s.integers(1, "permutation")]
-    return s.hal.transpose(s.value(0), perm=order, out=s.out())
+    return transposed(s, order) if s.flat else s.hal.transpose(s.value(0), perm=order, out=s.out())
 
 
 def concatenation(s: SourceOp) -> Value:
@@ -106,6 +124,9 @@ def split_v(s: SourceOp) -> list[Value]:
 
 def slice_(s: SourceOp) -> Value:
     size = s.integers(2, "size")
+    if s.flat:
+        parts = zip(s.integers(1, "begin"), s.outputs[0].shape or (), strict=True)
+        return _take(s, s.value(0), s.shape(0), [slice(at, at + count) for at, count in parts])
     # Where the part starts may be left to the run, unless its size follows from that.
     begin = s.integers(1, "begin") if -1 in size or s.tensor(1).is_constant else s.value(1)
     return s.hal.slice(s.value(0), begin, size, out=s.sized_outs())
@@ -171,6 +192,9 @@ def broadcast_to(s: SourceOp) -> Value:
     wanted = s.integers(1, "shape")
     shape = (1,) * (len(wanted) - len(s.shape(0))) + s.shape(0)
     multiples = [new // old for new, old in zip(wanted, shape, strict=True)]
+    if s.flat:
+        axes = [axis for axis, count in enumerate(multiples) if count > 1]
+        return by_axis(s, shape, lambda x, axis: s.hal.tile(x, [1, multiples[axis], 1]), axes)
     return s.hal.tile(s.value(0, shape), multiples, out=s.out())
 
 

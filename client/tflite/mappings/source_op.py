@@ -1,6 +1,6 @@
 """The argument of every mapping: one TFLite operation, and the builder of its HAL form."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -38,13 +38,20 @@ class Target:
 
 
 class SourceOp:
-    """One operation. Inputs are named by their TFLite position. Any call may raise Unmappable."""
+    """One operation. Inputs are named by their TFLite position. Any call may raise Unmappable.
 
-    def __init__(self, target: Target, op: Operator) -> None:
+    The tensors in `flat` travel with one axis, whatever their shape.
+    """
+
+    def __init__(self, target: Target, op: Operator, flat: Collection[int] = ()) -> None:
         self.hal, self.version, self.name = target.builder, target.version, op.name
-        self._target, self._op = target, op
+        self._target, self._op, self.flat = target, op, flat
         self.outputs = [target.model.tensors[index] for index in op.outputs]
         self.count, self.subgraph = len(op.inputs), target.subgraph
+
+    def carried(self, tensor: Tensor) -> Shape:
+        """Returns the shape of the operand for `tensor`."""
+        return (tensor.size,) if tensor.index in self.flat else tensor.shape or (1,)
 
     def option(self, name: str) -> Any:
         """Returns an option by the schema's name. LiteRT reads those of a missing table as 0."""
@@ -100,7 +107,7 @@ class SourceOp:
                 start = tensor.quantization[1] if tensor.dtype == np.int8 else 0
                 value = self.like(position, np.full(tensor.shape or (), start, tensor.dtype))
             else:
-                value = self.hal.input(tensor.shape or (1,), **declaration)
+                value = self.hal.input(self.carried(tensor), **declaration)
                 target.inputs.append(tensor.index)
             target.values[tensor.index] = value
         value = target.values[tensor.index]
@@ -147,7 +154,7 @@ class SourceOp:
 
     def shaped(self, value: Value, shape: Shape | None = None) -> Value:
         """Reshapes `value` to `shape`, by default that of the output."""
-        shape = (self.outputs[0].shape if shape is None else shape) or (1,)
+        shape = (self.carried(self.outputs[0]) if shape is None else shape) or (1,)
         return value if value.shape == shape else self.hal.reshape(value, shape)
 
     def real(self, position: int) -> Value:

@@ -7,10 +7,13 @@ from nnhal.client.cases.compare import mismatch
 from nnhal.common.hosting.device import Device
 from nnhal.common.model.enums import OperandType, Version
 from nnhal.common.model.errors import HalError, InvalidModel
+from nnhal.common.model.operation_type import OperationType
 from nnhal.common.validation.models import validate_model
 from nnhal.server import Server
 from tests.programs import hal_vts
 
+# Android's vectors for these are not among the shared cases.
+OF_AIDL = {each.name for each in OperationType if each.since.aidl}
 _FLOAT32_GRAPH = {OperandType.TENSOR_FLOAT32, OperandType.TENSOR_INT32, OperandType.TENSOR_BOOL8}
 # Parameters that a trained network stores, besides those with "weights" or "bias" in their names.
 _WEIGHTS = ("filter", "alpha")

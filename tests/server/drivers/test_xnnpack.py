@@ -26,6 +26,7 @@ from nnhal.server.drivers.lowering.tflite.operations import LOWERINGS
 from nnhal.server.drivers.xnnpack import XnnpackDriver
 from tests.programs import BIN
 from tests.server.drivers.conformance import counts_for_coverage, covered_types, tally, vts_against
+from tests.server.drivers.conformance import OF_AIDL
 from tests.support import ROOT, SHARED, android_cases, built_in_cases, needs_shared
 
 litert = pytest.importorskip("ai_edge_litert.interpreter")
@@ -125,7 +126,7 @@ def test_the_page_lists_exactly_the_lowered_types():
 @needs_shared
 def test_the_types_that_the_page_calls_covered_pass_androids_cases():
     *covered, quantization, recurrent = table("Operations").values()
-    covered = set().union(*covered)
+    covered = set().union(*covered) - OF_AIDL
     assert covered_types(DRIVER, android_cases()) == covered
     assert f"{len(covered)} are covered" in PAGE
     rest = [
