@@ -64,7 +64,9 @@ def _multiply_with(rescale: Rescale) -> Callable[..., Array]:
             right.swapaxes(-1, -2) if adj_y else right
         )
         totals = sums.astype(np.int64).clip(_INT32.min, _INT32.max)
-        return activate_steps(rescale(totals, np.array(x.scale * y.scale / output.scale)), 0, output)
+        return activate_steps(
+            rescale(totals, np.array(x.scale * y.scale / output.scale)), 0, output
+        )
 
     return multiply
 

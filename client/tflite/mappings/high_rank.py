@@ -6,6 +6,7 @@ and each step works on a view of rank 3 or 4.
 
 import math
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from nnhal.client.builder import Value
 from nnhal.client.tflite.graph import Operator, TfliteModel
@@ -33,20 +34,21 @@ def flat_tensors(model: TfliteModel, op: Operator) -> set[int]:
         return set()
     found: set[int] = set()
     reached = [op]
-    while (new := high([i for o in reached for i in o.reads + o.outputs]) - found):
+    while new := high([i for o in reached for i in o.reads + o.outputs]) - found:
         found |= new
         reached = [each for each in model.live if not found.isdisjoint(each.reads + each.outputs)]
     is_needed = any(each.name not in _ANY_RANK and high(each.reads) for each in reached)
     return found if is_needed and all(each.name in _REARRANGING for each in reached) else set()
 
 
-def by_axis(s: SourceOp, shape: Shape, step: Callable[[Value, int], Value], axes: Sequence[int]) -> Value:
+def by_axis(
+    s: SourceOp, shape: Shape, step: Callable[[Value, int], Value], axes: Sequence[int]
+) -> Value:
     """Applies `step` to input 0, of this shape, for each of `axes` as the middle one of three."""
     x, extents = s.value(0), list(shape)
     for axis in axes:
         x = step(s.shaped(x, around(tuple(extents), axis)), axis)
-        assert x.shape and x.shape[1]
-        extents[axis] = x.shape[1]
+        extents[axis] = cast(Shape, x.shape)[1]
     return s.hal.reshape(x, s.carried(s.outputs[0]))
 
 
@@ -58,7 +60,12 @@ def transposed(s: SourceOp, order: list[int]) -> Value:
             end = middle + 1
             while end < len(axes) and axes[end] == order[start + end - middle]:
                 end += 1
-            before, passed, run, after = axes[:start], axes[start:middle], axes[middle:end], axes[end:]
+            before, passed, run, after = (
+                axes[:start],
+                axes[start:middle],
+                axes[middle:end],
+                axes[end:],
+            )
             view = tuple(math.prod(shape[a] for a in part) for part in (before, passed, run, after))
             x = s.hal.transpose(s.shaped(x, view), perm=[0, 2, 1, 3])
             axes = before + run + passed + after

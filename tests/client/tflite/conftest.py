@@ -36,6 +36,20 @@ def device_1_3(reference_1_3):
 
 
 @pytest.fixture(scope="session")
+def reference_aidl4():
+    if "aidl4" not in map(str, installed_versions()):
+        pytest.skip("needs the AIDL HAL")
+    with Server(version="aidl4") as server:
+        yield server.address
+
+
+@pytest.fixture(scope="session")
+def device_aidl4(reference_aidl4):
+    with connect(reference_aidl4) as device:
+        yield device
+
+
+@pytest.fixture(scope="session")
 def device(devices):
     return devices["1.2"]
 

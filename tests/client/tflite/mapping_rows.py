@@ -102,6 +102,8 @@ def elementwise(kind, since):
         yield composed, name, [x], out, {}
     yield composed, "RELU_0_TO_1", [x], out, {}
     yield composed, "HARD_SWISH", [x], out, {}
+    for approximate in (False, True):
+        yield composed, "GELU", [x], out, {"approximate": approximate}
     yield "1.2", "LEAKY_RELU", [x], out, {"alpha": 0.3}
     yield "1.2", "PRELU", [x, UNIT[kind].random(90)], out, {}
     for name in ("MAXIMUM", "MINIMUM"):
@@ -220,6 +222,25 @@ def single_kinds():
     yield "1.0", "LSH_PROJECTION", [F32.random(3, 4), I32(5, 2)], I32, {"type": 2}
 
 
+def above_rank_4():
+    x = F32(2, 3, 4, 2, 5)
+    yield "1.0", "RESHAPE", [x, [6, 40]], F32, {}
+    yield (
+        "1.0",
+        "SQUEEZE",
+        [
+            F32(2, 1, 3, 1, 2, 2),
+        ],
+        F32,
+        {"squeezeDims": [1]},
+    )
+    yield "1.1", "TRANSPOSE", [x, [2, 0, 3, 1, 4]], F32, {}
+    yield "1.1", "TRANSPOSE", [I8(2, 3, 2, 4, 3, 2), [5, 3, 4, 0, 2, 1]], I8, {}
+    yield "1.1", "UNPACK", [x], [F32] * 3, {"axis": 1, "num": 3}
+    bounds = [[1, 0, 3, 0, 1], [2, 3, 0, 2, 5], [1, 1, -2, 1, 3]]
+    yield "1.1", "STRIDED_SLICE", [x, *bounds], F32, {"shrinkAxisMask": 1}
+
+
 def per_channel():
     x, out = I8(*IMAGE), other(I8)
     yield "1.2", "CONV_2D", [x, *weights(I8, (5, 3, 2, 4), 5, 0)], out, STRIDED
@@ -275,6 +296,7 @@ ROWS = [
         for row in family(kind, since)
     ),
     *single_kinds(),
+    *above_rank_4(),
     *per_channel(),
     *recurrent(),
 ]
@@ -355,3 +377,35 @@ def is_native_on_1_3(row):
 
 # One row for each operation, output type and first version.
 NATIVE_ROWS = {(name_of(row), row[0]): row for row in ROWS if is_native_on_1_3(row)}
+
+
+def of_aidl():
+    """Rows of (oldest version, the HAL form on aidl4, name, inputs, outputs, options)."""
+    product = ["BATCH_MATMUL"]
+    for kind, out in ((F32, F32), (I8, i8(0.6, 5))):
+        y = other(kind)
+        yield "aidl2", product, "BATCH_MATMUL", [kind(2, 3, 4), y(2, 4, 5)], out, {}
+        yield "aidl2", product, "BATCH_MATMUL", [kind(4, 3), y(5, 4)], out, ADJOINT
+        yield "aidl2", product, "BATCH_MATMUL", [kind(2, 3, 3, 4), y.random(3, 4, 5)], out, {}
+        yield "aidl2", product, "BATCH_MATMUL", [kind.random(3, 4), y(2, 4, 5)], out, {}
+        tiled = ["TILE", "RESHAPE", "TILE", *product]
+        yield "aidl2", tiled, "BATCH_MATMUL", [kind(2, 1, 3, 4), y(3, 4, 5)], out, {}
+    for kind in (F32, U8, I8, I32):
+        x, since = kind(2, 3, 4), "aidl2" if kind is I32 else "1.0"
+        yield since, ["PACK"], "PACK", [x, x, x], kind, {"axis": -2, "valuesCount": 3}
+        yield since, ["PACK", "RESHAPE"], "PACK", [kind(), kind()], kind, {"valuesCount": 2}
+        since = "aidl3" if kind is I32 else "1.1"
+        yield since, ["REVERSE"], "REVERSE_V2", [x, [-1]], kind, {}
+        yield since, ["REVERSE"] * 2, "REVERSE_V2", [x, [1, 0]], kind, {}
+        for mode, paddings in enumerate((I32.of(MIRRORED), I64.of(np.add(MIRRORED, 1)))):
+            yield "aidl3", ["MIRROR_PAD"], "MIRROR_PAD", [x, paddings], kind, {"mode": mode}
+    yield "aidl2", ["PACK"], "PACK", [F32(*IMAGE)] * 2, F32, {"axis": 4, "valuesCount": 2}
+    yield "aidl3", ["REVERSE"], "REVERSE_V2", [F32(2, *IMAGE), [3]], F32, {}
+    yield "aidl2", ["RESHAPE"], "RESHAPE", [I32(2, 6), [3, -1]], I32, {}
+    yield "aidl2", ["RESHAPE"], "SQUEEZE", [I32(2, 1, 6)], I32, {}
+    yield "1.2", ["RSQRT"], "RSQRT", [POSITIVE(3, 90)], i8(0.03, -128), {}
+
+
+ADJOINT = {"adjX": True, "adjY": True}
+MIRRORED = [[0, 1], [2, 0], [3, 1]]
+AIDL_ROWS = list(of_aidl())

@@ -37,7 +37,7 @@ CONV = [IMAGE, F32.random(2, 3, 3, 4), F32.random(2)]
 GROUPED = [IMAGE, F32.random(2, 2, 2, 2), F32.random(2)]
 REFUSED = [
     (Cause.NO_HAL_FORM, "no form of COS", "COS", [IMAGE], F32, {}),
-    (Cause.NO_HAL_FORM, "constant matrix", "BATCH_MATMUL", [F32(2, 3), F32(3, 4)], F32, {}),
+    (Cause.VERSION, "aidl2 (feature level 6)", "BATCH_MATMUL", [F32(2, 3), F32(3, 4)], F32, {}),
     (Cause.VERSION, "ELU needs HAL 1.3", "ELU", [IMAGE], F32, {}),
     (Cause.VERSION, "FILL needs HAL 1.3", "FILL", [[2, 3], F32()], F32, {}),
     (

@@ -31,7 +31,7 @@ def hal_form(model, device):
 
 
 def test_every_mapping_has_a_row():
-    tested_apart = {"IF", "WHILE", "RANK"}
+    tested_apart = {"IF", "WHILE", "RANK", "MIRROR_PAD"}
     assert {row[1] for row in ROWS + NEW_ROWS} == set(MAPPINGS) - tested_apart
 
 
@@ -127,6 +127,14 @@ def test_a_rank_that_cannot_be_folded_runs_as_rank(device_1_3):
     assert report.passed, report.failure
     assert [check.op for check in report.operations] == ["RANK"]
     assert report.operations[0].outputs[0].actual == 3
+
+
+@pytest.mark.parametrize("approximate", [False, True])
+def test_gelu_follows_litert_over_all_of_its_range(approximate, device):
+    x = np.concatenate([np.linspace(-9, 9, 2000), [-1e30, -1e4, 1e-20, 1e4, 1e30]]).astype("f4")
+    content = one("GELU", [F32(x.size)], approximate=approximate)
+    with delegate(load_model(content), device, require_full=True) as delegated:
+        np.testing.assert_allclose(*delegated.run([x]), *in_litert(content, [x]), 5e-7, 4e-6)
 
 
 def test_merged_batch_major_lstms_stay_in_litert_which_misplaces_their_state(device):

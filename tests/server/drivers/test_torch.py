@@ -21,8 +21,7 @@ from nnhal.common.model.errors import ResourceExhausted
 from nnhal.common.validation.models import validate_model
 from nnhal.server import Server
 from nnhal.server.drivers import load_driver
-from tests.server.drivers.conformance import covered_types, outcome_of, tally, vts_against
-from tests.server.drivers.conformance import OF_AIDL
+from tests.server.drivers.conformance import OF_AIDL, covered_types, outcome_of, tally, vts_against
 from tests.support import ROOT, SHARED, android_cases, built_in_cases, needs_shared
 
 torch = pytest.importorskip("torch")

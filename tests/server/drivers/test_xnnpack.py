@@ -25,8 +25,13 @@ from nnhal.server.drivers.lowering.tflite import TfliteFile
 from nnhal.server.drivers.lowering.tflite.operations import LOWERINGS
 from nnhal.server.drivers.xnnpack import XnnpackDriver
 from tests.programs import BIN
-from tests.server.drivers.conformance import counts_for_coverage, covered_types, tally, vts_against
-from tests.server.drivers.conformance import OF_AIDL
+from tests.server.drivers.conformance import (
+    OF_AIDL,
+    counts_for_coverage,
+    covered_types,
+    tally,
+    vts_against,
+)
 from tests.support import ROOT, SHARED, android_cases, built_in_cases, needs_shared
 
 litert = pytest.importorskip("ai_edge_litert.interpreter")
@@ -89,7 +94,9 @@ def test_no_built_in_case_fails_and_few_with_a_lowering_are_declined():
     assert passed == set(LOWERINGS)
     assert any(case.expect_failure for case in result.passed)
     reasons = {why for case, why in result.declined.items() if not case.expect_failure}
-    assert [why for why in reasons if not re.search("has no lowering|TENSOR_QUANT16|has no BATCH", why)] == []
+    assert [
+        why for why in reasons if not re.search("has no lowering|TENSOR_QUANT16|has no BATCH", why)
+    ] == []
 
 
 def with_roles_swapped(case):

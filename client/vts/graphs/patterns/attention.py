@@ -8,7 +8,9 @@ from nnhal.common.model.tensor import Tensor
 _HEADS = (2, 3, 6, 6)
 
 
-def _product(net: Network, x: Tensor, y: Tensor, adj_x: bool = False, adj_y: bool = False) -> Tensor:
+def _product(
+    net: Network, x: Tensor, y: Tensor, adj_x: bool = False, adj_y: bool = False
+) -> Tensor:
     return net.run("BATCH_MATMUL", x=x, y=y, adj_x=adj_x, adj_y=adj_y)[0]
 
 
@@ -28,7 +30,7 @@ def attention(net: Network) -> Outputs:
 
 @pattern("BATCH_MATMUL SOFTMAX")
 def near_attention(net: Network) -> Outputs:
-    """Each differs from what a fused kernel takes: in an axis, a beta, a flag or a needed result."""
+    """Each differs from what a fused kernel takes: an axis, a beta, a flag or a needed result."""
     q, k, v = _inputs(net, 3)
 
     def shares(**options: float) -> Tensor:

@@ -181,7 +181,9 @@ def _dense(w: Writer, output: Value, *inputs: Value | None) -> str:
 def _multiply(w: Writer, output: Value, x: Value, y: Value, adjX: bool, adjY: bool) -> str:
     *batch, rows, columns = range(len(x.shape))
     turned = (*batch, columns, rows)
-    return w.node("MatMul", w.real(x, turned if adjX else None), w.real(y, turned if adjY else None))
+    return w.node(
+        "MatMul", w.real(x, turned if adjX else None), w.real(y, turned if adjY else None)
+    )
 
 
 @_writes("AVERAGE_POOL_2D:AveragePool", "MAX_POOL_2D:MaxPool", gives="image")

@@ -316,7 +316,9 @@ class Graph:
         shape = tuple(size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True))
         if len(shape) > MAX_RANK or (shape == x.shape and not self.is_direct):
             return self._by_axis(
-                x, shape, lambda part, axis: self.mirror(part, [(0, 0), amounts[axis], (0, 0)], mode)
+                x,
+                shape,
+                lambda part, axis: self.mirror(part, [(0, 0), amounts[axis], (0, 0)], mode),
             )
         return self.emit("MIRROR_PAD", [x, integers(amounts)], x.shaped(shape), mode=mode)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nnhal.client.cases.compare import mismatch
+from nnhal.client.vts.graphs.kinds import KINDS
 from nnhal.client.vts.graphs.network import with_bounds
 from nnhal.client.vts.graphs.patterns import PATTERNS, wiring_tests
 from nnhal.client.vts.graphs.pruning import accepted_part
@@ -12,7 +13,6 @@ from nnhal.common.model.enums import Version
 from nnhal.common.validation.models import validate_model
 from tests.client.vts.graphs.served import Small, altered, failures, of_type, outcomes, planned
 from tests.sampling import sized
-from nnhal.client.vts.graphs.kinds import KINDS
 from tests.support import ROOT, fault_of
 
 WRITTEN = {

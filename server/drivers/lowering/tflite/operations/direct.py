@@ -60,8 +60,6 @@ def reciprocal_root(graph: Graph, x: Value, output: Value) -> Value:
     return graph.emit("RSQRT", [x], output)
 
 
-
-
 @_direct("DEQUANTIZE")
 def dequantize(graph: Graph, x: Value, output: Value) -> Value:
     return graph.emit("DEQUANTIZE", [x], output)
