@@ -87,7 +87,8 @@ def pixel_shuffle(net: Network) -> Outputs:
 
 @pattern("MEAN SUB MUL ADD RSQRT", rare=True)
 def layer_norm(net: Network) -> Outputs:
-    x = net.input((2, 6, 16))
+    # Over many channels, 8 bits would hide a wrong square.
+    x = net.input((2, 6, 3 if net.kind.type.is_quantized else 16))
     centered = net("SUB", x, net("MEAN", x, axes=(2,), keep_dims=1))
     variance = net("MEAN", net("MUL", centered, centered), axes=(2,), keep_dims=1)
     return [net("MUL", centered, net("RSQRT", net("ADD", variance, net.constant((1,), 0.2, 0.5))))]
