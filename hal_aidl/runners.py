@@ -70,10 +70,13 @@ class Burst:
         return self.exchange(request, tokens + [OMITTED] * len(self.options.tokens), measure)
 
     def bind(self, request: Wire) -> Bound:
+        serialized = request.SerializeToString()
+
         def run(contents: Mapping[int, bytes], measure: int) -> ExecutionResult:
+            filled = request.FromString(serialized)  # A message keeps every value that it had.
             for index, data in contents.items():
-                request.pools[index].data = data
-            return self.execute(request, measure)
+                filled.pools[index].data = data
+            return self.execute(filled, measure)
 
         return run
 
