@@ -37,13 +37,14 @@ _HANDLERS: dict[tuple[bool, bool], Any] = {
 
 def add_services(server: grpc.Server, host: Host) -> None:
     """Adds the services that are new in this version to `server`."""
-    _add_host(server, HostServicer(host))
+    add_host(server, host)
     device_pb2_grpc.add_IDeviceServicer_to_server(DeviceServicer(host), server)
     device_pb2_grpc.add_IPreparedModelServicer_to_server(PreparedModelServicer(host), server)
 
 
-def _add_host(server: grpc.Server, servicer: "HostServicer") -> None:
-    """Does what the generated function does, but lets a Chunk stand in for its message."""
+def add_host(server: grpc.Server, host: Host) -> None:
+    """Adds IHost as the generated function would, but lets a Chunk stand in for its message."""
+    servicer = HostServicer(host)
     service, handlers = host_pb2.DESCRIPTOR.services_by_name["IHost"], {}
     for method in service.methods:
         kind = GetMessageClass(method.input_type)
