@@ -20,9 +20,8 @@ from nnhal.hal_aidl.objects import Burst, ReusableExecution
 from nnhal.hal_aidl.results import write_result, write_timing
 from nnhal.hal_aidl.stubs import device_pb2, device_pb2_grpc, execution_pb2, execution_pb2_grpc
 from nnhal.hal_v1_0.convert import Wire, read_enum
-from nnhal.hal_v1_0.servicers import HostServicer
+from nnhal.hal_v1_0.servicers import add_host
 from nnhal.hal_v1_0.serving import Servicer, Work
-from nnhal.hal_v1_0.stubs import host_pb2_grpc
 from nnhal.hal_v1_2.burst.local_server import carry_burst
 from nnhal.hal_v1_2.burst.server import serve_burst
 from nnhal.hal_v1_2.results import read_timing
@@ -42,7 +41,7 @@ _Context = grpc.ServicerContext
 def add_services(server: grpc.Server, host: Host) -> None:
     """Adds all the services of a device of `host.version` to `server`."""
     buffers, fences = Buffers(), FenceServicer(host)
-    host_pb2_grpc.add_IHostServicer_to_server(HostServicer(host), server)
+    add_host(server, host)
     fence_pb2_grpc.add_IFenceServicer_to_server(fences, server)
     own = server if host.version >= Version.AIDL4 else _WithoutVersion4(server)
     device_pb2_grpc.add_IDeviceServicer_to_server(DeviceServicer(host, buffers), own)
