@@ -1,9 +1,9 @@
 """The services of HAL 1.0."""
 
-import threading
 from collections.abc import Iterator
 from functools import partial
 from operator import methodcaller
+from queue import SimpleQueue
 from typing import Any
 
 import grpc
@@ -90,17 +90,16 @@ class HostServicer(Servicer):
 
     @CallKind.SESSION
     def openSession(self, call: Wire, context: grpc.ServicerContext) -> Iterator[Wire]:
-        ended = threading.Event()
+        ended: SimpleQueue[list[object]] = SimpleQueue()
         owner = self.host.objects.open_session(self.caller(context).identity)
 
         def end() -> None:
-            self.host.objects.close_session(owner)
-            ended.set()
+            ended.put(self.host.objects.close_session(owner))
 
         if not context.add_callback(end):  # The client has already gone.
             end()
         yield host_pb2.OpenSessionReply(session_id=owner.session)
-        ended.wait()
+        ended.get().clear()  # Here, since `end` runs on the thread that accepts every call.
 
     @CallKind.FREE
     def release(self, call: Wire, context: grpc.ServicerContext) -> Wire:

@@ -28,6 +28,8 @@ from nnhal.server.alterations import listing
 from nnhal.server.drivers import load_driver
 from nnhal.server.faults import all_faults
 from nnhal.server.hosting import DEFAULT_THREADS, Server
+from nnhal.server.process import warden
+from nnhal.server.process.guard import Guard
 from nnhal.server.process.logs import FORMATS, LEVELS, configure_logging
 from nnhal.server.process.tuning import tune_process
 from nnhal.server.quirks import all_quirks
@@ -124,8 +126,19 @@ def command(**options: Any) -> None:
         click.echo(listing(all_faults() if options["list_faults"] else all_quirks()))
         return
     tune_process()
+    limits = Limits(**{limit.name: options[limit.name] for limit in dataclasses.fields(Limits)})
+    patience = (options["grace_seconds"], limits.hang_seconds)
+    with Guard(options["log_format"], options["threads"], *patience) as guard:
+        has_hung = _serve(options, limits, guard)
+        logging.shutdown()
+        sys.stdout.flush()
+    os._exit(warden.END if has_hung else 0)  # Python would wait for a thread stuck in a driver.
+
+
+def _serve(options: dict[str, Any], limits: Limits, guard: Guard) -> bool:
+    """Serves until a signal comes or the driver hangs. Returns whether it hung."""
     stop, hurry = threading.Event(), threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in warden.STOP_SIGNALS:
         signal.signal(number, lambda *_: (hurry if stop.is_set() else stop).set())
     if options["stop_with_stdin"]:  # So that a server which a client started cannot outlive it.
         threading.Thread(target=_await_end_of_input, args=[hurry, stop], daemon=True).start()
@@ -133,32 +146,29 @@ def command(**options: Any) -> None:
         [name for given in options[flag] for name in given.split(",") if name]
         for flag in ("fault", "quirk")
     )
-    server = _start(options, faults, quirks)
+    server = _start(options, faults=faults, quirks=quirks, limits=limits, _board=guard.board)
+    guard.start_beating()
     for what, address in (("health", server.health_address), ("metrics", server.metrics_address)):
         if address:
             _log.info("serving %s on %s", what, address)
     changes = [f"quirk {name}" for name in quirks] + [f"fault {name}" for name in faults]
     about = ", ".join([f"HAL {server.version}", *changes])
     click.echo(f"{printable(server.name)} ({about}) listening on {server.address}")
-    while not stop.wait(0.2):  # A signal that lands on another thread does not end a wait.
+    # A signal that lands on another thread does not end a wait.
+    while not (stop.wait(0.2) or server.has_hung):
         pass
     _shut_down(server, options["grace_seconds"], hurry)
-    logging.shutdown()
-    sys.stdout.flush()
-    os._exit(0)  # Python would wait for any thread that is stuck in a driver.
+    return server.has_hung
 
 
-def _start(options: dict[str, Any], faults: list[str], quirks: list[str]) -> Server:
-    limits = Limits(**{limit.name: options[limit.name] for limit in dataclasses.fields(Limits)})
+def _start(options: dict[str, Any], **settings: Any) -> Server:
     credentials = credentials_from(options | {"tls": False})  # Only clients have --tls.
     same = ("version", "listen", "threads", "state_dir", "profile")
     return Server(
         load_driver(options["driver"], _driver_options(options["driver_option"])),
         **{name: options[name] for name in (*same, "health_listen", "metrics_listen")},
-        faults=faults,
-        quirks=quirks,
-        limits=limits,
         credentials=credentials,
+        **settings,
     )
 
 
@@ -171,7 +181,8 @@ def _driver_options(settings: Sequence[str]) -> dict[str, str]:
 
 def _shut_down(server: Server, grace: float, hurry: threading.Event) -> None:
     if not hurry.is_set():
-        _log.info("stopping: running calls have up to %g s to finish", grace)
+        if not server.has_hung:
+            _log.info("stopping: running calls have up to %g s to finish", grace)
         draining = threading.Thread(target=server.stop, args=[grace], daemon=True)
         draining.start()
         while draining.is_alive() and not hurry.wait(0.02):

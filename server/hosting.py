@@ -30,6 +30,7 @@ from nnhal.server.drivers import load_driver
 from nnhal.server.faults import FAULTS
 from nnhal.server.gate.admission import Gate, Observer
 from nnhal.server.gate.listening import listen_on
+from nnhal.server.gate.watchdog import await_hang
 from nnhal.server.interception import Behaviour, Handler, Layer, Layers, behaviour_of, layer_of
 from nnhal.server.process.housekeeping import keep_house
 from nnhal.server.process.logs import CallLog
@@ -38,6 +39,9 @@ from nnhal.server.quirks import install_quirks
 from nnhal.server.versions import default_version, require_version, served_versions, version_module
 
 DEFAULT_THREADS = os.cpu_count() or 1
+# After a hang, so that probes see NOT_SERVING and other work can finish.
+_HUNG_GRACE_SECONDS = 2.0
+_PING_INTERVAL_MS = 500  # Half of what docs/protocol.md allows, since pings arrive unevenly.
 _log = logging.getLogger("nnhal.server")
 
 
@@ -46,6 +50,7 @@ class Server:
 
     The other arguments are hal-server's flags of the same names. `address`, `health_address` and
     `metrics_address` say where it listens; the last two are None unless they were asked for.
+    A server whose driver hangs sets `has_hung`, and stops by itself.
     """
 
     def __init__(
@@ -63,10 +68,11 @@ class Server:
         credentials: Credentials | None = None,
         health_listen: str | None = None,
         metrics_listen: str | None = None,
+        _board: memoryview | None = None,
     ) -> None:
         self.version = require_version(version or default_version())
         credentials = credentials or Credentials()
-        resources = Resources(threads, limits)
+        resources = Resources(threads, limits, _board)
         device = Device(driver or load_driver("reference"), resources)
         self._host = Host(device, resources, mutual_tls=bool(credentials.tls_ca))
         self._host.version = self.version
@@ -78,6 +84,7 @@ class Server:
         for fault in FAULTS.choose(faults, self.version):
             fault.install(parts)
         self.name = self._host.device.driver.name
+        self.has_hung = False
         self.health_address: str | None = None
         self.metrics_address: str | None = None
         self._health = health.HealthServicer(experimental_non_blocking=False)
@@ -105,6 +112,7 @@ class Server:
             )
         chores = (self._host, self._stopped)
         threading.Thread(target=keep_house, args=chores, name="nnhal-expiry", daemon=True).start()
+        threading.Thread(target=self._stop_if_hung, name="nnhal-watchdog", daemon=True).start()
 
     def __enter__(self) -> Self:
         return self
@@ -121,6 +129,7 @@ class Server:
             if self._stopped.wait(0.02):  # Another thread has stopped it with less grace.
                 break
         self._stopped.set()
+        self._host.resources.why_closed = "the device has stopped"
         self._running.close()
 
     def usage(self) -> dict[str, int]:
@@ -137,6 +146,12 @@ class Server:
             "memory_bytes": host.memory.used,
         }
 
+    def _stop_if_hung(self) -> None:
+        if await_hang(self._host.resources, self._stopped):
+            self._gate.activity.begin(self)  # The hung work, even if its client has gone.
+            self.has_hung = True
+            self.stop(_HUNG_GRACE_SECONDS)
+
     def _new_server(self, layers: Sequence[Layer] = ()) -> grpc.Server:
         limits = self._host.limits
         patience = round(limits.keepalive_seconds * 1000)
@@ -150,6 +165,7 @@ class Server:
             "grpc.http2.ping_timeout_ms": patience,
             "grpc.http2.max_pings_without_data": 0,
             "grpc.keepalive_permit_without_calls": 1,
+            "grpc.http2.min_ping_interval_without_data_ms": _PING_INTERVAL_MS,
         }
         server = grpc.server(
             ThreadPoolExecutor(self._gate.workers, "nnhal-call"),

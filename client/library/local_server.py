@@ -26,9 +26,9 @@ SERVER_OPTIONS = {
 }
 _READY = re.compile(r"\(HAL .*\) listening on (\S+)$")
 _ERROR = "hal-server: "
-# After a fatal signal, Python lists every thread's stack. Only the top of the guilty one helps.
+# Of the stacks that follow a fatal signal, only the top of the guilty one helps.
 _OTHER_STACKS = re.compile(
-    r"^(Thread 0x.*\n(  .*\n)*|Extension modules: .*\n)|(^(?:  File .*\n){3})(?:  File .*\n)+",
+    r"^(Thread 0x.*\n(  .*\n)*|Extension modules: .*\n)|(^(?: +File .*\n){3})(?: +File .*\n)+",
     re.MULTILINE,
 )
 _KEPT_LINES, _SHOWN_LINES, _LINE_LENGTH = 2000, 10, 300

@@ -69,13 +69,15 @@ class Objects:
             self._sessions[owner] = _Session()
         return owner
 
-    def close_session(self, owner: Owner) -> None:
+    def close_session(self, owner: Owner) -> list[object]:
+        """Removes a session's objects and returns them, for a thread that may block to drop."""
         with self._lock:
-            if session := self._sessions.get(owner):
-                session.end.settle(FenceState.ERROR)
-                for object_id in list(session.ids):
-                    self._remove(object_id)
-                del self._sessions[owner]
+            if not (session := self._sessions.get(owner)):
+                return []
+            session.end.settle(FenceState.ERROR)
+            removed = [self._remove(object_id) for object_id in list(session.ids)]
+            del self._sessions[owner]
+        return removed
 
     def session_end(self, owner: Owner) -> Fence:
         """Returns a fence that fails when the session of `owner` ends; without one, never."""
@@ -108,14 +110,16 @@ class Objects:
     def release(self, object_id: str, owner: Owner) -> None:
         with self._lock:
             self.get(object_id, owner, object, "object")
-            self._remove(object_id)
+            removed = self._remove(object_id)
+        del removed
 
     def expire(self) -> None:
         """Frees the idle objects that belong to no session."""
         oldest = self._clock() - self._idle_seconds
         with self._lock:
-            for object_id in [i for i in self._loose.ids if self._entries[i].used < oldest]:
-                self._remove(object_id)
+            idle = [i for i in self._loose.ids if self._entries[i].used < oldest]
+            removed = [self._remove(object_id) for object_id in idle]
+        del removed
 
     def _new_id(self) -> str:
         return self._run + secrets.token_hex(_SECRET_DIGITS // 2)
@@ -133,8 +137,10 @@ class Objects:
             raise InvalidArgument(f"the call's session is unknown: {cause}; connect again")
         return session
 
-    def _remove(self, object_id: str) -> None:
+    def _remove(self, object_id: str) -> object:
+        """Returns the object. Drop it outside the lock, since that runs its driver's code."""
         entry = self._entries.pop(object_id)
         self._session_of(entry.owner).ids.remove(object_id)
         if entry.claim:
             entry.claim.close()
+        return entry.value

@@ -2,13 +2,15 @@
 
 import os
 import ssl
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from nnhal.common.support.errors import BadFile, BadInput
-from nnhal.common.support.files import read_bytes, read_text
+from nnhal.common.support.files import read_bytes, read_text, without_marks
 
 TOKEN_VARIABLE = "HAL_TOKEN"
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -50,22 +52,48 @@ class Credentials:
 
     def read_pem(self) -> Pem:
         """Reads and checks the TLS files. Raises BadFile, since gRPC's own errors name no cause."""
-        paths = (self.tls_ca, self.tls_key, self.tls_cert)
-        pem = Pem(*(read_bytes(Path(path)) if path else None for path in paths))
+        ca, key, cert = (_PemFile(path) for path in (self.tls_ca, self.tls_key, self.tls_cert))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        for path in filter(None, (self.tls_ca, self.tls_cert)):
+        for file in (each for each in (ca, cert) if each.path):
             try:
-                context.load_verify_locations(path)
+                with file.opened() as path:
+                    context.load_verify_locations(path)
             except OSError:
-                raise BadFile(f"{path}: not a certificate in PEM form") from None
+                raise BadFile(f"{file.path}: not a certificate in PEM form") from None
         if self.tls_cert and self.tls_key:
             try:
-                context.load_cert_chain(self.tls_cert, self.tls_key, _no_password(self.tls_key))
+                with cert.opened() as cert_path, key.opened() as key_path:
+                    context.load_cert_chain(cert_path, key_path, _no_password(self.tls_key))
             except OSError:
                 raise BadFile(
                     f"{self.tls_key}: not the private key of {self.tls_cert} in PEM form"
                 ) from None
-        return pem
+        return Pem(ca.content, key.content, cert.content)
+
+
+class _PemFile:
+    """A PEM file, or none. `content` is without byte-order marks, which gRPC cannot read."""
+
+    def __init__(self, path: FilePath | None) -> None:
+        self.path = path
+        self._saved = read_bytes(Path(path)) if path else None
+        self.content = self._saved and without_marks(self._saved)
+
+    @contextmanager
+    def opened(self) -> Iterator[FilePath]:
+        """Gives a path for `content`, as ssl wants. It is a pipe, so that no key is put on disk."""
+        if self.path and self.content == self._saved:
+            yield self.path
+            return
+        reading, writing = os.pipe()
+
+        def write() -> None:
+            with suppress(BrokenPipeError), open(writing, "wb") as pipe:
+                pipe.write(self.content or b"")
+
+        with open(reading, "rb"):
+            threading.Thread(target=write, daemon=True).start()
+            yield f"/dev/fd/{reading}"
 
 
 def read_token(path: Path | None) -> str | None:

@@ -29,6 +29,13 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
+def without_marks(content: bytes) -> bytes:
+    """Returns ASCII text as plain bytes, though it or each of its parts has a byte-order mark."""
+    if encoding := next((name for mark, name in _MARKS if content.startswith(mark)), None):
+        content = content.decode(encoding, "replace").encode()
+    return content.replace(codecs.BOM_UTF8, b"")
+
+
 def decode_text(content: bytes, path: Path) -> str:
     """Decodes UTF-8, or what a byte-order mark names, and normalizes newlines. Raises BadFile."""
     encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8-sig")

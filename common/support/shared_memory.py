@@ -55,6 +55,16 @@ class SharedPool:
         self.memory = memoryview(mmap.mmap(self.descriptor, size))
 
 
+class _Mapping(mmap.mmap):
+    memfd: tuple[int, int]  # Its device and inode.
+
+
+def identity_of(pool: object) -> tuple[int, int]:
+    """Returns a key that two pools share if they are the same memory, though mapped twice."""
+    mapping = pool.obj if isinstance(pool, memoryview) else None
+    return mapping.memfd if isinstance(mapping, _Mapping) else (-1, id(pool))
+
+
 def map_sealed(descriptor: int, size: int) -> mmap.mmap:
     """Maps the first `size` bytes of another process's memfd. Raises ValueError if it is unsafe.
 
@@ -72,9 +82,11 @@ def map_sealed(descriptor: int, size: int) -> mmap.mmap:
     if not 0 < size <= facts.st_size:
         raise ValueError(f"has size {size}, must have from 1 to its memfd's {facts.st_size}")
     try:
-        return mmap.mmap(descriptor, size)
+        mapping = _Mapping(descriptor, size)
     except PermissionError:
         raise ValueError("is not writable") from None
+    mapping.memfd = (facts.st_dev, facts.st_ino)
+    return mapping
 
 
 def receive_packet(connection: socket.socket) -> tuple[bytes, list[int]]:

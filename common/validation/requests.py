@@ -11,6 +11,7 @@ from nnhal.common.model.errors import InvalidRequest
 from nnhal.common.model.graph import MAX_RANK, Array, Buffer, decode
 from nnhal.common.model.request import Request, RequestArgument
 from nnhal.common.model.tensor import PartialShape, Tensor, describe_shape, full_shape, merge_shapes
+from nnhal.common.support.shared_memory import identity_of
 from nnhal.common.validation.valid_model import ValidModel
 
 
@@ -142,7 +143,7 @@ def _output_buffer(tensor: Tensor, output: OutputMemory) -> Array | None:
 
 
 class _Span(NamedTuple):
-    pool: int
+    pool: tuple[int, int]
     start: int
     end: int
     name: str
@@ -163,7 +164,7 @@ def _memory(
     end = location.offset + location.length or len(pool)
     if end > location.offset:
         # By identity, because a request may list one pool twice.
-        spans.append(_Span(id(pool), location.offset, end, name))
+        spans.append(_Span(identity_of(pool), location.offset, end, name))
     return memoryview(pool)[location.offset : end]
 
 
@@ -186,7 +187,7 @@ def _shape(name: str, argument: RequestArgument, tensor: Tensor) -> PartialShape
 
 def _check_overlaps(spans: list[_Span]) -> None:
     """Raises InvalidRequest if an output shares bytes with any argument. Inputs may overlap."""
-    furthest: dict[tuple[int, bool], _Span] = {}
+    furthest: dict[tuple[object, bool], _Span] = {}
     for span in sorted(spans):
         written = span.name.startswith("output")
         for kind in {True, not written}:

@@ -192,7 +192,7 @@ class _Messages:
             raise ValueError("has no descriptor in its packet")
         descriptor, host = self._descriptors[position], caller.host
         host.limits.require("pool_bytes", size, "a pool has {} bytes")
-        # One object for one memfd, which is how validation sees that two slots overlap.
+        # A memfd that is in several slots is mapped and counted once.
         facts = os.fstat(descriptor)
         if (pool := self._mapped.get(key := (facts.st_dev, facts.st_ino, size))) is not None:
             return pool

@@ -1,1 +1,1 @@
-"""Running as a service: logs, metrics, kept state, tuning and housekeeping."""
+"""Running as a service: logs, metrics, kept state, tuning, housekeeping and the warden."""

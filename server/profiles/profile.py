@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from time import sleep
 
+from nnhal.common.model.budget import current_budget
 from nnhal.common.model.capabilities import WORST_PERFORMANCE, Capabilities, PerformanceInfo
 from nnhal.common.model.enums import DeviceType, OperandType
 from nnhal.common.model.graph import Array
@@ -14,6 +15,8 @@ from nnhal.common.validation.valid_model import Node, ValidModel
 from nnhal.server.profiles.float16 import Float16Compiler
 from nnhal.server.profiles.rules import TensorRules, computes_with
 from nnhal.server.wrappers import DriverWrapper, Runs
+
+_LONGEST_SLEEP_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ class _ProfiledDriver(DriverWrapper):
 
     def prepare(self, model: ValidModel) -> Executable:
         latency = self._profile.latency
-        sleep(latency.prepare_ms / 1000)
+        _spend(latency.prepare_ms / 1000)
         if self._profile.relaxed_float16 and model.relaxed:
             executable: Executable = GraphRunner(model, Float16Compiler(self.inner, model))
         else:
@@ -85,7 +88,7 @@ class _ProfiledDriver(DriverWrapper):
         seconds = (latency.execute_ms + latency.operation_ms * len(model.nodes)) / 1000
 
         def run(inputs: Sequence[Array | None]) -> Sequence[Array]:
-            sleep(seconds)
+            _spend(seconds)
             return executable.run(inputs)
 
         return Runs(run) if seconds else executable
@@ -129,3 +132,12 @@ def _capabilities(profile: Profile, own: Capabilities) -> Capabilities:
         relaxed_scalar=relaxed(own.relaxed_scalar, OperandType.FLOAT32),
         relaxed_tensor=relaxed(own.relaxed_tensor, OperandType.TENSOR_FLOAT32),
     )
+
+
+def _spend(seconds: float) -> None:
+    """Sleeps as a slow device works: it can be stopped, and is not taken for a hang."""
+    while seconds > _LONGEST_SLEEP_SECONDS:
+        sleep(_LONGEST_SLEEP_SECONDS)
+        seconds -= _LONGEST_SLEEP_SECONDS
+        current_budget().check()
+    sleep(seconds)

@@ -108,6 +108,18 @@ def test_one_memfd_in_two_slots_cannot_hide_an_overlap(burst):
     )
 
 
+def test_nor_can_one_memfd_that_is_given_with_two_sizes(burst):
+    pool = SharedPool(64)
+    half = SimpleNamespace(descriptor=pool.descriptor, memory=pool.memory[:32])
+    result = send(burst, burst.describe(at(0), at(1, 8), [pool, half])[0])
+    assert (result.status, result.message) == (
+        ErrorStatus.INVALID_ARGUMENT,
+        "output 0 overlaps input 0",
+    )
+    send(burst, burst.describe(at(0), at(1, 16), [pool, half])[0]).check()
+    assert floats(half) == [0, 0, 0, 0, 0, 1, 2, 3]
+
+
 def test_a_request_that_repeats_is_checked_against_the_slots_as_they_are_now(burst):
     pools = [SharedPool(16), SharedPool(16)]
     (request, _) = burst.describe(at(0), at(1), pools)

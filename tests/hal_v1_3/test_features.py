@@ -1,6 +1,7 @@
 """Deadlines, priorities, fences and device buffers, through the library."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -8,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nnhal.client import FenceState, ModelBuilder, connect
+from nnhal.client import Fence, FenceState, ModelBuilder, connect
 from nnhal.client.library.connection import Connection
 from nnhal.common import (
     BadInput,
@@ -21,6 +22,7 @@ from nnhal.common import (
     ResourceExhaustedPersistent,
     TransportError,
 )
+from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.common.validation.subgraphs import references, subgraph_operand
 from nnhal.server import Limits, ReferenceDriver, Server
 from nnhal.server.wrappers import Runs
@@ -180,6 +182,46 @@ def test_a_fence_that_is_never_signalled_holds_nothing_after_its_client_has_gone
             eventually(lambda: server.usage()["waits"] == 1)
         assert waiting.exception() is None or isinstance(waiting.exception(), TransportError)
     eventually(lambda: not any(server.usage().values()))
+
+
+def test_an_execution_that_waits_for_a_fence_of_no_session_goes_with_its_own(server):
+    with closing(Connection(server.address)) as other:
+        loose = type(other.proxy())(other.link.sibling())
+        with connect(server.address) as device:
+            device.prepare(plus()).execute_fenced([[0, 0]], [Fence(loose, loose.create_fence())])
+        eventually(lambda: server.usage()["memory_bytes"] == BOOKKEEPING_BYTES)  # The fence's.
+
+
+def test_a_fenced_execution_that_is_released_still_runs(device):
+    step = device.prepare(plus())
+    go, buffer = device.fence(), device.allocate(outputs=[(step, 0)])
+    first = step.execute_fenced([[1, 2]], [go], outputs=[buffer])
+    second = step.execute_fenced([[0, 0]], [first])
+    first.close()
+    go.signal()
+    assert second.wait() is FenceState.SIGNALED
+    assert buffer.copy_to().tolist() == [2, 3]
+
+
+def test_a_running_fenced_execution_stops_when_its_client_goes(server):
+    with connect(server.address) as device:
+        loop = device.prepare(count_to_ten())
+        for _ in range(20):
+            loop.execute_fenced([[0], [0]], loop_timeout=15)
+        eventually(lambda: server.usage()["queued_calls"] == 19)
+    eventually(lambda: not any(server.usage().values()), 14)
+
+
+def test_a_stopping_server_waits_for_a_fence_and_for_the_result_to_be_collected(server, device):
+    go = device.fence()
+    execution = device.prepare(plus()).execute_fenced([[1, 2]], [go])
+    with ThreadPoolExecutor(1) as thread:
+        stopping = thread.submit(server.stop, 600)
+        time.sleep(1)  # Each is longer than the server lingers after a call.
+        go.signal()
+        time.sleep(1)
+        assert execution.result()[0].tolist() == [2, 3]
+        stopping.result(30)
 
 
 def test_one_client_cannot_use_anothers_fence_or_buffer(server, device):

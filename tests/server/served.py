@@ -1,5 +1,6 @@
 """What the server's tests share: small models, a driver that can be held, and real processes."""
 
+import functools
 import gc
 import subprocess
 import sys
@@ -7,14 +8,30 @@ import threading
 import time
 from contextlib import contextmanager
 
+import grpc
 import numpy as np
+from google.protobuf import descriptor_pool
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
 
 from nnhal.client import ModelBuilder
 from nnhal.client.library.local_server import server_environment
-from nnhal.server import ReferenceDriver
+from nnhal.server import ReferenceDriver, Server
+from nnhal.server.versions import installed_versions
 from nnhal.server.wrappers import Runs
 
 MIB = 1 << 20
+NEWEST = installed_versions()[-1]
+
+
+@functools.cache
+def hal_methods():
+    """Every method of every installed version, from the descriptors of the services."""
+    with Server(version=NEWEST) as server, grpc.insecure_channel(server.address) as channel:
+        services = ProtoReflectionDescriptorDatabase(channel).get_services()
+    found = map(descriptor_pool.Default().FindServiceByName, services)
+    return [f"/{s.full_name}/{m.name}" for s in found if "nnhal" in s.full_name for m in s.methods]
 
 
 def adder(size=4):

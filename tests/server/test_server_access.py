@@ -5,11 +5,7 @@ from dataclasses import replace
 import grpc
 import pytest
 import trustme
-from google.protobuf import descriptor_pool
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
-    ProtoReflectionDescriptorDatabase,
-)
 
 from nnhal.client import connect
 from nnhal.client.library.connection import Connection, open_link
@@ -19,7 +15,15 @@ from nnhal.hal_v1_0.stubs import host_pb2
 from nnhal.hal_v1_0.transport.link import SESSION_KEY, Unauthenticated
 from nnhal.hal_v1_0.transport.pools import read_pool, register_pool, release, write_pool
 from nnhal.server import Credentials, Server
-from tests.server.served import adder, check_adder, check_serves, hal_server, run_cli
+from tests.server.served import (
+    NEWEST,
+    adder,
+    check_adder,
+    check_serves,
+    hal_methods,
+    hal_server,
+    run_cli,
+)
 
 TOKEN = "s3cret-of-the-test"
 
@@ -44,20 +48,13 @@ def pki(tmp_path_factory):
     return made | {"stranger": issue("stranger", trustme.CA())}
 
 
-def hal_methods():
-    with Server() as server, grpc.insecure_channel(server.address) as channel:
-        services = ProtoReflectionDescriptorDatabase(channel).get_services()
-    found = map(descriptor_pool.Default().FindServiceByName, services)
-    return [f"/{s.full_name}/{m.name}" for s in found if "nnhal" in s.full_name for m in s.methods]
-
-
 def test_every_hal_method_needs_the_token(caplog):
     methods = hal_methods()
     assert "/nnhal.v1_2.IPreparedModel/configureExecutionBurst" in methods
     caplog.set_level(logging.DEBUG, "nnhal.server")
     wrong = ("", TOKEN, f"Basic {TOKEN}", "Bearer ", f"Bearer {TOKEN}x", f"Bearer {TOKEN[:-1]}")
     with (
-        Server(credentials=Credentials(token=TOKEN)) as server,
+        Server(version=NEWEST, credentials=Credentials(token=TOKEN)) as server,
         grpc.insecure_channel(server.address) as channel,
     ):
         for method in methods:
@@ -68,7 +65,7 @@ def test_every_hal_method_needs_the_token(caplog):
                 assert raised.value.code() is grpc.StatusCode.UNAUTHENTICATED, (method, header)
         reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), 30)
         assert reply.status == reply.SERVING
-        with connect(server.address, credentials=Credentials(token=TOKEN)) as device:
+        with connect(server.address, "1.2", credentials=Credentials(token=TOKEN)) as device:
             for mode in ("sync", "async", "stream_burst", "local_burst"):
                 check_adder(device.prepare(adder(600_000)), 600_000, mode)
     assert "the bearer token is wrong" in caplog.text
@@ -83,6 +80,28 @@ def test_tls_needs_a_client_that_trusts_the_server(pki):
             connect(server.address)
         with pytest.raises(Unreachable, match=r"(?i)verif"):
             connect(server.address, credentials=Credentials(tls=True))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_every_pem_file_may_have_a_byte_order_mark(pki, tmp_path, encoding):
+    def marked(name):
+        paths = {}
+        for role in ("tls_cert", "tls_key", "tls_ca"):
+            paths[role] = tmp_path / f"{name}.{role}"
+            text = getattr(pki[name], role).read_text()
+            if role == "tls_ca":  # Two marked files, joined, of more than a pipe holds.
+                text = 200 * pki["stranger"].tls_cert.read_text() + "\ufeff" + text
+            paths[role].write_text(text, encoding, newline="\r\n")
+        return Credentials(**paths)
+
+    assert len(marked("alice").read_pem().ca) > 1 << 16
+    own = replace(marked("mutual"), tls_ca=tmp_path / "ca")
+    own.tls_ca.write_text(pki["mutual"].tls_ca.read_text(), encoding)
+    with Server(credentials=own) as server:
+        with connect(server.address, credentials=marked("alice")) as device:
+            check_serves(device)
+    with pytest.raises(BadInput, match=r"alice\.tls_key: not the private key of"):
+        Server(credentials=replace(own, tls_key=marked("alice").tls_key))
 
 
 @pytest.mark.parametrize("name", ["anonymous", "stranger"])
