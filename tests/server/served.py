@@ -22,13 +22,14 @@ from nnhal.server.versions import installed_versions
 from nnhal.server.wrappers import Runs
 
 MIB = 1 << 20
-NEWEST = installed_versions()[-1]
+# The newest HIDL and AIDL versions, whose servers have every installed method between them.
+NEWEST = list({bool(version.aidl): version for version in installed_versions()}.values())
 
 
 @functools.cache
-def hal_methods():
-    """Every method of every installed version, from the descriptors of the services."""
-    with Server(version=NEWEST) as server, grpc.insecure_channel(server.address) as channel:
+def hal_methods(version):
+    """Every method that a server of `version` has, from the descriptors of the services."""
+    with Server(version=version) as server, grpc.insecure_channel(server.address) as channel:
         services = ProtoReflectionDescriptorDatabase(channel).get_services()
     found = map(descriptor_pool.Default().FindServiceByName, services)
     return [f"/{s.full_name}/{m.name}" for s in found if "nnhal" in s.full_name for m in s.methods]

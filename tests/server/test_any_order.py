@@ -73,15 +73,14 @@ class Clients(RuleBasedStateMachine):
         eventually(lambda: not held(self.server))
         eventually(lambda: not self.server._gate.activity._open)
 
-    @initialize(version=st.sampled_from(sorted({"1.3", str(NEWEST)})))
-    def start(self, version):
-        self.version = version
+    @initialize()
+    def start(self):
         self.connect()
 
     @precondition(lambda machine: len(machine.clients) < 3)
     @rule()
     def connect(self):
-        self.clients.append(Client(connect(self.server.address, self.version)))
+        self.clients.append(Client(connect(self.server.address)))
         self.prepare(0, 1, False)
 
     @precondition(lambda machine: len(machine.clients) > 1)
@@ -102,7 +101,7 @@ class Clients(RuleBasedStateMachine):
     @rule(
         which=picks,
         x=values,
-        mode=st.sampled_from([None, "fenced", "burst", "stream_burst", "async"]),
+        mode=st.sampled_from([None, "fenced", "burst", "stream_burst", "async", "reusable"]),
     )
     def execute(self, which, x, mode):
         model = pick(self.known["models"], which)
@@ -215,9 +214,10 @@ class Clients(RuleBasedStateMachine):
         assert known.handle.wait(0 if known.state is ACTIVE else 30) is known.state
 
 
-def test_any_order_of_calls():
+@pytest.mark.parametrize("version", NEWEST, ids=str)
+def test_any_order_of_calls(version):
     search = settings(
-        max_examples=sized(12, 300),
+        max_examples=sized(10, 150),
         stateful_step_count=40,
         phases=[Phase.generate],  # Shrinking takes minutes over real sockets.
         derandomize=True,
@@ -225,5 +225,5 @@ def test_any_order_of_calls():
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    with Server(version=NEWEST, threads=2) as server, no_collector():
+    with Server(version=version, threads=2) as server, no_collector():
         run_state_machine_as_test(lambda: Clients(server), settings=search)

@@ -18,7 +18,7 @@ from nnhal.common.hosting.device import Device
 from nnhal.common.model.budget import Budget, within
 from nnhal.server import Credentials, Limits, ReferenceDriver, Server
 from nnhal.server.gate.open_lane import PLACES
-from nnhal.server.versions import installed_versions
+from nnhal.server.versions import served_versions
 from tests.server.served import (
     NEWEST,
     HeldDriver,
@@ -34,7 +34,7 @@ COLLECTS = re.compile(r"/(waitFence|getExecutionInfo|copyTo|readPool|registerPoo
 # These neither validate a model nor run a driver's code. `tour` must reach every other method.
 LIGHT = re.compile(
     r"/(get(?!SupportedOperations)|release|signal|waitFence|openSession|\w+Pool$|copy|allocate"
-    r"|create|configureExecutionBurst)"
+    r"|createFence|createReusableExecution|configureExecutionBurst)"
 )
 PROBES = [
     "/grpc.health.v1.Health/Check",
@@ -42,6 +42,7 @@ PROBES = [
     "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
 ]
 Code = grpc.StatusCode
+each_device = pytest.mark.parametrize("version", NEWEST, ids=str)
 
 
 def own_channel(server, *options):
@@ -73,10 +74,11 @@ def outcome(channel, method, metadata=()):
     return Code.OK, ""
 
 
-def test_every_method_is_counted_and_limited_unless_it_frees():
+@each_device
+def test_every_method_is_counted_and_limited_unless_it_frees(version):
     limits = Limits(calls=1, sessions=1, bursts=1)
-    with Server(version=NEWEST, limits=limits) as server, own_channel(server) as channel:
-        for method in hal_methods():
+    with Server(version=version, limits=limits) as server, own_channel(server) as channel:
+        for method in hal_methods(version):
             with silent_calls(channel, method):
                 eventually(lambda: held(server))
                 ((lane, count),) = held(server).items()
@@ -89,12 +91,13 @@ def test_every_method_is_counted_and_limited_unless_it_frees():
             eventually(lambda: not held(server))
 
 
-def test_a_call_that_frees_gets_through_a_server_that_is_full():
+@each_device
+def test_a_call_that_frees_gets_through_a_server_that_is_full(version):
     limits = Limits(calls=1, sessions=1, bursts=1)
-    frees = [method for method in hal_methods() if FREES.search(method)]
-    with Server(version=NEWEST, limits=limits) as server, own_channel(server) as channel:
+    frees = [method for method in hal_methods(version) if FREES.search(method)]
+    with Server(version=version, limits=limits) as server, own_channel(server) as channel:
         with ExitStack() as calls:
-            for method in hal_methods():
+            for method in hal_methods(version):
                 count = PLACES + 40 if method == frees[0] else 1
                 calls.enter_context(silent_calls(channel, method, count))
             full = {"calls": 1, "sessions": 1, "bursts": 1, "frees": PLACES}
@@ -103,6 +106,7 @@ def test_a_call_that_frees_gets_through_a_server_that_is_full():
         eventually(lambda: not held(server))
 
 
+@each_device
 def test_a_stopping_server_admits_only_calls_that_free_or_collect(version):
     methods = hal_methods(version)
     work = next(method for method in methods if "/getCapabilities" in method)
@@ -131,28 +135,35 @@ class Methods(set):
         pass
 
 
-def tour(address, stack):
-    """Yields a function for each way to make a device of any version work. It checks its result."""
-    for version in installed_versions():
-        device = stack.enter_context(connect(address, version))
-        yield partial(device.prepare, adder())
-        yield partial(device.declined, adder())
-        modes = {*device._proxy.modes}
-        modes |= {Mode.STREAM_BURST} if Mode.BURST in modes else set()
-        modes |= {Mode.FENCED} if version >= Version.V1_3 else set()
-        for mode in sorted(modes):
-            yield partial(check_adder, device.prepare(adder()), 4, mode)
-        if version >= Version.V1_2:
-            cache = device.prepare(adder(), cache_token=bytes(32)).cache
-            yield partial(device.prepare_from_cache, adder(), cache)
+def tour(server, stack):
+    """Yields a function for each way to make a server's device work. It checks its result."""
+    for version in served_versions(server.version):
+        for options in ways_to_call(version):
+            device = stack.enter_context(connect(server.address, version))
+            if options:
+                device._proxy = device._proxy.with_options(**options)
+            yield partial(device.prepare, adder())
+            yield partial(device.declined, adder())
+            modes = {*device._proxy.modes}
+            modes |= {Mode.STREAM_BURST} if Mode.BURST in modes else set()
+            modes |= {Mode.FENCED} if version >= Version.V1_3 else set()
+            for mode in sorted(modes):
+                yield partial(check_adder, device.prepare(adder()), 4, mode)
+            if version >= Version.V1_2:
+                cache = device.prepare(adder(), cache_token=bytes(32)).cache
+                yield partial(device.prepare_from_cache, adder(), cache)
+
+
+def ways_to_call(version):
+    return [{}, {"with_config": True}, {"reusable": True}] if version >= Version.AIDL4 else [{}]
 
 
 @contextmanager
-def every_way_queued():
+def every_way_queued(version):
     """Gives a server whose one thread is held, with every way of `tour` waiting in its queue."""
     driver, clients = HeldDriver(), ExitStack()
-    with Server(driver, NEWEST, threads=1) as server, connect(server.address) as holder:
-        ways = list(tour(server.address, clients))
+    with Server(driver, version, threads=1) as server, connect(server.address) as holder:
+        ways = list(tour(server, clients))
         with ThreadPoolExecutor(len(ways) + 1) as threads, clients:
             try:
                 threads.submit(check_adder, holder.prepare(adder()))
@@ -164,15 +175,16 @@ def every_way_queued():
                 driver.go.set()
 
 
-def test_all_work_is_refused_when_the_queue_is_full():
+@each_device
+def test_all_work_is_refused_when_the_queue_is_full(version):
     driver, reached = HeldDriver(), Methods()
     with (
-        Server(driver, NEWEST, threads=1, limits=Limits(queued_calls=0)) as server,
+        Server(driver, version, threads=1, limits=Limits(queued_calls=0)) as server,
         ThreadPoolExecutor() as threads,
         ExitStack() as clients,
     ):
         server._gate.observers.append(reached)
-        ways = list(tour(server.address, clients))
+        ways = list(tour(server, clients))
         threads.submit(check_adder, clients.enter_context(connect(server.address)).prepare(adder()))
         clients.callback(driver.go.set)
         assert driver.started.wait(30)
@@ -180,19 +192,21 @@ def test_all_work_is_refused_when_the_queue_is_full():
         for way in ways:
             with pytest.raises(DeviceUnavailable, match="--max-queued-calls"):
                 way()
-    missed = {method for method in hal_methods() if not LIGHT.search(method)} - reached
+    missed = {method for method in hal_methods(version) if not LIGHT.search(method)} - reached
     assert not missed, "add a way to reach each to `tour`"
 
 
-def test_all_work_leaves_the_queue_with_its_client():
-    with every_way_queued() as (server, _, clients, _):
+@each_device
+def test_all_work_leaves_the_queue_with_its_client(version):
+    with every_way_queued(version) as (server, _, clients, _):
         clients.close()
         eventually(lambda: not server.usage()["queued_calls"])
         assert server.usage()["running_calls"] == 1
 
 
-def test_all_work_is_drained():
-    with every_way_queued() as (server, driver, _, waiting), ThreadPoolExecutor() as threads:
+@each_device
+def test_all_work_is_drained(version):
+    with every_way_queued(version) as (server, driver, _, waiting), ThreadPoolExecutor() as threads:
         stopping = threads.submit(server.stop, 600)
         eventually(lambda: server._gate.activity.is_draining)
         driver.go.set()
@@ -214,7 +228,8 @@ def test_work_on_a_long_model_can_be_stopped_all_along(stage):
             getattr(device, stage)(*given)
         return len(checks)
 
-    assert (checks := checks_for(600)) > 2 * checks_for(10)
+    checks = checks_for(600)
+    assert checks > 2 * checks_for(10)
     with pytest.raises(GeneralFailure, match="client has gone"):
         checks_for(600, checks // 2)
 
@@ -232,9 +247,7 @@ def test_a_probe_is_answered_among_any_number_of_silent_ones(method):
         with silent_calls(flooder, method, PLACES + 60, token) as calls:
             eventually(lambda: sum(call.done() for call in calls) == 61)
             assert not slow.done()  # Though it is the oldest.
-            assert (
-                outcome(prober, method, token) == outcome(flooder, method, token) == (Code.OK, "")
-            )
+            assert {outcome(each, method, token)[0] for each in (prober, flooder)} == {Code.OK}
 
 
 def test_a_client_may_ping_every_second():

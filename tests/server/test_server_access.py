@@ -48,13 +48,14 @@ def pki(tmp_path_factory):
     return made | {"stranger": issue("stranger", trustme.CA())}
 
 
-def test_every_hal_method_needs_the_token(caplog):
-    methods = hal_methods()
-    assert "/nnhal.v1_2.IPreparedModel/configureExecutionBurst" in methods
+@pytest.mark.parametrize("version", NEWEST, ids=str)
+def test_every_hal_method_needs_the_token(caplog, version):
+    methods = hal_methods(version)
+    assert any(method.endswith("/configureExecutionBurst") for method in methods)
     caplog.set_level(logging.DEBUG, "nnhal.server")
     wrong = ("", TOKEN, f"Basic {TOKEN}", "Bearer ", f"Bearer {TOKEN}x", f"Bearer {TOKEN[:-1]}")
     with (
-        Server(version=NEWEST, credentials=Credentials(token=TOKEN)) as server,
+        Server(version=version, credentials=Credentials(token=TOKEN)) as server,
         grpc.insecure_channel(server.address) as channel,
     ):
         for method in methods:
@@ -65,8 +66,8 @@ def test_every_hal_method_needs_the_token(caplog):
                 assert raised.value.code() is grpc.StatusCode.UNAUTHENTICATED, (method, header)
         reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), 30)
         assert reply.status == reply.SERVING
-        with connect(server.address, "1.2", credentials=Credentials(token=TOKEN)) as device:
-            for mode in ("sync", "async", "stream_burst", "local_burst"):
+        with connect(server.address, credentials=Credentials(token=TOKEN)) as device:
+            for mode in (*device._proxy.modes, "stream_burst"):
                 check_adder(device.prepare(adder(600_000)), 600_000, mode)
     assert "the bearer token is wrong" in caplog.text
     assert TOKEN[:-1] not in caplog.text + repr(Credentials(token=TOKEN))
@@ -97,9 +98,11 @@ def test_every_pem_file_may_have_a_byte_order_mark(pki, tmp_path, encoding):
     assert len(marked("alice").read_pem().ca) > 1 << 16
     own = replace(marked("mutual"), tls_ca=tmp_path / "ca")
     own.tls_ca.write_text(pki["mutual"].tls_ca.read_text(), encoding)
-    with Server(credentials=own) as server:
-        with connect(server.address, credentials=marked("alice")) as device:
-            check_serves(device)
+    with (
+        Server(credentials=own) as server,
+        connect(server.address, credentials=marked("alice")) as device,
+    ):
+        check_serves(device)
     with pytest.raises(BadInput, match=r"alice\.tls_key: not the private key of"):
         Server(credentials=replace(own, tls_key=marked("alice").tls_key))
 
