@@ -1,4 +1,4 @@
-"""What a HAL version accepts, as text. `python -m tools.signatures 1.N` writes its snapshot.
+"""What a HAL version accepts, as text. `python -m tools.signatures 1.2` writes its snapshot.
 
 A snapshot is written once, when its version is added. A later change to one widens or narrows a
 released version, and needs a reason from the specification.

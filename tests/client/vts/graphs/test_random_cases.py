@@ -27,7 +27,7 @@ def test_names_are_plain_and_unique_and_exhaustive_ones_extend_them():
     exhaustive = [name for version in Version for name in random_names(version, exhaustive=True)]
     assert len(set(exhaustive)) == len(exhaustive) == 10 * len(NAMES)
     assert set(NAMES) < set(exhaustive)
-    assert all(re.fullmatch(r"v1_\d_[a-z0-9_]+_\d+", name) for name in exhaustive)
+    assert all(re.fullmatch(r"(v1_|aidl)\d_[a-z0-9_]+_\d+", name) for name in exhaustive)
     assert {"v1_0_conv_2d_float32_2", "v1_1_add_relaxed_0", "v1_2_graph40_float16_0"} < set(NAMES)
     assert not {"v1_0_add_relaxed_0", "v1_1_add_float32_0", "v1_1_graph5_float16_0"} & set(NAMES)
 

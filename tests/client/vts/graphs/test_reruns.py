@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from nnhal.client.vts.graphs.opening import outline
+from nnhal.client.vts.graphs.reruns import rerun_tests
 from nnhal.client.vts.harness.outcomes import Outcome
 from nnhal.common import Executor, validate_model
 from nnhal.common.model.enums import Version
@@ -75,7 +76,9 @@ def with_each_operand(change):
 
 
 def test_every_operation_is_rerun():
-    names = {re.match(r"v1_\d_(\w+?)_rerun", test.case_name)[1] for test in RERUNS}
+    stems = [test.case_name for test in RERUNS]
+    stems += [each.choice.name for v in Version if v.aidl for each in rerun_tests(v, False)]
+    names = {re.match(r"(?:v1_|aidl)\d_(\w+?)_rerun", stem)[1] for stem in stems}
     assert names == {op.name.lower() for op in DEFINITIONS.values()}
 
 

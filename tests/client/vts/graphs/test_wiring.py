@@ -114,6 +114,41 @@ def test_a_mistake_fails_in_each_type(operations, mistake, pattern):
     assert outcomes(Small(operations), only) == {Outcome.PASSED}
 
 
+def any_transpose_becomes_a_flag(model, node, tensors, result):
+    if node.op.name == "TRANSPOSE" and readers(model, node) == {"BATCH_MATMUL"}:
+        return node.argument("x", tensors).data.swapaxes(-1, -2)
+    return None
+
+
+def fused_attention_takes_the_last_axis(model, node, tensors, result):
+    if node.op.name == "SOFTMAX" and node["axis"] == 2:
+        return result.swapaxes(-1, -2)
+    return None
+
+
+def mirror_folded_into_same_padding(model, node, tensors, result):
+    if node.op.name == "MIRROR_PAD" and readers(model, node) == {"CONV_2D"}:
+        x = node.argument("x", tensors)
+        return np.pad(x.data, node["paddings"].data, constant_values=x.zero_point)
+    return None
+
+
+@pytest.mark.parametrize(
+    ("mistake", "pattern"),
+    [
+        (any_transpose_becomes_a_flag, "transposed_factors"),
+        (fused_attention_takes_the_last_axis, "near_attention"),
+        (mirror_folded_into_same_padding, "mirror_before_conv_2d"),
+    ],
+)
+def test_a_mistake_in_an_aidl_operation_fails_in_float_and_quantized(mistake, pattern):
+    cases = [each.case(0) for name, each in WRITTEN.items() if f"_wiring_{pattern}_" in name]
+    assert len(cases) >= 2
+    for case in cases:
+        assert fault_of(case) is None
+        assert mismatch(case, altered(validate_model(case.model), mistake).run(case.inputs))
+
+
 def test_a_dropped_pair_of_conversions_fails():
     device = Small("QUANTIZE DEQUANTIZE", requantization_dropped)
     assert len(failures(device, "wiring_dequantize_then_quantize")) == 2
