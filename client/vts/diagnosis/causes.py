@@ -11,7 +11,7 @@ from nnhal.client.cases.compare import mismatch
 from nnhal.client.vts.diagnosis.checks import check_finding, first_words, untried_findings
 from nnhal.client.vts.diagnosis.errors import map_of
 from nnhal.client.vts.diagnosis.evidence import Passes
-from nnhal.client.vts.diagnosis.failures import Failure, Symptom
+from nnhal.client.vts.diagnosis.failures import Failure, Symptom, plain_operation
 from nnhal.client.vts.diagnosis.finding import Finding
 from nnhal.client.vts.diagnosis.grouping import Grouping
 from nnhal.client.vts.diagnosis.saving import save_numbered
@@ -26,6 +26,9 @@ from nnhal.common.support.errors import BadFile
 _MOST_SAVED = 1 << 18
 # Crashes and hangs go last, as they cost the most and may end the device for good.
 _ORDER = (Kind.WRONG, Kind.STATUS, Kind.CRASH, Kind.HANG)
+_EFFORT = {Kind.WRONG: 1, Kind.CRASH: 3, Kind.HANG: 3}
+# More failing operations than this get no more time, lest none be left for a crash.
+_MANY_OPERATIONS = 12
 
 
 class Replay(NamedTuple):
@@ -46,13 +49,19 @@ def findings_of(results: Sequence[Result], trials: Trials) -> list[Finding]:
         _by_symptom(results, known=False), key=lambda g: _ORDER.index(g[0].symptom.kind)
     )
     for number, group in enumerate(groups):
-        left = sum(each[0].symptom.kind is not Kind.STATUS for each in groups[number + 1 :])
+        weight, later = _work(group) or 1, sum(map(_work, groups[number + 1 :]))
         if not any(failure.result.kind for failure in group):  # Rule lists, or --strict.
             findings.append(check_finding(group, passes.tests))
         elif own := [failure for failure in group if not _is_taken(failure, findings)]:
-            with trials.share(1 / (1 + left)):
+            with trials.share(weight / (weight + later)):
                 findings += Grouping(own, passes, trials).findings()
     return findings
+
+
+def _work(group: Sequence[Failure]) -> int:
+    """Estimates the time that the trials for one symptom need, in that of one wrong operation."""
+    count = len({plain_operation(failure.result.test) for failure in group} - {None}) or 1
+    return min(count, _MANY_OPERATIONS) * _EFFORT.get(group[0].symptom.kind, 0)
 
 
 def _is_taken(failure: Failure, findings: Sequence[Finding]) -> bool:

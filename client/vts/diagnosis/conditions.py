@@ -1,13 +1,13 @@
 """Findings about operations, each with the condition under which they fail."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from nnhal.client.vts.diagnosis.errors import errors_of
 from nnhal.client.vts.diagnosis.evidence import Evidence, Example
 from nnhal.client.vts.diagnosis.failures import Failure
-from nnhal.client.vts.diagnosis.features import TENSOR_TYPE, Features, Source
+from nnhal.client.vts.diagnosis.features import OPERATION, TENSOR_TYPE, Features, Source
 from nnhal.client.vts.diagnosis.finding import Finding, how_often, most_telling, named, verb
 from nnhal.client.vts.diagnosis.fitting import Condition, Rule, union
 from nnhal.client.vts.diagnosis.probe import Probe
@@ -43,6 +43,9 @@ class Fault:
         """Shrinks the smallest failure in this share of the time, and puts the fault in words."""
         table, failing = self.evidence.table, self.evidence.among(self.failed)
         rules = [table.as_tried(rule) for rule in self.rules]
+        if len(rules) == 1:  # The subject names the operations.
+            terms = tuple(term for term in rules[0].condition if term.feature != OPERATION)
+            rules = [rules[0]._replace(condition=terms)]
         pattern = self.evidence.pattern(self.failed)
         details = [*self._indifferent(), self._extent(), *self._limits(rules)]
         sentences = [str(pattern)]
@@ -122,16 +125,8 @@ class Fault:
         table = self.evidence.table
         for rule in rules:
             for term in (each for each in rule.condition if each.is_limit):
-                rest = table.meeting(*(each for each in rule.condition if each != term))
-                passing = table.values(term.feature, table.passed & rest & ~table.meeting(term))
-                pairs = [
-                    (a, b)
-                    for a in table.values(term.feature, rule.failed)
-                    for b in passing
-                    if not isinstance(b, str)
-                ]
-                bad, good = min(pairs, key=lambda p: abs(float(p[0]) - p[1]), default=(0, 1))
-                if isinstance(bad, float) or abs(int(bad) - good) > 1:
+                bad, good = table.nearest(rule, term) or (0, 1)
+                if isinstance(bad, float) or abs(bad - good) > 1:
                     outcomes = f"{good:.8g} passed and {bad:.8g} failed"
                     yield f"Nearest to the limit of {term.subject}, {outcomes}."
 
@@ -169,14 +164,15 @@ def meets(condition: Condition, features: Features) -> bool:
     )
 
 
-def has_use(failure: Failure, condition: Condition, operation: str | None = None) -> bool:
-    """Returns whether a failure's model has the operation, or any, under this condition."""
-    if operation and operation not in failure.operations:
+def has_use(failure: Failure, condition: Condition, operations: Collection[str] = ()) -> bool:
+    """Returns whether a failure's model has one of the operations, or any, under the condition."""
+    if operations and failure.operations.isdisjoint(operations):
         return False
     way = failure.way.features
     return not condition or any(
-        operation in (None, name) and (not features or meets(condition, {**features, **way}))
+        not features or meets(condition, {**features, **way})
         for name, features in failure.uses
+        if name in operations or not operations
     )
 
 

@@ -56,6 +56,10 @@ class Evidence:
         for example in examples:
             self.add(example)
 
+    @property
+    def operations(self) -> set[str]:
+        return {each.operation for each in self.examples}
+
     def add(self, example: Example) -> int:
         """Adds an example that has run, and returns its position."""
         self.mark(position := self.propose(example), example.failure)

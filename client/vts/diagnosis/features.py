@@ -8,10 +8,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from nnhal.client.cases.bounds.estimate import Estimate
+from nnhal.client.cases.bounds.step import Step
 from nnhal.client.vts.sweep import values_of
-from nnhal.common.model.enums import OperandLifeTime
+from nnhal.common.model.enums import OperandLifeTime, Version
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import I32
+from nnhal.common.operations.error_bound import Formula
 from nnhal.common.operations.layout import NCHW, nhwc_shape
 from nnhal.common.operations.properties import Value
 from nnhal.common.validation.valid_model import Node
@@ -40,6 +43,7 @@ class Feature(NamedTuple):
 Features: TypeAlias = Mapping[Feature, Value]
 _Found: TypeAlias = Iterator[tuple[Feature, Value]]
 TENSOR_TYPE = Feature("the type", Source.TYPE)
+OPERATION = Feature("the operation's type", Source.TYPE)
 MODE = Feature("the mode", Source.CALL)
 INTERFACE = Feature("the interface", Source.CALL)
 _FROM_THE_END = ("last", "second last", "third last", "fourth last")
@@ -66,7 +70,9 @@ def features_of(node: Node, tensors: Sequence[Tensor], relaxed: bool) -> dict[Fe
         operands[name] = tensor
         found.update(_of_tensor(name, tensor, is_list=param.type is I32))
     found.update(_of_types(node, tensors, relaxed))
+    found.update(_of_steps(node, tensors))
     found.update(_of_images(node, tensors, operands))
+    found.update(_of_pair(operands))
     found.update(_of_wiring(node, tensors))
     found.update(_relations(operands, scalars))
     return found
@@ -74,9 +80,38 @@ def features_of(node: Node, tensors: Sequence[Tensor], relaxed: bool) -> dict[Fe
 
 def _of_types(node: Node, tensors: Sequence[Tensor], relaxed: bool) -> _Found:
     output = tensors[node.operation.outputs[0]].type
+    yield OPERATION, node.op.name
     yield TENSOR_TYPE, node.variant.variables.get("T", output).name
     yield Feature("the output's type", Source.CALL), output.name
     yield Feature("the model", Source.NAMED), "relaxed" if relaxed else "not relaxed"
+
+
+def _of_steps(node: Node, tensors: Sequence[Tensor]) -> _Found:
+    """Yields the sizes that fixed-point arithmetic with too few bits depends on."""
+    inputs = [tensors[index] for index in node.operation.inputs]
+    if scales := [t.scale for t in inputs if t.is_quantized and not t.channel_quant]:
+        yield Feature("the scale of the finest input", Source.DATA), min(scales)
+    output = tensors[node.operation.outputs[0]]
+    if output.is_quantized and output.size and isinstance(node.op.error_bound, Formula):
+        estimates = {each.index: Estimate.of(each) for each in inputs if each.type.is_tensor}
+        with np.errstate(all="ignore"):
+            (exact,) = Step(node, list(tensors), estimates, False, Version.V1_0).evaluate()
+        if np.isfinite(steps := float(np.abs(exact).max() / output.scale)):
+            yield Feature("the largest unclamped result in steps", Source.DATA), steps
+
+
+def _of_pair(operands: Mapping[str, Tensor]) -> _Found:
+    """Yields what holds for either operand, since a driver may swap them to put a constant last."""
+    if operands.keys() == {"x", "y", "output"}:
+        constants = [each for each in operands.values() if each.operand.lifetime.is_constant]
+        yield Feature("the number of constant operands", Source.NAMED), len(constants)
+        for each in constants[:1]:
+            yield _amount("rank", "the constant operand"), each.rank
+            yield _amount("size", "the constant operand"), each.size
+            yield (
+                _relation("size", "the constant operand", "size", "output"),
+                _order(each.size, operands["output"].size),
+            )
 
 
 def _of_wiring(node: Node, tensors: Sequence[Tensor]) -> _Found:

@@ -5,6 +5,7 @@ saying which of them failed, less those of its own terms.
 """
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping
@@ -131,6 +132,15 @@ class Table:
         is_clean = all(p.precision >= _CLEAN_PART for p in parts)
         saved = whole.bits - thrift * sum(part.bits for part in parts)
         return parts if not left and len(parts) > 1 and is_clean and saved > 0 else [whole]
+
+    def nearest(self, rule: Rule, limit: Term) -> tuple[float, float] | None:
+        """Returns the nearest values, on the two sides of a limit, that failed and that passed."""
+        rest = self.meeting(*(each for each in rule.condition if each != limit))
+        bad, good = (
+            [value for value in self.values(limit.feature, rows) if not isinstance(value, str)]
+            for rows in (rule.failed, self.passed & rest & ~self.meeting(limit))
+        )
+        return min(itertools.product(bad, good), key=lambda p: abs(p[0] - p[1]), default=None)
 
     def as_tried(self, rule: Rule) -> Rule:
         """Moves each round limit, near which nothing failed, to the nearest value that did."""

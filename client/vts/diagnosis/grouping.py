@@ -11,6 +11,7 @@ from nnhal.client.vts.diagnosis.checks import check_finding, rate_of, untried_fi
 from nnhal.client.vts.diagnosis.evidence import Evidence, Example, Passes, examples_of
 from nnhal.client.vts.diagnosis.failures import Failure, check_of, plain_operation
 from nnhal.client.vts.diagnosis.finding import Finding, Suspect
+from nnhal.client.vts.diagnosis.kin import siblings_of, with_siblings
 from nnhal.client.vts.diagnosis.merging import Widespread, faults_of, merged, widespread
 from nnhal.client.vts.diagnosis.probe import Probe
 from nnhal.client.vts.diagnosis.shrinking import Shrinker
@@ -89,7 +90,7 @@ class Grouping:
             each for each in self._suspects if isinstance(each, Widespread) and failure.operations
         )
         return next(
-            (each for each in studies if each.operation in failure.operations), next(wide, None)
+            (each for each in studies if each.operations & failure.operations), next(wide, None)
         )
 
     def _concluded(self, owned: dict[int, list[Failure]]) -> Iterator[Finding]:
@@ -204,31 +205,39 @@ class Grouping:
 
     def _study(self, probe: Probe, example: Example) -> Study:
         name, is_flaky = example.operation, probe.rate < 1
-        studies = [each for each in self._suspects if isinstance(each, Study)]
-        study = next((s for s in studies if (s.operation, s.rate < 1) == (name, is_flaky)), None)
-        if study:
+        studies = [s for s in self._suspects if isinstance(s, Study) and (s.rate < 1) == is_flaky]
+        waiting = {plain_operation(each.result.test) or name for each in self._failures}
+        waiting.difference_update(*(each.operations for each in studies))
+        if study := next((each for each in studies if name in each.operations), None):
             is_news = study.add(example)
         else:
-            own = [
-                each
-                for each in self._failures
-                if plain_operation(each.result.test) == name
-                and each.is_flaky == is_flaky
-                and each not in self._of_checks
-                and not any(s.explains(each) for s in self._suspects if s.rate == probe.rate)
-            ]
-            failing = (
-                e
-                for e in examples_of(own)
-                if not traits_of(e.specimen.model) and e.specimen is not example.specimen
-            )
-            # A flaky operation's passes say little.
-            passing = () if is_flaky else self._passes.examples(name, _MOST_PASSES)
-            study, is_news = Study(probe, Evidence([example, *failing, *passing])), True
+            others = (self._evidence(probe, each) for each in sorted(siblings_of(name) & waiting))
+            study = Study(probe, with_siblings(self._evidence(probe, name, example), others))
             self._suspects.append(study)
+            is_news = True
         if is_news and study.investigations < _MOST_INVESTIGATIONS:
-            names = {plain_operation(each.result.test) for each in self._failures}
-            waiting = names - {None, name, *(each.operation for each in studies)}
-            with self._trials.limited(0.75 / (1 + len(waiting))):
+            share = len(study.operations) / len(waiting | study.operations)
+            with self._trials.limited(0.75 * share):
                 study.investigate(example)
         return study
+
+    def _evidence(self, probe: Probe, name: str, *known: Example) -> Evidence:
+        """Returns the `known` examples of an operation, and the run's that nothing explains."""
+        is_flaky = probe.rate < 1
+        own = [
+            each
+            for each in self._failures
+            if plain_operation(each.result.test) == name
+            and each.is_flaky == is_flaky
+            and each not in self._of_checks
+            and not any(s.explains(each) for s in self._suspects if s.rate == probe.rate)
+        ]
+        failing = (
+            each
+            for each in examples_of(own)
+            if not traits_of(each.specimen.model)
+            and all(each.specimen is not other.specimen for other in known)
+        )
+        # A flaky operation's passes say little.
+        passing = () if is_flaky else self._passes.examples(name, _MOST_PASSES)
+        return Evidence([*known, *failing, *passing])

@@ -1,6 +1,5 @@
 """Deciding whether failures of one operation are two faults, and those of several are one."""
 
-import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,12 +8,11 @@ from nnhal.client.vts.diagnosis.conditions import Fault, has_use
 from nnhal.client.vts.diagnosis.evidence import Evidence, Passes, examples_of
 from nnhal.client.vts.diagnosis.failures import Failure, plain_operation
 from nnhal.client.vts.diagnosis.fitting import Rule, members, surprise, union
+from nnhal.client.vts.diagnosis.kin import are_enough, family_of
 from nnhal.client.vts.diagnosis.patterns import Pattern
 from nnhal.client.vts.diagnosis.probe import Probe
 from nnhal.client.vts.diagnosis.study import Study
 from nnhal.client.vts.harness.results import Kind
-from nnhal.common.operations.definitions import DEFINITIONS
-from nnhal.common.operations.op import Op
 
 # A fault is one of all operations alike if so many fail, with so large a share of those that ran.
 _WIDESPREAD = ((9, 0.6), (5, 0.9))
@@ -23,7 +21,9 @@ _FEWEST_FLAKY = 4
 _SAMPLED, _FEWEST_SAMPLED, _TOO_MANY_TO_CHECK = 400, 5, 3000
 # The share of a widespread fault's outputs that may be another fault's.
 _STRAYS = 0.2
-_FEWEST_KIN, _FEWEST_IN_HALF = 3, 5
+_FEWEST_IN_HALF = 5
+# The share of failures under a condition that may join the faults of unrelated operations.
+_CLEAN = 0.5
 _SIDES = re.compile(r"[ _]?(height|width|top|bottom|left|right|the )")
 
 
@@ -87,7 +87,7 @@ def widespread(failures: Sequence[Failure], passes: Passes, probe: Probe) -> Ite
 
 
 def faults_of(study: Study, failures: Sequence[Failure]) -> list[Fault]:
-    """Returns the faults of one operation, and shares its failed tests out among them."""
+    """Returns the faults of one study, and shares its failed tests out among them."""
     evidence, groups = study.evidence, list[list[Rule]]()
     for rule in (half for whole in study.rules for half in _halves(evidence, whole)):
         same = next((group for group in groups if _is_alternative(evidence, group[0], rule)), None)
@@ -95,9 +95,7 @@ def faults_of(study: Study, failures: Sequence[Failure]) -> list[Fault]:
     faults = [Fault(study.probe, evidence, group) for group in groups]
     for failure in failures:
         fitting = (
-            f
-            for f in faults
-            if any(has_use(failure, r.condition, study.operation) for r in f.rules)
+            f for f in faults if any(has_use(failure, r.condition, f.operations) for r in f.rules)
         )
         next(fitting, faults[0]).failures.append(failure)
     return [fault for fault in faults if fault.failures]
@@ -154,17 +152,25 @@ def merged(faults: Sequence[Fault]) -> list[Fault]:
             and not patterns[id(one)].conflicts(patterns[id(two)])
         )
 
-    for one, two in itertools.permutations(faults, 2):
-        if _has_condition_of(one, two) and are_alike(one, two):
-            _join(groups, [one, two])
+    # One condition must fit a whole group, or a chain of near misses would join unrelated faults.
+    left = list(faults)
+    while left:
+        fitting = (
+            [two, *(one for one in left if are_alike(one, two) and _has_condition_of(one, two))]
+            for two in left
+        )
+        if len(largest := max(fitting, key=len)) == 1:
+            break
+        _join(groups, largest)
+        left = [each for each in left if all(each is not other for other in largest)]
     for fault in faults:
-        family = _family(fault.operations[0])
+        family = family_of(fault.operations[0])
         kin = [
             f
             for f in faults
             if f.operations[0] in family and are_alike(fault, f) and _fits(f, fault)
         ]
-        if kin and len({f.operations[0] for f in kin}) + 1 >= min(_FEWEST_KIN, len(family)):
+        if kin and are_enough({name for f in (fault, *kin) for name in f.operations}):
             _join(groups, [fault, *kin])
     return [group[0] if len(group) == 1 else _pooled(group) for group in groups]
 
@@ -177,38 +183,28 @@ def _join(groups: list[list[Fault]], faults: Sequence[Fault]) -> None:
 
 
 def _has_condition_of(one: Fault, two: Fault) -> bool:
-    is_conditional = any(not term.is_about_type for term in two.rules[0].condition)
-    return (
-        is_conditional and len(two.rules) == 1 and _fits(one, two) and bool(one.rules[0].condition)
-    )
+    rule, *others = two.rules
+    is_conditional = any(not term.is_about_type for term in rule.condition)
+    is_clear = is_conditional and not others and rule.precision >= _CLEAN
+    return is_clear and bool(one.rules[0].condition) and _fits(one, two)
 
 
 def _fits(one: Fault, two: Fault) -> bool:
     """Returns whether the condition of `two` explains the failures of `one` nearly as well."""
     table = one.evidence.table
     met = union(table.meeting(*rule.condition) for rule in two.rules)
-    own = sum(rule.bits for rule in one.rules)
-    return not one.failed & ~met and surprise(one.failed, table.passed & met) <= own + 8
-
-
-def _family(name: str) -> set[str]:
-    """Names the operations that a driver is likely to compute with the same code as this one."""
-
-    def key(op: type[Op]) -> object:
-        names = {param.name for param in op.inputs[0].params}
-        if "bias" in names and names & {"filter", "weights"} and len(op.outputs[0].params) == 1:
-            return "layers"
-        return op if op.__base__ is Op else (op.__base__, op.__module__)
-
-    keys = {op.name: key(op) for op in DEFINITIONS.values()}
-    return {other for other, found in keys.items() if found == keys.get(name)}
+    own, blind, theirs = (
+        surprise(one.failed, table.passed & rows)
+        for rows in (union(rule.passed for rule in one.rules), -1, met)
+    )
+    # On little evidence any condition is nearly as good, so it must also explain half as much.
+    limit = min(sum(rule.bits for rule in one.rules) + 8, (own + blind) / 2)
+    return not one.failed & ~met and theirs <= limit
 
 
 def _pooled(faults: Sequence[Fault]) -> Fault:
-    evidence = Evidence(
-        e for f in faults for e in f.evidence.among(f.failed | f.evidence.table.passed)
-    )
+    examples = (e for f in faults for e in f.evidence.among(f.failed | f.evidence.table.passed))
+    evidence = Evidence(dict.fromkeys(examples))
     failures = [failure for fault in faults for failure in fault.failures]
-    return Fault(
-        faults[0].probe, evidence, [evidence.table.rule_for(evidence.table.failed)], failures
-    )
+    rule = evidence.table.rule_for(evidence.table.failed)
+    return Fault(faults[0].probe, evidence, [rule], failures)

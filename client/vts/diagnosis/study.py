@@ -17,6 +17,7 @@ from nnhal.client.vts.diagnosis.terms import Term
 from nnhal.client.vts.diagnosis.variants import (
     nearby_rows,
     operand_variants,
+    scaled_by,
     scaled_variants,
     specimen_of_row,
 )
@@ -33,14 +34,16 @@ _DOUBT, _SETTLED = 0.4, 12
 _OWN, _RIVALS, _MISSING = 4, 12, 24
 # The values in the output of an example that is cheap to vary, and on which an error shows.
 _HANDY = 100
+# A limit on a scale or a magnitude is halved until it is known within this factor.
+_ROUGH, _HALVINGS = 2.5, 8
 
 
 class Study:
-    """The evidence on one operation and symptom, and the `rules` that fit it best."""
+    """The evidence on one symptom of an operation, or of siblings, and the best `rules` for it."""
 
     def __init__(self, probe: Probe, evidence: Evidence) -> None:
         self.probe, self.evidence = probe, evidence
-        self.operation = evidence.examples[0].operation
+        self.operations = evidence.operations
         self.investigations = 0
         self._table = evidence.table
         self._untried = self._varied = self._scaled = 0
@@ -53,7 +56,7 @@ class Study:
         return self.probe.rate
 
     def explains(self, failure: Failure) -> bool:
-        return any(has_use(failure, rule.condition, self.operation) for rule in self.rules)
+        return any(has_use(failure, rule.condition, self.operations) for rule in self.rules)
 
     def add(self, example: Example) -> bool:
         """Adds a failure, and returns whether the rules had to change for it."""
@@ -73,13 +76,39 @@ class Study:
             self.rules = self._table.rules()
             return
         self.probe.shrunk(seed, Shrinker.shrink_shapes, 0.3, 2, on_failure=self.evidence.add)
-        with self.probe.limited(1, _CHALLENGE_RESTARTS):
+        with self.probe.limited(0.9, _CHALLENGE_RESTARTS):
             for _ in range(_ROUNDS):
                 trials.require_time()
                 self.rules = self._table.rules(_DOUBT)
                 if not sum(self._challenge(rule) for rule in self.rules):
                     break
         self.rules = self._table.rules()
+        self._narrow_limits()
+
+    def _narrow_limits(self) -> None:
+        """Bisects each limit on a scale or a magnitude that is known only roughly."""
+        with self.probe.limited(1, _SURVEY_RESTARTS):
+            for _ in range(_HALVINGS):
+                limits = [(r, t) for r in self.rules for t in r.condition if t.is_limit]
+                if not any(self._halve(r, t) for r, t in limits if _is_about_scale(t)):
+                    break
+                self.rules = self._table.rules()
+
+    def _halve(self, rule: Rule, limit: Term) -> bool:
+        """Tries a value between the nearest failure and pass. Returns whether there was one."""
+        bad, good = self._table.nearest(rule, limit) or (1, 1)
+        if min(bad, good) <= 0 or 1 / _ROUGH <= good / bad <= _ROUGH:
+            return False
+        edge = (e for e in self.evidence.among(rule.failed) if e.features[limit.feature] == bad)
+        pivot = min(edge, key=lambda each: each.specimen.size)
+        rest = tuple(term for term in rule.condition if term != limit)
+        for specimen in scaled_by(pivot.specimen, math.sqrt(good / bad)):
+            example = Example(specimen, pivot.way)
+            value = float(example.features.get(limit.feature, bad))
+            if min(bad, good) < value < max(bad, good) and meets(rest, example.features):
+                self._run(self.evidence.propose(example))
+                return True
+        return False
 
     def _survey(self, seed: Example) -> None:
         """Runs some of the sweep's rows, if the run had few."""

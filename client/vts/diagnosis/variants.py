@@ -1,7 +1,7 @@
 """Specimens that differ from a failing one in a single respect."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -61,26 +61,40 @@ def operand_variants(specimen: Specimen) -> Iterator[Specimen]:
 
 def scaled_variants(specimen: Specimen) -> Iterator[Specimen]:
     """Yields it with one tensor's values, or its scale, beside a nearby power of two."""
-    outputs = [specimen.tensors[index] for index in specimen.model.output_indexes]
-    first, *_ = tensors = data_tensors(specimen) or outputs
-    for tensor in (*tensors, *(each for each in outputs if each.is_quantized)):
+    first, *_ = tensors = _scalable(specimen)
+    for tensor in tensors:
         sizes = (
             [float(np.abs(tensor.real).max())] if tensor.dtype.kind == "f" or tensor.scale else []
         )
         sizes += [tensor.scale / first.scale] if tensor.scale and first.scale else []
         for size in (each for each in sizes if 0 < each < math.inf):
             power = 2.0 ** math.floor(math.log2(size))
-            for factor in (
-                power * f * hair / size for f in _FACTORS for hair in (_HAIR, 1 / _HAIR)
-            ):
-                with np.errstate(all="ignore"):
-                    scaled = (
-                        changed(tensor, scale=as_float32(tensor.scale * factor))
-                        if tensor.scale
-                        else changed(tensor, tensor.data * factor)
-                    )
-                if found := requantized(specimen, [scaled]):
-                    yield found
+            factors = (power * f * hair / size for f in _FACTORS for hair in (_HAIR, 1 / _HAIR))
+            yield from _scaled(specimen, tensor, factors)
+
+
+def scaled_by(specimen: Specimen, factor: float) -> Iterator[Specimen]:
+    """Yields it with one tensor's values, or its scale, multiplied or divided by `factor`."""
+    for tensor in _scalable(specimen):
+        if tensor.dtype.kind == "f" or tensor.scale:
+            yield from _scaled(specimen, tensor, (factor, 1 / factor))
+
+
+def _scalable(specimen: Specimen) -> list[Tensor]:
+    outputs = [specimen.tensors[index] for index in specimen.model.output_indexes]
+    return [*(data_tensors(specimen) or outputs), *(t for t in outputs if t.is_quantized)]
+
+
+def _scaled(specimen: Specimen, tensor: Tensor, factors: Iterable[float]) -> Iterator[Specimen]:
+    for factor in factors:
+        with np.errstate(all="ignore"):
+            scaled = (
+                changed(tensor, scale=as_float32(tensor.scale * factor))
+                if tensor.scale
+                else changed(tensor, tensor.data * factor)
+            )
+        if found := requantized(specimen, [scaled]):
+            yield found
 
 
 def with_smaller_products(specimen: Specimen) -> Specimen | None:

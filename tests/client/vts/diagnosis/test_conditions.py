@@ -63,6 +63,38 @@ def test_kin_operations_are_one_cause_only_if_all_are_wrong():
     assert count("ADD", "MUL") == 2
 
 
+def test_siblings_get_one_condition_that_holds_for_either_operand():
+    def change(use):
+        constants = [each for each in use.node.inputs if each.operand.lifetime.is_constant]
+        return ~use.output.data if constants else None
+
+    driver = Flawed(change, ["EQUAL", "GREATER", "LESS"])
+    (finding,) = diagnose(driver, "/sweep/(equal|greater|less)_(float|int)32", seconds=0)
+    assert sentence(finding).startswith(
+        "EQUAL, GREATER and LESS: wrong when the number of constant operands is 1."
+    )
+
+
+def test_siblings_with_conditions_of_their_own_stay_apart():
+    driver = with_faults("ADD/rank=2/factor", "MUL/rank=3/factor", "SUB/rank=4/factor")
+    findings = diagnose(driver, "/sweep/(add|mul|sub)_(float|relaxed)", seconds=0)
+    assert sorted((*each.operations, *map(str, each.condition)) for each in findings) == [
+        ("ADD", "rank is 2"),
+        ("MUL", "rank is 3"),
+        ("SUB", "rank is 4"),
+    ]
+
+
+def test_a_limit_on_a_magnitude_is_found_between_distant_cases():
+    def change(use):
+        return use.spoiled("factor") if np.abs(use.output.data).max() > 1e9 else None
+
+    (finding,) = diagnose(Flawed(change, ["NEG"]), "/sweep/neg_float32")
+    (limit,) = finding.condition
+    assert limit.feature.name.startswith("the largest magnitude")
+    assert 0.4e9 < limit.values[0] < 2.5e9
+
+
 def test_a_fault_of_every_operation_is_one_cause_beside_that_of_one():
     def change(use):
         if use.operation == "FLOOR":
