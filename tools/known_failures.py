@@ -1,38 +1,61 @@
-"""python -m tools.known_failures REPORT.json: prints a run's failures as --known-failures rules."""
+"""python -m tools.known_failures REPORT.json...: prints the failures as --known-failures rules."""
 
 import json
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
-
-
-def _subject(test_id: str) -> str:
-    """Returns a test's id without its interface, and without the mode that may follow its case."""
-    _, *parts = test_id.split("/")
-    return "/".join(parts[:-1] if len(parts) > 2 else parts)
 
 
 def _escaped(text: str) -> str:
     return re.escape(text).replace(r"\-", "-")
 
 
-def rules(report: dict[str, Any]) -> Iterator[str]:
-    """Yields one rule for a case that failed wherever it ran, and else one for each test."""
-    failed, passed = defaultdict(list), set()
-    for result in report["results"]:
-        if result["outcome"] == "failed":
-            failed[_subject(result["id"])].append(result["id"])
-        elif result["outcome"] == "passed":
-            passed.add(_subject(result["id"]))
-    for subject, tests in sorted(failed.items()):
-        if subject in passed:
-            yield from map(_escaped, tests)
+def _any_of(words: Iterable[str]) -> str:
+    """Returns an expression for just these words, in which their shared start stands once."""
+    ordered = sorted(set(words), key=lambda word: (len(word), word))
+    if len(ordered) == 1:
+        return _escaped(ordered[0])
+    pieces = zip(*(word.split("_")[:-1] for word in ordered), strict=False)
+    start = "".join(f"{same[0]}_" for same in takewhile(lambda each: len({*each}) == 1, pieces))
+    return f"{_escaped(start)}({'|'.join(_escaped(w.removeprefix(start)) for w in ordered)})"
+
+
+def _rule(tests: Collection[str]) -> str:
+    """Returns a rule for the cases and checks of these tests, on any interface and in any mode."""
+    parts = [test.split("/") for test in tests]
+    if min(map(len, parts)) < 4:
+        return f"[^/]+/{_any_of('/'.join(each[1:]) for each in parts)}"
+    suites, cases = (_any_of(each[at] for each in parts) for at in (1, 2))
+    checks = _any_of("".join(f"/{word}" for word in each[3:-1]) for each in parts)
+    return f"[^/]+/{suites}/{cases}{checks}/[^/]+"
+
+
+def _rules(tests: Collection[str], passed: Sequence[str], depth: int = 0) -> Iterator[str]:
+    """Yields a rule for each kind of case, and narrower ones where that would list a pass."""
+    groups = defaultdict(list)
+    for test in tests:
+        suite, case = [*test.split("/"), ""][1:3]
+        kind = re.sub(r"_(float|relaxed|quant|int32|bool|per_channel|wiring).*", "", case)
+        groups[(kind, f"{kind}/{suite}", f"{case}/{suite}", test)[depth]].append(test)
+    for key, own in sorted(groups.items()):
+        if key in own:
+            yield _escaped(key)
+        elif any(map(re.compile(rule := _rule(own)).fullmatch, passed)):
+            yield from _rules(own, passed, depth + 1)
         else:
-            yield f"[^/]+/{_escaped(subject)}(/[^/]+)?"
+            yield rule
+
+
+def rules(*reports: dict[str, Any]) -> Iterator[str]:
+    """Yields rules that match each test that failed in the reports, and none that passed."""
+    outcomes = {each["id"]: each["outcome"] for report in reports for each in report["results"]}
+    failed, passed = ([t for t in outcomes if outcomes[t] == o] for o in ("failed", "passed"))
+    return _rules(failed, passed)
 
 
 if __name__ == "__main__":
-    print(*rules(json.loads(Path(sys.argv[1]).read_text())), sep="\n")
+    print(*rules(*(json.loads(Path(path).read_text()) for path in sys.argv[1:])), sep="\n")

@@ -7,6 +7,12 @@ OUTCOMES = {
     "1.2/execute/add_2/sync": "passed",
     "1.2/execute/mul.1/sync": "failed",
     "1.2/execute/mul.1/burst": "passed",
+    "1.2/execute/pad_float32/sync": "failed",
+    "1.2/dynamic-shape/pad_float32/unspecified/sync": "failed",
+    "1.2/dynamic-shape/pad_float32/insufficient/sync": "passed",
+    "1.2/sweep/pad_quant8_1/sync": "failed",
+    "1.2/sweep/pad_quant8_10/sync": "passed",
+    "1.2/basic/name": "failed",
 }
 
 
@@ -14,4 +20,4 @@ def test_the_rules_match_just_the_failures(tmp_path):
     lines = list(rules({"results": [{"id": k, "outcome": v} for k, v in OUTCOMES.items()]}))
     (path := tmp_path / "rules.txt").write_text("\n".join(lines))
     listed = [test for test in OUTCOMES if Rules(path).first_match(test)]
-    assert (len(lines), listed) == (2, [k for k, v in OUTCOMES.items() if v == "failed"])
+    assert (len(lines), listed) == (4, [k for k, v in OUTCOMES.items() if v == "failed"])
