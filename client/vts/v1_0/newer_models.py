@@ -38,7 +38,8 @@ def _is_too_new(scope: Scope, case: Case) -> bool:
     return not is_valid(scope.proxy.codec, wire, pools)
 
 
-def _too_new(scope: Scope) -> list[Case]:
+def too_new(scope: Scope) -> list[Case]:
+    """Returns the sample cases whose models the interface can carry, but does not have."""
     return [case for case in scope.newer if scope.is_first and _is_too_new(scope, case)]
 
 
@@ -50,7 +51,7 @@ def _may_be_accepted(case: Case, version: Version) -> bool:
     return bool(newer) and is_loose and valid.need.is_gate
 
 
-@checks.per_case("too-new", Basis.HAL, _too_new)
+@checks.per_case("too-new", Basis.HAL, too_new)
 def newer_model_is_refused(device: DeviceUnderTest, case: Case) -> None:
     basis = Basis.ADVICE if _may_be_accepted(case, device.version) else Basis.HAL
     with device.proxy.sent_model(case.model) as wire, held_to(basis):

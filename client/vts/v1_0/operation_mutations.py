@@ -89,7 +89,9 @@ def operand_of_another_type(model: Model, version: Version) -> Iterator[Mutant]:
 @model_mutation(checks, "operation-type", Basis.VTS)
 def unknown_operation(model: Model, version: Version) -> Iterator[Mutant]:
     oem = OperationType.OEM_OPERATION
-    last = max(kind for kind in OperationType if kind.since <= version and kind < oem)
+    # An operation of a later version of the same interface is known, and may only be declined.
+    newest = max(each for each in Version if each.package == version.package)
+    last = max(kind for kind in OperationType if kind.since <= newest and kind < oem)
     # From 1.2, -1 is an extension's operation, and Android's VTS no longer sends it.
     codes = [-1] * (version < Version.V1_2) + [last + 1, oem - 1, oem + 1]
     for number, _, name in _operations(model):

@@ -20,6 +20,23 @@ RequestMutation = Callable[[Case], Iterator[Mutant]]
 MUTATIONS: list[Callable[[Prepared, Case, Mode], None]] = []
 
 
+def expect_all_refused(
+    mutation: RequestMutation, prepared: Prepared, case: Case, mode: Mode, at_launch: bool = True
+) -> None:
+    """Checks that each mutant of the case's request is refused, and that the request is not."""
+    for text, edit, _ in mutation(case):
+        what = f"with {text}, {mode} execution"
+        # Timing is asked for, to see that a failure has none.
+        result = prepared.run(case, mode, measure=1, tamper=edit).result
+        if at_launch:
+            expect_refusal(what, result)
+        else:
+            expect_status(what, result, *REFUSALS)
+        expect_bare_error(what, result)
+    # The intact request succeeds, so the mutation is what was refused.
+    prepared.verify(case, mode)
+
+
 def _request_mutation(
     name: str, basis: Basis, cases: Callable[[Scope], Sequence[Case]], at_launch: bool = True
 ) -> Callable[[RequestMutation], RequestMutation]:
@@ -29,18 +46,7 @@ def _request_mutation(
         def applicable(scope: Scope) -> list[Case]:
             return [case for case in cases(scope) if next(mutation(case), None)]
 
-        def expect_refused(prepared: Prepared, case: Case, mode: Mode) -> None:
-            for text, edit, _ in mutation(case):
-                what = f"with {text}, {mode} execution"
-                # Timing is asked for, to see that a failure has none.
-                result = prepared.run(case, mode, measure=1, tamper=edit).result
-                if at_launch:
-                    expect_refusal(what, result)
-                else:
-                    expect_status(what, result, *REFUSALS)
-                expect_bare_error(what, result)
-            # The intact request succeeds, so the mutation is what was refused.
-            prepared.verify(case, mode)
+        expect_refused = partial(expect_all_refused, mutation, at_launch=at_launch)
 
         @checks.per_case(f"request/{name}", basis, applicable, is_sample=True)
         def check(device: DeviceUnderTest, case: Case) -> None:
