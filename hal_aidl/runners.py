@@ -62,7 +62,7 @@ class Burst:
         """Runs a Request. A registered pool keeps its token until a request comes without it."""
         ids = [pool.pool_id for pool in request.pools]
         for unused in self._tokens.keys() - ids:
-            self.release_memory_resource(self._tokens.pop(unused)).check()
+            self.release_memory_resource(self._tokens.pop(unused))
         for pool_id in filter(None, ids):
             if pool_id not in self._tokens:
                 self._tokens[pool_id] = next(self._new_tokens)
@@ -133,6 +133,10 @@ class Reusable:
         reply, contents = self._reuse_or_create(request, measure)
         if reply.status:
             return FencedLaunch(status=reply.status, message=reply.message)
+        return self.launch(contents)
+
+    def launch(self, contents: Mapping[int, bytes]) -> FencedLaunch:
+        """Launches the current IExecution, with new contents in these of its inline pools."""
         call = execution_pb2.ReusableExecuteFencedRequest(**self.options.fence_fields())
         return read_launch(self._call(self._stubs.execution.executeFenced, call, contents))
 

@@ -21,6 +21,7 @@ from nnhal.hal_v1_0.convert import Wire
 from nnhal.server.interception import Behaviour, Handler, Layer, layer_of
 from nnhal.server.wrappers import DeviceWrapper, DriverWrapper, PreparedWrapper
 
+_NEWEST = max(Version)
 _F = TypeVar("_F", bound=Callable[..., object])
 # Edits a message in place, or yields the messages to send instead. A unary call needs exactly one.
 Filter: TypeAlias = Callable[[Wire], Iterator[Wire] | None]
@@ -41,7 +42,8 @@ class Parts:
 class Alteration:
     """A fault or a quirk. `since` is the first HAL version that has the feature which it changes.
 
-    `clause` says where the HAL allows a quirk. Two that `decide` the same thing contradict.
+    `until` is the last, for a fault that cannot show later. `clause` says where the HAL allows a
+    quirk. Two that `decide` the same thing contradict.
     """
 
     name: str
@@ -50,6 +52,7 @@ class Alteration:
     install: Callable[[Parts], None]
     clause: str = ""
     decides: str = ""
+    until: Version = _NEWEST
 
 
 class Catalog:
@@ -64,7 +67,7 @@ class Catalog:
         return iter(self._declared.values())
 
     def declares(
-        self, install: Callable[[Parts, Any], None], since: Version = Version.V1_0, **facts: str
+        self, install: Callable[[Parts, Any], None], since: Version = Version.V1_0, **facts: Any
     ) -> Callable[[_F], _F]:
         """Returns a decorator that registers a function under its name, for `install` to apply."""
 
@@ -78,7 +81,7 @@ class Catalog:
 
         return declare
 
-    def on_parts(self, since: Version = Version.V1_0, **facts: str) -> Callable[[_F], _F]:
+    def on_parts(self, since: Version = Version.V1_0, **facts: Any) -> Callable[[_F], _F]:
         """Returns a decorator that registers a function which changes the Parts itself."""
         return self.declares(lambda parts, install: install(parts), since, **facts)
 
@@ -105,6 +108,10 @@ class Catalog:
             raise BadInput(f"no {noun} is named {name!r}; {hint}--list-{noun}s shows them")
         if (since := self._declared[name].since) > version:
             raise BadInput(f"the {noun} {name} needs HAL {since}, but the device is {version}")
+        if (until := self._declared[name].until) < version:
+            raise BadInput(
+                f"the {noun} {name} cannot show after HAL {until}, and the device is {version}"
+            )
         return self._declared[name]
 
 
@@ -112,6 +119,30 @@ def listing(alterations: Sequence[Alteration]) -> str:
     """Returns a line for each alteration, with its name and what it does."""
     width = max(len(each.name) for each in alterations)
     return "\n".join(f"{each.name:<{width}}  {each.description}" for each in alterations)
+
+
+def _place_of(call: Wire, name: str) -> tuple[Wire, str] | None:
+    """Finds the field that HAL 1.3 calls `name`. AIDL's may be in a config, or end in _ns."""
+    holders, fields = (call, getattr(call, "config", None)), (name, f"{name}_ns")
+    return next(((h, f) for h in holders for f in fields if hasattr(h, f)), None)
+
+
+def setting_of(call: Wire, name: str) -> int | None:
+    """Returns a call's setting by its name in HAL 1.3, or None if the call does not give it."""
+    if not (place := _place_of(call, name)):
+        return None
+    holder, field = place
+    is_time = holder.DESCRIPTOR.fields_by_name[field].has_presence
+    value: int = getattr(holder, field)
+    return None if is_time and (value < 0 or not holder.HasField(field)) else value
+
+
+def change_setting(call: Wire, name: str, value: int | None) -> None:
+    """Sets or clears a setting by its name in HAL 1.3, if the call has a place for it."""
+    if place := _place_of(call, name):
+        place[0].ClearField(place[1])
+        if value is not None:
+            setattr(*place, value)
 
 
 def decline(parts: Parts, why_unsupported: Callable[[Node], str | None]) -> None:

@@ -363,7 +363,8 @@ class IBurstServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def releaseMemoryResource(self, request, context):
-        """The client no longer uses the token's memory. A token that is not in use is harmless.
+        """The client no longer uses the token's memory. For a token that is not in use, the answer may
+        be NONE or INVALID_ARGUMENT.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -1,7 +1,9 @@
 """Faulty devices, for testing the conformance suite and other people's error handling."""
 
 from nnhal.server.alterations import Alteration
-from nnhal.server.faults import arithmetic, contract, newer_calls, results, wire  # noqa: F401 - they add faults
+
+# Each adds faults.
+from nnhal.server.faults import aidl, arithmetic, contract, newer_calls, results, wire  # noqa: F401
 from nnhal.server.faults.fault import FAULTS
 
 __all__ = ["FAULTS", "all_faults"]

@@ -114,7 +114,7 @@ def declines_everything(parts: Parts) -> None:
     decline(parts, lambda node: "this device supports nothing")
 
 
-@on_parts()
+@on_parts(until=Version.AIDL2)
 def accepts_newer_variants(parts: Parts) -> None:
     """Older interfaces accept variants of their operations that only later versions have."""
 

@@ -3,7 +3,7 @@
 from nnhal.common.model.enums import ErrorStatus, OperandType, Priority, Version
 from nnhal.common.validation.valid_model import Node
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.server.alterations import Parts, decline
+from nnhal.server.alterations import Parts, change_setting, decline, setting_of
 from nnhal.server.faults.fault import on_parts
 from nnhal.server.faults.wire import incoming, outgoing
 
@@ -25,36 +25,34 @@ def ignores_fence_errors(call: Wire) -> None:
 @incoming(Version.V1_3)
 def duration_from_launch(call: Wire) -> None:
     """A fenced execution's duration counts from the call, not from the last fence."""
-    if hasattr(call, "duration") and call.HasField("duration"):
-        call.deadline = call.duration
+    if (duration := setting_of(call, "duration")) is not None:
+        change_setting(call, "deadline", duration)
 
 
 @incoming(Version.V1_3)
 def ignores_loop_timeout(call: Wire) -> None:
     """Every loop gets the default timeout."""
-    if hasattr(call, "loop_timeout_duration"):
-        call.ClearField("loop_timeout_duration")
+    change_setting(call, "loop_timeout_duration", None)
 
 
 @incoming(Version.V1_3)
 def overflows_deadline(call: Wire) -> None:
     """The largest deadline wraps round, and has already passed."""
-    if hasattr(call, "deadline") and call.deadline >= 2**63:
-        call.deadline = 0
+    if (setting_of(call, "deadline") or 0) >= 2**63 - 1:
+        change_setting(call, "deadline", 0)
 
 
 @incoming(Version.V1_3)
 def ignores_priority(call: Wire) -> None:
     """An unknown priority is accepted."""
-    if hasattr(call, "priority"):
-        call.priority = Priority.MEDIUM
+    change_setting(call, "priority", Priority.MEDIUM)
 
 
 @incoming(Version.V1_3)
 def ignores_role_frequency(call: Wire) -> None:
-    """allocate does not check the frequency of a role."""
+    """allocate does not check the frequency, or probability, of a role."""
     for role in (*call.input_roles, *call.output_roles) if hasattr(call, "input_roles") else ():
-        role.frequency = 1
+        setattr(role, "frequency" if hasattr(role, "frequency") else "probability", 1)
 
 
 @outgoing(Version.V1_3)

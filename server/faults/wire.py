@@ -10,7 +10,7 @@ from functools import partial
 from nnhal.common.model.enums import DeviceStatus, ErrorStatus, OperandType, Version
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.stubs.types_pb2 import Status
-from nnhal.server.alterations import Parts, filter_incoming, filter_outgoing
+from nnhal.server.alterations import Parts, change_setting, filter_incoming, filter_outgoing
 from nnhal.server.faults.fault import declares, on_parts
 from nnhal.server.interception import Behaviour, Handler, layer_of
 from nnhal.server.versions import version_module
@@ -27,7 +27,8 @@ def _graph(call: Wire) -> Wire:
     return getattr(call.model, "main", call.model)
 
 
-def _operands(call: Wire) -> Wire:
+def operands_of(call: Wire) -> Wire:
+    """Returns the operands of the main graph of a call's model, if it has one."""
     return _graph(call).operands if hasattr(call, "model") else ()
 
 
@@ -58,7 +59,7 @@ def short_supported_list(reply: Wire) -> None:
         del reply.supported_operations[1:]
 
 
-@outgoing()
+@outgoing(until=Version.V1_3)
 def always_busy(reply: Wire) -> None:
     """getStatus gives BUSY."""
     if hasattr(reply, "device_status"):
@@ -87,10 +88,10 @@ def copies_shared_pools(message: Wire) -> None:
         mapper.set(lambda *pool: memoryview(bytearray(map_pool(*pool))))
 
 
-@incoming()
+@incoming(until=Version.V1_3)
 def ignores_consumer_counts(call: Wire) -> None:
     """numberOfConsumers is not checked."""
-    if operands := _operands(call):
+    if operands := operands_of(call):
         readers = Counter(i for operation in _graph(call).operations for i in operation.inputs)
         for index, operand in enumerate(operands):
             operand.number_of_consumers = readers[index]
@@ -99,7 +100,7 @@ def ignores_consumer_counts(call: Wire) -> None:
 @incoming()
 def ignores_zero_point_range(call: Wire) -> None:
     """A quant8 zeroPoint is cut to eight bits, not checked."""
-    for operand in _operands(call):
+    for operand in operands_of(call):
         if operand.type == OperandType.TENSOR_QUANT8_ASYMM:
             operand.zero_point &= 0xFF
 
@@ -107,7 +108,7 @@ def ignores_zero_point_range(call: Wire) -> None:
 @incoming(Version.V1_2)
 def ignores_extra_params(call: Wire) -> None:
     """extraParams on a type that takes none are not refused."""
-    for operand in _operands(call):
+    for operand in operands_of(call):
         takes_none = operand.type != OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL
         if hasattr(operand, "channel_quant") and takes_none and 0 <= operand.type <= 0xFFFF:
             operand.ClearField("extra_params")
@@ -116,8 +117,7 @@ def ignores_extra_params(call: Wire) -> None:
 @incoming(Version.V1_1)
 def ignores_preference(call: Wire) -> None:
     """An unknown execution preference is accepted."""
-    if hasattr(call, "preference"):
-        call.preference = 0
+    change_setting(call, "preference", 0)
 
 
 @incoming()

@@ -7,7 +7,7 @@ from nnhal.common.support.errors import BadInput
 from nnhal.server.alterations import Alteration, Parts
 
 # Each adds quirks. Those that change kernels must be first, since the others wrap the driver.
-from nnhal.server.quirks import arithmetic, choices, features, refusals, replies  # noqa: F401
+from nnhal.server.quirks import arithmetic, choices, features, refusals, replies, aidl  # noqa: F401 # isort: skip
 from nnhal.server.quirks.quirk import QUIRKS
 
 __all__ = ["all_quirks", "install_quirks"]

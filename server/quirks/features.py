@@ -9,7 +9,14 @@ import grpc
 from nnhal.common.model.enums import ErrorStatus, OperandLifeTime, Version
 from nnhal.common.validation.valid_model import Node
 from nnhal.hal_v1_0.convert import Wire
-from nnhal.server.alterations import Parts, decline, filter_incoming, filter_outgoing
+from nnhal.server.alterations import (
+    Parts,
+    change_setting,
+    decline,
+    filter_incoming,
+    filter_outgoing,
+    setting_of,
+)
 from nnhal.server.interception import Behaviour, Handler, layer_of
 from nnhal.server.quirks.quirk import QUIRKS
 from nnhal.server.quirks.replies import outcome_of
@@ -52,8 +59,8 @@ def _refuse(parts: Parts, method: str, why: str, when: Callable[[Wire], object])
 )
 def never_saves_cache(call: Wire) -> None:
     """The device says that it needs cache files, and never writes any."""
-    if hasattr(call, "num_model_cache"):
-        call.num_model_cache = call.num_data_cache = 0
+    for name in ("num_model_cache", "num_data_cache"):
+        change_setting(call, name, 0)
 
 
 @QUIRKS.on_parts(
@@ -108,8 +115,8 @@ def output_only_buffers(parts: Parts) -> None:
 def no_deadlines(call: Wire) -> None:
     """Work runs to its end, whatever its deadline or duration. Loops still time out."""
     for field in ("deadline", "duration"):
-        if hasattr(call, field):
-            call.ClearField(field)
+        if setting_of(call, field) is not None:
+            change_setting(call, field, None)
 
 
 @QUIRKS.on_parts(Version.V1_3, clause=_ANY_OPERATION)

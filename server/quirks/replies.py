@@ -17,7 +17,7 @@ from nnhal.common.model.tensor import declared_shape, full_shape
 from nnhal.common.validation.valid_model import ValidModel
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.serving import Servicer
-from nnhal.server.alterations import Execute, Parts, filter_outgoing, wrap_executions
+from nnhal.server.alterations import Execute, Parts, filter_outgoing, setting_of, wrap_executions
 from nnhal.server.interception import Behaviour, Handler, layer_of
 from nnhal.server.quirks.quirk import QUIRKS
 
@@ -126,7 +126,7 @@ def _after_fenced_launch(parts: Parts, change: Callable[[Caller, Wire, Wire], No
                 change(servicer.caller(context), request, reply)
             return reply
 
-        return changed if method.endswith("/executeFenced") else call
+        return changed if "/executeFenced" in method else call
 
     parts.layers.append(layer_of(wrap))
 
@@ -137,8 +137,8 @@ _fenced = partial(QUIRKS.declares, _after_fenced_launch, Version.V1_3)
 @_fenced(clause="1.3/IPreparedModel.hal demands a fence in error for other causes only")
 def fence_survives_loop_timeout(caller: Caller, call: Wire, reply: Wire) -> None:
     """After a loop's given timeout, the fence is signalled, and only getExecutionInfo tells."""
-    may_be_late = call.HasField("deadline") or call.HasField("duration")
-    if may_be_late or not call.HasField("loop_timeout_duration"):
+    may_be_late = (setting_of(call, "deadline"), setting_of(call, "duration")) != (None, None)
+    if may_be_late or setting_of(call, "loop_timeout_duration") is None:
         return
     execution: Wire = caller.get(reply.callback_id, Fence, "fenced execution")
     fence = Fence()

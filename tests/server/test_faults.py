@@ -15,9 +15,10 @@ from nnhal.client.vts.harness.outcomes import Basis, Outcome
 from nnhal.client.vts.harness.plan import Selection, all_tests
 from nnhal.client.vts.harness.runner import Runner
 from nnhal.common.model.enums import Version
+from nnhal.common.support.errors import BadInput
 from nnhal.server import Server
 from nnhal.server.faults import all_faults
-from nnhal.server.versions import installed_versions, versions_up_to
+from nnhal.server.versions import served_versions, versions_up_to
 from tests.programs import hal_vts, program
 from tests.sampling import sized
 
@@ -77,15 +78,36 @@ CAUGHT_BY = {
     "ignores-role-frequency": (r"1.3/memory-domain/allocate/.*", "frequency 10"),
     "overflows-deadline": (r"1.3/deadline/execute/sync/unlimited", "MISSED_DEADLINE"),
     "reads-uninitialized-buffer": (r"1.3/memory-domain/copy/.*", "came back with 0 bytes"),
+    "accepts-newer-operations": (r"aidl1/validation/pack.*/newer-operation", r"calls .*PACK"),
+    "counts-padding-as-room": (r"aidl1/dynamic-shape/.*/insufficient/sync", "short gave NONE"),
+    "ignores-config": (r"aidl4/validation/config/priority", "priority -1"),
+    "ignores-memory-tokens": (r"aidl1/burst/tokens/invalid/.*", r"tokens \[\] for two pools"),
+    "ignores-negative-times": (r"aidl1/deadline/negative/.*", "of -2 ns, .* gave NONE"),
+    "ignores-operand-padding": (r"aidl1/.*/model/operand-padding", "padding 1 on operand"),
+    "ignores-padding-overrun": (r"aidl1/.*/request/padding", "one byte past its pool"),
+    "indexes-from-the-end": (r"aidl1/.*/model/signed-fields", "negative index in the inputs"),
+    "keeps-nameless-memory": (r"aidl1/burst/tokens/none/.*", "with the token -1"),
+    "keeps-released-tokens": (r"aidl1/burst/tokens/released", "with released tokens"),
+    "omitted-deadline-has-passed": (r"aidl1/deadline/negative/.*", "MISSED_DEADLINE"),
+    "refuses-hints": (r"aidl4/validation/hints/.*", "unknown-extension, prepareModelWithConfig"),
+    "results-in-padding": (r"aidl1/dynamic-shape/padding", "second half of the output there"),
+    "reusable-ignores-fences": (r"aidl4/fenced/reusable/waiting/held-back", "no longer ACTIVE"),
+    "serves-newer-methods": (r"aidl1/basic/newer-methods", "answers prepareModelWithConfig"),
+    "shares-memory-tokens": (r"aidl1/burst/tokens/private", "in another burst"),
+    "stale-reusable-inputs": (r"aidl4/robustness/reusable/fresh-inputs/.*", "values differ"),
+    "throws-short-output": (r"aidl1/dynamic-shape/.*/insufficient/sync", "outputSufficientSize"),
+    "timing-in-microseconds": (r"aidl1/fenced/held-back", "not by the wait"),
+    "truncates-offsets": (r"aidl1/.*/request/signed-fields", "4294967296 added to the offset"),
 }
 # The HAL allows these, so they give warnings and fail only with --strict.
-NEED_STRICT = {"off-by-one", "unrepeatable", "wrong-rounding"}
+NEED_STRICT = {"keeps-released-tokens", "off-by-one", "unrepeatable", "wrong-rounding"}
+FAULTS = {fault.name: fault for fault in all_faults()}
 TESTED_AS_PROGRAMS = {"crash", "hang", "declines-everything"}
 
 
 @functools.cache
-def default_tests():
-    targets = [Target(i, c) for i in installed_versions() for c in versions_up_to(i)]
+def default_tests(version):
+    targets = [Target(i, c) for i in served_versions(version) for c in versions_up_to(i)]
     return all_tests(Selection(), targets, Corpus((), False))
 
 
@@ -95,11 +117,8 @@ def test_every_fault_is_listed_and_tested():
     assert set(names) == set(CAUGHT_BY) | TESTED_AS_PROGRAMS
 
 
-@pytest.mark.parametrize("fault", CAUGHT_BY)
-def test_the_check_meant_for_a_fault_catches_it(fault):
-    ids, words = CAUGHT_BY[fault]
-    tests = default_tests()
-    version = max(Version.V1_2, *(each.since for each in all_faults() if each.name == fault))
+def first_failure(fault, version, ids):
+    tests = default_tests(max(version, Version.V1_3))
     with (
         Server(version=version, faults=[fault], threads=4) as server,
         closing(Connection(server.address)) as connection,
@@ -107,10 +126,34 @@ def test_the_check_meant_for_a_fault_catches_it(fault):
     ):
         strict = Expectations(None, None, strict=True)
         results = (strict.apply(runner.run(test)) for test in tests if re.fullmatch(ids, test.id))
-        failure = next((result for result in results if result.outcome is Outcome.FAILED), None)
+        return next((result for result in results if result.outcome is Outcome.FAILED), None)
+
+
+@pytest.mark.parametrize("fault", CAUGHT_BY)
+def test_the_check_meant_for_a_fault_catches_it(fault):
+    ids, words = CAUGHT_BY[fault]
+    failure = first_failure(fault, max(Version.V1_2, FAULTS[fault].since), ids)
     assert failure, f"no test that matches {ids} failed"
     assert re.search(words, failure.message)
     assert (failure.basis is Basis.ADVICE) == (fault in NEED_STRICT)
+
+
+# Where an older fault shows on an AIDL device, if not in the same check.
+ON_AIDL = {
+    "accepts-newer-variants": "validation/reshape.*/newer-operation",
+    "hides-short-output": "dynamic-shape/.*/insufficient/sync",
+    "keeps-freed-slots": "burst/local/freed-slot",
+    "launches-anything": "validation/.*/model/operand-type",
+    "overruns-short-output": "dynamic-shape/.*/no-padding",
+}
+OLDER = [name for name in CAUGHT_BY if not FAULTS[name].since.aidl and FAULTS[name].until.aidl]
+
+
+@pytest.mark.parametrize("fault", sized(OLDER[-9::3], OLDER))
+def test_an_older_fault_is_caught_on_an_aidl_device(fault):
+    version = Version.AIDL4 if FAULTS[fault].until is Version.AIDL4 else Version.AIDL1
+    ids = ON_AIDL.get(fault) or re.sub(r"^1\.\d/", "", CAUGHT_BY[fault][0])
+    assert first_failure(fault, version, f"{version}/{ids}")
 
 
 def test_a_device_that_declines_everything_exits_with_1(tmp_path):
@@ -144,3 +187,5 @@ def test_a_fault_that_cannot_show_is_refused():
     program("hal-server", "--fault", "gremlins").assert_one_error(2, "gremlins", "--list-faults")
     ran = program("hal-server", "--version", "1.0", "--fault", "no-shapes")
     ran.assert_one_error(2, "needs HAL 1.2")
+    with pytest.raises(BadInput, match=r"always-busy cannot show after HAL 1\.3"):
+        Server(version="aidl1", faults=["always-busy"])

@@ -99,7 +99,8 @@ def test_an_older_interface_has_fewer_paths_and_says_why(bench):
 
 
 def test_an_aidl_device_has_every_path_but_async(bench):
-    report = bench("sum.jsonl --version aidl4")[2]
+    with Server(version="aidl4") as server:
+        report = bench("sum.jsonl", server.address)[2]
     assert list(report["paths"]) == [path for path in PATHS if path != "async"]
     assert list(report["missing_paths"]) == ["async"]
 
