@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nnhal.client import FenceState, ModelBuilder, Spec, connect
+from nnhal.client import FenceState, Mode, ModelBuilder, Spec, connect
 from nnhal.client.cases.compare import mismatch
+from nnhal.client.vts.aidl.held_request import HeldRequest
 from nnhal.client.vts.harness.device import DeviceUnderTest
+from nnhal.client.vts.harness.probes import probe
 from nnhal.client.vts.harness.trial import Layout
-from nnhal.common import BadInput, HalError, OperationType
+from nnhal.common import BadInput, HalError, OperationType, Version
 from nnhal.server import ReferenceDriver, Server
 from nnhal.server.quirks import all_quirks
 from tests.client.cases.bounded import case_of
@@ -151,7 +153,44 @@ def local_burst(device):
         return burst.why_not_local is None
 
 
-FAILS = "GENERAL_FAILURE"
+def probed(device):
+    under_test = DeviceUnderTest(device._proxy)
+    return under_test, probe(under_test)
+
+
+def padding_is_kept(device):
+    made = probed(device)[1]
+    seen = made.prepared.run(made.case(), Mode.SYNC, register=True)
+    _, (pool, offset, length), _, padding = seen.trial.outputs[0]
+    after = slice(offset + length, offset + length + padding)
+    return seen.pools[pool][after] == seen.trial.pools[pool][after]
+
+
+def writes_the_named_pool(device):
+    under_test, made = probed(device)
+    burst = device._proxy.burst(made.prepared.id)
+    for held in [HeldRequest(under_test, made, seed) for seed in range(2)]:
+        result = burst.exchange(held.request, [0, 1])
+    return held._sent.fetch(1, result) != held._trial.pools[1]
+
+
+def newer_operation(device):
+    with device._proxy.sent_model(case_with(OperationType.PACK).model) as wire:
+        return device._proxy.supported_operations(wire).status.name
+
+
+def repeated_hint(device):
+    proxy = device._proxy.with_options(with_config=True, hints=[(1, b"")] * 2)
+    with proxy.sent_model(adder()) as wire:
+        return proxy.prepare(wire).status.name
+
+
+def invalid_reusable(device):
+    runner = device._proxy.runner(device.prepare(adder())._id, Mode.REUSABLE)
+    return runner.execute(device._proxy.codec.messages.Request()).status.name, bool(runner.id)
+
+
+FAILS, INVALID = "GENERAL_FAILURE", "INVALID_ARGUMENT"
 # For each quirk: what to observe, what the reference does, and what the quirk does.
 SEEN = {
     "callback-first": (events, ["launch", "notify"], ["notify", "launch"]),
@@ -206,6 +245,16 @@ SEEN = {
     "short-output-without-dimensions": (short_output, (True, True), (False, True)),
     "spoils-short-outputs": (short_output, (True, True), (True, False)),
     "undefined-pad-border": (bordered, ([7, 0],) * 3, ([7, 255], [7, 255], [7, 0])),
+    "declines-newer-operations": (newer_operation, INVALID, "NONE"),
+    "keeps-memory-mapped": (writes_the_named_pool, True, False),
+    "never-reads-hints": (repeated_hint, INVALID, "NONE"),
+    "refuses-reusable-late": (invalid_reusable, (INVALID, False), (INVALID, True)),
+    "refuses-unknown-tokens": (
+        lambda d: d._proxy.burst(d.prepare(adder())._id).release_memory_resource(5).status.name,
+        "NONE",
+        INVALID,
+    ),
+    "scribbles-in-padding": (padding_is_kept, True, False),
 }
 
 
@@ -234,8 +283,8 @@ CLOSE = {
 UNREPEATABLE = ("varying-sums", "cache-reorders-sums")
 
 
-def observed(observe, *quirks, **options):
-    with Server(version="1.3", quirks=quirks, **options) as server, connect(server.address) as d:
+def observed(observe, *quirks, version="1.3", **options):
+    with Server(version=version, quirks=quirks, **options) as server, connect(server.address) as d:
         return observe(d)
 
 
@@ -254,7 +303,8 @@ def test_every_quirk_is_listed_and_tested_and_has_a_clause():
 @pytest.mark.parametrize("quirk", SEEN)
 def test_a_quirk_does_what_the_reference_does_not(quirk):
     observe, *expected = SEEN[quirk]
-    assert [observed(observe), observed(observe, quirk)] == expected
+    (version,) = (max(Version.V1_3, each.since) for each in all_quirks() if each.name == quirk)
+    assert [observed(observe, *quirks, version=version) for quirks in ([], [quirk])] == expected
 
 
 @pytest.mark.parametrize("case", CLOSE, ids=["floats", "steps"])

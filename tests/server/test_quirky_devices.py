@@ -30,10 +30,16 @@ DEVICES = {
     "pairwise": ["pairwise-sums", "never-saves-cache"],
     "fused": ["fused-multiply-add"],
 }
+# What an AIDL device has on top of those.
+AIDL = {
+    ("aidl4", "gpu"): ["scribbles-in-padding", "keeps-memory-mapped", "never-reads-hints"],
+    ("aidl4", "terse"): ["refuses-reusable-late", "refuses-unknown-tokens"],
+    ("aidl1", "bare"): ["declines-newer-operations"],
+}
 
 
 def test_the_devices_have_every_quirk_once():
-    names = [name for quirks in DEVICES.values() for name in quirks]
+    names = [name for quirks in (*DEVICES.values(), *AIDL.values()) for name in quirks]
     assert sorted(names) == [quirk.name for quirk in all_quirks()]
 
 
@@ -43,5 +49,16 @@ def test_a_share_of_the_default_run_passes(device, tmp_path):
     shard = f"{list(DEVICES).index(device) + 1}/9"
     with Server(version="1.3", quirks=DEVICES[device]) as server:
         ran = hal_vts(tmp_path, "--target", server.address, "--shard", shard, *sized(few, []))
+    assert [(each["id"], each["message"]) for each in ran.having("failed")] == []
+    assert ran.having("passed")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("version", "device"), AIDL)
+def test_the_checks_of_an_aidl_device_pass(version, device, tmp_path):
+    """Runs those that need no case or few, and every check on the cases of one operation."""
+    only = r"^[^_]*$|/add_(float32|quant8)_same_shape/|/newer-operation$|/request/(sig|pad|len|ev)"
+    with Server(version=version, quirks=DEVICES[device] + AIDL[version, device]) as server:
+        ran = hal_vts(tmp_path, "--target", server.address, "--only", only)
     assert [(each["id"], each["message"]) for each in ran.having("failed")] == []
     assert ran.having("passed")

@@ -14,7 +14,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nnhal.client import connect
+from nnhal.client import Mode, connect
 from nnhal.client.library.connection import Connection
 from nnhal.client.vts.harness.trial import Layout, Trial
 from nnhal.common import ErrorStatus
@@ -42,14 +42,24 @@ EDGES = [0, 1, 2, 3, 4, 5, 9, 255, 65536, 2**31 - 1, 2**31, 2**32 - 1, 2**40, 2*
 FLOATS = [0.0, -1.0, 1e-38, 3e38, float("inf"), float("nan")]
 
 
-@pytest.fixture(scope="module")
-def connection():
-    with Server(limits=Limits(memory_bytes=256 * MIB, execution_bytes=16 * MIB)) as server:
+def connected(version):
+    limits = Limits(memory_bytes=256 * MIB, execution_bytes=16 * MIB)
+    with Server(version=version, limits=limits) as server:
         with closing(Connection(server.address, 30)) as connection:
             yield connection
         eventually(lambda: not held(server))
         with connect(server.address) as device:
             check_serves(device)
+
+
+@pytest.fixture(scope="module")
+def connection():
+    yield from connected("1.2")
+
+
+@pytest.fixture(scope="module")
+def aidl():
+    yield from connected("aidl4")
 
 
 @functools.cache
@@ -85,7 +95,8 @@ def mutate_field(message, random):
     if field.type == FieldDescriptor.TYPE_BYTES:
         new = mutate_bytes(old, random)
     elif field.type == FieldDescriptor.TYPE_STRING:
-        new = random.choice(["", "x", old[::-1], old * 99])
+        text = "".join(old)  # It may be a list of them.
+        new = random.choice(["", "x", text[::-1], text * 99])
     else:
         new = random.choice(FLOATS if field.type == FieldDescriptor.TYPE_FLOAT else EDGES)
     try:
@@ -149,7 +160,8 @@ def send(connection, name, *messages):
         assert found or name.endswith("readPool")
         for each in found:
             assert each.status in list(ErrorStatus)
-            assert bool(each.status) == bool(each.message)
+            is_short = not getattr(each, "output_sufficient_size", True)
+            assert bool(each.status or is_short) == bool(each.message)
         return found
     assert refusal == (grpc.StatusCode.INVALID_ARGUMENT, True)
     return []
@@ -266,3 +278,37 @@ def test_mutated_cache_calls(connection, cache, random):
     name = "v1_2.IDevice.prepareModelFromCache"
     files = {part: [{"data": getattr(cache, part)[0]}] for part in ("model_cache", "data_cache")}
     send(connection, name, mutated(request_of(name, token=cache.token, **files), random))
+
+
+@fuzz(600)
+@given(random=seeds)
+def test_mutated_aidl_calls(aidl, random):
+    case, proxy = random.choice(cases()), aidl.proxy()
+    with proxy.sent_model(case.model) as model:
+        model_id = proxy.prepare(model).check().model_id
+    trial = Trial(case, Layout(padded=True), True)
+    with SentPools(aidl.link, trial.pools) as sent:
+        request = proxy.write_request(trial.inputs, trial.outputs, sent)
+    burst, reusable = proxy.burst(model_id), proxy.runner(model_id, Mode.REUSABLE)
+    reusable.execute(request).check()
+    config = {"execution_hints": [{"token": 1 << 16}], "loop_timeout_duration_ns": 10**9}
+    executed = {"prepared_model_id": model_id, "request": request, "config": config}
+    in_burst = {"burst_id": burst.id, "request": request, "memory_identifier_tokens": [0, -1]}
+    reused = {"execution_id": reusable.id, "pools": [{"data": bytes(trial.pools[0])}]}
+    role = {"probability": 1}
+    calls = {
+        "IDevice.getSupportedOperations": {"model": model},
+        "IDevice.prepareModel": {"model": model},
+        "IDevice.prepareModelWithConfig": {"model": model, "config": {"deadline_ns": -1}},
+        "IDevice.allocate": {"prepared_models": [model_id], "desc": {}, "output_roles": [role]},
+        "IPreparedModel.executeSynchronouslyWithConfig": executed,
+        "IPreparedModel.executeFencedWithConfig": executed,
+        "IPreparedModel.createReusableExecution": executed,
+        "IBurst.executeSynchronously": in_burst,
+        "IBurst.releaseMemoryResource": {"burst_id": burst.id},
+        "IExecution.executeSynchronously": reused,
+        "IExecution.executeFenced": reused,
+    }
+    name, fields = random.choice(list(calls.items()))
+    send(aidl, f"aidl.{name}", mutated(request_of(f"aidl.{name}", **fields), random))
+    aidl.renew_session()

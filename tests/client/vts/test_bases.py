@@ -14,14 +14,19 @@ from nnhal.server.versions import packages_up_to
 from tests.programs import hal_vts, program
 from tests.support import ROOT, named
 
-CITED = {"hal": ".hal`", "vts": ".cpp`", "protocol": ".proto`|The same", "arithmetic": "bounds"}
+CITED = {
+    "hal": ".hal`|.aidl`",
+    "vts": ".cpp`",
+    "protocol": ".proto`|The same",
+    "arithmetic": "bounds",
+}
 WARNING_TESTS = r"^1\.0/robustness/.*/repeatable$"
 WORDS = "the answer differs from the first"
 
 
 def documented():
     """Yields the name, version, bases and clause of each check in the tables."""
-    row = re.compile(r"^\| (`.*`) \| (\d\.\d) \| ([a-z, ]+) \| ([^|]+) \|", re.MULTILINE)
+    row = re.compile(r"^\| (`.*`) \| (\d\.\d|aidl\d) \| ([a-z, ]+) \| ([^|]+) \|", re.MULTILINE)
     for names, version, bases, clause in row.findall((ROOT / "docs/checks.md").read_text()):
         for name in re.findall("`(.*?)`", names):
             yield name, version, bases.split(", "), clause
@@ -31,12 +36,20 @@ def declared():
     for version in packages_up_to(max(Version)):
         for checks in importlib.import_module(f"nnhal.client.vts.{version.package}").CHECKS:
             for check in checks.declared:
-                yield f"{checks.suite}/{check.name}".rstrip("/"), str(version), check.basis.value
+                since = str(max(version, checks.since))
+                yield f"{checks.suite}/{check.name}".rstrip("/"), since, check.basis.value
 
 
 def test_the_manual_lists_exactly_the_declared_checks():
     listed = [(name, version, bases[0]) for name, version, bases, _ in documented()]
     assert sorted(listed) == sorted(declared())
+
+
+def test_what_aidl_withdraws_was_declared_and_is_in_the_manual():
+    withdrawn = importlib.import_module("nnhal.client.vts.aidl").WITHDRAWN
+    section = (ROOT / "docs/checks.md").read_text().partition("### What AIDL withdraws")[2]
+    assert withdrawn <= {name for name, _, _ in declared()}
+    assert withdrawn == set(re.findall(r"`([a-z]+/[a-z/-]+)`", section.partition("\n#")[0]))
 
 
 def test_the_manual_cites_a_source_of_each_checks_basis():
