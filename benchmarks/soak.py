@@ -200,10 +200,10 @@ def load(clients, address, metrics, options):
     """Runs the clients. Returns (executions, MiB resident) samples, kills and probes' times."""
     probes = []
     deadline, chance, samples, kills = time.monotonic() + options.seconds, random.Random(0), [], 0
-    while (done := clients.totals()[0]) < options.executions:
+    while (done := clients.totals()[0]) < options.executions or kills < options.kills:
         if time.monotonic() > deadline or not all(each.is_alive() for each in clients.running):
             sys.exit(f"after {done} executions, a client failed or the time ran out")
-        while done * (options.kills + 1) > (kills + 1) * options.executions:
+        while kills < min(options.kills, done * (options.kills + 1) // options.executions):
             clients.replace(chance.randrange(options.clients))
             kills += 1
         samples.append((done, scrape(metrics)[1]))

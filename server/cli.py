@@ -88,7 +88,7 @@ def _limit_flags(function: Any) -> Any:
     "--threads",
     type=click.IntRange(min=1),
     default=DEFAULT_THREADS,
-    help="How many preparations and executions run at once.",
+    help="How many validations, preparations and executions run at once.",
 )
 @_flag(
     "--state-dir",

@@ -33,8 +33,8 @@ class Limits:
     sessions: int = _limit(512, "Open sessions: one for each connected client.")
     bursts: int = _limit(256, "Open bursts.")
     local_bursts: int = _limit(256, "Of those, bursts in shared memory; 0 shares no memory.", 0)
-    calls: int = _limit(512, "Calls in progress, other than sessions and bursts.")
-    queued_calls: int = _limit(256, "Preparations and executions that wait for a thread.", 0)
+    calls: int = _limit(512, "Calls in progress, other than sessions and bursts; and as many waits.")
+    queued_calls: int = _limit(256, "Work of any kind that waits for a thread.", 0)
     idle_seconds: float = _limit(600, "How long an unused object with no session lives.", 0.01, 1e9)
     keepalive_seconds: float = _limit(
         30, "How often a client is pinged, and how long it has to answer.", 0.1, 1e6

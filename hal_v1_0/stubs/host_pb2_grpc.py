@@ -33,7 +33,8 @@ class IHostStub(object):
     - the session that it was made in ends;
     - it was made outside any session, and has not been used for a time that the device chooses.
     Any call that names a dead or unknown object, or one of another session, gets INVALID_ARGUMENT.
-    Work that is under way when its object dies still finishes.
+    Work that is under way when its object is released still finishes. A device may stop it when its
+    session ends, and that includes a fenced execution.
     """
 
     def __init__(self, channel):
@@ -81,7 +82,8 @@ class IHostServicer(object):
     - the session that it was made in ends;
     - it was made outside any session, and has not been used for a time that the device chooses.
     Any call that names a dead or unknown object, or one of another session, gets INVALID_ARGUMENT.
-    Work that is under way when its object dies still finishes.
+    Work that is under way when its object is released still finishes. A device may stop it when its
+    session ends, and that includes a fenced execution.
     """
 
     def getName(self, request, context):
@@ -177,7 +179,8 @@ class IHost(object):
     - the session that it was made in ends;
     - it was made outside any session, and has not been used for a time that the device chooses.
     Any call that names a dead or unknown object, or one of another session, gets INVALID_ARGUMENT.
-    Work that is under way when its object dies still finishes.
+    Work that is under way when its object is released still finishes. A device may stop it when its
+    session ends, and that includes a fenced execution.
     """
 
     @staticmethod

@@ -1,1 +1,1 @@
-"""How calls get into the server: its address, access, admission and draining."""
+"""How calls get into the server: its address, access, admission and the watchdog."""
