@@ -47,18 +47,10 @@ def serve_as(parts: Parts, version: Version) -> None:
     filter_outgoing(parts, understate)
 
 
-def _in_one_burst(burst_id: str, token: int) -> Hashable | None:
-    return (burst_id, token) if token >= 0 else None
-
-
-def keep_mapped(
-    parts: Parts,
-    key_of: Callable[[str, int], Hashable | None] = _in_one_burst,
-    releases: bool = True,
-) -> None:
+def keep_mapped(parts: Parts, key_of: Callable[[str, int], Hashable | None]) -> None:
     """Makes a burst use the registered pool that first came under a token, not the request's.
 
-    `key_of` gives what a pool is kept under, or None if it is not kept.
+    `key_of` gets the burst's id and the token, and gives what the pool is kept under, if it is.
     """
     kept: dict[Hashable, tuple[str, str]] = {}
 
@@ -67,8 +59,6 @@ def keep_mapped(
             for token, pool in zip(call.memory_identifier_tokens, call.request.pools, strict=False):
                 if pool.pool_id and (key := key_of(call.burst_id, token)) is not None:
                     pool.pool_id = kept.setdefault(key, (call.burst_id, pool.pool_id))[1]
-        elif hasattr(call, "memory_identifier_token") and releases:
-            kept.pop(key_of(call.burst_id, call.memory_identifier_token), None)
         elif type(call).__name__ == "ReleaseRequest":
             for key in [key for key, ids in list(kept.items()) if ids[0] == call.id]:
                 kept.pop(key, None)

@@ -127,12 +127,6 @@ def keeps_nameless_memory(parts: Parts) -> None:
     keep_mapped(parts, lambda burst_id, token: (burst_id, token))
 
 
-@on_parts(AIDL1)
-def keeps_released_tokens(parts: Parts) -> None:
-    """A burst keeps a pool under its token after releaseMemoryResource."""
-    keep_mapped(parts, releases=False)
-
-
 @on_parts(AIDL1, until=Version.AIDL2)
 def accepts_newer_operations(parts: Parts) -> None:
     """The operations of later AIDL versions are supported."""

@@ -43,10 +43,10 @@ def scribbles_in_padding(parts: Parts) -> None:
     around_calls("executeSynchronously", parts, scribble)
 
 
-@_on_parts(clause="IBurst.aidl: a driver can map a memory object once, and cache the mapping")
+@_on_parts(clause='IBurst.aidl: a mapping can be cached, and later "may be released"')
 def keeps_memory_mapped(parts: Parts) -> None:
-    """A burst uses the pool that it has under a token, whatever the request names."""
-    keep_mapped(parts)
+    """A burst uses the first pool that came under a token, even after the token's release."""
+    keep_mapped(parts, lambda burst_id, token: (burst_id, token) if token >= 0 else None)
 
 
 @_on_parts(clause="IBurst.aidl, releaseMemoryResource: INVALID_ARGUMENT for an invalid argument")

@@ -87,7 +87,6 @@ CAUGHT_BY = {
     "ignores-padding-overrun": (r"aidl1/.*/request/padding", "one byte past its pool"),
     "indexes-from-the-end": (r"aidl1/.*/model/signed-fields", "negative index in the inputs"),
     "keeps-nameless-memory": (r"aidl1/burst/tokens/none/.*", "with the token -1"),
-    "keeps-released-tokens": (r"aidl1/burst/tokens/released", "with released tokens"),
     "omitted-deadline-has-passed": (r"aidl1/deadline/negative/.*", "MISSED_DEADLINE"),
     "refuses-hints": (r"aidl4/validation/hints/.*", "unknown-extension, prepareModelWithConfig"),
     "results-in-padding": (r"aidl1/dynamic-shape/padding", "second half of the output there"),
@@ -100,7 +99,7 @@ CAUGHT_BY = {
     "truncates-offsets": (r"aidl1/.*/request/signed-fields", "4294967296 added to the offset"),
 }
 # The HAL allows these, so they give warnings and fail only with --strict.
-NEED_STRICT = {"keeps-released-tokens", "off-by-one", "unrepeatable", "wrong-rounding"}
+NEED_STRICT = {"off-by-one", "unrepeatable", "wrong-rounding"}
 FAULTS = {fault.name: fault for fault in all_faults()}
 TESTED_AS_PROGRAMS = {"crash", "hang", "declines-everything"}
 

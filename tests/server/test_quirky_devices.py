@@ -61,4 +61,6 @@ def test_the_checks_of_an_aidl_device_pass(version, device, tmp_path):
     with Server(version=version, quirks=DEVICES[device] + AIDL[version, device]) as server:
         ran = hal_vts(tmp_path, "--target", server.address, "--only", only)
     assert [(each["id"], each["message"]) for each in ran.having("failed")] == []
+    warned = any("released tokens" in str(each.get("warnings")) for each in ran.having("passed"))
+    assert warned == ("keeps-memory-mapped" in AIDL[version, device])
     assert ran.having("passed")
