@@ -2,6 +2,7 @@
 
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -55,7 +56,7 @@ class Dispatcher:
             self._is_watching = False
 
 
-class FencedWork(Fence):
+class FencedWork(Fence, ABC):
     """Work, and the fence that settles when it is over. It holds no thread while it waits.
 
     Like a call, it takes a place in the queue, stops when its client has gone, and is waited for
@@ -73,12 +74,12 @@ class FencedWork(Fence):
         self._waiting = threading.Lock()
         self._awaited: set[Fence] | None = None
 
+    @abstractmethod
     def run(self, budget: Budget, error: HalError | None, unblocked: int) -> bool:
         """Does the work within `budget`, or records `error`. Returns whether it succeeded.
 
         `unblocked` is the time.perf_counter_ns() at which the wait ended.
         """
-        raise NotImplementedError
 
     def start_after(self, fences: Sequence[Fence]) -> None:
         self._awaited = set(fences)
