@@ -15,6 +15,7 @@ from nnhal.common.model.graph import MAX_RANK, Array, Model
 from nnhal.common.model.replies import ExecutionResult, OutputShape, Timing
 from nnhal.common.model.request import Request
 from nnhal.common.model.tensor import PartialShape, describe_shape, merge_shapes
+from nnhal.common.operations.blockwise import assign
 from nnhal.common.runtime.driver import Driver, Executable
 from nnhal.common.runtime.footprint import peak_bytes
 from nnhal.common.runtime.quota import Claim
@@ -109,7 +110,8 @@ class PreparedModel:
         )
 
     def _execute(self, request: ValidRequest, claim: Claim, entered: int | None) -> ExecutionResult:
-        claim.grow_to(self._peak, "the execution")
+        claim.held = request.copied_bytes
+        claim.grow_to(self._peak + claim.held, "the execution")
         inputs, run = request.read_inputs(), self._executable.run
         started = 0 if entered is None else time.perf_counter_ns()
         if self._takes_buffers:
@@ -145,7 +147,7 @@ class PreparedModel:
             status = ErrorStatus.OUTPUT_INSUFFICIENT_SIZE
             return ExecutionResult(status=status, message="; ".join(short), shapes=shapes)
         for result, memory in wanted:
-            np.ndarray(result.shape, result.dtype, memory)[...] = result
+            assign(np.ndarray(result.shape, result.dtype, memory), result)
         return ExecutionResult(shapes=shapes, values=results)
 
     def _check(self, position: int, result: Array, wanted: PartialShape) -> None:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from nnhal.common.model.graph import AnyOperationType, Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.cost import Cost, Cut
 from nnhal.common.operations.error_bound import UNDECLARED, ErrorBound
 from nnhal.common.operations.properties import Sweep, Unswept
 from nnhal.common.operations.signature import Form, Gate, Types, Variant, forms, tensor
@@ -18,8 +19,8 @@ from nnhal.common.operations.signature import Form, Gate, Types, Variant, forms,
 class Op:
     """The definition of an operation. Subclass it with `code=`; it is never instantiated.
 
-    `check`, `shape`, `pack` and `kernel` are static or class methods. Each names the inputs and
-    outputs that it wants as its parameters, and `**rest` collects the other inputs.
+    `check`, `shape`, `pack`, `kernel` and `cost` are static or class methods. Each names the inputs
+    and outputs that it wants as its parameters, and `**rest` collects the other inputs.
 
     check   Optional. Rules on scales and other metadata that make a model invalid. Those that
             another device need not apply at once go in `late_check` instead.
@@ -31,6 +32,11 @@ class Op:
             is rounded to the output's float type; any other must have the output's dtype.
             If it has a parameter `out=None`, and no operand has that name, it may be given the
             array in which a large float32 output is wanted. Computing into that saves a copy.
+            On large tensors it has a `cut`, or works in blocks itself (see blockwise.py). Beside
+            its results it may hold a float32 copy of a float or quantized output. A result may be
+            a view of an input, but only of all of it.
+    cost    Optional. Returns the Cost of an operation whose work outgrows its tensors, or whose
+            kernel needs more than that memory. It is called after `shape`.
     """
 
     code: ClassVar[AnyOperationType]
@@ -47,12 +53,14 @@ class Op:
     # The properties whose values the `sweep` suite combines.
     sweep: ClassVar[Sweep | Unswept] = Unswept("its definition declares no properties")
     error_bound: ClassVar[ErrorBound] = UNDECLARED
+    cut: ClassVar[Cut | None] = None
 
     check: ClassVar[Callable[..., None] | None] = None
     late_check: ClassVar[Callable[..., None] | None] = None
     shape: ClassVar[Callable[..., Any]]
     pack: ClassVar[Callable[..., Any] | None] = None
     kernel: ClassVar[Callable[..., Any]]
+    cost: ClassVar[Callable[..., Cost] | None] = None
 
     def __init_subclass__(cls, code: AnyOperationType | None = None) -> None:
         if code is None:  # A base that several operations share.

@@ -1,9 +1,8 @@
 """A window that slides over an image: padding, strides and dilation."""
 
 import functools
-import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from nnhal.common.model.enums import PaddingCode
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.operations.aliases import V1_0
+from nnhal.common.operations.blockwise import stop_between
 from nnhal.common.operations.layout import nhwc_shape
 from nnhal.common.operations.op import Aspect, require
 from nnhal.common.operations.signature import either, scalar
@@ -87,12 +87,35 @@ class Axis:
 
     def reaches(self) -> Iterator[tuple[int, slice, slice]]:
         """Yields each tap that falls on the image, with the positions and cells where it does."""
-        for tap in range(self.taps):
+        first = max(0, -(((self.positions - 1) * self.stride - self.before) // self.dilation))
+        last = min(self.taps - 1, (self.before + self.size - 1) // self.dilation)
+        for tap in stop_between(range(first, last + 1)):
             offset = tap * self.dilation
             found = self.positions_starting(-offset, self.size - 1 - offset)
             if count := found.stop - found.start:
                 cell = found.start * self.stride + offset - self.before
                 yield tap, found, slice(cell, cell + count * self.stride, self.stride)
+
+    def bounds(self, positions: slice = slice(None)) -> tuple[Array, Array]:
+        """Returns the first cell of a pool at each of `positions`, and the one past its last."""
+        starts = np.arange(*positions.indices(self.positions)) * self.stride - self.before
+        return np.maximum(starts, 0), np.minimum(starts + self.taps, self.size)
+
+    def part(self, positions: slice, taps: slice = slice(None)) -> tuple["Axis", slice]:
+        """Returns the window of only these `positions` and `taps`, and the cells that it is on."""
+        first, last, _ = taps.indices(self.taps)
+        start = positions.start * self.stride + first * self.dilation - self.before
+        length = (positions.stop - 1 - positions.start) * self.stride + 1
+        length += (last - 1 - first) * self.dilation
+        before = min(max(0, -start), length)
+        size = max(0, min(start + length, self.size) - max(0, start))
+        axis = Axis(size, last - first, self.stride, self.dilation, before, length - before - size)
+        return axis, slice(max(0, start), max(0, start) + size)
+
+    def over(self, cells: slice) -> "Axis":
+        """Returns the same window, with all but these `cells` counted as padding."""
+        before, after = self.before + cells.start, self.after + self.size - cells.stop
+        return replace(self, size=cells.stop - cells.start, before=before, after=after)
 
 
 @dataclass(frozen=True)
@@ -152,25 +175,36 @@ class Window:
         rows, columns = self.rows, self.columns
         return rows.padded * columns.padded > 16 * rows.size * columns.size
 
+    @functools.cached_property
+    def copied_pixels(self) -> int:
+        """How many pixels the padded image has, or its patches if those have more."""
+        rows, columns = self.rows, self.columns
+        patches = rows.positions * rows.taps * columns.positions * columns.taps
+        return max(rows.padded * columns.padded, patches)
+
+    def part(
+        self, positions: Sequence[slice], taps: Sequence[slice] = (slice(None), slice(None))
+    ) -> tuple["Window", Region]:
+        """Returns what `Axis.part` does, for both axes."""
+        rows, down = self.rows.part(positions[0], taps[0])
+        columns, across = self.columns.part(positions[1], taps[1])
+        return Window(rows, columns), np.s_[:, down, across]
+
     def cell_counts(self) -> Array:
         """Returns how many cells at each position of a pool are not padding, as [y, x, 1]."""
-
-        def along(axis: Axis) -> Array:
-            starts = np.arange(axis.positions, dtype=np.int64) * axis.stride - axis.before
-            return np.asarray(np.minimum(starts + axis.taps, axis.size) - np.maximum(starts, 0))
-
-        return np.outer(along(self.rows), along(self.columns))[..., None]
+        (top, bottom), (left, right) = self.rows.bounds(), self.columns.bounds()
+        return np.outer(bottom - top, right - left)[..., None]
 
     def patches(self, image: Array) -> Array:
         """Returns a view [batch, y, x, tap y, tap x, channel] of a zero-padded NHWC image."""
         rows, columns = self.rows, self.columns
-        if rows.taps == columns.taps == 1:
-            return image[:, :: rows.stride, :: columns.stride, None, None]
         batch, height, width, depth = image.shape
         if (rows.padded, columns.padded) != (height, width):
             padded = np.zeros((batch, rows.padded, columns.padded, depth), image.dtype)
             padded[:, rows.before :, columns.before :][:, :height, :width] = image
             image = padded
+        if rows.taps == columns.taps == 1:
+            return image[:, :: rows.stride, :: columns.stride, None, None]
         image = np.ascontiguousarray(image)
         to_image, down, right, to_channel = image.strides
         # A step beyond the image is never taken, and its bytes might not fit in 64 bits.
@@ -187,8 +221,9 @@ class Window:
 
     def reaches(self) -> Iterator[tuple[tuple[int, int], Region, Region]]:
         """Yields what `Axis.reaches` does, for both axes, with no padded copy of the image."""
-        for row, column in itertools.product(self.rows.reaches(), self.columns.reaches()):
-            yield (row[0], column[0]), np.s_[:, row[1], column[1]], np.s_[:, row[2], column[2]]
+        for row in self.rows.reaches():
+            for column in self.columns.reaches():
+                yield (row[0], column[0]), np.s_[:, row[1], column[1]], np.s_[:, row[2], column[2]]
 
 
 @functools.lru_cache(maxsize=1024)  # On a small image this costs as much as the arithmetic.

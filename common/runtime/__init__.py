@@ -3,6 +3,7 @@
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.quantization import quantize, round_half_away
 from nnhal.common.operations.activation import activation_bounds
+from nnhal.common.operations.blockwise import mapped
 from nnhal.common.operations.definitions.resize import source_coordinates
 from nnhal.common.operations.definitions.slicing import strided_slices
 from nnhal.common.operations.layout import nhwc_shape
@@ -16,8 +17,9 @@ from nnhal.common.runtime.compiler import (
     OutputBuffers,
 )
 from nnhal.common.runtime.decline import dynamic_shape, first_fault, not_constant, wrong_type
+from nnhal.common.runtime.feasibility import require_feasible
 from nnhal.common.runtime.geometry import around, window_of
-from nnhal.common.runtime.quota import claim_memory
+from nnhal.common.runtime.quota import claim_memory, working_memory
 from nnhal.common.runtime.runner import GraphRunner
 from nnhal.common.support.about import software_version
 from nnhal.common.support.extras import need as import_extra
@@ -44,14 +46,17 @@ __all__ = [
     "first_fault",
     "import_extra",
     "infer_outputs",
+    "mapped",
     "nhwc_shape",
     "not_constant",
     "quantize",
+    "require_feasible",
     "require_indexes",
     "round_half_away",
     "software_version",
     "source_coordinates",
     "strided_slices",
     "window_of",
+    "working_memory",
     "wrong_type",
 ]

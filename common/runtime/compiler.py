@@ -36,13 +36,16 @@ class _Compiler:
 class OperationCompiler(_Compiler, ABC):
     """Compiles each operation by itself.
 
-    The runner checks the operation's rules, counts its memory, refuses a result of more than
-    `max_tensor_bytes`, makes empty results itself, and rounds floats to their output's type.
+    The runner checks the operation's rules, counts its memory, refuses absurd work and a result of
+    more than `max_tensor_bytes`, makes empty results itself, and rounds floats to their output's
+    type.
     """
 
     max_tensor_bytes = MAX_OPERAND_BYTES
     # If true, `compile` is tried at preparation even where shapes are not known or checked yet.
     takes_any_shape = False
+    # Whether the kernels are the definitions' own, whose shortcuts make some absurd work feasible.
+    uses_definitions = False
 
     @abstractmethod
     def compile(self, node: Node, tensors: Tensors) -> Kernel:

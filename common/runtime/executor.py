@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from nnhal.common.model.enums import OperandLifeTime
 from nnhal.common.model.graph import MAX_OPERAND_BYTES, Array
 from nnhal.common.model.tensor import NotKnownYet, Tensor
 from nnhal.common.operations.op import RuleViolation, parameters_of
 from nnhal.common.runtime.compiler import Kernel, OperationCompiler, OutputBuffers
 from nnhal.common.runtime.footprint import array_bytes, packed_bytes
+from nnhal.common.runtime.large import LargeCall
 from nnhal.common.runtime.quota import current_claim
 from nnhal.common.runtime.runner import GraphRunner
 from nnhal.common.validation.inference import infer_outputs
@@ -38,7 +41,7 @@ class Executor(GraphRunner):
 class ReferenceCompiler(OperationCompiler):
     """Compiles each operation to its definition's kernel."""
 
-    takes_any_shape = True
+    takes_any_shape = uses_definitions = True
 
     def compile(self, node: Node, tensors: Tensors) -> Kernel:
         return BoundKernel(node, node.op.kernel, node.op.pack).run
@@ -65,17 +68,41 @@ class BoundKernel:
                 self._pack = None
         takes_out = "out" in parameters_of(self._function)[0] and "out" not in names
         self._out = _large_output(node) if takes_out else None
+        self._large: LargeCall | None = None
+        self._is_planned = False
 
     def run(self, tensors: Tensors, buffers: OutputBuffers) -> list[Array]:
         node, arguments = self._node, self._constants.copy()
         for name, index in self._variables.items():
             arguments[name] = node.argument(name, tensors) if index is None else tensors[index]
+        large = self._large if self._is_planned else self._plan(tensors)
+        if self._out is not None:
+            arguments["out"] = buffers.get(self._out)
+        if large:
+            pack = self._pack and partial(node.call, self._pack, tensors)
+            return large(self._function, arguments, pack)
         if self._pack:
             arguments["packed"] = node.call(self._pack, tensors)
-        if self._out is not None and (buffer := buffers.get(self._out)) is not None:
-            arguments["out"] = buffer
         results = self._function(**arguments)
         return results if isinstance(results, list) else [results]
+
+    def _plan(self, tensors: Tensors) -> LargeCall | None:
+        """Returns how to handle large tensors. Keeps the answer if no request can change it."""
+        large = LargeCall.of(self._node, tensors, packs=self._pack is not None)
+        if self._is_fixed:
+            self._large, self._is_planned = large, True
+        return large
+
+    @cached_property
+    def _is_fixed(self) -> bool:
+        """Whether the model alone settles every shape, every scalar and what is omitted."""
+        for param, index in self._node.bound():
+            tensor = self._node.model_tensors[index]
+            if tensor.has_data or tensor.operand.lifetime is OperandLifeTime.NO_VALUE:
+                continue
+            if not tensor.has_shape or not param.is_tensor or param.omittable:
+                return False
+        return True
 
 
 def _constant(argument: object) -> object:
@@ -98,7 +125,7 @@ def _pack(node: Node, pack: Callable[..., object]) -> object:
     before, what = claim.amount if claim else 0, f"the weights of {node}"
     try:
         if claim:
-            claim.grow_to(before + packed_bytes(node), what)
+            claim.grow_to(before + packed_bytes(node, node.model_tensors), what)
         packed = node.call(pack, node.model_tensors)
     except (ValueError, IndexError):
         # Shapes that are not checked yet may not fit. An execution's check will then say how.

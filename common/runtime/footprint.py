@@ -6,11 +6,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from nnhal.common.model.tensor import Tensor
-from nnhal.common.validation.valid_model import Node, ValidModel
+from nnhal.common.operations.aliases import B8, I32
+from nnhal.common.operations.cost import ELEMENTWISE
+from nnhal.common.validation.valid_model import Node, Tensors, ValidModel
 
 # What Python spends on keeping one operand, operation, pool or slot, apart from its contents.
 BOOKKEEPING_BYTES = 1024
 _WORKING_ITEM_BYTES = 4
+# What it takes to work out the requantization of one channel.
+_CHANNEL_BYTES = 128
+_NOT_REAL = (I32, B8)
 
 
 def stored_bytes(tensors: Iterable[Tensor | None]) -> int:
@@ -19,16 +24,30 @@ def stored_bytes(tensors: Iterable[Tensor | None]) -> int:
 
 
 def working_bytes(tensors: Iterable[Tensor | None]) -> int:
-    """Estimates a kernel's working memory as a float32 copy of its largest variable tensor."""
-    sizes = (t.size for t in tensors if t and t.has_shape and not t.operand.lifetime.is_constant)
+    """Allows a kernel a float32 copy of its largest variable tensor of real numbers."""
+    sizes = (
+        t.size
+        for t in tensors
+        if t and t.has_shape and t.type not in _NOT_REAL and not t.operand.lifetime.is_constant
+    )
     return _WORKING_ITEM_BYTES * max(sizes, default=0)
 
 
-def packed_bytes(node: Node) -> int:
-    """Estimates the weights that an operation packs as a float32 copy of each."""
-    names = node.wanted_by(node.op.pack) if node.op.pack else ()
-    read = [node.model_tensors[index] for param, index in node.bound() if param.name in names]
-    return _WORKING_ITEM_BYTES * sum(tensor.size for tensor in read if tensor.has_data)
+def packed_bytes(node: Node, tensors: Tensors) -> int:
+    """Returns the most that packing takes for the weights that have values in `tensors`."""
+    cut = node.op.cut
+    if not node.op.pack or cut == ELEMENTWISE:
+        return 0
+    names = {*node.wanted_by(node.op.pack)} - {"x", *(cut.rows if cut else ())}
+    total = 0
+    for param, index in node.bound():
+        if param.name in names and (tensor := tensors[index]) and tensor.has_data:
+            if param.name.endswith("bias"):
+                each = _CHANNEL_BYTES if tensor.type is I32 else 2 * _WORKING_ITEM_BYTES
+            else:  # 8-bit matrices may be joined before they become floats.
+                each = _WORKING_ITEM_BYTES + tensor.is_quantized
+            total += each * tensor.size
+    return total
 
 
 def array_bytes(value: object, depth: int = 4) -> int:

@@ -2,6 +2,8 @@
 
 import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from nnhal.common.model.enums import ErrorStatus
@@ -111,3 +113,21 @@ def claim_memory(amount: int, what: str, holder: object = None) -> None:
         claim.grow_to(amount, what)
         claim.pass_to(holder)
         claim.grow_to(before, what)
+
+
+@contextmanager
+def working_memory(amount: int, what: str) -> Iterator[None]:
+    """Counts `amount` more bytes against a server's limits until the `with` block ends.
+
+    Raises a HalError that names `what` if there is no room. Outside a server this does nothing.
+    """
+    if not (claim := current_claim.get()):
+        yield
+        return
+    claim.grow_to(claim.amount + amount, what)
+    claim.held += amount
+    try:
+        yield
+    finally:
+        claim.held -= amount
+        claim.shrink_to(claim.amount - amount)

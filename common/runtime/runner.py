@@ -13,7 +13,7 @@ from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.op import RuleViolation
 from nnhal.common.runtime.compiler import GroupCompiler, Kernel, OperationCompiler, OutputBuffers
 from nnhal.common.runtime.footprint import last_uses, stored_bytes
-from nnhal.common.runtime.quota import current_claim
+from nnhal.common.runtime.quota import current_claim, working_memory
 from nnhal.common.runtime.steps import GroupStep, OperationStep
 from nnhal.common.validation.valid_model import Node, Tensors, ValidModel
 
@@ -170,10 +170,14 @@ class _ControlFlowCompiler(OperationCompiler):
 
     def compile(self, node: Node, tensors: Tensors) -> Kernel:
         names = [name for name in node.wanted_by(node.op.kernel) if name not in self._subgraphs]
+        # A loop holds its body's last results while the body computes the next.
+        body = node.subgraphs.get("body_model")
+        carried = stored_bytes(body.outputs) if body else 0
 
         def kernel(tensors: Tensors, buffers: OutputBuffers) -> list[Array]:
             arguments = {name: node.argument(name, tensors) for name in names}
-            results: list[Array] = node.op.kernel(**arguments, **self._subgraphs)
+            with working_memory(carried, str(node)):
+                results: list[Array] = node.op.kernel(**arguments, **self._subgraphs)
             return results
 
         return self._wrap(node, kernel)

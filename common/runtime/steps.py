@@ -18,6 +18,7 @@ from nnhal.common.runtime.compiler import (
     OperationCompiler,
     OutputBuffers,
 )
+from nnhal.common.runtime.feasibility import require_feasible
 from nnhal.common.runtime.footprint import stored_bytes, working_bytes
 from nnhal.common.runtime.quota import Claim
 from nnhal.common.validation.inference import infer_outputs, with_shape
@@ -43,7 +44,7 @@ class OperationStep:
         # A violation is reported by the execution that meets it, as the HAL's late checks are.
         with _UNTIL_EXECUTION:
             outputs = node.outputs if is_inferred else infer_outputs(node, node.model_tensors)
-            self._inferred = self._limited(outputs)
+            self._inferred = self._limited(node.model_tensors, outputs)
         inferred = self._inferred or ()
         self.has_shapes = bool(inferred) and all(each.has_shape for each in inferred)
         if inferred or compiler.takes_any_shape:
@@ -58,7 +59,7 @@ class OperationStep:
         """Adds the results to `tensors`. Grows `claim`, if given, before anything is allocated."""
         node, outputs, kernel = self.node, self._inferred, self._kernel
         if outputs is None:
-            outputs = self._limited(infer_outputs(node, tensors))
+            outputs = self._limited(tensors, infer_outputs(node, tensors))
             kernel = _if_empty(outputs) or kernel
             for output in outputs:
                 tensors[output.index] = output
@@ -76,13 +77,16 @@ class OperationStep:
                 result = self._fit(output, result)
             tensors[output.index] = Tensor(output.index, output.operand, result.shape, result)
 
-    def _limited(self, outputs: list[Tensor]) -> list[Tensor]:
+    def _limited(self, tensors: Tensors, outputs: list[Tensor]) -> list[Tensor]:
         limit = self._compiler.max_tensor_bytes
         for param, output in zip(self.node.output_params, outputs, strict=True):
             size = output.size * output.dtype.itemsize if output.has_shape else 0
             if size > limit:
                 fact = f"would take {size} bytes; the limit for a tensor is {limit}"
                 raise RuleViolation(param.name, fact)
+        if self.node.op.cost:
+            by_definition = self._compiler.uses_definitions
+            require_feasible(self.node, tensors, outputs, by_definition=by_definition)
         return outputs
 
     def _fit(self, output: Tensor, result: Array) -> Array:
@@ -129,7 +133,11 @@ class GroupStep:
     def run(
         self, tensors: list[Tensor | None], buffers: OutputBuffers, claim: Claim | None
     ) -> None:
-        """Adds the results to `tensors`."""
+        """Adds the results to `tensors`. Grows `claim`, if given, for those of known shape."""
+        if claim:
+            outputs = [tensors[index] for index in self.outputs]
+            needed = stored_bytes(outputs) + working_bytes(outputs)
+            claim.grow_to(claim.held + needed, str(self.node))
         results = (self._kernel or self._kernel_for(tensors))(tensors, buffers)
         for index, result in zip(self.outputs, results, strict=True):
             if not isinstance(result, Tensor):

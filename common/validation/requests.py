@@ -8,10 +8,11 @@ import numpy as np
 
 from nnhal.common.model.enums import OperandType
 from nnhal.common.model.errors import InvalidRequest
-from nnhal.common.model.graph import MAX_RANK, Array, Buffer, decode
+from nnhal.common.model.graph import MAX_RANK, Array, Buffer
 from nnhal.common.model.request import Request, RequestArgument
 from nnhal.common.model.tensor import PartialShape, Tensor, describe_shape, full_shape, merge_shapes
 from nnhal.common.support.shared_memory import identity_of
+from nnhal.common.operations.blockwise import copied
 from nnhal.common.validation.valid_model import ValidModel
 
 
@@ -26,11 +27,12 @@ class ValidRequest(NamedTuple):
     """A request that fits its model. It views the pools of `source`, and so can be run again.
 
     `views` has each input, or None for an omitted one. `copied` are the positions of those that a
-    driver must not get as views.
+    driver must not get as views, and `copied_bytes` their total size.
     """
 
     views: Sequence[Array | None]
     copied: Sequence[int]
+    copied_bytes: int
     outputs: Sequence[OutputMemory]
     output_buffers: Sequence[Array | None]
     source: Request
@@ -40,7 +42,11 @@ class ValidRequest(NamedTuple):
         inputs = list(self.views)
         for position in self.copied:
             if (view := inputs[position]) is not None:
-                inputs[position] = decode(view.tobytes(), view.dtype, view.shape)
+                # The HAL reads any non-zero byte as true; numpy needs exactly 1.
+                is_bool = view.dtype.kind == "b"
+                copy = copied(view.view(np.uint8) if is_bool else view, view.dtype)
+                copy.flags.writeable = False
+                inputs[position] = copy
         return inputs
 
 
@@ -89,9 +95,13 @@ class RequestValidator:
                 )
             outputs.append(OutputMemory(memory, shape))
         _check_overlaps(spans)
-        copied = [at for at, view in enumerate(views) if _needs_copy(self._inputs[at], view)]
+        sizes = {
+            at: view.nbytes
+            for at, view in enumerate(views)
+            if view is not None and _needs_copy(self._inputs[at], view)
+        }
         buffers = list(map(_output_buffer, self._inferred, outputs))
-        return ValidRequest(views, copied, outputs, buffers, request)
+        return ValidRequest(views, list(sizes), sum(sizes.values()), outputs, buffers, request)
 
     def _input(
         self,
@@ -120,13 +130,11 @@ class RequestValidator:
         return np.ndarray(shape, tensor.dtype, memory.toreadonly())
 
 
-def _needs_copy(tensor: Tensor, view: Array | None) -> bool:
+def _needs_copy(tensor: Tensor, view: Array) -> bool:
     """Returns whether an input is unaligned or boolean, or may hold shapes or parameters.
 
     A client can change a pool at any time, so a value that is checked before its use is a copy.
     """
-    if view is None:
-        return False
     is_checked = tensor.type is OperandType.TENSOR_INT32 or not tensor.type.is_tensor
     return is_checked or view.dtype.kind == "b" or not view.flags.aligned
 

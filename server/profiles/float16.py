@@ -6,7 +6,7 @@ value: a rounded scale would change a shape, and a rounded epsilon would be 0.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +26,17 @@ from nnhal.common import (
     ValidModel,
     validate_model,
 )
-from nnhal.common.runtime import Array, Group, GroupCompiler, Kernel, OutputBuffers, Tensors
+from nnhal.common.runtime import (
+    Array,
+    Group,
+    GroupCompiler,
+    Kernel,
+    OutputBuffers,
+    Tensors,
+    claim_memory,
+    mapped,
+    working_memory,
+)
 
 # These are hashed, not computed with: a nearby number would give an unrelated result.
 _HASHED = {(OperationType.LSH_PROJECTION, "hash_functions"), (OperationType.LSH_PROJECTION, "x")}
@@ -36,7 +46,7 @@ def _rounded(values: Array) -> Array:
     if values.dtype != np.float32:
         return values
     with np.errstate(over="ignore", invalid="ignore"):  # Past 65504 is infinity, as on a device.
-        rounded = values.astype(np.float16).astype(np.float32)
+        rounded = mapped(lambda part: part.astype(np.float16).astype(np.float32), values)
     rounded.flags.writeable = False
     return rounded
 
@@ -45,7 +55,16 @@ def _rounded_operand(tensor: Tensor) -> Operand:
     operand = tensor.operand
     if operand.type is not OperandType.TENSOR_FLOAT32 or operand.value is None:
         return operand
-    return replace(operand, value=_rounded(np.frombuffer(operand.value, np.float32)).tobytes())
+    size, what = len(operand.value), f"operand {tensor.index} in float16's precision"
+    claim_memory(size, what)
+    with working_memory(size, what):
+        return replace(operand, value=_rounded(np.frombuffer(operand.value, np.float32)).tobytes())
+
+
+def _rounded_bytes(tensors: Tensors, indexes: Iterable[int]) -> int:
+    """Returns the size of the copies that rounding these tensors makes."""
+    given = (tensors[index] for index in indexes)
+    return sum(t.data.nbytes for t in given if t and t.type is OperandType.TENSOR_FLOAT32)
 
 
 class Float16Compiler(GroupCompiler):
@@ -72,17 +91,21 @@ class Float16Compiler(GroupCompiler):
             raise GeneralFailure(f"{node}: relaxed_float16 runs it as a model of its own: {reason}")
         executable, to_round = self._driver.prepare(alone), _model_inputs(node) - hashed
 
-        def kernel(tensors: Tensors, buffers: OutputBuffers) -> list[Array]:
+        def compute(tensors: Tensors) -> Sequence[Array]:
             inputs = [
                 None if t is None else _rounded(t.data) if t.index in to_round else t.data
                 for t in map(tensors.__getitem__, group.inputs)
             ]
             try:
-                results = dict(zip(node.operation.outputs, executable.run(inputs), strict=True))
+                return executable.run(inputs)
             except HalError as error:  # The driver knows it as operation 0; the client does not.
                 message = str(error).replace(str(alone.nodes[0]), str(node))
                 raise error.with_message(message) from None
-            return [_rounded(results[index]) for index in group.outputs]
+
+        def kernel(tensors: Tensors, buffers: OutputBuffers) -> list[Array]:
+            with working_memory(_rounded_bytes(tensors, to_round), str(node)):
+                results = dict(zip(node.operation.outputs, compute(tensors), strict=True))
+            return [_rounded(results.pop(index)) for index in group.outputs]
 
         return kernel
 
@@ -92,10 +115,12 @@ class Float16Compiler(GroupCompiler):
 
         def rounding(tensors: Tensors, buffers: OutputBuffers) -> list[Array]:
             given = list(tensors)
-            for index in to_round:
-                if tensor := given[index]:
-                    given[index] = tensor.holding(_rounded(tensor.data))
-            return [_rounded(np.asarray(result)) for result in kernel(given, buffers)]
+            with working_memory(_rounded_bytes(tensors, to_round), str(node)):
+                for index in to_round:
+                    if tensor := given[index]:
+                        given[index] = tensor.holding(_rounded(tensor.data))
+                results = list(kernel(given, buffers))
+                return [_rounded(np.asarray(results.pop(0))) for _ in node.outputs]
 
         return rounding
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -96,7 +97,7 @@ def _pack_with(rescale: Rescale, kind: object, usual: Callable[..., Weights]) ->
             totals = (sums.astype(np.int64) + bias.data).clip(_INT32.min, _INT32.max)
             return activate_steps(rescale(totals, factor), activation, output)
 
-        return Weights(usual(x, weights, bias, activation, output).filter, finish)
+        return replace(usual(x, weights, bias, activation, output), finish=finish)
 
     if kind in _SIGNS:
         return pack_sums

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nnhal.client import ModelBuilder, connect
+from nnhal.client import ModelBuilder, Spec, connect
 from nnhal.client.library.connection import Connection
 from nnhal.common import (
     BadInput,
@@ -112,6 +112,15 @@ def test_execution_bytes_when_the_model_fixes_shapes_and_when_the_request_does()
         with pytest.raises(GeneralFailure, match=r"\(ADD\) needs 8000000 .*--max-execution-bytes"):
             prepared.execute([np.ones((1000, 1)), np.ones((1, 1000))])
         assert prepared.execute([np.ones((100, 1)), np.ones((1, 100))]) == [2]
+
+
+@pytest.mark.parametrize(("dtype", "needed"), [(np.int32, 8 * MIB), (np.bool_, 2 * MIB)])
+def test_execution_bytes_counts_the_inputs_that_are_copied(dtype, needed):
+    builder = ModelBuilder()
+    model = builder.finish(builder.cast(builder.input((MIB,), dtype), out=Spec(type=dtype)))
+    refused = pytest.raises(GeneralFailure, match=rf"needs {needed} bytes.*--max-execution-bytes")
+    with limited(execution_bytes=needed - 1) as (_, device), refused:
+        device.prepare(model).execute([np.ones(MIB, dtype)])
 
 
 def test_memory_counts_pools_until_they_are_released():

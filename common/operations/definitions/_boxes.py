@@ -1,8 +1,13 @@
 """Axis-aligned boxes, held as [x1, y1, x2, y2] along the last axis."""
 
+import math
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from nnhal.common.model.graph import Array
+from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import (
     F16,
     F32,
@@ -15,6 +20,7 @@ from nnhal.common.operations.aliases import (
     V1_2,
     V1_3,
 )
+from nnhal.common.operations.blockwise import blocks
 from nnhal.common.operations.op import RuleViolation
 from nnhal.common.operations.quant import fixed
 from nnhal.common.operations.signature import Param, Types, scalar, tensor
@@ -42,21 +48,31 @@ def require_positive(**scalars: float) -> None:
             raise RuleViolation(name, f"is {value}, must be positive")
 
 
-def require_rows(legal: Array, param: str, values: Array, rule: str) -> None:
-    """Raises RuleViolation for the first row of `values` whose entry in `legal` is false."""
-    if not legal.all():
-        row = int(legal.argmin())
-        raise RuleViolation(param, f"has {values[row].tolist()} at index {row}, must {rule}")
+def require_rows(is_legal: Callable[[Array], Array], param: str, rows: Tensor, rule: str) -> None:
+    """Raises RuleViolation for the first of `rows` whose real or int32 values are not legal."""
+    for block in blocks(rows.shape[:1], math.prod(rows.shape[1:])):
+        values = rows.data[block] if rows.type is I32 else real_at(rows, block)
+        if not (legal := is_legal(values)).all():
+            row = int(legal.argmin())
+            fact = f"has {values[row].tolist()} at index {block[0].start + row}"
+            raise RuleViolation(param, f"{fact}, must {rule}")
 
 
-def require_ordered(param: str, boxes: Array) -> None:
-    ordered = (boxes[:, 0] <= boxes[:, 2]) & (boxes[:, 1] <= boxes[:, 3])
-    require_rows(ordered, param, boxes, "have x1 <= x2 and y1 <= y2")
+def require_ordered(param: str, boxes: Tensor) -> None:
+    def is_ordered(rows: Array) -> Array:
+        return np.asarray((rows[:, 0] <= rows[:, 2]) & (rows[:, 1] <= rows[:, 3]))
+
+    require_rows(is_ordered, param, boxes, "have x1 <= x2 and y1 <= y2")
 
 
-def require_batches(indexes: Array, count: int) -> None:
-    legal = (indexes >= 0) & (indexes < count)
-    require_rows(legal, BATCH_INDEXES.name, indexes, f"be in [0, {count})")
+def require_batches(indexes: Tensor, count: int) -> None:
+    rule = f"be in [0, {count})"
+    require_rows(lambda rows: (rows >= 0) & (rows < count), BATCH_INDEXES.name, indexes, rule)
+
+
+def real_at(x: Tensor, index: Any) -> Array:
+    """Returns `x.real[index]`, and converts no other value."""
+    return x.holding(x.data[index]).real
 
 
 def around(centres: Array, sizes: Array) -> Array:

@@ -1,46 +1,94 @@
 """The sums of products of a convolution, computed in the way that is fastest for its kind."""
 
-import itertools
-import math
+import functools
+import operator
 from collections.abc import Iterator
 
 import numpy as np
 
-from nnhal.common.model.graph import Array, Shape
-from nnhal.common.operations.window import Region, Window
+from nnhal.common.model.graph import Array
+from nnhal.common.operations.blockwise import LIGHT, Block, assembled, blocks, fits
+from nnhal.common.operations.definitions._matmul import matmul
+from nnhal.common.operations.definitions._weights import Weights
+from nnhal.common.operations.window import Window
 
-# Patches are copied out about this many values at a time, to bound memory and stay in cache.
-_BLOCK = 1 << 19
 _SHORT_RUN = 64
 
 
-def correlate(image: Array, filter: Array, window: Window) -> Array:
-    """Convolves an NHWC image with a filter [height, width, depth of a group, depth out].
+def correlate(image: Array, weights: Weights, window: Window) -> Array:
+    """Convolves and finishes an NHWC image of stored values.
 
-    The number of groups is the image's depth divided by the filter's.
+    The filter is [height, width, depth of a group, depth out]. The number of groups is the image's
+    depth divided by the filter's.
     """
-    shape = (len(image), *window.positions, filter.shape[3])
+    filter, depth, (height, width) = weights.filter, image.shape[3], window.positions
+    shape, depth_out = (len(image), height, width), filter.shape[3]
     if window.is_mostly_padding:
-        sums = np.zeros(shape, filter.dtype)
-        for tap, positions, cells in window.reaches():
-            pixels = image[cells][:, :, :, None, None]
-            sums[positions] += _products(pixels, filter[tap][None, None])
-        return sums
-    patches = window.patches(image)
-    if patches.size <= _BLOCK or patches.flags.c_contiguous:
-        return _products(patches, filter)
-    sums = np.empty(shape, filter.dtype)
-    for block in _blocks(patches.shape):
-        sums[block] = _products(patches[block], filter)
+        sums, weight = _tap_by_tap, max(depth, depth_out)
+    elif fits(len(image) * max(window.copied_pixels * depth, height * width * depth_out) * LIGHT):
+        return weights.finish(_products(window.patches(weights.centred(image)), filter))
+    else:
+        sums, weight = _by_patches, max(_pixels_read(window, depth) * depth, depth_out)
+
+    def tile(block: Block) -> Array:
+        return weights.finish(sums(image[block[0]], weights, window, block[1:]))
+
+    return assembled(shape, tile, weight * LIGHT)
+
+
+def spread(image: Array, weights: Weights, window: Window) -> Array:
+    """Does what `correlate` does for a transposed convolution, whose window is on the output."""
+    depth, depth_out = weights.filter.shape[2:]
+
+    def tile(block: Block) -> Array:
+        pixels = image[block[0]]
+        inner = Window(window.rows.over(block[1]), window.columns.over(block[2]))
+        shape = (len(pixels), inner.rows.size, inner.columns.size, depth_out)
+        sums = np.zeros(shape, weights.sum_type)
+        for tap, positions, cells in inner.reaches():
+            rows = weights.centred(pixels[positions]).reshape(-1, depth)
+            sums[cells] += matmul(rows, weights.filter[tap]).reshape(sums[cells].shape)
+        return weights.finish(sums)
+
+    shape = (len(image), window.rows.size, window.columns.size)
+    return assembled(shape, tile, max(depth, depth_out) * LIGHT)
+
+
+def _tap_blocks(window: Window, depth: int) -> Iterator[Block]:
+    """Cuts the taps into parts that each cover at most a block of the image."""
+    rows, columns = window.rows, window.columns
+    gaps = min(rows.dilation, rows.span) * min(columns.dilation, columns.span)
+    return blocks((rows.taps, columns.taps), depth * gaps)
+
+
+def _pixels_read(window: Window, depth: int) -> int:
+    """Returns about how many pixels `_by_patches` holds for each position of a tile."""
+    inner, _ = window.part((slice(0, 1), slice(0, 1)), next(_tap_blocks(window, depth)))
+    down, across = (
+        axis.stride if axis.positions > 1 else 1 for axis in (window.rows, window.columns)
+    )
+    rows, columns = inner.rows, inner.columns
+    return max(rows.taps * columns.taps, max(rows.span, down) * across, down * columns.span)
+
+
+def _by_patches(image: Array, weights: Weights, window: Window, positions: Block) -> Array:
+    """Returns the sums at `positions`, from padded copies of the pixels under them."""
+
+    def products(taps: Block) -> Array:
+        inner, cells = window.part(positions, taps)
+        return _products(inner.patches(weights.centred(image[cells])), weights.filter[taps])
+
+    return functools.reduce(operator.iadd, map(products, _tap_blocks(window, image.shape[3])))
+
+
+def _tap_by_tap(image: Array, weights: Weights, window: Window, positions: Block) -> Array:
+    """Returns the sums at `positions`, with no padded copy."""
+    inner, under = window.part(positions)
+    sums = np.zeros((len(image), *inner.positions, weights.filter.shape[3]), weights.sum_type)
+    for tap, reached, cells in inner.reaches():
+        pixels = weights.centred(image[under][cells])[:, :, :, None, None]
+        sums[reached] += _products(pixels, weights.filter[tap][None, None])
     return sums
-
-
-def _blocks(shape: Shape) -> Iterator[Region]:
-    """Yields slices that cut the first three axes into parts of about _BLOCK values."""
-    steps = [max(1, _BLOCK // math.prod(shape[axis + 1 :])) for axis in range(3)]
-    starts = [range(0, shape[axis], steps[axis]) for axis in range(3)]
-    for image, y, x in itertools.product(*starts):
-        yield np.s_[image : image + steps[0], y : y + steps[1], x : x + steps[2]]
 
 
 def _gathered(view: Array) -> Array:
@@ -62,7 +110,7 @@ def _products(patches: Array, filter: Array) -> Array:
     if groups == 1:
         if patches.strides[4] == depth * patches.strides[5]:  # A row of taps is one run.
             patches = patches.reshape(batch, height, width, taps_y, taps_x * depth)
-        sums = _gathered(patches).reshape(-1, terms) @ filter.reshape(terms, depth_out)
+        sums = matmul(_gathered(patches).reshape(-1, terms), filter.reshape(terms, depth_out))
     elif groups == depth == depth_out:
         # Whole image rows make einsum's inner loop long. At stride 1 they need no copy.
         rows = patches.transpose(0, 1, 3, 4, 2, 5)
@@ -74,6 +122,5 @@ def _products(patches: Array, filter: Array) -> Array:
     else:
         split = patches.reshape(*patches.shape[:5], groups, group_depth)
         left = np.moveaxis(split, 5, 0).reshape(groups, -1, terms)
-        right = np.ascontiguousarray(filter.reshape(terms, groups, -1).transpose(1, 2, 0))
-        sums = (left @ right.transpose(0, 2, 1)).transpose(1, 0, 2)
+        sums = matmul(left, filter.reshape(terms, groups, -1).swapaxes(0, 1)).swapaxes(0, 1)
     return np.asarray(sums).reshape(batch, height, width, depth_out)

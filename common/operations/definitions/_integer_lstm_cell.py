@@ -22,6 +22,8 @@ from nnhal.common.operations.definitions._fixed_point import (
     tanh,
 )
 from nnhal.common.operations.definitions._lstm_cell import gates_of
+from nnhal.common.operations.definitions._matmul import matmul
+from nnhal.common.operations.definitions._weights import whole_floats
 
 _INT32 = np.iinfo(np.int32)
 # Normalized values have this many fraction bits.
@@ -43,17 +45,19 @@ class _Dense:
     """A quantized dense layer. Its integer weights are held as floats, so that BLAS sums them."""
 
     weights: Array
+    sum_type: np.dtype[Any]
     bias: Array | int
     rescale: Multiplier
 
     @classmethod
     def pack(cls, weights: Tensor, bias: Tensor | None, scale: float, target: float) -> "_Dense":
         fits = weights.shape[1] * 255 * 128 <= 2**24
-        matrix = weights.data.T.astype(np.float32 if fits else np.float64)
-        return cls(matrix, bias.data if bias else 0, _ratio(weights.scale * scale, target))
+        sum_type = np.dtype(np.float32 if fits else np.float64)
+        rescale = _ratio(weights.scale * scale, target)
+        return cls(whole_floats(weights, sum_type).T, sum_type, bias.data if bias else 0, rescale)
 
     def __call__(self, steps: Array) -> Array:
-        sums = (steps.astype(self.weights.dtype) @ self.weights).astype(np.int64) + self.bias
+        sums = matmul(steps.astype(self.sum_type), self.weights).astype(np.int64) + self.bias
         return self.rescale(sums.clip(_INT32.min, _INT32.max))
 
 

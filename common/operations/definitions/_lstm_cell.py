@@ -8,9 +8,14 @@ import numpy as np
 
 from nnhal.common.model.enums import RecurrentActivation
 from nnhal.common.model.graph import Array, Shape
+from nnhal.common.operations.blockwise import real_of
+from nnhal.common.operations.cost import Cut
+from nnhal.common.operations.definitions._matmul import matmul
 from nnhal.common.operations.definitions._recurrent import (
     ACTIVATIONS,
     GATES,
+    joined,
+    real_type,
     recurrent_activation,
     sigmoid,
 )
@@ -19,6 +24,7 @@ from nnhal.common.operations.op import require, require_shape
 from nnhal.common.operations.signature import Param, scalar, tensor
 
 STATES = ("output_state", "cell_state")
+BY_BATCH = Cut(rows=("x", *STATES))
 SETTINGS = (
     recurrent_activation(RecurrentActivation.TANH),
     *(scalar(name, "S", default=0.0, minimum=0) for name in ("cell_clip", "proj_clip")),
@@ -137,8 +143,9 @@ class LstmCell:
             return {gate: weights.real for gate, weights in tensors.items() if weights}
 
         def matrix(*patterns: str) -> Array:
-            groups = [list(group.values()) for group in map(by_gate, patterns) if group]
-            return np.block([list(row) for row in zip(*groups, strict=True)]).T
+            rows = [[given.get(prefix + each.format(gate)) for each in patterns] for gate in gates]
+            dtype = real_type(given[prefix + patterns[0].format("output")])
+            return joined([[each.data for each in row if each] for row in rows], dtype).T
 
         projection, bias = given[f"{prefix}projection_weights"], given[f"{prefix}projection_bias"]
         return cls(
@@ -148,7 +155,7 @@ class LstmCell:
             by_gate("{}_gate_bias"),
             by_gate("cell_to_{}_weights"),
             by_gate("{}_layer_norm_weights"),
-            projection.real.T if projection else None,
+            real_of(projection).T if projection else None,
             bias.real if bias else 0.0,
             ACTIVATIONS[given["activation"]],
             given["cell_clip"],
@@ -158,7 +165,7 @@ class LstmCell:
     def step(self, driven: Array, state: Sequence[Array]) -> Sequence[Array]:
         """Returns the next output and cell state. `driven` is the input times `from_input`."""
         output, cell = state
-        sums = (driven + output @ self.from_state).reshape(len(cell), len(self.gates), -1)
+        sums = (driven + matmul(output, self.from_state)).reshape(len(cell), len(self.gates), -1)
 
         def gate(name: str, seen: Array) -> Array:
             total = sums[:, self.gates.index(name)]
@@ -174,7 +181,7 @@ class LstmCell:
         cell = _clip(keep * cell + admit * self.activation(gate("cell", cell)), self.cell_clip)
         output = sigmoid(gate("output", cell)) * self.activation(cell)
         if self.projection is not None:
-            output = _clip(output @ self.projection + self.projection_bias, self.proj_clip)
+            output = _clip(matmul(output, self.projection) + self.projection_bias, self.proj_clip)
         return output, cell
 
 

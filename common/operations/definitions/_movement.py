@@ -8,6 +8,7 @@ from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import MAX_RANK, Array, Shape
 from nnhal.common.model.tensor import PartialShape, Tensor, describe_shape, merge_shapes
 from nnhal.common.operations.aliases import F16, F32, I32, Q8, Q8_SIGNED, V1_2
+from nnhal.common.operations.blockwise import assign, blocks
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Aspect, Op, RuleViolation, require, require_shape
@@ -90,7 +91,21 @@ def padded_shape(shape: Shape, amounts: Sequence[Sequence[int]]) -> Shape:
 
 def pad(values: Array, amounts: Sequence[Sequence[int]], fill: float) -> Array:
     """Pads `values` with `fill`. On small tensors this is many times faster than np.pad."""
-    result = np.full(padded_shape(values.shape, amounts), fill, values.dtype)
-    inside = zip(values.shape, amounts, strict=True)
-    result[tuple(slice(before, before + extent) for extent, (before, _) in inside)] = values
+    result = np.empty(padded_shape(values.shape, amounts), values.dtype)
+    assign(result, fill)
+    assign(result[inside_padding(values.shape, amounts)], values)
     return result
+
+
+def inside_padding(shape: Shape, amounts: Sequence[Sequence[int]]) -> tuple[slice, ...]:
+    """Returns where a tensor of `shape` lies once it is padded."""
+    pairs = zip(shape, amounts, strict=True)
+    return tuple(slice(before, before + extent) for extent, (before, _) in pairs)
+
+
+def distinct_axes(axes: Tensor, rank: int) -> set[int]:
+    """Returns the valid `axes` counted from the front, without repeats."""
+    found: set[int] = set()
+    for block in blocks(axes.shape):
+        found.update(axis % rank for axis in set(axes.data[block].tolist()))
+    return found

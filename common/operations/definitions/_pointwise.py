@@ -8,6 +8,7 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.quantization import round_half_away, saturate
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.cost import ELEMENTWISE
 from nnhal.common.operations.definitions._broadcast import broadcast_shape
 from nnhal.common.operations.definitions._byte_tables import every_byte, look_up
 from nnhal.common.operations.definitions._signed import as_unsigned, from_unsigned
@@ -36,9 +37,10 @@ def stored_like(x: Tensor, output: Tensor) -> Array:
 
 
 class SameShape(Op):
-    """An operation whose output has the shape of its input."""
+    """An element-wise operation whose output has the shape of its input."""
 
     inputs = forms(tensor("x"))
+    cut = ELEMENTWISE
 
     @staticmethod
     def shape(x: Tensor) -> Shape:
@@ -63,6 +65,7 @@ class Binary(Op):
     """An operation on two tensors that broadcast."""
 
     inputs = forms(tensor("x"), tensor("y"))
+    cut = ELEMENTWISE
 
     @staticmethod
     def shape(x: Tensor, y: Tensor) -> Shape:

@@ -8,6 +8,9 @@ import numpy as np
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import BOOL, V1_0, V1_2, V1_3
+from nnhal.common.operations.blockwise import LIGHT, blocks, stop_between
+from nnhal.common.operations.definitions._matmul import matmul
+from nnhal.common.operations.definitions._recurrent import real_type
 from nnhal.common.operations.op import require, require_shape
 from nnhal.common.operations.signature import Form, Param, either, forms, optional, scalar, tensor
 
@@ -16,8 +19,8 @@ TIME_MAJOR = scalar("time_major", BOOL, default=False)
 MERGE_OUTPUTS = scalar("merge_outputs", BOOL, default=False)
 AUX_INPUT = tensor("aux_input", rank=3, omittable=True)
 
-# Inputs are multiplied for many time steps at once, up to this many results.
-_BLOCK_VALUES = 2**20
+# A step holds several values for each of its sums.
+_STEP_WEIGHT = 2
 
 
 class Cell(Protocol):
@@ -64,24 +67,40 @@ def batch_size(x: Tensor, time_major: int) -> int:
 
 
 def unroll(
-    cell: Cell, x: Array, initial: Sequence[Tensor], time_major: int, backward: bool = False
+    cell: Cell,
+    sources: Sequence[Tensor],
+    initial: Sequence[Tensor],
+    time_major: int,
+    backward: bool = False,
+    result: Array | None = None,
 ) -> list[Array]:
-    """Runs `cell` over a sequence. Returns all outputs, laid out as `x`, and the final state."""
-    state: Sequence[Array] = [part.real for part in initial]
-    result = np.empty((*x.shape[:2], state[0].shape[1]), x.dtype)
-    inputs, outputs = (
+    """Runs `cell` over `sources`, which are joined along their last axis.
+
+    Returns all outputs, laid out as those and in `result` if that is given, and the final state.
+    """
+    x = sources[0]
+    if result is None:
+        result = np.empty((*x.shape[:2], initial[0].shape[1]), x.dtype)
+    final = [np.empty(part.shape, x.dtype) for part in initial]
+    outputs, *inputs = (
         (values if time_major else values.swapaxes(0, 1))[:: -1 if backward else 1]
-        for values in (x, result)
+        for values in (result, *(source.data for source in sources))
     )
-    times, batch, size = inputs.shape
-    width = cell.from_input.shape[1]
-    block = max(1, _BLOCK_VALUES // (batch * width))
-    for start in range(0, times, block):
-        sums = inputs[start : start + block].reshape(-1, size) @ cell.from_input
-        for time, driven in enumerate(sums.reshape(-1, batch, width), start):
-            state = cell.step(driven, state)
-            outputs[time] = state[0]
-    return [result, *state]
+    times, batch, size = outputs.shape
+    longest = max(size, *cell.from_input.shape)
+    for (rows,) in blocks((batch,), longest * _STEP_WEIGHT):
+        state: Sequence[Array] = [part.holding(part.data[rows]).real for part in initial]
+        count = rows.stop - rows.start
+        # The inputs are multiplied for many time steps at once.
+        for (span,) in blocks((times,), count * longest * LIGHT):
+            steps = np.concatenate([each[span, rows] for each in inputs], 2, dtype=real_type(x))
+            sums = matmul(steps.reshape(-1, steps.shape[2]), cell.from_input)
+            for time, driven in enumerate(stop_between(sums.reshape(len(steps), count, -1))):
+                state = cell.step(driven, state)
+                outputs[span.start + time, rows] = state[0]
+        for whole, part in zip(final, state, strict=True):
+            whole[rows] = part
+    return [result, *final]
 
 
 def check_linking(given: Mapping[str, Any], aux_weights: str) -> tuple[int, int]:
@@ -118,16 +137,20 @@ def unroll_both(
     cells: Sequence[Cell], given: Mapping[str, Any], state_names: Sequence[str]
 ) -> tuple[list[Array], list[Array]]:
     """Runs a forward and a backward cell. Returns the outputs, maybe merged, and final states."""
-    fw_x = bw_x = given["x"].real
+    x = given["x"]
+    sources = [[x], [x]]
     if aux := given["aux_input"]:
-        cross_linked = len(cells[0].from_input) > fw_x.shape[2]
-        if cross_linked:
-            fw_x = bw_x = np.concatenate([fw_x, aux.real], axis=2)
-        else:
-            bw_x = aux.real
-    (fw, *fw_state), (bw, *bw_state) = [
-        unroll(cell, x, [given[way + n] for n in state_names], given["time_major"], way == "bw_")
-        for way, cell, x in zip(DIRECTIONS, cells, (fw_x, bw_x), strict=True)
-    ]
-    outputs = [np.concatenate([fw, bw], axis=2)] if given["merge_outputs"] else [fw, bw]
-    return outputs, fw_state + bw_state
+        cross_linked = len(cells[0].from_input) > x.shape[2]
+        sources = [[x, aux], [x, aux]] if cross_linked else [[x], [aux]]
+    initial = [[given[way + name] for name in state_names] for way in DIRECTIONS]
+    fw_size, bw_size = (states[0].shape[1] for states in initial)
+    if given["merge_outputs"]:
+        outputs = [np.empty((*x.shape[:2], fw_size + bw_size), x.dtype)]
+        targets = np.split(outputs[0], [fw_size], 2)
+    else:
+        targets = outputs = [np.empty((*x.shape[:2], size), x.dtype) for size in (fw_size, bw_size)]
+    states = []
+    for way, cell in enumerate(cells):
+        arguments = (sources[way], initial[way], given["time_major"], way == 1, targets[way])
+        states += unroll(cell, *arguments)[1:]
+    return outputs, states

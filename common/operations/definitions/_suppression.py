@@ -6,19 +6,33 @@ from typing import TypeAlias
 import numpy as np
 
 from nnhal.common.model.graph import Array
+from nnhal.common.operations.blockwise import check_stop, reduced
+from nnhal.common.operations.cost import Cost
+from nnhal.common.operations.definitions._order import RANKED_BYTES, ranked
 
 # Takes the pending boxes' scores and their IoU with the box just taken. Returns their new scores,
 # and which of them are dropped.
 Penalty: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+# The most bytes for a box that is being compared, for a list of results, and for a box in that.
+_BOX_BYTES, _LIST_BYTES, _KEPT_BYTES = 256, 768, 64
 
 
 def drop_overlapping(iou_threshold: float) -> Penalty:
     return lambda scores, iou: (scores, iou >= iou_threshold)
 
 
-def best_first(scores: Array) -> Array:
-    """Returns the indexes that sort the last axis by falling score. Ties keep their order."""
-    return np.argsort(-scores, kind="stable")
+def best_first(scores: Array, limit: int | None) -> Array:
+    """Returns the indexes of the `limit` best scores of each row, in order. Ties keep theirs."""
+    return ranked(scores, slice(limit), np.negative)
+
+
+def suppression_cost(boxes: int, lists: int, taken: int, held: int, kept: int) -> Cost:
+    """Returns the most that it takes to suppress `lists` lists of `boxes`, `taken` from each.
+
+    `held` lists wait to be joined at one time, with `kept` boxes in all.
+    """
+    scratch = _BOX_BYTES * boxes + _LIST_BYTES * held + (RANKED_BYTES + _KEPT_BYTES) * kept
+    return Cost(lists * taken * boxes, scratch, max(4 * boxes, kept))
 
 
 def suppress(
@@ -33,6 +47,7 @@ def suppress(
     taken: list[int] = []
     edges = np.ascontiguousarray(boxes.T)
     while len(pending) and (limit is None or len(taken) < limit):
+        check_stop()
         place = scores[pending].argmax()
         taken.append(pending[place])
         pending[place] = pending[0]
@@ -56,15 +71,15 @@ def suppress_each_class(
 
     `boxes` is [row, class, 4] and `scores` [row, class]. Class 0, the background, is left out.
     """
-    candidates = scores > score_threshold
-    candidates[:, 0] = False
+    has_candidates = reduced(np.logical_or, (0,), bool, lambda some: some > score_threshold, scores)
     found = [(np.empty(0, np.intp), np.empty(0, np.int32), np.empty(0, np.float32))]
-    for label in np.flatnonzero(candidates.any(0)):
-        pending = np.flatnonzero(candidates[:, label])
+    for label in 1 + np.flatnonzero(has_candidates[0, 1:]):
+        check_stop()
+        pending = np.flatnonzero(scores[:, label] > score_threshold)
         rows, final = suppress(boxes[:, label], scores[:, label], pending, class_limit, penalty)
         found.append((rows, np.full(len(rows), label, np.int32), final))
     rows, classes, final = map(np.concatenate, zip(*found, strict=True))
-    best = best_first(final)[:limit]
+    (best,) = best_first(final[None], limit)
     return rows[best], classes[best], final[best]
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from nnhal.common.model.graph import Array
 from nnhal.common.model.quantization import Multiplier, as_float32
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.activation import activate, stored_bounds
+from nnhal.common.operations.blockwise import blocks, fits, mapped, real_of, reduced, room
+from nnhal.common.operations.cost import Cost
 from nnhal.common.operations.op import Aspect, require
 
 _INT32 = np.iinfo(np.int32)
@@ -18,6 +21,9 @@ _FINITE = np.array([np.finfo(np.float32).min, np.finfo(np.float32).max], np.floa
 _ROW = 1024
 # Sums are requantized this many at a time, so that every pass after the first is in cache.
 _BLOCK = 1 << 15
+# Weights of up to this many blocks are kept as float64 if their sums need it. More are widened
+# as they are used, so that packing never takes much more than a float32 copy.
+_WIDE_BLOCKS = 12
 
 
 def has_small_output_scale(x: Tensor, weights: Tensor, output: Tensor) -> bool:
@@ -31,6 +37,11 @@ def require_channel_dim(filter: Tensor, wanted: int) -> None:
         require(
             actual == wanted, "filter", f"has channelDim {actual}, must be {wanted}", Aspect.TYPE
         )
+
+
+def layer_cost(work: int, channels: int) -> Cost:
+    """Returns the cost of a layer, whose kernel handles all the `channels` of a pixel at once."""
+    return Cost(work, 64 * channels, channels)
 
 
 def _as_row(values: Array, channels: int) -> Array:
@@ -90,7 +101,7 @@ class _Requantize:
         rows = _in_rows(sums, self._addend)
         stored = np.empty(rows.shape, f"u{self._dtype.itemsize}")
         width = rows.shape[1]
-        count = _BLOCK // width + 1
+        count = min(_BLOCK, room()) // width + 1
         for start in range(0, len(rows), count):
             values = rows[start : start + count].astype(np.float64)
             values *= self._factor[:width]
@@ -100,9 +111,10 @@ class _Requantize:
             stored[start : start + count] = values.clip(*self._bounds, out=values)
         stored = stored.reshape(sums.shape)
         if self._redone.size:
-            totals = sums[..., self._redone].astype(np.int64) + self._redone_bias
-            steps = self._redone_rescale(totals.clip(_INT32.min, _INT32.max))
-            stored[..., self._redone] = (steps + self._zero).clip(*self._bounds)
+            for block in blocks(sums.shape[:-1], self._redone.size):
+                totals = sums[block][..., self._redone].astype(np.int64) + self._redone_bias
+                steps = self._redone_rescale(totals.clip(_INT32.min, _INT32.max))
+                stored[block][..., self._redone] = (steps + self._zero).clip(*self._bounds)
         return stored.view(self._dtype) + self._lowest if self._lowest else stored
 
 
@@ -110,12 +122,14 @@ class _Requantize:
 class Weights:
     """A filter with the output channel last, and the function that turns sums into outputs.
 
-    Quantized values become whole floats of a type wide enough that every sum is exact.
+    Quantized values become whole floats, and every sum is exact in `sum_type`.
     `finish` adds the bias, applies the activation and requantizes; it may overwrite the sums.
     """
 
     filter: Array
     finish: Callable[[Array], Array]
+    sum_type: np.dtype[Any]
+    input_zero_point: int = 0
 
     @classmethod
     def pack(
@@ -127,37 +141,50 @@ class Weights:
         output: Tensor,
         channel_dim: int = 0,
     ) -> "Weights":
-        values = np.moveaxis(filter.data, channel_dim, -1)
-        channels = values.shape[-1]
         if not x.is_quantized:
+            values = np.moveaxis(real_of(filter), channel_dim, -1)
             # Even activation NONE clamps to the largest float32.
-            finish = _FloatFinish(_as_row(bias.real, channels), activate(_FINITE, activation))
-            return cls(np.moveaxis(filter.real, channel_dim, -1), finish)
-        steps = np.subtract(values, filter.zero_point, dtype=np.int16)
-        largest_sum = _largest_sum(x, steps.reshape(-1, channels))
+            row, bounds = _as_row(bias.real, values.shape[-1]), activate(_FINITE, activation)
+            return cls(values, _FloatFinish(row, bounds), values.dtype)
+        is_narrow = _sums_fit_float32(x, filter, channel_dim)
+        sum_type = np.dtype(np.float32 if is_narrow else np.float64)
         if filter.channel_quant:
             product: Array | float = x.scale * np.array(filter.channel_quant.scales)
         else:
             product = as_float32(x.scale * filter.scale)
         return cls(
-            steps.astype(np.float32 if largest_sum <= 2**24 else np.float64),
+            np.moveaxis(whole_floats(filter, sum_type), channel_dim, -1),
             _Requantize(bias.data, product / output.scale, activation, output),
+            sum_type,
+            x.zero_point,
         )
 
-    def centred(self, x: Tensor) -> Array:
-        """Returns `x` less its zeroPoint, in the filter's float type, so that padding can be 0."""
-        if not x.is_quantized:
-            return x.real
-        values = x.data.astype(self.filter.dtype)
-        if x.zero_point:
-            values -= x.zero_point
+    def centred(self, stored: Array) -> Array:
+        """Returns values of x less its zeroPoint, in `sum_type`, so that padding can be 0."""
+        values = stored.astype(self.sum_type, copy=False)
+        if self.input_zero_point:
+            values -= self.input_zero_point
         return values
 
 
-def _largest_sum(x: Tensor, steps: Array) -> int:
-    """Returns the largest magnitude that a partial sum of products with `x` can reach."""
+def whole_floats(weights: Tensor, sum_type: np.dtype[Any]) -> Array:
+    """Returns quantized weights less their zeroPoint, as `sum_type` or, if many, as float32."""
+    dtype = sum_type if fits(weights.size / _WIDE_BLOCKS) else np.float32
+    return mapped(lambda part: np.subtract(part, weights.zero_point, dtype=dtype), weights.data)
+
+
+def _sums_fit_float32(x: Tensor, filter: Tensor, channel_dim: int) -> bool:
+    """Returns whether every partial sum of products with `x` is exact in float32."""
+    terms, zero = filter.size // filter.shape[channel_dim], filter.zero_point
+    if terms * 255 * 255 <= 2**24:
+        return True
     limits = np.iinfo(x.dtype)
     above, below = limits.max - x.zero_point, x.zero_point - limits.min
-    positive = np.maximum(steps, 0).sum(0, np.int64)
-    negative = positive - steps.sum(0, np.int64)
-    return int(np.max([above * positive + below * negative, below * positive + above * negative]))
+    axes = tuple(axis for axis in range(filter.rank) if axis != channel_dim)
+    positive, total = (
+        reduced(np.add, axes, np.int64, term, filter.data) - terms * zero
+        for term in (lambda part: np.maximum(part, zero), np.asarray)
+    )
+    negative = positive - total
+    largest = np.max([above * positive + below * negative, below * positive + above * negative])
+    return bool(largest <= 2**24)

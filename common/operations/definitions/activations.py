@@ -21,6 +21,7 @@ from nnhal.common.operations.aliases import (
     V1_2,
     V1_3,
 )
+from nnhal.common.operations.cost import ELEMENTWISE
 from nnhal.common.operations.definitions._broadcast import broadcast_shape
 from nnhal.common.operations.definitions._byte_tables import every_pair, look_up_pair
 from nnhal.common.operations.definitions._pointwise import SameShape, Unary, steps
@@ -130,6 +131,7 @@ class Prelu(Op, code=OperationType.PRELU):
     types = (Types(V1_2, T=(F32, F16, Q8)), SIGNED)
     error_bound = Formula(1, turn=0)
     sweep = pointwise.PRELU
+    cut = ELEMENTWISE
 
     @staticmethod
     def shape(x: Tensor, alpha: Tensor) -> Shape:

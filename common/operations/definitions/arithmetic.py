@@ -12,6 +12,7 @@ from nnhal.common.model.quantization import Multiplier, as_float32
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.activation import ACTIVATION, activate, activate_steps
 from nnhal.common.operations.aliases import F16, F32, I32, Q8, Q8_SIGNED, V1_0, V1_1, V1_2, V1_3
+from nnhal.common.operations.cost import ELEMENTWISE
 from nnhal.common.operations.definitions._broadcast import broadcast_shape
 from nnhal.common.operations.definitions._byte_tables import every_pair, look_up_pair
 from nnhal.common.operations.definitions._pointwise import steps
@@ -31,6 +32,7 @@ class _Arithmetic(Op):
     inputs = forms(tensor("x", max_rank=4), tensor("y", max_rank=4), ACTIVATION)
     zero_sized = True
     sweep = pointwise.ARITHMETIC
+    cut = ELEMENTWISE
 
     on_reals: ClassVar[Callable[..., Array]]
     on_integers: ClassVar[np.ufunc]

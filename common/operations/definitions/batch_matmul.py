@@ -1,5 +1,7 @@
 """Products of matrices, both of which may be computed."""
 
+from functools import partial
+
 import numpy as np
 
 from nnhal.common.model.graph import Array, Shape
@@ -7,6 +9,9 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import Multiplier, as_float32, saturate
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import AIDL2, BOOL, F16, F32, I32, Q8_SIGNED
+from nnhal.common.operations.blockwise import LIGHT, Block, assembled, mapped
+from nnhal.common.operations.cost import Cost
+from nnhal.common.operations.definitions._matmul import converted_matmul
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Aspect, Op, require
 from nnhal.common.operations.signature import Types, forms, scalar, tensor
@@ -51,21 +56,33 @@ class BatchMatmul(Op, code=OperationType.BATCH_MATMUL):
         return (*batch, rows, columns)
 
     @staticmethod
+    def cost(x: Tensor, adj_x: bool, output: Tensor) -> Cost:
+        return Cost(output.size * matrices.turned(x.shape, adj_x)[-1])
+
+    @staticmethod
     def kernel(x: Tensor, y: Tensor, adj_x: bool, adj_y: bool, output: Tensor) -> Array:
-        terms = matrices.turned(x.shape, adj_x)[-1]
-        sums = _factor(x, adj_x, terms) @ _factor(y, adj_y, terms)
-        if not x.is_quantized:
-            return sums
-        rescale = Multiplier.of(as_float32(x.scale * y.scale) / output.scale)
-        steps = rescale(sums.astype(np.int64).clip(_INT32.min, _INT32.max))
-        return saturate(steps + output.zero_point, output.dtype)
+        left = x.data.swapaxes(-1, -2) if adj_x else x.data
+        right = y.data.swapaxes(-1, -2) if adj_y else y.data
+        loads = [partial(_factors, each, left.shape[-1]) for each in (x, y)]
+
+        def finish(sums: Array) -> Array:
+            if not x.is_quantized:
+                return sums.astype(output.dtype, copy=False)
+            rescale = Multiplier.of(as_float32(x.scale * y.scale) / output.scale)
+            steps = rescale(sums.astype(np.int64).clip(_INT32.min, _INT32.max))
+            return saturate(steps + output.zero_point, output.dtype)
+
+        def tile(block: Block) -> Array:
+            *batch, rows, columns = block
+            sums = converted_matmul(left[*batch, rows], right[*batch, :, columns], *loads)
+            return mapped(finish, sums)
+
+        return assembled((*left.shape[:-1], right.shape[-1]), tile, LIGHT)
 
 
-def _factor(operand: Tensor, is_transposed: bool, terms: int) -> Array:
+def _factors(operand: Tensor, terms: int, stored: Array) -> Array:
     """Returns the values to multiply. Quantized ones become whole floats, for the sake of BLAS."""
     if operand.is_quantized:
         exact = np.float32 if terms <= _SHORT_SUM else np.float64
-        values = np.subtract(operand.data, operand.zero_point, dtype=exact)
-    else:
-        values = operand.data if operand.type is I32 else operand.real
-    return values.swapaxes(-1, -2) if is_transposed else values
+        return np.asarray(np.subtract(stored, operand.zero_point, dtype=exact))
+    return stored if operand.type is I32 else operand.holding(stored).real

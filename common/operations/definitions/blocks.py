@@ -4,6 +4,7 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import I32, V1_0, V1_1, V1_2
+from nnhal.common.operations.blockwise import copied
 from nnhal.common.operations.definitions._movement import (
     NONZERO_PAD,
     Movement,
@@ -26,7 +27,7 @@ _LAYOUT = optional(V1_2, NCHW)
 
 def _rearranged(cells: Array, order: tuple[int, ...], output: Tensor, nchw: bool) -> Array:
     """Transposes the six axes of `cells` by `order`, and reshapes them to the output."""
-    return from_nhwc(cells.transpose(order).reshape(nhwc_shape(output.shape, nchw)), nchw)
+    return from_nhwc(copied(cells.transpose(order)).reshape(nhwc_shape(output.shape, nchw)), nchw)
 
 
 def _blocks(image: Array, rows: int, columns: int) -> Array:

@@ -1,9 +1,8 @@
 """Two-dimensional convolutions."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
@@ -20,10 +19,12 @@ from nnhal.common.operations.aliases import (
     V1_2,
     V1_3,
 )
-from nnhal.common.operations.definitions._correlate import correlate
+from nnhal.common.operations.cost import Cost
+from nnhal.common.operations.definitions._correlate import correlate, spread
 from nnhal.common.operations.definitions._weights import (
     Weights,
     has_small_output_scale,
+    layer_cost,
     require_channel_dim,
 )
 from nnhal.common.operations.error_bound import Bound
@@ -88,10 +89,17 @@ class _Convolution(Op):
         return Weights.pack(x, filter, bias, activation, output)
 
     @staticmethod
+    def cost(x: Tensor, filter: Tensor, bias: Tensor, nchw: bool, output: Tensor) -> Cost:
+        image, result = nhwc_shape(x.shape, nchw), nhwc_shape(output.shape, nchw)
+        # A tap meets each pixel of the input, and each of the output, once at most.
+        pixels = image[0] * min(image[1], result[1]) * min(image[2], result[2])
+        return layer_cost(pixels * filter.size, max(image[3], bias.size))
+
+    @staticmethod
     def kernel(x: Tensor, nchw: bool, packed: Weights, **params: Any) -> Array:
-        image = to_nhwc(packed.centred(x), nchw)
+        image = to_nhwc(x.data, nchw)
         window = Window.of(image.shape, packed.filter.shape[:2], params)
-        return from_nhwc(packed.finish(correlate(image, packed.filter, window)), nchw)
+        return from_nhwc(correlate(image, packed, window), nchw)
 
 
 class Conv2D(_Convolution, code=OperationType.CONV_2D):
@@ -154,7 +162,7 @@ class DepthwiseConv2D(_Convolution, code=OperationType.DEPTHWISE_CONV_2D):
     def pack(x: Tensor, filter: Tensor, bias: Tensor, activation: int, output: Tensor) -> Weights:
         weights = Weights.pack(x, filter, bias, activation, output, channel_dim=3)
         # This is a grouped convolution whose groups are one channel deep.
-        return Weights(weights.filter.transpose(1, 2, 0, 3), weights.finish)
+        return replace(weights, filter=weights.filter.transpose(1, 2, 0, 3))
 
 
 class GroupedConv2D(_Convolution, code=OperationType.GROUPED_CONV_2D):
@@ -228,11 +236,6 @@ class TransposeConv2D(_Convolution, code=OperationType.TRANSPOSE_CONV_2D):
 
     @staticmethod
     def kernel(x: Tensor, nchw: bool, packed: Weights, **params: Any) -> Array:
-        image = to_nhwc(packed.centred(x), nchw)
-        depth, depth_out = packed.filter.shape[2:]
+        image = to_nhwc(x.data, nchw)
         window = Window.transposed(image.shape, packed.filter.shape[:2], params | {"nchw": nchw})
-        sums = np.zeros((len(image), window.rows.size, window.columns.size, depth_out), image.dtype)
-        for tap, positions, cells in window.reaches():
-            products = image[positions].reshape(-1, depth) @ packed.filter[tap]
-            sums[cells] += products.reshape(sums[cells].shape)
-        return from_nhwc(packed.finish(sums), nchw)
+        return from_nhwc(spread(image, packed, window), nchw)

@@ -8,12 +8,15 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import BOOL, F16, F32, FLOAT16, FLOAT32, I32, V1_2
-from nnhal.common.operations.definitions._boxes import around, require_positive
+from nnhal.common.operations.blockwise import real_of, reduced, stop_between
+from nnhal.common.operations.cost import Cost
+from nnhal.common.operations.definitions._boxes import around, real_at, require_positive
 from nnhal.common.operations.definitions._suppression import (
     best_first,
     drop_overlapping,
     suppress,
     suppress_each_class,
+    suppression_cost,
 )
 from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.op import Op, require, require_shape
@@ -38,11 +41,11 @@ def _regular(boxes: Array, scores: Array, params: dict[str, Any]) -> tuple[Array
 
 def _fast(boxes: Array, scores: Array, params: dict[str, Any]) -> tuple[Array, Array]:
     """Returns the anchor and class of each detection, suppressing by each anchor's best score."""
-    peaks = scores[:, 1:].max(1)
+    peaks = reduced(np.maximum, (1,), None, np.asarray, scores[:, 1:])[:, 0]
     pending = np.flatnonzero(peaks > params["score_threshold"])
     penalty = drop_overlapping(params["iou_threshold"])
     rows, _ = suppress(boxes, peaks, pending, params["max_detections"], penalty)
-    classes = 1 + best_first(scores[rows, 1:])[:, : params["max_classes_per_detection"]]
+    classes = 1 + best_first(scores[rows, 1:], params["max_classes_per_detection"])
     return rows.repeat(classes.shape[1]), classes.ravel()
 
 
@@ -95,6 +98,15 @@ class DetectionPostprocessing(Op, code=OperationType.DETECTION_POSTPROCESSING):
         return [(batch, slots), (batch, slots, 4), (batch, slots), (batch,)]
 
     @staticmethod
+    def cost(x: Tensor, regular_nms: bool, **params: Any) -> Cost:
+        batch, count, classes = x.shape
+        lists = classes if regular_nms else 1
+        taken = min(count, params["max_detections_per_class" if regular_nms else "max_detections"])
+        cost = suppression_cost(count, batch * lists, taken, lists, taken * classes)
+        widened = 4 * count * classes if x.type is F16 else 0
+        return cost._replace(scratch=cost.scratch + widened)
+
+    @staticmethod
     def kernel(
         x: Tensor, deltas: Tensor, anchors: Tensor, scores: Tensor, **params: Any
     ) -> list[Array]:
@@ -103,7 +115,8 @@ class DetectionPostprocessing(Op, code=OperationType.DETECTION_POSTPROCESSING):
         final, corners = (np.zeros(scores.shape + tail, scores.dtype) for tail in ((), (4,)))
         labels, counts = np.zeros(scores.shape, np.int32), np.zeros(len(final), np.int32)
         select = _regular if params["regular_nms"] else _fast
-        for batch, (ranks, moves) in enumerate(zip(x.real, deltas.real, strict=True)):
+        for batch in stop_between(range(len(final))):
+            ranks, moves = real_of(x.holding(x.data[batch])), real_at(deltas, np.s_[batch, :, :4])
             decoded = around(
                 centres + sizes * moves[:, :2] / scales[:2],
                 sizes * np.exp(moves[:, 2:4] / scales[2:]),
@@ -113,4 +126,5 @@ class DetectionPostprocessing(Op, code=OperationType.DETECTION_POSTPROCESSING):
             final[batch, :count] = ranks[rows, classes]
             corners[batch, :count] = decoded[rows]
             labels[batch, :count] = classes if params["background_in_labels"] else classes - 1
+            del ranks
         return [final, corners, labels, counts]

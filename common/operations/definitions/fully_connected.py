@@ -1,11 +1,16 @@
 """The dense layer."""
 
+import numpy as np
+
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.activation import ACTIVATION
 from nnhal.common.operations.aliases import F16, F32, I32, Q8, Q8_SIGNED, V1_0, V1_2, V1_3
-from nnhal.common.operations.definitions._weights import Weights, has_small_output_scale
+from nnhal.common.operations.blockwise import LIGHT, Block, assembled, fits
+from nnhal.common.operations.cost import Cost
+from nnhal.common.operations.definitions._matmul import converted_matmul, matmul
+from nnhal.common.operations.definitions._weights import Weights, has_small_output_scale, layer_cost
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.quant import product_of
@@ -53,5 +58,18 @@ class FullyConnected(Op, code=OperationType.FULLY_CONNECTED):
         return Weights.pack(x, weights, bias, activation, output)
 
     @staticmethod
+    def cost(x: Tensor, bias: Tensor) -> Cost:
+        return layer_cost(x.size * bias.size, bias.size)
+
+    @staticmethod
     def kernel(x: Tensor, packed: Weights) -> Array:
-        return packed.finish(packed.centred(x).reshape(-1, len(packed.filter)) @ packed.filter)
+        input_size, units = packed.filter.shape
+        rows = x.data.reshape(-1, input_size)
+        if fits(len(rows) * max(input_size, units) * LIGHT):
+            return packed.finish(matmul(packed.centred(rows), packed.filter))
+
+        def compute(block: Block) -> Array:
+            sums = converted_matmul(rows[block], packed.filter, packed.centred, np.asarray)
+            return packed.finish(sums)
+
+        return assembled((len(rows),), compute, units * LIGHT)

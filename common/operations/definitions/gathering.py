@@ -1,11 +1,14 @@
 """Operations that pick slices of a tensor by index or by key."""
 
+import math
+
 import numpy as np
 
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import F16, F32, I32, Q8, Q8_SIGNED, V1_0, V1_2, V1_3
+from nnhal.common.operations.blockwise import Block, assembled, blocks, fits
 from nnhal.common.operations.definitions._movement import (
     NUMERIC_TYPES,
     Movement,
@@ -31,7 +34,17 @@ _LOOKUPS = tensor("lookups", I32, rank=1)
 def _take(x: Tensor, axis: int, indices: Tensor, param: str) -> Array:
     """Returns the slices of `x` at `indices`. Unlike in numpy, a negative index is an error."""
     require_indexes(indices.data, x.shape[axis], param)
-    return np.asarray(x.data.take(indices.data, axis))
+    axis %= x.rank
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    if fits(max(x.size, math.prod(shape))):
+        return np.asarray(x.data.take(indices.data, axis))
+    table = x.data.reshape(math.prod(x.shape[:axis]), x.shape[axis], -1)
+    rows = indices.data.reshape(-1)
+
+    def picked(block: Block) -> Array:
+        return table[block[0], rows[block[1]], block[2]]
+
+    return assembled((len(table), len(rows), table.shape[2]), picked).reshape(shape)
 
 
 class Gather(Movement, code=OperationType.GATHER):
@@ -92,15 +105,24 @@ class HashtableLookup(Op, code=OperationType.HASHTABLE_LOOKUP):
     @staticmethod
     def pack(keys: Tensor) -> Array:
         values = keys.data
-        if (drops := np.flatnonzero(values[1:] < values[:-1])).size:
-            before, after = values[drops[0] : drops[0] + 2]
-            raise RuleViolation("keys", f"has {before} before {after}, must be in ascending order")
+        for block in blocks((len(values) - 1,)):
+            earlier, later = values[:-1][block], values[1:][block]
+            if (drops := np.flatnonzero(later < earlier)).size:
+                fact = f"has {earlier[drops[0]]} before {later[drops[0]]}"
+                raise RuleViolation("keys", f"{fact}, must be in ascending order")
         return values
 
     @staticmethod
     def kernel(lookups: Tensor, x: Tensor, packed: Array) -> list[Array]:
-        rows = np.minimum(np.searchsorted(packed, lookups.data), len(packed) - 1)
-        found = packed[rows] == lookups.data
-        result = x.data[rows]
-        result[~found] = 0
-        return [result, found.astype(np.uint8)]
+        table, hits = x.data.reshape(len(packed), -1), np.empty(lookups.shape, np.uint8)
+
+        def picked(block: Block) -> Array:
+            wanted = lookups.data[block[0]]
+            rows = np.minimum(np.searchsorted(packed, wanted), len(packed) - 1)
+            hits[block[0]] = found = packed[rows] == wanted
+            values = table[rows, block[1]]
+            values[~found] = 0
+            return values
+
+        result = assembled((len(hits), table.shape[1]), picked)
+        return [result.reshape(len(hits), *x.shape[1:]), hits]

@@ -11,6 +11,7 @@ from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import FLOAT32, I32, Q8_SYMM, Q16_SYMM
 from nnhal.common.operations.definitions._integer_lstm_cell import IntegerLstmCell
 from nnhal.common.operations.definitions._lstm_cell import (
+    BY_BATCH,
     cell_params,
     check_cell,
     check_weights,
@@ -18,7 +19,7 @@ from nnhal.common.operations.definitions._lstm_cell import (
     layer_norm_params,
 )
 from nnhal.common.operations.definitions._pointwise import steps
-from nnhal.common.operations.definitions._recurrent import GATES
+from nnhal.common.operations.definitions._recurrent import GATES, recurrent_cost
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.op import Aspect, Op, require
@@ -81,6 +82,8 @@ class QuantizedLstm(Op, code=OperationType.QUANTIZED_LSTM):
     types = (SIGNED,)
     error_bound = NoBound("the HAL does not say how precise its fixed-point steps are")
     sweep = Unswept("the HAL does not say how precise its fixed-point steps are")
+    cut = BY_BATCH
+    cost = recurrent_cost
 
     @staticmethod
     def shape(x: Tensor, hidden_zero_point: int, **given: Any) -> list[Shape]:

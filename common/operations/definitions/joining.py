@@ -7,6 +7,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import round_half_away, saturate
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import AIDL2, I32, V1_0, V1_2
+from nnhal.common.operations.blockwise import assign, mapped, stop_between
 from nnhal.common.operations.definitions._byte_tables import every_byte
 from nnhal.common.operations.definitions._movement import (
     FIVE_TYPES,
@@ -74,15 +75,22 @@ class Concatenation(Op, code=OperationType.CONCATENATION):
 
     @staticmethod
     def pack(x: list[Tensor], output: Tensor) -> list[Array | None]:
-        return [_rescaling_table(p, output) if _is_rescaled(p, output) else None for p in x]
+        return [
+            _rescaling_table(part, output) if _is_rescaled(part, output) else None
+            for part in stop_between(x)
+        ]
 
     @staticmethod
     def kernel(x: list[Tensor], axis: int, packed: list[Array | None]) -> Array:
-        parts = [
-            part.data if table is None else table[part.data.view(np.uint8)]
-            for part, table in zip(x, packed, strict=True)
-        ]
-        return np.concatenate(parts, axis)
+        shape = with_extent(x[0].shape, axis, sum(part.shape[axis] for part in x))
+        result, start = np.empty(shape, x[0].data.dtype), 0
+        for part, table in zip(stop_between(x), packed, strict=True):
+            values, end = part.data, start + part.shape[axis]
+            if table is not None:
+                values = mapped(table.take, values.view(np.uint8))
+            assign(result[(slice(None),) * axis + (slice(start, end),)], values)
+            start = end
+        return result
 
 
 class Pack(Movement, code=OperationType.PACK):
@@ -118,7 +126,11 @@ class Pack(Movement, code=OperationType.PACK):
 
     @staticmethod
     def kernel(axis: int, x: list[Tensor]) -> Array:
-        return np.stack([part.data for part in x], axis)
+        first = x[0].data
+        result = np.empty((*first.shape[:axis], len(x), *first.shape[axis:]), first.dtype)
+        for position, part in enumerate(stop_between(x)):
+            assign(result[(slice(None),) * axis + (position, ...)], part.data)
+        return result
 
 
 class Tile(Movement, code=OperationType.TILE):
@@ -135,4 +147,7 @@ class Tile(Movement, code=OperationType.TILE):
 
     @staticmethod
     def kernel(x: Tensor, multiples: Tensor) -> Array:
-        return np.tile(x.data, multiples.data.tolist())
+        pairs = list(zip(multiples.data.tolist(), x.shape, strict=True))
+        copies = np.empty([extent for pair in pairs for extent in pair], x.data.dtype)
+        assign(copies, x.data.reshape([each for extent in x.shape for each in (1, extent)]))
+        return copies.reshape([count * extent for count, extent in pairs])

@@ -6,7 +6,9 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import F16, F32, Q8, Q8_SIGNED, Q16, V1_2, V1_3
-from nnhal.common.operations.definitions._boxes import coordinates, require_ordered
+from nnhal.common.operations.blockwise import blocks
+from nnhal.common.operations.definitions._boxes import coordinates, real_at, require_ordered
+from nnhal.common.operations.definitions._order import first_peaks
 from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.layout import NCHW, nhwc_shape, to_nhwc
 from nnhal.common.operations.op import Op, require, require_shape
@@ -15,6 +17,8 @@ from nnhal.common.operations.signature import Types, forms, tensor
 
 # How many cells a peak may move along an axis: to the edge of the 3 x 3 that it is fitted to.
 _REACH = 1.5
+# A fit holds this many values of a block for each peak.
+_FIT_WEIGHT = 4
 
 
 def _neighbourhoods(maps: Array, rows: Array, columns: Array) -> Array:
@@ -75,15 +79,25 @@ class HeatmapMaxKeypoint(Op, code=OperationType.HEATMAP_MAX_KEYPOINT):
     def kernel(
         x: Tensor, boxes: Tensor, nchw: bool, scores: Tensor, keypoints: Tensor
     ) -> list[Array]:
-        maps, corners = to_nhwc(x.real, nchw), boxes.real
-        require_ordered("boxes", corners)
-        count, size = maps.shape[:2]
-        # fmax keeps a NaN from counting as the highest cell.
-        highest = np.fmax(maps, -np.inf).reshape(count, size * size, -1).argmax(1)
-        rows, columns = np.divmod(highest, size)
+        require_ordered("boxes", boxes)
+        count, size, _, depth = nhwc_shape(x.shape, nchw)
         tolerance = 1e-3 if x.type is F16 else 1e-5
-        offset, value = _fit_peak(_neighbourhoods(maps, rows, columns), tolerance)
-        shares = (np.stack([columns, rows], dtype=np.float32) + offset + 0.5) / size
-        low, high = corners[:, None, :2], corners[:, None, 2:]
-        positions = np.moveaxis(shares, 0, -1) * (high - low) + low
-        return [scores.from_real(value), keypoints.from_real(positions)]
+        values, points = (np.empty(each.shape, each.dtype) for each in (scores, keypoints))
+
+        def height(cells: Array) -> Array:
+            # fmax keeps a NaN from counting as the highest cell.
+            return np.asarray(np.fmax(x.holding(cells).real, -np.inf))
+
+        for some, kinds in blocks((count, depth), _FIT_WEIGHT):
+            maps = to_nhwc(x.data, nchw)[some, ..., kinds]
+            lines = maps.reshape(len(maps), size * size, -1).swapaxes(1, 2)
+            rows, columns = np.divmod(first_peaks(np.argmax, lines, height), size)
+            cells = x.holding(_neighbourhoods(maps, rows, columns)).real
+            offset, value = _fit_peak(cells, tolerance)
+            shares = (np.stack([columns, rows], dtype=np.float32) + offset + 0.5) / size
+            low, high = np.split(real_at(boxes, some)[:, None], 2, 2)
+            values[some, kinds] = scores.from_real(value)
+            points[some, kinds] = keypoints.from_real(
+                np.moveaxis(shares, 0, -1) * (high - low) + low
+            )
+        return [values, points]

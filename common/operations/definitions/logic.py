@@ -9,6 +9,7 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import B8, F16, F32, I32, Q8, V1_2
+from nnhal.common.operations.cost import ELEMENTWISE
 from nnhal.common.operations.definitions._pointwise import Binary, Unary, numbers, stored_like
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.error_bound import Bound, Formula
@@ -103,6 +104,7 @@ class Select(Op, code=OperationType.SELECT):
     types = (Types(V1_2, T=(F32, F16, I32, Q8)), SIGNED)
     error_bound = Formula(0)
     sweep = basic.TENSOR.plus(basic.either_way("condition"), basic.either_way("y"))
+    cut = ELEMENTWISE
 
     @staticmethod
     def shape(condition: Tensor, x: Tensor, y: Tensor) -> Shape:

@@ -9,12 +9,18 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import F16, F32, I32, Q8, V1_0, V1_2
+from nnhal.common.operations.blockwise import Block, assembled, blocks, stop_between
+from nnhal.common.operations.cost import Cost
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Aspect, Op, require, require_shape
 from nnhal.common.operations.properties import Unswept
 from nnhal.common.operations.signature import Gate, Types, forms, scalar, tensor
 
 _MAX_BITS = 32
+# A call of the hash function takes as long as this many multiply-adds, or more.
+_HASH_WORK = 256
+# A row as a Python object takes as much memory as this many values of a block.
+_ROW_WEIGHT = 4
 
 
 class LshProjectionType(IntEnum):
@@ -29,10 +35,20 @@ def _has_offsets(projection_type: int) -> bool:
     return projection_type == LshProjectionType.SPARSE
 
 
-def _bit(seed: bytes, rows: list[bytes], weights: Array | float) -> bool:
-    hashes = np.fromiter((farmhash.Fingerprint64(seed + row) for row in rows), np.uint64, len(rows))
-    # cumsum adds in order, as Android does; sum would pair the terms up and round differently.
-    return bool(np.cumsum(hashes.view(np.int64).astype(np.float64) * weights)[-1] > 0)
+def _bits(seeds: Array, table: Array, weights: Tensor | None) -> Array:
+    """Returns, for each seed, whether the weighted sum of the hashes of the rows is positive."""
+    totals = np.zeros(len(seeds))
+    for block in blocks(table.shape[:1], max(table.shape[1], _ROW_WEIGHT)):
+        rows = [row.tobytes() for row in table[block]]
+        factors = weights.data[block] if weights else 1.0
+        for position, seed in enumerate(stop_between(each.tobytes() for each in seeds)):
+            hashes = np.fromiter((farmhash.Fingerprint64(seed + row) for row in rows), np.uint64)
+            terms = hashes.view(np.int64).astype(np.float64) * factors
+            terms[0] += totals[position]
+            # cumsum adds in order, as Android does; sum would pair the terms up.
+            totals[position] = np.cumsum(terms)[-1]
+        del rows
+    return totals > 0
 
 
 class LshProjection(Op, code=OperationType.LSH_PROJECTION):
@@ -76,16 +92,25 @@ class LshProjection(Op, code=OperationType.LSH_PROJECTION):
         return (functions * bits,)
 
     @staticmethod
+    def cost(hash_functions: Tensor, x: Tensor) -> Cost:
+        rows = x.shape[0]
+        row_bytes = x.size // rows * x.dtype.itemsize
+        return Cost(hash_functions.size * (x.size + _HASH_WORK * rows), 2 * row_bytes)
+
+    @staticmethod
     def kernel(
         hash_functions: Tensor, x: Tensor, weights: Tensor | None, projection_type: int
     ) -> Array:
-        rows = [row.tobytes() for row in x.data.reshape(x.shape[0], -1)]
-        factors = weights.real if weights else 1.0
-        bits = np.array([_bit(seed.tobytes(), rows, factors) for seed in hash_functions.real.flat])
-        if projection_type == LshProjectionType.DENSE:
-            return bits.astype(np.int32)
         functions, width = hash_functions.shape
-        signatures = bits.reshape(functions, width) @ (1 << np.arange(width, dtype=np.int64))[::-1]
-        if _has_offsets(projection_type):
-            signatures += np.arange(functions, dtype=np.int64) << width
-        return np.asarray(signatures.astype(np.int32))  # A 32nd bit becomes the sign.
+
+        def compute(block: Block) -> Array:
+            seeds = hash_functions.holding(hash_functions.data[block]).real
+            bits = _bits(seeds.ravel(), x.data.reshape(x.shape[0], -1), weights).reshape(-1, width)
+            if projection_type == LshProjectionType.DENSE:
+                return bits.astype(np.int32)
+            signatures = bits @ (1 << np.arange(width, dtype=np.int64))[::-1]
+            if _has_offsets(projection_type):
+                signatures += np.arange(block[0].start, block[0].stop, dtype=np.int64) << width
+            return np.asarray(signatures.astype(np.int32))  # A 32nd bit becomes the sign.
+
+        return assembled((functions,), compute, width).reshape(-1)

@@ -9,6 +9,7 @@ from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import F16, F32, FLOAT16, FLOAT32, V1_0, V1_2
 from nnhal.common.operations.definitions._lstm_cell import (
+    BY_BATCH,
     SETTINGS,
     STATES,
     LstmCell,
@@ -18,6 +19,8 @@ from nnhal.common.operations.definitions._lstm_cell import (
     layer_norm_params,
     state_params,
 )
+from nnhal.common.operations.definitions._matmul import matmul
+from nnhal.common.operations.definitions._recurrent import recurrent_cost
 from nnhal.common.operations.definitions._sequence import (
     AUX_INPUT,
     DIRECTIONS,
@@ -62,6 +65,8 @@ class Lstm(Op, code=OperationType.LSTM):
     types = (Types(V1_0, T=F32, S=FLOAT32), Types(V1_2, T=F16, S=FLOAT16))
     error_bound = Bound.PROBED
     sweep = reducing.LSTM
+    cut = BY_BATCH
+    cost = recurrent_cost
 
     @staticmethod
     def shape(x: Tensor, **given: Any) -> list[Shape]:
@@ -77,7 +82,8 @@ class Lstm(Op, code=OperationType.LSTM):
     def kernel(
         x: Tensor, output_state: Tensor, cell_state: Tensor, scratch: Tensor, packed: LstmCell
     ) -> list[Array]:
-        output, cell = packed.step(x.real @ packed.from_input, (output_state.real, cell_state.real))
+        driven = matmul(x.real, packed.from_input)
+        output, cell = packed.step(driven, (output_state.real, cell_state.real))
         return [np.zeros(scratch.shape, scratch.dtype), output, cell, output]
 
 
@@ -100,6 +106,7 @@ class UnidirectionalSequenceLstm(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_
     types = _SEQUENCE_TYPES
     error_bound = Bound.PROBED
     sweep = reducing.LSTM_SEQUENCE
+    cost = recurrent_cost
 
     @staticmethod
     def shape(
@@ -123,7 +130,7 @@ class UnidirectionalSequenceLstm(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_
         cell_state_out: Tensor | None,
         packed: LstmCell,
     ) -> list[Array]:
-        results = unroll(packed, x.real, (output_state, cell_state), time_major)
+        results = unroll(packed, [x], (output_state, cell_state), time_major)
         return results if cell_state_out else results[:1]
 
 
@@ -151,6 +158,7 @@ class BidirectionalSequenceLstm(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_LS
     types = _SEQUENCE_TYPES
     error_bound = Bound.PROBED
     sweep = reducing.LSTM_BOTH_WAYS
+    cost = recurrent_cost
 
     @staticmethod
     def shape(

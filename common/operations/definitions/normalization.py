@@ -1,6 +1,7 @@
 """Operations that scale each element by a statistic of its neighbours."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,6 +19,16 @@ from nnhal.common.operations.aliases import (
     V1_2,
     V1_3,
 )
+from nnhal.common.operations.blockwise import (
+    Block,
+    assembled,
+    by_lines,
+    check_stop,
+    mapped,
+    reduced,
+    room,
+)
+from nnhal.common.operations.cost import Cost
 from nnhal.common.operations.definitions._pointwise import steps
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.error_bound import Bound
@@ -39,13 +50,19 @@ def _require_finite(**values: float) -> None:
         require(math.isfinite(value), name, f"is {value}, must be finite")
 
 
-def _sum(values: Array, axis: int) -> Array:
-    """Sums in float64, because numpy's float32 sums are accurate only along the last axis."""
-    return np.asarray(values.sum(axis, np.float64, keepdims=True), values.dtype)
+def _sum(
+    axes: tuple[int, ...], term: Callable[..., Array], x: Tensor, *others: Array, count: int = 1
+) -> Array:
+    """Sums `term(x, *others)`, divides by `count`, and returns that in the type of `x.real`.
+
+    It adds in float64, because numpy's float32 sums are accurate only along the last axis.
+    """
+    total = reduced(np.add, axes, np.float64, term, x, *others)
+    return (total / count).astype(np.promote_types(x.data.dtype, np.float32))
 
 
-def _mean(values: Array, axes: tuple[int, ...]) -> Array:
-    return np.asarray(values.mean(axes, np.float64, keepdims=True), values.dtype)
+def _real(x: Tensor) -> Array:
+    return x.real
 
 
 class _Exponential(Op):
@@ -56,10 +73,26 @@ class _Exponential(Op):
         return x.shape
 
 
-def _exponents(x: Tensor, beta: float, axis: int) -> Array:
-    """Returns beta * (x - max(x)) along `axis`. Subtracting the maximum keeps exp() finite."""
-    values = x.real
-    return np.asarray(beta * (values - values.max(axis, keepdims=True)))
+def _exponential(
+    x: Tensor, beta: float, axis: int, output: Tensor, formula: Callable[[Array, Array], Array]
+) -> Array:
+    """Returns `formula` of the exponents, and of the sum of their exponentials along `axis`.
+
+    An exponent is beta * (x - max(x)). Subtracting the maximum keeps exp() finite.
+    """
+    axes = (axis % x.rank,)
+
+    def weights(x: Tensor, peak: Array) -> Array:
+        return np.asarray(np.exp(beta * (x.real - peak)))
+
+    def result(x: Tensor, peak: Array, total: Array) -> Array:
+        return output.from_real(formula(beta * (x.real - peak), total))
+
+    def of_lines(x: Tensor) -> Array:
+        peak = reduced(np.maximum, axes, None, _real, x)
+        return mapped(result, x, peak, _sum(axes, weights, x, peak))
+
+    return by_lines(of_lines, x, axes)
 
 
 class Softmax(_Exponential, code=OperationType.SOFTMAX):
@@ -79,8 +112,7 @@ class Softmax(_Exponential, code=OperationType.SOFTMAX):
 
     @staticmethod
     def kernel(x: Tensor, beta: float, axis: int, output: Tensor) -> Array:
-        weights = np.exp(_exponents(x, beta, axis))
-        return output.from_real(weights / _sum(weights, axis))
+        return _exponential(x, beta, axis, output, lambda power, total: np.exp(power) / total)
 
 
 class LogSoftmax(_Exponential, code=OperationType.LOG_SOFTMAX):
@@ -92,9 +124,8 @@ class LogSoftmax(_Exponential, code=OperationType.LOG_SOFTMAX):
     sweep = reducing.LOG_SOFTMAX
 
     @staticmethod
-    def kernel(x: Tensor, beta: float, axis: int) -> Array:
-        exponents = _exponents(x, beta, axis)
-        return np.asarray(exponents - np.log(_sum(np.exp(exponents), axis)))
+    def kernel(x: Tensor, beta: float, axis: int, output: Tensor) -> Array:
+        return _exponential(x, beta, axis, output, lambda power, total: power - np.log(total))
 
 
 class L2Normalization(Op, code=OperationType.L2_NORMALIZATION):
@@ -114,10 +145,18 @@ class L2Normalization(Op, code=OperationType.L2_NORMALIZATION):
 
     @staticmethod
     def kernel(x: Tensor, axis: int, output: Tensor) -> Array:
-        # The scale cancels. Without it, a tiny scale cannot push the norm below _SMALLEST_NORM.
-        values = steps(x).astype(np.float32) if x.is_quantized else x.real
-        norm = np.sqrt(_sum(np.square(values), axis))
-        return output.from_real(values / np.maximum(norm, _SMALLEST_NORM))
+        axes = (axis % x.rank,)
+
+        def values(x: Tensor) -> Array:
+            # The scale cancels. Without it, a tiny one cannot push the norm below _SMALLEST_NORM.
+            return steps(x).astype(np.float32) if x.is_quantized else x.real
+
+        def of_lines(x: Tensor) -> Array:
+            norm = np.sqrt(_sum(axes, lambda x: np.square(values(x)), x))
+            norm = np.maximum(norm, _SMALLEST_NORM)
+            return mapped(lambda x, norm: output.from_real(values(x) / norm), x, norm)
+
+        return by_lines(of_lines, x, axes)
 
 
 def _window_sums(values: Array, radius: int) -> Array:
@@ -132,6 +171,7 @@ def _window_sums(values: Array, radius: int) -> Array:
     runs = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(radius, radius)])
     sums, covered = runs[..., :size], 1
     for bit in range(1, width.bit_length()):
+        check_stop()
         half = 1 << (bit - 1)
         runs = runs[..., :-half] + runs[..., half:]
         if width >> bit & 1:
@@ -167,10 +207,28 @@ class LocalResponseNormalization(Op, code=OperationType.LOCAL_RESPONSE_NORMALIZA
         return x.shape
 
     @staticmethod
-    def kernel(x: Tensor, radius: int, bias: float, alpha: float, beta: float, axis: int) -> Array:
-        values = x.real.swapaxes(axis, -1)
-        sums = _window_sums(np.square(values), radius)
-        return np.swapaxes(values * (bias + alpha * sums) ** -beta, axis, -1)
+    def cost(x: Tensor, radius: int, axis: int) -> Cost:
+        size = x.shape[axis]
+        piece = min(size, 3 * radius)
+        return Cost(x.size * min(size, 2 * radius + 1), 56 * piece, piece, has_shortcut=True)
+
+    @staticmethod
+    def kernel(
+        x: Tensor, radius: int, bias: float, alpha: float, beta: float, axis: int, output: Tensor
+    ) -> Array:
+        lines = x.data.swapaxes(axis, -1)
+
+        def compute(block: Block) -> Array:
+            *outer, span = block
+            start = max(0, span.start - radius)
+            values = x.holding(lines[*outer, start : span.stop + radius]).real
+            own = np.s_[..., span.start - start : span.stop - start]
+            sums = _window_sums(np.square(values), radius)[own]
+            return output.from_real(values[own] * (bias + alpha * sums) ** -beta)
+
+        # A block is no shorter than the radius, or its neighbours would be most of the work.
+        weight = min(1, room() / max(1, min(radius, lines.shape[-1])))
+        return assembled(lines.shape, compute, weight).swapaxes(axis, -1)
 
 
 class InstanceNormalization(Op, code=OperationType.INSTANCE_NORMALIZATION):
@@ -196,9 +254,18 @@ class InstanceNormalization(Op, code=OperationType.INSTANCE_NORMALIZATION):
         return x.shape
 
     @staticmethod
-    def kernel(x: Tensor, gamma: float, beta: float, epsilon: float, nchw: bool) -> Array:
+    def kernel(
+        x: Tensor, gamma: float, beta: float, epsilon: float, nchw: bool, output: Tensor
+    ) -> Array:
         axes = (2, 3) if nchw else (1, 2)
-        values = x.real
-        centred = values - _mean(values, axes)
-        variance = _mean(np.square(centred), axes)
-        return np.asarray(centred * (gamma / np.sqrt(variance + epsilon)) + beta)
+        count = math.prod(x.shape[axis] for axis in axes)
+
+        def result(x: Tensor, mean: Array, factor: Array) -> Array:
+            return output.from_real((x.real - mean) * factor + beta)
+
+        def of_planes(x: Tensor) -> Array:
+            mean = _sum(axes, _real, x, count=count)
+            variance = _sum(axes, lambda x, mean: np.square(x.real - mean), x, mean, count=count)
+            return mapped(result, x, mean, gamma / np.sqrt(variance + epsilon))
+
+        return by_lines(of_planes, x, axes)

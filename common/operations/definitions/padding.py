@@ -21,10 +21,12 @@ from nnhal.common.operations.aliases import (
     V1_2,
     V1_3,
 )
+from nnhal.common.operations.blockwise import assign
 from nnhal.common.operations.definitions._movement import (
     FIVE_TYPES,
     NONZERO_PAD,
     Movement,
+    inside_padding,
     pad,
     pad_amounts,
     padded_shape,
@@ -130,5 +132,13 @@ class MirrorPad(Movement, code=OperationType.MIRROR_PAD):
 
     @staticmethod
     def kernel(x: Tensor, paddings: Tensor, mode: int) -> Array:
-        is_reflected = mode == MirrorMode.REFLECT
-        return np.pad(x.data, paddings.data, "reflect" if is_reflected else "symmetric")
+        amounts, skipped = paddings.data.tolist(), int(mode == MirrorMode.REFLECT)
+        result = np.empty(padded_shape(x.shape, amounts), x.data.dtype)
+        inside = inside_padding(x.shape, amounts)
+        assign(result[inside], x.data)
+        for axis, (before, after) in enumerate(amounts):
+            # The earlier axes have their borders by now, and those are mirrored too.
+            lines = result[(slice(None),) * (axis + 1) + inside[axis + 1 :]].swapaxes(0, axis)
+            for view, count in ((lines, before), (lines[::-1], after)):
+                assign(view[:count], view[count + skipped :][:count][::-1])
+        return result

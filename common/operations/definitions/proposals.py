@@ -22,22 +22,33 @@ from nnhal.common.operations.aliases import (
     V1_2,
     V1_3,
 )
+from nnhal.common.operations.blockwise import (
+    Block,
+    assembled,
+    mapped,
+    real_of,
+    stop_between,
+)
+from nnhal.common.operations.cost import Cost
 from nnhal.common.operations.definitions._boxes import (
     BATCH_INDEXES,
     BOX_TYPES,
     RATIOS,
     coordinates,
+    real_at,
     refine,
     require_batches,
     require_ordered,
     require_positive,
     require_rows,
 )
+from nnhal.common.operations.definitions._order import ranked
 from nnhal.common.operations.definitions._suppression import (
     best_first,
     drop_overlapping,
     suppress,
     suppress_each_class,
+    suppression_cost,
 )
 from nnhal.common.operations.error_bound import Bound, NoBound
 from nnhal.common.operations.layout import NCHW, nhwc_shape, stored_shape, to_nhwc
@@ -117,6 +128,14 @@ class GenerateProposals(Op, code=OperationType.GENERATE_PROPOSALS):
         return [(None,), (None, 4), (None,)]
 
     @staticmethod
+    def cost(x: Tensor, pre_nms_limit: int, post_nms_limit: int) -> Cost:
+        batch, count = x.shape[0], x.size // x.shape[0]
+        chosen = min(count, pre_nms_limit) if pre_nms_limit > 0 else count
+        taken = min(chosen, post_nms_limit) if post_nms_limit > 0 else chosen
+        cost = suppression_cost(chosen, batch, taken, batch, batch * taken)
+        return cost._replace(scratch=cost.scratch + 4 * count)
+
+    @staticmethod
     def kernel(
         x: Tensor,
         deltas: Tensor,
@@ -132,26 +151,31 @@ class GenerateProposals(Op, code=OperationType.GENERATE_PROPOSALS):
         scores: Tensor,
         boxes: Tensor,
     ) -> list[Array]:
-        require_ordered("anchors", anchors.real)
-        maps, moves = to_nhwc(x.real, nchw), to_nhwc(deltas.real, nchw)
-        rows, columns = np.indices(maps.shape[1:3], np.float32)
-        shifts = np.stack([columns * width_ratio, rows * height_ratio] * 2, -1)
-        placed = (shifts[:, :, None] + anchors.real).reshape(-1, 4)
+        require_ordered("anchors", anchors)
+        maps, moves = to_nhwc(x.data, nchw), to_nhwc(deltas.data, nchw)
+        moves = moves.reshape(*maps.shape, 4)
         limit = post_nms_limit if post_nms_limit > 0 else None
         found = []
-        for batch, image_size in enumerate(image_sizes.real):
-            ranks = maps[batch].ravel()
-            best = best_first(ranks)[:pre_nms_limit] if 0 < pre_nms_limit < len(ranks) else np.s_[:]
-            refined = refine(placed[best], moves[batch].reshape(-1, 4)[best], image_size)
+        for batch in stop_between(range(len(maps))):
+            ranks = mapped(lambda some: x.holding(some).real.copy(), maps[batch]).ravel()
+            if 0 < pre_nms_limit < len(ranks):
+                (best,) = best_first(ranks[None], pre_nms_limit)
+            else:
+                best = np.arange(len(ranks))
+            ranks = ranks[best]
+            rows, columns, kinds = np.unravel_index(best, maps.shape[1:])
+            shift = columns.astype(np.float32) * width_ratio, rows.astype(np.float32) * height_ratio
+            placed = np.stack(shift * 2, -1) + real_at(anchors, kinds)
+            image_size = real_at(image_sizes, batch)
+            chosen = deltas.holding(moves[batch, rows, columns, kinds])
+            refined = refine(placed, chosen.real, image_size)
             pending = np.flatnonzero((refined[:, 2:] - refined[:, :2] > min_size).all(1))
             # Boxes that were clipped to nothing at the far edges go whatever min_size is.
             pending = pending[(refined[pending, :2] < image_size[::-1]).all(1)]
-            taken, final = suppress(
-                refined, ranks[best], pending, limit, drop_overlapping(iou_threshold)
-            )
+            taken, final = suppress(refined, ranks, pending, limit, drop_overlapping(iou_threshold))
             found.append((final, refined[taken], np.full(len(taken), batch, np.int32)))
         final, corners, batches = map(np.concatenate, zip(*found, strict=True))
-        return [scores.from_real(final), boxes.from_real(corners), batches]
+        return [mapped(scores.from_real, final), mapped(boxes.from_real, corners), batches]
 
 
 class AxisAlignedBboxTransform(Op, code=OperationType.AXIS_ALIGNED_BBOX_TRANSFORM):
@@ -194,12 +218,15 @@ class AxisAlignedBboxTransform(Op, code=OperationType.AXIS_ALIGNED_BBOX_TRANSFOR
     def kernel(
         x: Tensor, deltas: Tensor, batch_indexes: Tensor, image_sizes: Tensor, output: Tensor
     ) -> Array:
-        boxes = x.real
-        require_batches(batch_indexes.data, image_sizes.shape[0])
-        require_ordered("x", boxes)
-        moves = deltas.real.reshape(len(boxes), -1, 4)
-        refined = refine(boxes[:, None], moves, image_sizes.real[batch_indexes.data, None])
-        return output.from_real(refined.reshape(deltas.shape))
+        require_batches(batch_indexes, image_sizes.shape[0])
+        require_ordered("x", x)
+        moves = deltas.holding(deltas.data.reshape(x.shape[0], -1, 4))
+
+        def compute(block: Block) -> Array:
+            boxes, sizes = real_at(x, block[0]), real_at(image_sizes, batch_indexes.data[block[0]])
+            return output.from_real(refine(boxes[:, None], real_at(moves, block), sizes[:, None]))
+
+        return assembled(moves.shape[:2], compute, 4).reshape(deltas.shape)
 
 
 class BoxWithNmsLimit(Op, code=OperationType.BOX_WITH_NMS_LIMIT):
@@ -253,6 +280,13 @@ class BoxWithNmsLimit(Op, code=OperationType.BOX_WITH_NMS_LIMIT):
         return [(kept,), (kept, 4), (kept,), (kept,)]
 
     @staticmethod
+    def cost(x: Tensor, max_detections: int) -> Cost:
+        count, classes = x.shape
+        taken = min(count, max_detections) if max_detections >= 0 else count
+        # Each row may be of another image, and then every box may be kept.
+        return suppression_cost(count, classes, taken, count + classes, x.size)
+
+    @staticmethod
     def kernel(
         x: Tensor,
         rois: Tensor,
@@ -274,22 +308,25 @@ class BoxWithNmsLimit(Op, code=OperationType.BOX_WITH_NMS_LIMIT):
                 lowered = np.where(iou < iou_threshold, pending, pending * factor)
             return lowered, lowered < nms_score_threshold
 
-        ranks, corners, images = x.real, rois.real.reshape(*x.shape, 4), batch_indexes.data
-        require_rows(images >= 0, "batch_indexes", images, "not be negative")
+        ranks, images = real_of(x), batch_indexes.data
+        corners = real_of(rois).reshape(*x.shape, 4)
+        require_rows(lambda rows: rows >= 0, "batch_indexes", batch_indexes, "not be negative")
         starts = np.flatnonzero(np.diff(images, prepend=-1, append=-1))
         # Android checks only as many of an image's boxes as it has rows, and runs with the rest.
         checked = np.zeros((x.size, 1), bool)
-        for start, end in itertools.pairwise(starts):
+        for start, end in stop_between(itertools.pairwise(starts)):
             checked[start * x.shape[1] :][: end - start] = True
-        require_ordered("rois", np.where(checked, corners.reshape(-1, 4), 0))
+        stored = np.where(checked, rois.data.reshape(-1, 4), 0)
+        require_ordered("rois", rois.holding(stored))
+        del stored
         limit = max_detections if max_detections >= 0 else None
         found = []
-        for start, end in itertools.pairwise(starts):
+        for start, end in stop_between(itertools.pairwise(starts)):
             rows, classes, final = suppress_each_class(
                 corners[start:end], ranks[start:end], score_threshold, limit, limit, penalty
             )
-            order = np.argsort(classes, kind="stable")
+            (order,) = ranked(classes[None], slice(None))
             found.append((start + rows[order], classes[order], final[order]))
         rows, classes, final = map(np.concatenate, zip(*found, strict=True))
-        kept = boxes.from_real(corners[rows, classes])
-        return [scores.from_real(final), kept, classes, images[rows]]
+        kept = mapped(boxes.from_real, corners[rows, classes])
+        return [mapped(scores.from_real, final), kept, classes, images[rows]]

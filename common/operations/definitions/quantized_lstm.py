@@ -12,7 +12,9 @@ from nnhal.common.model.quantization import rounding_shift, saturate
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import I32, Q8, Q16_SYMM, V1_2
 from nnhal.common.operations.definitions._fixed_point import clamp, logistic, multiply, tanh
-from nnhal.common.operations.definitions._recurrent import GATES
+from nnhal.common.operations.definitions._lstm_cell import BY_BATCH
+from nnhal.common.operations.definitions._matmul import matmul
+from nnhal.common.operations.definitions._recurrent import GATES, joined, recurrent_cost
 from nnhal.common.operations.definitions._weights import Weights
 from nnhal.common.operations.error_bound import NoBound
 from nnhal.common.operations.op import Op, require_shape
@@ -52,6 +54,8 @@ class Quantized16BitLstm(Op, code=OperationType.QUANTIZED_16BIT_LSTM):
     types = (Types(V1_2, T=Q8),)
     error_bound = NoBound("the HAL does not say how precise its fixed-point steps are")
     sweep = Unswept("the HAL does not say how precise its fixed-point steps are")
+    cut = BY_BATCH
+    cost = recurrent_cost
 
     @staticmethod
     def shape(x: Tensor, **given: Any) -> list[Shape]:
@@ -76,7 +80,7 @@ class Quantized16BitLstm(Op, code=OperationType.QUANTIZED_16BIT_LSTM):
         biases = [given[f"{gate}_gate_bias"].data for gate in GATES]
         return Weights.pack(
             x,
-            given[_FIRST_WEIGHTS].holding(np.block(rows)),
+            given[_FIRST_WEIGHTS].holding(joined(rows, x.dtype)),
             given["input_gate_bias"].holding(np.concatenate(biases)),
             FusedActivationFunc.NONE,
             Tensor(cell_state.index, replace(cell_state.operand, scale=2**-12), None),
@@ -86,8 +90,8 @@ class Quantized16BitLstm(Op, code=OperationType.QUANTIZED_16BIT_LSTM):
     def kernel(
         x: Tensor, cell_state: Tensor, output_state: Tensor, output: Tensor, packed: Weights
     ) -> list[Array]:
-        joined = np.concatenate([packed.centred(x), packed.centred(output_state)], axis=1)
-        sums = packed.finish(joined @ packed.filter).astype(np.int64)
+        both = packed.centred(np.concatenate([x.data, output_state.data], axis=1))
+        sums = packed.finish(matmul(both, packed.filter)).astype(np.int64)
         admit, keep, candidate, reveal = np.split(sums, len(GATES), axis=1)
         admitted = rounding_shift(multiply(logistic(admit), tanh(candidate)), 4)
         cell = clamp(admitted + multiply(logistic(keep), cell_state.data.astype(np.int64)))

@@ -9,6 +9,9 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import F16, F32, I32, Q8, V1_2
+from nnhal.common.operations.blockwise import blocks
+from nnhal.common.operations.cost import Cost
+from nnhal.common.operations.definitions._order import RANKED_BYTES, first_peaks, ranked
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_axis
@@ -36,7 +39,7 @@ class _Position(Op):
 
     @classmethod
     def kernel(cls, x: Tensor, axis: int, output: Tensor) -> Array:
-        return np.asarray(cls.find(x.data, axis), np.int32).reshape(output.shape)
+        return first_peaks(cls.find, np.moveaxis(x.data, axis, -1)).reshape(output.shape)
 
 
 class Argmax(_Position, code=OperationType.ARGMAX):
@@ -76,6 +79,15 @@ class TopKV2(Op, code=OperationType.TOPK_V2):
         return [(*outer, k)] * 2
 
     @staticmethod
+    def cost(k: int) -> Cost:
+        return Cost(scratch=RANKED_BYTES * k, piece=k)
+
+    @staticmethod
     def kernel(x: Tensor, k: int) -> list[Array]:
-        indices = np.argsort(x.data, kind="stable")[..., ::-1][..., :k]
-        return [np.take_along_axis(x.data, indices, -1), indices.astype(np.int32)]
+        *outer, size = x.shape
+        rows = x.data.reshape(-1, size)
+        values, indices = (np.empty((len(rows), k), dtype) for dtype in (rows.dtype, np.int32))
+        for block in blocks((len(rows),), size):
+            indices[block] = best = ranked(rows[block], slice(-k, None))[:, ::-1]
+            values[block] = np.take_along_axis(rows[block], best, -1)
+        return [values.reshape(*outer, k), indices.reshape(*outer, k)]

@@ -9,6 +9,8 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import B8, BOOL, F16, F32, I32, Q8, V1_1, V1_2
+from nnhal.common.operations.blockwise import by_lines, reduced
+from nnhal.common.operations.definitions._movement import distinct_axes
 from nnhal.common.operations.definitions._signed import SIGNED
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require
@@ -25,7 +27,7 @@ def _distinct(axes: Tensor, rank: int) -> tuple[int, ...]:
     """Checks `axes`, and returns them non-negative, sorted and without repeats."""
     for axis in (int(axes.data.min()), int(axes.data.max())):
         require(-rank <= axis < rank, "axes", f"holds {axis}, must be in [{-rank}, {rank})")
-    return tuple(np.unique(axes.data % rank).tolist())
+    return tuple(sorted(distinct_axes(axes, rank)))
 
 
 class _Reduction(Op):
@@ -36,18 +38,23 @@ class _Reduction(Op):
 
     @staticmethod
     def shape(x: Tensor, axes: Tensor, keep_dims: int) -> Shape:
-        reduced = _distinct(axes, x.rank)
+        gone = _distinct(axes, x.rank)
         if keep_dims > 0:
-            return tuple(1 if axis in reduced else extent for axis, extent in enumerate(x.shape))
-        return tuple(extent for axis, extent in enumerate(x.shape) if axis not in reduced) or (1,)
+            return tuple(1 if axis in gone else extent for axis, extent in enumerate(x.shape))
+        return tuple(extent for axis, extent in enumerate(x.shape) if axis not in gone) or (1,)
 
     @classmethod
     def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
-        return np.asarray(cls.combine.reduce(x.data, axes))
+        return reduced(cls.combine, axes, None, np.asarray, x.data)
 
     @classmethod
     def kernel(cls, x: Tensor, axes: Tensor, output: Tensor) -> Array:
-        return cls.reduce(x, _distinct(axes, x.rank)).reshape(output.shape)
+        along = _distinct(axes, x.rank)
+
+        def of_lines(lines: Tensor) -> Array:
+            return cls.reduce(lines, along).astype(output.dtype, copy=False)
+
+        return by_lines(of_lines, x, along).reshape(output.shape)
 
 
 class Mean(_Reduction, code=OperationType.MEAN):
@@ -64,11 +71,12 @@ class Mean(_Reduction, code=OperationType.MEAN):
 
     @classmethod
     def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
-        if not x.is_quantized:
-            return np.asarray(x.data.mean(axes, np.float64))
         count = math.prod(x.shape[axis] for axis in axes)
+        if not x.is_quantized:
+            return reduced(np.add, axes, np.float64, np.asarray, x.data) / count
         # Rounds to nearest. Android truncates, which is at most 1 lower but biases the next layer.
-        return np.asarray((x.data.sum(axes, np.int64) + count // 2) // count, x.dtype)
+        totals = reduced(np.add, axes, np.int64, np.asarray, x.data)
+        return np.asarray((totals + count // 2) // count)
 
 
 class ReduceSum(_Reduction, code=OperationType.REDUCE_SUM):
@@ -84,7 +92,7 @@ class ReduceSum(_Reduction, code=OperationType.REDUCE_SUM):
     @classmethod
     def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
         # Android sums float16 in float16, where adding ones stops having an effect at 2048.
-        return np.asarray(x.data.sum(axes, np.float64))
+        return reduced(np.add, axes, np.float64, np.asarray, x.data)
 
 
 class ReduceProd(_Reduction, code=OperationType.REDUCE_PROD):
@@ -99,7 +107,8 @@ class ReduceProd(_Reduction, code=OperationType.REDUCE_PROD):
 
     @classmethod
     def reduce(cls, x: Tensor, axes: tuple[int, ...]) -> Array:
-        return np.where(x.data.all(axes), x.data.prod(axes, np.float64), 0.0)
+        has_no_zero = reduced(np.logical_and, axes, bool, np.asarray, x.data)
+        return np.where(has_no_zero, reduced(np.multiply, axes, np.float64, np.asarray, x.data), 0)
 
 
 class ReduceMax(_Reduction, code=OperationType.REDUCE_MAX):

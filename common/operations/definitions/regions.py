@@ -1,6 +1,6 @@
 """Resampling regions of interest of a feature map to one size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +9,14 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.quantization import round_half_away
 from nnhal.common.model.tensor import Tensor
+from nnhal.common.operations.blockwise import Block, assembled, assign, blocks, copied, stop_between
+from nnhal.common.operations.cost import Cost
 from nnhal.common.operations.definitions._boxes import (
     BATCH_INDEXES,
     BOX_TYPES,
     RATIOS,
     coordinates,
+    real_at,
     require_batches,
     require_ordered,
     require_positive,
@@ -40,11 +43,11 @@ _INPUTS = (
 class _Bins:
     """A region's bins along one axis: the cells [bin, tap] of each, and how to combine them.
 
-    `combine` takes [bin, tap, rest] to [bin, rest].
+    `combine` takes some of the bins, and their values [bin, tap, rest], to [bin, rest].
     """
 
     cells: Array
-    combine: Callable[[Array], Array]
+    combine: Callable[[slice, Array], Array]
 
     @property
     def span(self) -> slice:
@@ -54,18 +57,26 @@ class _Bins:
     def growth(self) -> float:
         return len(self.cells) / int(self.span.stop - self.span.start)
 
-    def __call__(self, crop: Array) -> Array:
+    def __call__(self, crop: Array, load: Callable[[Array], Array] = np.asarray) -> Array:
         """Reduces the first axis of `crop`, which covers `span`, and swaps it with the second."""
-        taps = crop[self.cells - self.span.start].reshape(*self.cells.shape, -1)
-        return self.combine(taps).reshape(-1, *crop.shape[1:]).swapaxes(0, 1)
+
+        def compute(block: Block) -> Array:
+            cells = self.cells[block[0]] - self.span.start
+            taps = load(crop[:, *block[1:]][cells])
+            totals = self.combine(block[0], taps.reshape(*cells.shape, -1))
+            return totals.reshape(-1, *taps.shape[2:])
+
+        count, taps = self.cells.shape
+        return assembled((count, *crop.shape[1:]), compute, taps).swapaxes(0, 1)
 
 
-def _resample(image: Array, rows: _Bins, columns: _Bins) -> Array:
+def _resample(image: Array, rows: _Bins, columns: _Bins, load: Callable[[Array], Array]) -> Array:
+    """Returns the bins of an image, whose stored values `load` converts."""
     crop = image[rows.span, columns.span]
     # Doing the axis that grows less first keeps the intermediate result small.
     if rows.growth <= columns.growth:
-        return columns(rows(crop))
-    return rows(columns(crop.swapaxes(0, 1))).swapaxes(0, 1)
+        return columns(rows(crop, load))
+    return rows(columns(crop.swapaxes(0, 1), load)).swapaxes(0, 1)
 
 
 def _cells(first: Array, last: Array, size: int) -> Array:
@@ -90,7 +101,7 @@ def _averaging_bins(
     points = np.ceil(beyond / gap).clip(0, samples)
     weights = np.diff(points / samples * (beyond - gap * (points - 1) / 2), 2)
     row_vectors = weights.astype(np.float32)[:, None]
-    return _Bins(cells, lambda taps: (row_vectors @ taps)[:, 0])
+    return _Bins(cells, lambda bins, taps: (row_vectors[bins] @ taps)[:, 0])
 
 
 def _maximum_bins(start: np.float32, end: np.float32, count: int, size: int) -> tuple[_Bins, int]:
@@ -100,24 +111,28 @@ def _maximum_bins(start: np.float32, end: np.float32, count: int, size: int) -> 
     edges += start
     first, last = np.floor(edges[:-1]), np.ceil(edges[1:]) - 1
     cells = _cells(first, np.maximum(first, last), size)
-    return _Bins(cells, lambda taps: taps.max(1)), int((first < size).sum())
+    return _Bins(cells, lambda bins, taps: taps.max(1)), int((first < size).sum())
 
 
 def _on_map(
     image: Array, rois: Tensor, batch_indexes: Tensor, height_ratio: float, width_ratio: float
-) -> Array:
-    """Scales the regions to an NHWC feature map's coordinates, and checks that they lie on it."""
+) -> Iterator[Array]:
+    """Checks that the regions lie on an NHWC feature map, and yields each in its coordinates."""
     batch, height, width, _ = image.shape
-    require_batches(batch_indexes.data, batch)
-    boxes = rois.real
-    require_ordered("rois", boxes)
-    scaled = boxes * (1 / np.array([width_ratio, height_ratio] * 2, np.float32))
+    rois = rois.holding(copied(rois.data))  # A client can change a pool after it is checked.
+    require_batches(batch_indexes, batch)
+    require_ordered("rois", rois)
+    scales = 1 / np.array([width_ratio, height_ratio] * 2, np.float32)
     # A region that ends at the edge may pass it by the rounding of its corner and the ratio.
     slack = 1 + float(np.finfo(np.float32 if rois.is_quantized else rois.dtype).eps)
-    inside = (boxes >= 0) & (scaled <= np.array([width, height] * 2) * slack)
+
+    def is_inside(boxes: Array) -> Array:
+        inside = (boxes >= 0) & (boxes * scales <= np.array([width, height] * 2) * slack)
+        return np.asarray(inside.all(1))
+
     image_size = f"width {width * width_ratio:g} and height {height * height_ratio:g}"
-    require_rows(inside.all(1), "rois", boxes, f"lie in an image of {image_size}")
-    return np.asarray(scaled)
+    require_rows(is_inside, "rois", rois, f"lie in an image of {image_size}")
+    return (real_at(rois, row) * scales for row in stop_between(range(rois.shape[0])))
 
 
 class _Regions(Op):
@@ -146,6 +161,16 @@ class _Regions(Op):
         require_positive(height_ratio=height_ratio, width_ratio=width_ratio)
         depth = nhwc_shape(x.shape, nchw)[3]
         return stored_shape((count, output_height, output_width, depth), nchw)
+
+    @staticmethod
+    def cost(x: Tensor, nchw: bool, output: Tensor) -> Cost:
+        """Takes each region to cover the whole map."""
+        _, height, width, depth = nhwc_shape(x.shape, nchw)
+        count, rows, columns, _ = nhwc_shape(output.shape, nchw)
+        halfway = min(rows * width, height * columns)
+        taps = height + width + 3 * (rows + columns)
+        scratch = 4 * depth * (halfway + rows * columns) + 96 * taps + 16 * count
+        return Cost(count * depth * (height * width + rows * columns), scratch, taps)
 
 
 class RoiAlign(_Regions, code=OperationType.ROI_ALIGN):
@@ -179,13 +204,16 @@ class RoiAlign(_Regions, code=OperationType.ROI_ALIGN):
         nchw: bool,
         output: Tensor,
     ) -> Array:
-        image = to_nhwc(x.real, nchw)
+        image = to_nhwc(x.data, nchw)
         boxes = _on_map(image, rois, batch_indexes, height_ratio, width_ratio)
         result = np.empty(nhwc_shape(output.shape, nchw), output.dtype)
         for region, batch, (x1, y1, x2, y2) in zip(result, batch_indexes.data, boxes, strict=True):
             rows = _averaging_bins(y1, y2, region.shape[0], height_samples, image.shape[1])
             columns = _averaging_bins(x1, x2, region.shape[1], width_samples, image.shape[2])
-            region[...] = output.from_real(_resample(image[batch], rows, columns))
+            means = _resample(image[batch], rows, columns, lambda taps: x.holding(taps).real)
+            for block in blocks(region.shape):
+                region[block] = output.from_real(means[block])
+            del means
         return from_nhwc(result, nchw)
 
 
@@ -212,11 +240,13 @@ class RoiPooling(_Regions, code=OperationType.ROI_POOLING):
         nchw: bool,
         output: Tensor,
     ) -> Array:
-        image = to_nhwc(x.data if x.is_quantized else x.real, nchw)
-        boxes = round_half_away(_on_map(image, rois, batch_indexes, height_ratio, width_ratio))
-        result = np.full(nhwc_shape(output.shape, nchw), x.zero_point, output.dtype)
+        image = to_nhwc(x.data, nchw)
+        boxes = map(round_half_away, _on_map(image, rois, batch_indexes, height_ratio, width_ratio))
+        result = np.empty(nhwc_shape(output.shape, nchw), output.dtype)
+        assign(result, x.zero_point)
         for region, batch, (x1, y1, x2, y2) in zip(result, batch_indexes.data, boxes, strict=True):
             rows, height = _maximum_bins(y1, y2, region.shape[0], image.shape[1])
             columns, width = _maximum_bins(x1, x2, region.shape[1], image.shape[2])
-            region[:height, :width] = _resample(image[batch], rows, columns)[:height, :width]
+            inside = np.s_[:height, :width]
+            assign(region[inside], _resample(image[batch], rows, columns, np.asarray)[inside])
         return from_nhwc(result, nchw)

@@ -8,10 +8,12 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import AIDL2, AIDL3, I32, V1_0, V1_1, V1_2
+from nnhal.common.operations.blockwise import copied
 from nnhal.common.operations.definitions._movement import (
     FIVE_TYPES,
     NUMERIC_TYPES,
     Movement,
+    distinct_axes,
     integers,
     real_types,
     require_extents,
@@ -73,7 +75,9 @@ class Squeeze(_NewShape, code=OperationType.SQUEEZE):
     def shape(x: Tensor, axes: Tensor | None) -> Shape:
         dropped = units = {axis for axis, extent in enumerate(x.shape) if extent == 1}
         if axes:
-            dropped = {require_axis(axis, x.rank, "axes") for axis in set(axes.data.tolist())}
+            for axis in (int(axes.data.min()), int(axes.data.max())):
+                require_axis(axis, x.rank, "axes")
+            dropped = distinct_axes(axes, x.rank)
             require(
                 dropped <= units,
                 "axes",
@@ -148,7 +152,7 @@ class ChannelShuffle(Movement, code=OperationType.CHANNEL_SHUFFLE):
     def kernel(x: Tensor, num_groups: int, axis: int) -> Array:
         axis %= x.rank
         groups = x.data.reshape(*x.shape[:axis], num_groups, -1, *x.shape[axis + 1 :])
-        return groups.swapaxes(axis, axis + 1).reshape(x.shape)
+        return copied(groups.swapaxes(axis, axis + 1)).reshape(x.shape)
 
 
 class Reverse(Movement, code=OperationType.REVERSE):
@@ -176,4 +180,4 @@ class Reverse(Movement, code=OperationType.REVERSE):
 
     @staticmethod
     def kernel(x: Tensor, axis: Tensor) -> Array:
-        return np.flip(x.data, axis.data.item()).copy()  # BLAS takes no negative strides.
+        return copied(np.flip(x.data, axis.data.item()))  # BLAS takes no negative strides.

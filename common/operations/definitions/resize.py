@@ -22,6 +22,7 @@ from nnhal.common.operations.aliases import (
     V1_2,
     V1_3,
 )
+from nnhal.common.operations.blockwise import Block, assembled
 from nnhal.common.operations.definitions._signed import as_unsigned, from_unsigned
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.layout import NCHW, nhwc_shape, stored_shape
@@ -35,6 +36,7 @@ _TARGET = either(
     (V1_0, (scalar("output_width", minimum=1), scalar("output_height", minimum=1))),
     (V1_2, (scalar("width_scale", "S"), scalar("height_scale", "S"))),
 )
+_ALL = slice(None)
 _SIGNED = Types(V1_3, T=Q8_SIGNED, S=FLOAT32)
 _SAMPLING = tuple(
     optional(V1_3, scalar(name, BOOL, default=False))
@@ -56,42 +58,59 @@ def _extent(size: int, axis: str, params: Mapping[str, Any]) -> int:
 
 
 def source_coordinates(
-    size: int, extent: int, align_corners: bool, half_pixel_centers: bool
+    size: int, extent: int, align_corners: bool, half_pixel_centers: bool, cells: slice = _ALL
 ) -> Array:
     """Returns each output cell's input coordinate. float32 rounding decides at cell boundaries."""
     if align_corners and extent > 1:
         step = np.float32(size - 1) / np.float32(extent - 1)
     else:
         step = np.float32(size) / np.float32(extent)
-    return np.asarray((np.arange(extent, dtype=np.float32) + 0.5 * half_pixel_centers) * step)
+    numbers = np.arange(*cells.indices(extent)).astype(np.float32)
+    return np.asarray((numbers + 0.5 * half_pixel_centers) * step)
 
 
-def _interpolate(image: Array, axis: int, at: Array, params: Mapping[str, Any]) -> Array:
+def _interpolate(
+    image: Array, axis: int, at: Array, first: int, params: Mapping[str, Any]
+) -> Array:
     at = np.maximum(at - 0.5 * params["half_pixel_centers"], 0)
     below = np.floor(at)
     share = (at - below).reshape(-1, *(1,) * (3 - axis))
-    low = image.take(below.astype(np.intp), axis, mode="clip")
-    high = image.take(np.ceil(at).astype(np.intp), axis, mode="clip")
+    low = image.take(below.astype(np.intp) - first, axis, mode="clip")
+    high = image.take(np.ceil(at).astype(np.intp) - first, axis, mode="clip")
     return np.asarray(low * (1 - share) + high * share)
 
 
-def _pick(image: Array, axis: int, at: Array, params: Mapping[str, Any]) -> Array:
+def _pick(image: Array, axis: int, at: Array, first: int, params: Mapping[str, Any]) -> Array:
     cells = round_half_away(at) if params["align_corners"] else at
-    return image.take(cells.astype(np.intp), axis, mode="clip")
+    return image.take(cells.astype(np.intp) - first, axis, mode="clip")
 
 
 def _resample(
-    image: Array, shape: Shape, along: Callable[..., Array], params: Mapping[str, Any]
+    x: Tensor, output: Tensor, along: Callable[..., Array], params: Mapping[str, Any]
 ) -> Array:
-    """Resizes `image` to `shape` by applying `along` to each spatial axis."""
-    axes = (2, 3) if params["nchw"] else (1, 2)
+    """Resizes x by applying `along` to each spatial axis of crops, which start at cell `first`."""
+    shrinking = {
+        axis: x.shape[axis] / output.shape[axis] for axis in ((2, 3) if params["nchw"] else (1, 2))
+    }
     # Doing the axis that shrinks most first keeps the intermediate result small.
-    for axis in sorted(axes, key=lambda axis: shape[axis] / image.shape[axis]):
-        at = source_coordinates(
-            image.shape[axis], shape[axis], params["align_corners"], params["half_pixel_centers"]
-        )
-        image = along(image, axis, at, params)
-    return image
+    axes = sorted(shrinking, key=lambda axis: output.shape[axis] / x.shape[axis])
+    sampling = params["align_corners"], params["half_pixel_centers"]
+
+    def tile(block: Block) -> Array:
+        crop, places = list(block), {}
+        for axis in axes:
+            size = x.shape[axis]
+            places[axis] = at = source_coordinates(size, output.shape[axis], *sampling, block[axis])
+            crop[axis] = slice(min(max(0, int(at[0]) - 1), size - 1), int(at[-1]) + 2)
+        unsigned = as_unsigned(x.holding(x.data[*crop]))
+        image = unsigned.data
+        for axis in axes:
+            image = along(image, axis, places[axis], crop[axis].start, params)
+        if image.dtype.kind == "f" and x.is_quantized:
+            image = saturate(np.floor(image + 0.5), unsigned.dtype)
+        return from_unsigned(image, output).astype(output.dtype, copy=False)
+
+    return assembled(output.shape, tile, math.prod(max(1, each) for each in shrinking.values()))
 
 
 class _Resize(Op):
@@ -131,11 +150,7 @@ class ResizeBilinear(_Resize, code=OperationType.RESIZE_BILINEAR):
 
     @staticmethod
     def kernel(x: Tensor, output: Tensor, **params: Any) -> Array:
-        x = as_unsigned(x)
-        resized = _resample(x.data, output.shape, _interpolate, params)
-        if not x.is_quantized:
-            return resized
-        return from_unsigned(saturate(np.floor(resized + 0.5), x.dtype), output)
+        return _resample(x, output, _interpolate, params)
 
 
 class ResizeNearestNeighbor(_Resize, code=OperationType.RESIZE_NEAREST_NEIGHBOR):
@@ -152,4 +167,4 @@ class ResizeNearestNeighbor(_Resize, code=OperationType.RESIZE_NEAREST_NEIGHBOR)
 
     @staticmethod
     def kernel(x: Tensor, output: Tensor, **params: Any) -> Array:
-        return _resample(x.data, output.shape, _pick, params)
+        return _resample(x, output, _pick, params)

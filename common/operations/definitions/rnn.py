@@ -4,13 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import F16, F32, V1_0, V1_2
-from nnhal.common.operations.definitions._recurrent import ACTIVATIONS, recurrent_activation
+from nnhal.common.operations.blockwise import real_of
+from nnhal.common.operations.cost import Cut
+from nnhal.common.operations.definitions._matmul import matmul
+from nnhal.common.operations.definitions._recurrent import (
+    ACTIVATIONS,
+    joined,
+    real_type,
+    recurrent_activation,
+    recurrent_cost,
+)
 from nnhal.common.operations.definitions._sequence import (
     AUX_INPUT,
     DIRECTIONS,
@@ -63,18 +70,20 @@ class _RnnCell:
 
     @classmethod
     def pack(cls, given: Mapping[str, Any], prefix: str = "") -> "_RnnCell":
-        weights = given[f"{prefix}weights"].real
+        own = given[f"{prefix}weights"]
         if aux := given.get(f"{prefix}aux_weights"):
-            weights = np.concatenate([weights, aux.real], axis=1)
+            weights = joined([[own.data, aux.data]], real_type(own))
+        else:
+            weights = real_of(own)
         return cls(
             weights.T,
-            given[f"{prefix}recurrent_weights"].real.T,
+            real_of(given[f"{prefix}recurrent_weights"]).T,
             given[f"{prefix}bias"].real,
             ACTIVATIONS[given["activation"]],
         )
 
     def step(self, driven: Array, state: Sequence[Array]) -> Sequence[Array]:
-        return [self.activation(driven + self.bias + state[0] @ self.from_state)]
+        return [self.activation(driven + self.bias + matmul(state[0], self.from_state))]
 
 
 class Rnn(Op, code=OperationType.RNN):
@@ -88,6 +97,8 @@ class Rnn(Op, code=OperationType.RNN):
     types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
     error_bound = Bound.PROBED
     sweep = reducing.RNN
+    cut = Cut(rows=("x", *_STATES))
+    cost = recurrent_cost
 
     @staticmethod
     def shape(x: Tensor, **given: Any) -> list[Shape]:
@@ -100,7 +111,7 @@ class Rnn(Op, code=OperationType.RNN):
 
     @staticmethod
     def kernel(x: Tensor, hidden_state: Tensor, packed: _RnnCell) -> list[Array]:
-        (output,) = packed.step(x.real @ packed.from_input, [hidden_state.real])
+        (output,) = packed.step(matmul(x.real, packed.from_input), [hidden_state.real])
         return [output, output]
 
 
@@ -121,6 +132,7 @@ class UnidirectionalSequenceRnn(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_R
     types = (Types(V1_2, T=(F32, F16)),)
     error_bound = Bound.PROBED
     sweep = reducing.RNN_SEQUENCE
+    cost = recurrent_cost
 
     @staticmethod
     def shape(
@@ -142,7 +154,7 @@ class UnidirectionalSequenceRnn(Op, code=OperationType.UNIDIRECTIONAL_SEQUENCE_R
         hidden_state_out: Tensor | None,
         packed: _RnnCell,
     ) -> list[Array]:
-        results = unroll(packed, x.real, [hidden_state], time_major)
+        results = unroll(packed, [x], [hidden_state], time_major)
         return results if hidden_state_out else results[:1]
 
 
@@ -168,6 +180,7 @@ class BidirectionalSequenceRnn(Op, code=OperationType.BIDIRECTIONAL_SEQUENCE_RNN
     types = (Types(V1_2, T=(F32, F16)),)
     error_bound = Bound.PROBED
     sweep = reducing.RNN_BOTH_WAYS
+    cost = recurrent_cost
 
     @staticmethod
     def shape(

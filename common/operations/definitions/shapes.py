@@ -21,6 +21,7 @@ from nnhal.common.operations.aliases import (
     Q16_SYMM,
     V1_3,
 )
+from nnhal.common.operations.blockwise import assign
 from nnhal.common.operations.definitions._movement import integers, require_rank_limit
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op
@@ -48,7 +49,9 @@ class Fill(Op, code=OperationType.FILL):
 
     @staticmethod
     def kernel(value: float, output: Tensor) -> Array:
-        return np.full(output.shape, value, output.dtype)
+        result = np.empty(output.shape, output.dtype)
+        assign(result, value)
+        return result
 
 
 class Rank(Op, code=OperationType.RANK):

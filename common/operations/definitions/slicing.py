@@ -1,4 +1,7 @@
-"""Operations that cut regular pieces out of a tensor."""
+"""Operations that cut regular pieces out of a tensor.
+
+The pieces are copies, since a view would keep all of the tensor alive.
+"""
 
 from typing import Any
 
@@ -8,6 +11,7 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import I32, V1_1
+from nnhal.common.operations.blockwise import copied, stop_between
 from nnhal.common.operations.definitions._movement import (
     NUMERIC_TYPES,
     Movement,
@@ -45,7 +49,7 @@ class Slice(Movement, code=OperationType.SLICE):
     @staticmethod
     def kernel(x: Tensor, begin: Tensor, output: Tensor) -> Array:
         spans = zip(begin.data.tolist(), output.shape, strict=True)
-        return x.data[tuple(slice(start, start + count) for start, count in spans)]
+        return copied(x.data[tuple(slice(start, start + count) for start, count in spans)])
 
 
 def strided_slices(rank: int, params: dict[str, Any]) -> tuple[slice, ...]:
@@ -94,7 +98,7 @@ class StridedSlice(Movement, code=OperationType.STRIDED_SLICE):
 
     @staticmethod
     def kernel(x: Tensor, output: Tensor, **params: Any) -> Array:
-        return x.data[strided_slices(x.rank, params)].reshape(output.shape)
+        return copied(x.data[strided_slices(x.rank, params)]).reshape(output.shape)
 
 
 class Split(Op, code=OperationType.SPLIT):
@@ -124,4 +128,6 @@ class Split(Op, code=OperationType.SPLIT):
 
     @staticmethod
     def kernel(x: Tensor, axis: int, num_splits: int) -> list[Array]:
-        return np.split(x.data, num_splits, axis)
+        axis %= x.rank
+        groups = x.data.reshape(*x.shape[:axis], num_splits, -1, *x.shape[axis + 1 :])
+        return [copied(group) for group in stop_between(np.moveaxis(groups, axis, 0))]

@@ -6,7 +6,13 @@ from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.operation_type import OperationType
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import F16, F32, V1_0, V1_2
-from nnhal.common.operations.definitions._recurrent import ACTIVATIONS, recurrent_activation
+from nnhal.common.operations.blockwise import real_of
+from nnhal.common.operations.cost import Cost, Cut
+from nnhal.common.operations.definitions._matmul import matmul
+from nnhal.common.operations.definitions._recurrent import (
+    ACTIVATIONS,
+    recurrent_activation,
+)
 from nnhal.common.operations.error_bound import Bound
 from nnhal.common.operations.op import Op, require, require_shape
 from nnhal.common.operations.signature import Types, forms, scalar, tensor
@@ -35,6 +41,7 @@ class Svdf(Op, code=OperationType.SVDF):
     types = (Types(V1_0, T=F32), Types(V1_2, T=F16))
     error_bound = Bound.PROBED
     sweep = reducing.SVDF
+    cut = Cut(rows=("x", "state"))
 
     @staticmethod
     def shape(
@@ -57,7 +64,12 @@ class Svdf(Op, code=OperationType.SVDF):
 
     @staticmethod
     def pack(weights_feature: Tensor, weights_time: Tensor) -> tuple[Array, Array]:
-        return weights_feature.real.T, weights_time.real
+        return real_of(weights_feature).T, real_of(weights_time)
+
+    @staticmethod
+    def cost(x: Tensor, weights_feature: Tensor, weights_time: Tensor) -> Cost:
+        piece = max(x.shape[1], weights_time.size)
+        return Cost(x.shape[0] * (weights_feature.size + weights_time.size), 32 * piece, piece)
 
     @staticmethod
     def kernel(
@@ -71,7 +83,7 @@ class Svdf(Op, code=OperationType.SVDF):
         over_features, over_time = packed
         batch = x.shape[0]
         memory = state.real.reshape(batch, *over_time.shape).copy()
-        memory[..., -1] = x.real @ over_features
+        memory[..., -1] = matmul(x.real, over_features)
         sums = np.einsum("bfm,fm->bf", memory, over_time).reshape(batch, -1, rank).sum(2)
         moved_on = np.zeros_like(memory)
         moved_on[..., :-1] = memory[..., 1:]

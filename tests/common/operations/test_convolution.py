@@ -7,7 +7,7 @@ from nnhal.common.model.enums import Version
 from nnhal.common.model.errors import HalError, InvalidModel
 from nnhal.common.model.graph import ChannelQuant
 from nnhal.common.model.quantization import Multiplier
-from nnhal.common.operations.definitions import _correlate
+from nnhal.common.operations import blockwise
 from tests.support import built_in_cases, fault_of, run
 from tools.cases.families._images import SAME, VALID
 from tools.cases.families._weights import bias_of
@@ -74,7 +74,7 @@ def test_huge_dilation_and_stride_cost_nothing(name, extra, filter_shape):
 
 @pytest.mark.parametrize("block", [1, 50, 400])
 def test_results_do_not_depend_on_the_block_size(monkeypatch, block):
-    monkeypatch.setattr(_correlate, "_BLOCK", block)
+    monkeypatch.setattr(blockwise, "BLOCK", block)
     cases = [case for case in built_in_cases() if "conv_2d_quant8" in case.name]
     assert cases
     assert not any(map(fault_of, cases))

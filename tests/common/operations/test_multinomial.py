@@ -5,6 +5,7 @@ import pytest
 
 from nnhal.client.cases.compare import mismatch
 from nnhal.common.model.errors import HalError
+from nnhal.common.operations import blockwise
 from nnhal.common.operations.definitions import multinomial
 from tests.support import built_in_cases, run
 from tools.cases.graph import FLOAT32, INT32, Graph
@@ -39,7 +40,7 @@ def test_equal_rows_get_samples_of_their_own():
 
 def test_samples_do_not_depend_on_the_block_size(monkeypatch):
     whole = samples()
-    monkeypatch.setattr(multinomial, "_BLOCK_SAMPLES", 14)
+    monkeypatch.setattr(blockwise, "BLOCK", 4 * 7)
     assert (samples() == whole).all()
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from nnhal.client.cases.compare import mismatch
 from nnhal.common.model.errors import HalError
-from nnhal.common.operations.definitions import _sequence
+from nnhal.common.operations import blockwise
 from tests.support import fault_of, run
 from tools.cases.families import lstm, rnn
 from tools.cases.families._recurrent import Omitted, one_way, over_time
@@ -121,12 +121,12 @@ def test_merged_lstm_may_keep_an_unused_second_output():
 
 @pytest.mark.parametrize("layout", ["time_major", "batch_major"])
 def test_state_carries_across_blocks_of_time_steps(monkeypatch, layout):
-    monkeypatch.setattr(_sequence, "_BLOCK_VALUES", 40)
+    monkeypatch.setattr(blockwise, "BLOCK", 40)
     assert fault_of(rnn.bidirectional("float32", layout, times=11).case()) is None
 
 
 def test_gate_sums_of_a_long_sequence_are_not_all_held(monkeypatch):
-    monkeypatch.setattr(_sequence, "_BLOCK_VALUES", 2**8)
+    monkeypatch.setattr(blockwise, "BLOCK", 2**8)
     case = lstm.unidirectional("float32", "projection", times=1000).case()
     run(case)
     tracemalloc.start()

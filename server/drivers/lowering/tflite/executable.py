@@ -52,7 +52,7 @@ def why_unsupported(node: Node, runtime: str, dialect: Dialect) -> str | None:
             lowering.apply(Graph(dialect), node, list(node.model_tensors), {})
     except RuleViolation as violation:
         return node.invalid(violation).fact
-    except TooLarge as fault:
+    except (TooLarge, GeneralFailure) as fault:
         return str(fault)
     return None
 

@@ -6,7 +6,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 from nnhal.common import Node, OperandLifeTime, Tensor
-from nnhal.common.runtime import Array, Tensors, infer_outputs, nhwc_shape, require_indexes
+from nnhal.common.runtime import (
+    Array,
+    Tensors,
+    infer_outputs,
+    nhwc_shape,
+    require_feasible,
+    require_indexes,
+)
 from nnhal.server.drivers.lowering.tflite.graph import Dialect, Graph, Value
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -67,10 +74,11 @@ class Lowering:
     ) -> None:
         """Adds `node` to the graph, and its outputs to `tensors` and `values`.
 
-        Raises RuleViolation, TooLarge or NotKnownYet.
+        Raises RuleViolation, TooLarge, NotKnownYet, or GeneralFailure for absurd work.
         """
         for tensor in (inferred := infer_outputs(node, tensors)):
             tensors[tensor.index] = tensor
+        require_feasible(node, tensors, inferred)
         results = outputs = [Value.of(tensor) for tensor in inferred]
         if any(output.size for output in outputs):
             graph.origin = node.index
