@@ -172,15 +172,11 @@ class Window:
     @functools.cached_property
     def is_mostly_padding(self) -> bool:
         """Whether `patches` would copy the image into something many times its size."""
-        rows, columns = self.rows, self.columns
-        return rows.padded * columns.padded > 16 * rows.size * columns.size
+        return self.padded_pixels > 16 * self.rows.size * self.columns.size
 
     @functools.cached_property
-    def copied_pixels(self) -> int:
-        """How many pixels the padded image has, or its patches if those have more."""
-        rows, columns = self.rows, self.columns
-        patches = rows.positions * rows.taps * columns.positions * columns.taps
-        return max(rows.padded * columns.padded, patches)
+    def padded_pixels(self) -> int:
+        return self.rows.padded * self.columns.padded
 
     def part(
         self, positions: Sequence[slice], taps: Sequence[slice] = (slice(None), slice(None))

@@ -88,7 +88,7 @@ class BoundKernel:
 
     def _plan(self, tensors: Tensors) -> LargeCall | None:
         """Returns how to handle large tensors. Keeps the answer if no request can change it."""
-        large = LargeCall.of(self._node, tensors, packs=self._pack is not None)
+        large = LargeCall.of(self._node, tensors, self._pack is not None, self._out is not None)
         if self._is_fixed:
             self._large, self._is_planned = large, True
         return large

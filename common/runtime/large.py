@@ -24,15 +24,18 @@ _IN_PLACE = 1 / 32
 
 @dataclass(frozen=True)
 class LargeCall:
-    """How to call the kernel of `node`. `extra_bytes` are what it needs beyond the estimate."""
+    """How to call the kernel of `node`.
+
+    `weight` is that of a value in a block, and `extra_bytes` what it needs beyond the estimate.
+    """
 
     node: Node
     outputs: Sequence[Tensor]
-    cut: Cut | None
+    weight: float
     extra_bytes: int
 
     @classmethod
-    def of(cls, node: Node, tensors: Tensors, packs: bool) -> "LargeCall | None":
+    def of(cls, node: Node, tensors: Tensors, packs: bool, takes_out: bool) -> "LargeCall | None":
         """Returns None if a plain call will do. `packs` is whether the call packs the weights."""
         operands = [tensor for _, index in node.bound() if (tensor := tensors[index])]
         largest = max(each.size for each in operands if each.has_shape)
@@ -41,9 +44,12 @@ class LargeCall:
         needed = node.call(node.op.cost, tensors).scratch if node.op.cost else 0
         needed += packed_bytes(node, tensors) if packs else 0
         extra = 0 if fits(needed / _UNCOUNTED_BYTES) else max(0, needed - working_bytes(operands))
-        if fits(largest * _ROW_WEIGHT if node.op.cut else largest) and not extra:
+        weight = 1.0
+        if cut := node.op.cut:
+            weight = _ROW_WEIGHT if cut.rows else _IN_PLACE if takes_out else 1
+        if fits(largest * weight) and not extra:
             return None
-        return cls(node, operands[-len(node.operation.outputs) :], node.op.cut, extra)
+        return cls(node, operands[-len(node.operation.outputs) :], weight, extra)
 
     def __call__(
         self,
@@ -65,8 +71,8 @@ class LargeCall:
     ) -> list[Array]:
         if pack:
             arguments["packed"] = pack()
-        if self.cut:
-            return self._in_blocks(kernel, arguments, self.cut)
+        if cut := self.node.op.cut:
+            return self._in_blocks(kernel, arguments, cut)
         results = _as_list(kernel(**arguments))
         for position, (result, output) in enumerate(zip(results, self.outputs, strict=False)):
             is_float = result.dtype.kind == output.dtype.kind == "f"
@@ -86,12 +92,10 @@ class LargeCall:
             and (not cut.rows or name in cut.rows or each.index in written)
         }
         whole: Block = ()
-        shape, weight = self.outputs[0].shape, 1.0
+        shape, weight = self.outputs[0].shape, self.weight
         if cut.rows:
             longest = max(each.shape[1] for each in (*tensors.values(), *self.outputs))
-            shape, whole, weight = shape[:1], (slice(None),), longest * _ROW_WEIGHT
-        if in_place := "out" in arguments:
-            weight = _IN_PLACE
+            shape, whole, weight = shape[:1], (slice(None),), longest * weight
         if (buffer := arguments.get("out")) is None:
             results = [np.empty(each.shape, each.dtype) for each in self.outputs]
         else:
@@ -100,7 +104,7 @@ class LargeCall:
             block = (*spans, *whole)
             targets = [result[block] for result in results]
             given = {**arguments, **{name: part(each, block) for name, each in tensors.items()}}
-            if in_place:
+            if "out" in given:
                 given["out"] = targets[0]
             for target, values in zip(targets, _as_list(kernel(**given)), strict=True):
                 if values is not target:

@@ -213,7 +213,7 @@ def test_packing_can_be_stopped(dtype):
     builder, scale = ModelBuilder(), {"scale": 0.5} if dtype is np.uint8 else {}
     weights = builder.constant(np.ones((256, 256), dtype), **scale)
     x = builder.input((1, 256), dtype, **scale)
-    model = builder.finish(builder.fully_connected(x, weights, np.zeros(256), out=Spec(**scale)))
+    model = builder.finish(builder.fully_connected(x, weights, [0] * 256, out=Spec(**scale)))
     model, answers = validate_model(model), itertools.chain([True] * 10, itertools.repeat(False))
     with within(Budget(is_wanted=answers.__next__)), pytest.raises(GeneralFailure, match="gone"):
         Executor(model)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nnhal.client import ModelBuilder, Spec, connect
+from nnhal.client import ModelBuilder, connect
 from nnhal.client.library.connection import Connection
 from nnhal.common import (
     BadInput,
@@ -117,7 +117,8 @@ def test_execution_bytes_when_the_model_fixes_shapes_and_when_the_request_does()
 @pytest.mark.parametrize(("dtype", "needed"), [(np.int32, 8 * MIB), (np.bool_, 2 * MIB)])
 def test_execution_bytes_counts_the_inputs_that_are_copied(dtype, needed):
     builder = ModelBuilder()
-    model = builder.finish(builder.cast(builder.input((MIB,), dtype), out=Spec(type=dtype)))
+    negate = builder.neg if dtype is np.int32 else builder.logical_not
+    model = builder.finish(negate(builder.input((MIB,), dtype)))
     refused = pytest.raises(GeneralFailure, match=rf"needs {needed} bytes.*--max-execution-bytes")
     with limited(execution_bytes=needed - 1) as (_, device), refused:
         device.prepare(model).execute([np.ones(MIB, dtype)])

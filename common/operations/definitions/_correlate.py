@@ -13,6 +13,8 @@ from nnhal.common.operations.definitions._weights import Weights
 from nnhal.common.operations.window import Window
 
 _SHORT_RUN = 64
+# The weight of values that are not copied, and are cut into blocks only to be stopped.
+_IN_PLACE = 1 / 64
 
 
 def correlate(image: Array, weights: Weights, window: Window) -> Array:
@@ -25,8 +27,8 @@ def correlate(image: Array, weights: Weights, window: Window) -> Array:
     shape, depth_out = (len(image), height, width), filter.shape[3]
     if window.is_mostly_padding:
         sums, weight = _tap_by_tap, max(depth, depth_out)
-    elif fits(len(image) * max(window.copied_pixels * depth, height * width * depth_out) * LIGHT):
-        return weights.finish(_products(window.patches(weights.centred(image)), filter))
+    elif fits(len(image) * max(window.padded_pixels * depth, height * width * depth_out) * LIGHT):
+        return weights.finish(_sums(window.patches(weights.centred(image)), filter))
     else:
         sums, weight = _by_patches, max(_pixels_read(window, depth) * depth, depth_out)
 
@@ -67,8 +69,11 @@ def _pixels_read(window: Window, depth: int) -> int:
     down, across = (
         axis.stride if axis.positions > 1 else 1 for axis in (window.rows, window.columns)
     )
-    rows, columns = inner.rows, inner.columns
-    return max(rows.taps * columns.taps, max(rows.span, down) * across, down * columns.span)
+    # A tile may be one row high, or one column wide, and then it is mostly the window's span.
+    height, width = inner.rows.span, inner.columns.span
+    if fits(max(height * window.columns.padded, width * window.rows.padded) * depth):
+        return down * across
+    return max(max(height, down) * across, down * width)
 
 
 def _by_patches(image: Array, weights: Weights, window: Window, positions: Block) -> Array:
@@ -76,7 +81,7 @@ def _by_patches(image: Array, weights: Weights, window: Window, positions: Block
 
     def products(taps: Block) -> Array:
         inner, cells = window.part(positions, taps)
-        return _products(inner.patches(weights.centred(image[cells])), weights.filter[taps])
+        return _sums(inner.patches(weights.centred(image[cells])), weights.filter[taps])
 
     return functools.reduce(operator.iadd, map(products, _tap_blocks(window, image.shape[3])))
 
@@ -89,6 +94,19 @@ def _tap_by_tap(image: Array, weights: Weights, window: Window, positions: Block
         pixels = weights.centred(image[under][cells])[:, :, :, None, None]
         sums[reached] += _products(pixels, weights.filter[tap][None, None])
     return sums
+
+
+def _sums(patches: Array, filter: Array) -> Array:
+    """Does what `_products` does, and copies only a block of the patches at a time."""
+    if patches.flags.c_contiguous or fits(patches.size * LIGHT):
+        return _products(patches, filter)
+    *shape, taps_y, taps_x, depth = patches.shape
+    terms = taps_y * taps_x * depth
+    # A depthwise filter at stride 1 reads the image where it lies, and is repeated for one row.
+    is_in_place = filter.shape[2:] == (1, depth) and patches.strides[2] == depth * patches.itemsize
+    if is_in_place and depth > 1 and fits(max(shape[2] * terms * LIGHT, patches.size * _IN_PLACE)):
+        return _products(patches, filter)
+    return assembled(tuple(shape), lambda block: _products(patches[block], filter), terms * LIGHT)
 
 
 def _gathered(view: Array) -> Array:

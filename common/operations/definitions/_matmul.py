@@ -19,7 +19,7 @@ def matmul(left: Array, right: Array) -> Array:
     """Returns `left @ right`, for equal batch axes. `right` may be of a narrower float type."""
     weight = _IN_PLACE if left.dtype == right.dtype else LIGHT
     if fits(max(right.size * weight, left.size * right.shape[-1] / _PRODUCTS)):
-        return np.asarray(left @ right)
+        return left @ right
     return converted_matmul(left, right, np.asarray, np.asarray)
 
 

@@ -62,6 +62,10 @@ def _group(axis: Axis) -> int:
 
 def _totals(image: Array, window: Window, reducer: Reducer) -> Array:
     """Reduces each window, one axis at a time."""
+    if window.positions == (1, 1):
+        height, width = (axis.taps - axis.before for axis in (window.rows, window.columns))
+        cells = image[:, :height, :width]
+        return reduced(reducer.combine, (1, 2), reducer.start.dtype, reducer.term, cells)
     passes = [(1, window.rows), (2, window.columns)]
     # Doing the axis that shrinks most first keeps the intermediate result small.
     for index, axis in sorted(passes, key=lambda each: each[1].positions / each[1].size):
@@ -71,9 +75,9 @@ def _totals(image: Array, window: Window, reducer: Reducer) -> Array:
         lines, totals = image.swapaxes(0, index), result.swapaxes(0, index)
         if axis.positions > 1 and axis.taps <= max(_FEW_TAPS, axis.positions // together):
             assign(result, reducer.start.item())
-            for _, positions, cells in axis.reaches():
+            for _, positions, under in axis.reaches():
                 reducer.combine(
-                    totals[positions], reducer.term(lines[cells]), out=totals[positions]
+                    totals[positions], reducer.term(lines[under]), out=totals[positions]
                 )
         else:
             for first in stop_between(range(0, axis.positions, together)):

@@ -59,7 +59,7 @@ def _in_rows(sums: Array, row: Array) -> Array:
 @dataclass(frozen=True)
 class _FloatFinish:
     bias: Array
-    bounds: Array
+    bounds: tuple[np.float32, ...]
 
     def __call__(self, sums: Array) -> Array:
         rows = _in_rows(sums, self.bias)
@@ -145,7 +145,7 @@ class Weights:
             values = np.moveaxis(real_of(filter), channel_dim, -1)
             # Even activation NONE clamps to the largest float32.
             row, bounds = _as_row(bias.real, values.shape[-1]), activate(_FINITE, activation)
-            return cls(values, _FloatFinish(row, bounds), values.dtype)
+            return cls(values, _FloatFinish(row, tuple(bounds)), values.dtype)
         is_narrow = _sums_fit_float32(x, filter, channel_dim)
         sum_type = np.dtype(np.float32 if is_narrow else np.float64)
         if filter.channel_quant:

@@ -78,7 +78,11 @@ class _Pool(Op):
         def finish(totals: Array, window: Window) -> Array:
             if not (formula := cls.formula):
                 return mapped(stored, totals)
-            (top, bottom), (left, right) = window.rows.bounds(), window.columns.bounds()
+            rows, columns = window.rows, window.columns
+            if window.padded_pixels == rows.size * columns.size:
+                count = rows.taps * columns.taps
+                return mapped(lambda each: stored(formula(each, count)), totals)
+            (top, bottom), (left, right) = rows.bounds(), columns.bounds()
             sides = (bottom - top)[:, None, None], (right - left)[:, None]
             return mapped(lambda each, a, b: stored(formula(each, a * b)), totals, *sides)
 
