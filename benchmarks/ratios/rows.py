@@ -24,6 +24,7 @@ from benchmarks.ratios.in_process import (
     onnxruntime_timer,
     openvino_timer,
 )
+from benchmarks.ratios.ndk import through_ndk
 from benchmarks.ratios.turns import Prompted, Skipped, Timer, in_own_process
 from nnhal.hal_v1_0.stubs.device_pb2 import GetStatusReply
 
@@ -127,9 +128,10 @@ def _on_xnnpack(options, threads):
     count = f"{threads} thread{'s' * (threads > 1)}"
     name, baseline = f"{QUANTIZED_MOBILENET} on xnnpack, {count}", f"LiteRT in process, {count}"
     flags = ("--driver", "xnnpack", "--driver-option", f"threads={threads}")
+    paths = [(ours("local_burst", work, *flags), 1.1), (ours(NO_COPIES, work, *flags), None)]
     return [
-        Row(name, ours(mode, work, *flags), work.in_litert(baseline, threads), Target(most, False))
-        for mode, most in (("local_burst", 1.1), (NO_COPIES, None))
+        Row(name, path, work.in_litert(baseline, threads), Target(most, False))
+        for path, most in (*paths, (through_ndk(work, *flags), 1.15))
     ]
 
 

@@ -96,6 +96,7 @@ class RemoteStep:
         version = device.connection.version
         # Older devices take no hints about time, and the NDK then ignores them.
         self._takes_times = version >= Version.V1_3
+        self._needs_shapes = version < Version.V1_2
         self._can_burst, self._has_run = version >= Version.V1_2, False
         self._burst_turn = threading.Lock()
         with converted.rewording_errors():
@@ -110,7 +111,7 @@ class RemoteStep:
         if call.buffers or any(isinstance(each, DeviceBuffer) for each in inputs):
             options["outputs"] = [call.buffers.get(index) for index in self.outputs]
         stated = [call.shapes[index] for index in self.outputs if index in call.shapes]
-        shapes = stated if len(stated) == len(self.outputs) else None
+        shapes = stated if self._needs_shapes and len(stated) == len(self.outputs) else None
         wants_burst = self._can_burst and (call.is_burst or self._has_run) and not options
         self._has_run = True
         with self._converted.rewording_errors():

@@ -43,7 +43,8 @@ class Nnapi:
         try:
             self._library = ctypes.CDLL(self._path)
         except OSError as error:
-            raise BadInput(f"the library does not load: {error}") from None
+            hint = "`hal-client ndk-path` prints the path of nnhal's own"
+            raise BadInput(f"the library does not load: {error}; {hint}") from None
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if not (function := FUNCTIONS.get(name) or FUNCTIONS.get(f"_{name}")):
