@@ -5,7 +5,7 @@ It knows no operation, so a new one is covered as soon as it has a case.
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -36,6 +36,15 @@ def seeds(cases: Iterable[Case]) -> list["Seed"]:
                 best = found.setdefault(seed.kind, seed)
                 found[seed.kind] = max(best, seed, key=lambda each: each.variety)
     return list(found.values())
+
+
+def one_for_each_type(found: Iterable["Seed"]) -> list["Growth"]:
+    """Returns a growth for each operation and list of types. Its types take turns at its growths."""
+    typed = {seed.types: seed for seed in found}.values()
+    return [
+        growths[(2 * turn - 1) % len(growths)]
+        for turn, growths in enumerate(seed.growths() for seed in typed)
+    ]
 
 
 class Seed:
@@ -139,8 +148,8 @@ class Growth:
         parts = sorted(names[i] + ("" if axis is None else f"[{axis}]") for i, axis in self.knobs)
         return f"{self.seed.case.name} with more {', '.join(parts[:4])}"
 
-    def largest(self, factor: int) -> int:
-        """Returns the size of the largest tensor, or 0 if the rules refuse this factor."""
+    def tensors(self, factor: int) -> list[Tensor | None]:
+        """Returns the model's tensors with their shapes, or none if the rules refuse this factor."""
         node = self.seed.node
         declared = node.model_tensors
         tensors: list[Tensor | None] = [Tensor(t.index, t.operand, None) for t in declared]
@@ -153,17 +162,22 @@ class Growth:
                 shape = self._shape(index, values, factor)
                 tensors[index] = Tensor(index, declared[index].operand, shape, values)
         try:
-            outputs = infer_outputs(node, tensors)
+            for output in infer_outputs(node, tensors):
+                tensors[output.index] = output
         except RuleViolation:
-            return 0
-        return max(each.size for each in (*tensors, *outputs) if each and each.has_shape)
+            return []
+        return tensors
 
-    def factor_for(self, size: int) -> int:
-        """Returns about the largest factor with which no tensor has more than `size` values."""
-        low, high = 1, size
+    def largest(self, factor: int) -> int:
+        """Returns the size of the largest tensor, or 0 if the rules refuse this factor."""
+        return max((t.size for t in self.tensors(factor) if t and t.has_shape), default=0)
+
+    def factor_for(self, size: int, measure: Callable[[int], int] | None = None) -> int:
+        """Returns about the largest factor whose `measure`, or `largest`, is at most `size`."""
+        low, high, measure = 1, size, measure or self.largest
         while high - low > max(1, low // 64):
             middle = max(low + 1, math.isqrt(low * high))
-            low, high = (middle, high) if 0 < self.largest(middle) <= size else (low, middle)
+            low, high = (middle, high) if 0 < measure(middle) <= size else (low, middle)
         return low
 
     def model(self, factor: int, constant: bool = False) -> ValidModel:

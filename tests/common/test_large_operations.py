@@ -26,7 +26,7 @@ from nnhal.server.profiles.float16 import Float16Compiler
 from nnhal.common.runtime import GraphRunner, require_feasible
 from tests.sampling import sample, sized
 from tests.support import built_in_cases, fault_of, up_to_installed
-from tools.growing import seeds
+from tools.growing import one_for_each_type, seeds
 
 BLOCK, SIZE = 1 << 10, 1 << 16
 # What docs/server.md leaves uncounted for each value of a block, and Python's own objects.
@@ -99,11 +99,7 @@ def growths_of(name):
     own = [seed for seed in all_seeds() if seed.node.op.name == name]
     if sized(False, True):
         return [growth for seed in own for growth in seed.growths()]
-    typed = {seed.types: seed for seed in own}.values()
-    return [
-        growths[(2 * turn - 1) % len(growths)]
-        for turn, growths in enumerate(seed.growths() for seed in typed)
-    ]
+    return one_for_each_type(own)
 
 
 def faults_of(growth, constant, monkeypatch):

@@ -1,0 +1,126 @@
+"""The peak memory of a real server, for every operation and type at a size just under its limit.
+
+python -m benchmarks.peaks [--mib 128] [--version aidl4] [OPERATION]... [-- SERVER_FLAG...]
+
+One execution may take the whole limit. It fails if a peak above idle is over 1.25 times the limit,
+or if an execution runs on for over a second after its deadline. It needs Linux.
+"""
+
+import argparse
+import itertools
+import re
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from nnhal.client import connect
+from nnhal.client.cases import load_cases
+from nnhal.client.library.local_server import server_environment
+from nnhal.common import MissedDeadline, NnhalError, ResourceExhausted
+from nnhal.common.runtime.footprint import packed_bytes, stored_bytes, working_bytes
+from tools.growing import one_for_each_type, seeds
+
+CASES = Path(__file__).parents[1] / "client/vts/cases"
+MOST_PEAK, MOST_LATE_SECONDS = 1.25, 1.0
+SHRINK, TRIES = 0.85, 12
+
+
+class Memory:
+    """The resident memory of a process, above what it had when this was made."""
+
+    def __init__(self, pid):
+        self._folder = Path(f"/proc/{pid}")
+        self._idle = self._read("VmRSS")
+
+    def reset(self):
+        (self._folder / "clear_refs").write_text("5")
+
+    def peak(self):
+        return self._read("VmHWM") - self._idle
+
+    def _read(self, key):
+        return int(re.search(rf"{key}:\s+(\d+)", (self._folder / "status").read_text())[1]) << 10
+
+
+@contextmanager
+def server(limit, version, flags):
+    """Gives the address and the Memory of a server that has had one client."""
+    command = [sys.executable, "-P", "-m", "nnhal.server", "--listen", "127.0.0.1:0", *flags]
+    command += ["--version", version, "--stop-with-stdin", "--log-level", "error"]
+    command += [f"--max-{name}-bytes={limit}" for name in ("memory", "execution")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, env=server_environment(), **pipes) as process:
+        address = process.stdout.readline().split()[-1]
+        with connect(address) as device:
+            device.info()
+        yield address, Memory(process.pid)
+
+
+def estimate(growth, constant, factor):
+    """Returns about what a server counts: the pools, the results and the kernel's own memory."""
+    if not (tensors := growth.tensors(factor)):
+        return 0
+    node = growth.seed.node
+    outputs = stored_bytes(tensors[index] for index in node.operation.outputs)
+    scratch = node.call(node.op.cost, tensors).scratch if node.op.cost else 0
+    working = 0 if constant else working_bytes(tensors)
+    return stored_bytes(tensors) + outputs + max(working, scratch + packed_bytes(node, tensors))
+
+
+def run_largest(address, growth, constant, limit, deadline):
+    """Runs about the largest size that the server takes. Returns the outcome, and the lateness."""
+    for shrunk in range(TRIES):
+        size = int(0.99 * limit * SHRINK**shrunk)
+        factor = growth.factor_for(size, partial(estimate, growth, constant))
+        model = growth.model(factor, constant)
+        with connect(address) as device:
+            try:
+                prepared, inputs = device.prepare(model.model), growth.inputs(model, factor)
+                started = time.monotonic()
+                prepared.execute(inputs, deadline=deadline)
+                return f"ran at {size / limit:.0%}", 0
+            except MissedDeadline:
+                return f"stopped at {size / limit:.0%}", time.monotonic() - started - deadline
+            except ResourceExhausted as error:
+                refusal = error
+            except NnhalError as error:
+                return f"failed: {error}", 0
+    return f"refused: {refusal}", 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("operations", nargs="*", metavar="OPERATION")
+    parser.add_argument("--mib", type=int, default=128, help="the server's memory limit")
+    parser.add_argument("--version", default="aidl4", help="1.3 or later, for deadlines")
+    parser.add_argument("--deadline", type=float, default=3, help="seconds for one execution")
+    parser.add_argument("--flag", action="append", default=[], help="one more for the server")
+    options = parser.parse_args()
+    limit, rows = options.mib << 20, []
+    found = [
+        seed
+        for seed in seeds(load_cases(CASES))
+        if not options.operations or seed.node.op.name in options.operations
+    ]
+    growths = sorted(one_for_each_type(found), key=lambda growth: growth.seed.types)
+    with server(limit, options.version, options.flag) as (address, memory):
+        for growth, constant in zip(growths, itertools.cycle([False, False, False, True])):
+            memory.reset()
+            outcome, late = run_largest(address, growth, constant, limit, options.deadline)
+            name = " ".join(growth.seed.types).replace("TENSOR_", "")
+            rows.append((peak := memory.peak() / limit, late, name, outcome.split()[0].strip(":")))
+            what = f"{growth}{', as constants' * constant}"
+            print(f"{peak:.2f} {name}: {outcome}, {late:.2f} s late ({what})", flush=True)
+    (peak, _, name, _), late = max(rows), max(row[1] for row in rows)
+    outcomes = [row[-1] for row in rows]
+    print(", ".join(f"{outcomes.count(each)} {each}" for each in sorted({*outcomes})))
+    print(f"the highest peak is {peak:.2f} times the limit, for {name}")
+    print(f"the latest stop was {late:.2f} s after its deadline")
+    return peak > MOST_PEAK or late > MOST_LATE_SECONDS
+
+
+if __name__ == "__main__":
+    sys.exit(main())
