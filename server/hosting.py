@@ -142,7 +142,7 @@ class Server:
             **{name: lane.used for name, lane in self._gate.lanes.items()},
             "local_bursts": host.local_bursts.used,
             "queued_calls": host.resources.queue.used,
-            "running_calls": sum(bool(turn.thread) for turn in host.resources.turns),
+            "running_calls": sum(turn.is_taken for turn in host.resources.turns),
             "memory_bytes": host.memory.used,
         }
 

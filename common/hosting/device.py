@@ -1,5 +1,6 @@
 """The HAL's rules around a driver, the same for every version."""
 
+import functools
 import inspect
 import time
 from collections.abc import Sequence
@@ -17,12 +18,14 @@ from nnhal.common.model.request import Request
 from nnhal.common.model.tensor import PartialShape, describe_shape, merge_shapes
 from nnhal.common.operations.blockwise import assign
 from nnhal.common.runtime.driver import Driver, Executable
-from nnhal.common.runtime.footprint import peak_bytes
+from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES, peak_bytes
 from nnhal.common.runtime.quota import Claim
 from nnhal.common.validation.models import validate_model
 from nnhal.common.validation.requests import RequestValidator, ValidRequest
 from nnhal.common.validation.subgraphs import declined_operations
 from nnhal.common.validation.valid_model import Node, ValidModel
+
+_output_shape = functools.lru_cache(256)(OutputShape)  # Finding one is quicker than making it.
 
 
 class Device:
@@ -110,9 +113,11 @@ class PreparedModel:
         )
 
     def _execute(self, request: ValidRequest, claim: Claim, entered: int | None) -> ExecutionResult:
-        claim.held = request.copied_bytes
-        claim.grow_to(self._peak + claim.held, "the execution")
-        inputs, run = request.read_inputs(), self._executable.run
+        if request.copied_bytes or self._peak > BOOKKEEPING_BYTES:
+            claim.held = request.copied_bytes
+            claim.grow_to(self._peak + claim.held, "the execution")
+        inputs = request.read_inputs() if request.copied else list(request.views)
+        run = self._executable.run
         started = 0 if entered is None else time.perf_counter_ns()
         if self._takes_buffers:
             results = run(inputs, output_buffers=request.output_buffers)  # type: ignore[call-arg]
@@ -138,7 +143,7 @@ class PreparedModel:
                 self._check(position, result, shape)
             size = result.nbytes
             room = size if memory is None else len(memory)
-            shapes.append(OutputShape(result.shape, size <= room))
+            shapes.append(_output_shape(result.shape, size <= room))
             if size > room:
                 short.append(f"output {position} needs {size} bytes, but has {room}")
             elif size and memory is not None and result is not request.output_buffers[position]:

@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from nnhal.common.hosting.activity import Activity
 from nnhal.common.hosting.limits import Limits
-from nnhal.common.hosting.turns import RECORD, Turn
+from nnhal.common.hosting.turns import RECORD, Turn, this_thread
 from nnhal.common.model.budget import budgets, progress
 from nnhal.common.model.enums import Priority
 from nnhal.common.model.errors import DeviceUnavailable
@@ -62,26 +63,30 @@ class Resources:
 
         `task` is from `task_of`. `work` must not call this again, or it could wait for itself.
         """
-        turn = self._acquire(priority)
+        try:
+            turn = self._idle.pop()  # No turn is idle while any work waits, so this needs no lock.
+        except IndexError:
+            turn = None
+        turn = turn or self._acquire(priority)
         outer_claim, outer_progress = current_claim.set(claim), progress.set(turn)
         try:
-            turn.begin(task)
-            check_budget = budgets.get().check
-            check_budget()
+            turn.has_moved = True
+            turn.text[:] = task
+            turn.thread[0] = this_thread.native_id
             result: _T = turn.call(work, given)
-            check_budget()  # For drivers that never look at the time.
+            budgets.get().check()  # For drivers that never look at the time.
             return result
         finally:
-            turn.end()
+            turn.thread[0] = 0
             progress.reset(outer_progress)
             current_claim.reset(outer_claim)
-            if claim:
+            if claim and claim.amount:
                 claim.close()
             self._release(turn)
 
     def _acquire(self, priority: Priority) -> Turn:
         with self._lock:
-            if self._idle:
+            with suppress(IndexError):
                 return self._idle.pop()
             waiter = _Waiter(budgets.get().client(), priority)
             self._waiting.append(waiter)
@@ -108,6 +113,7 @@ class Resources:
                 if self.why_closed:
                     raise DeviceUnavailable(self.why_closed)
                 waiter.granted.wait(min(_PATIENCE_SECONDS, budget.seconds_left()))
+        budget.check()
         return waiter.turn
 
     def _release(self, turn: Turn) -> None:

@@ -41,25 +41,29 @@ def _call(work: Callable[..., Any], given: tuple[Any, ...]) -> Any:
     return work(*given)
 
 
+class _ThisThread(threading.local):
+    def __init__(self) -> None:
+        self.native_id = threading.get_native_id()
+
+
+this_thread = _ThisThread()
+
+
 class Turn(Progress):
-    """The right to run one piece of work. `call` shows in a stack as the function turn_NUMBER."""
+    """The right to run one piece of work. `call` shows in a stack as the function turn_NUMBER.
+
+    `thread[0]` and `text` are the fields of its record, which whoever takes the turn fills in.
+    """
 
     def __init__(self, number: int, board: memoryview) -> None:
         self._record = board[number * RECORD.size :][: RECORD.size]
         super().__init__(self._record[-LABEL_BYTES:])
         self.call = FunctionType(_call.__code__.replace(co_name=f"turn_{number}"), {})
-        self.thread: threading.Thread | None = None
-        self._thread_id, self._text = self._record[:8].cast("Q"), self._record[8:]
+        self.thread, self.text = self._record[:8].cast("Q"), self._record[8:]
 
-    def begin(self, task: bytes) -> None:
-        self.has_moved = True
-        self.thread = thread = threading.current_thread()
-        self._text[:] = task
-        self._thread_id[0] = thread.native_id or 0
-
-    def end(self) -> None:
-        self.thread = None
-        self._thread_id[0] = 0
+    @property
+    def is_taken(self) -> bool:
+        return bool(self.thread[0])
 
     def describe(self) -> str:
         """Says what is running, and at which operation if that is known."""

@@ -11,8 +11,8 @@ from nnhal.common.model.errors import InvalidRequest
 from nnhal.common.model.graph import MAX_RANK, Array, Buffer
 from nnhal.common.model.request import Request, RequestArgument
 from nnhal.common.model.tensor import PartialShape, Tensor, describe_shape, full_shape, merge_shapes
-from nnhal.common.support.shared_memory import identity_of
 from nnhal.common.operations.blockwise import copied
+from nnhal.common.support.shared_memory import identity_of
 from nnhal.common.validation.valid_model import ValidModel
 
 

@@ -19,7 +19,7 @@ def await_hang(resources: Resources, stopped: threading.Event) -> bool:
     # Pauses are counted and not the clock, which runs on while the process is suspended.
     still: dict[Turn, float] = {}
     while limit and not stopped.wait(pause):
-        busy = [turn for turn in resources.turns if turn.thread]
+        busy = [turn for turn in resources.turns if turn.is_taken]
         still = {turn: 0 if turn.has_moved else still.get(turn, 0) + pause for turn in busy}
         for turn in busy:
             turn.has_moved = False
@@ -34,8 +34,8 @@ def await_hang(resources: Resources, stopped: threading.Event) -> bool:
 
 
 def _stack_of(turn: Turn) -> TracebackType | None:
-    thread, stack = turn.thread, None
-    frame = sys._current_frames().get(thread.ident or 0) if thread else None
+    idents = {thread.native_id: thread.ident for thread in threading.enumerate()}
+    frame, stack = sys._current_frames().get(idents.get(turn.thread[0]) or 0), None
     while frame and frame.f_code is not turn.call.__code__:
         stack = TracebackType(stack, frame, frame.f_lasti, frame.f_lineno)
         frame = frame.f_back
