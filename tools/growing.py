@@ -12,7 +12,15 @@ from typing import TypeAlias
 import numpy as np
 
 from nnhal.client.cases import Case
-from nnhal.common import NotKnownYet, Model, OperandLifeTime, OperandType, Tensor, ValidModel, validate_model
+from nnhal.common import (
+    Model,
+    NotKnownYet,
+    OperandLifeTime,
+    OperandType,
+    Tensor,
+    ValidModel,
+    validate_model,
+)
 from nnhal.common.model.graph import Array, ChannelQuant
 from nnhal.common.runtime import RuleViolation, infer_outputs
 from nnhal.common.validation.models import validate_signatures
@@ -39,7 +47,7 @@ def seeds(cases: Iterable[Case]) -> list["Seed"]:
 
 
 def one_for_each_type(found: Iterable["Seed"]) -> list["Growth"]:
-    """Returns a growth for each operation and list of types. Its types take turns at its growths."""
+    """Returns a growth for each operation and list of types, which take turns at the growths."""
     typed = {seed.types: seed for seed in found}.values()
     return [
         growths[(2 * turn - 1) % len(growths)]
@@ -149,7 +157,7 @@ class Growth:
         return f"{self.seed.case.name} with more {', '.join(parts[:4])}"
 
     def tensors(self, factor: int) -> list[Tensor | None]:
-        """Returns the model's tensors with their shapes, or none if the rules refuse this factor."""
+        """Returns the model's tensors with their shapes, or [] if the rules refuse the factor."""
         node = self.seed.node
         declared = node.model_tensors
         tensors: list[Tensor | None] = [Tensor(t.index, t.operand, None) for t in declared]

@@ -60,6 +60,7 @@ class GroupCompiler(_Compiler, ABC):
     """Compiles many operations into one kernel, as a runtime that takes whole graphs does.
 
     The runner cannot see inside a group, so the compiler checks its rules and counts its memory.
+    Nor can it stop one, so it ends a group that would take more than about a second.
     """
 
     @abstractmethod

@@ -6,19 +6,22 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nnhal.common.model.budget import NO_LABEL, budgets, label_of, progress
+from nnhal.common.model.budget import NO_LABEL, budgets, label_of, progress, stoppable
 from nnhal.common.model.errors import GeneralFailure, HalError
 from nnhal.common.model.graph import Array
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.op import RuleViolation
 from nnhal.common.runtime.compiler import GroupCompiler, Kernel, OperationCompiler, OutputBuffers
+from nnhal.common.runtime.feasibility import MAX_OPERATIONS_RUN, known_work
 from nnhal.common.runtime.footprint import last_uses, stored_bytes
-from nnhal.common.runtime.quota import current_claim, working_memory
+from nnhal.common.runtime.quota import OverLimit, current_claim, working_memory
 from nnhal.common.runtime.steps import GroupStep, OperationStep
 from nnhal.common.validation.valid_model import Node, Tensors, ValidModel
 
 _Compiler: TypeAlias = OperationCompiler | GroupCompiler
 _Runners: TypeAlias = dict[ValidModel, "GraphRunner"]
+# An execution can stop only between groups. A core does this many multiply-adds in about a second.
+_GROUP_WORK = 2**34
 
 
 class GraphRunner:
@@ -41,6 +44,15 @@ class GraphRunner:
         with np.errstate(all="ignore"):
             self._steps = list(_plan(model, compiler, subgraphs))
         steps = [step for _, step in self._steps]
+        self._most_steps: int = len(steps)  # With each WHILE's body once, since loops time out.
+        for node in model.nodes if subgraphs else ():
+            called = (subgraphs[graph]._most_steps for graph in node.subgraphs.values())
+            self._most_steps += max(called, default=0)
+        if subgraphs and self._most_steps > MAX_OPERATIONS_RUN:
+            raise OverLimit(
+                f"{where}with its subgraphs, the graph could run {self._most_steps} operations, "
+                f"over the limit of {MAX_OPERATIONS_RUN}"
+            )
         self.is_static = not subgraphs and all(step.is_static for step in steps)
         # A server claims what the model alone implies before an execution starts.
         self._is_claimed_ahead = (
@@ -105,7 +117,7 @@ def _plan(
     """Yields each step with its label, and adds a runner to `subgraphs` for each graph called."""
     freed, check_budget, running = last_uses(model), budgets.get().check, progress.get().operation
     where = "" if model.index is None else f" of subgraph {model.index}"
-    for nodes in _split(model.nodes, compiler):
+    for nodes in _split(model, compiler):
         node = nodes[0]
         frees, is_inferred = freed[node.index], node in model.inferred
         check_budget()
@@ -126,17 +138,20 @@ def _plan(
     running[:] = NO_LABEL
 
 
-def _split(nodes: Sequence[Node], compiler: _Compiler) -> list[list[Node]]:
+def _split(model: ValidModel, compiler: _Compiler) -> list[list[Node]]:
     """Returns the operations of each step. An IF or a WHILE is always alone in its step."""
     if not isinstance(compiler, GroupCompiler):
-        return [[node] for node in nodes]
+        return [[node] for node in model.nodes]
     groups: list[list[Node]] = []
     written: set[int] = set()
-    for node in nodes:
+    total = 0
+    for node in stoppable(model.nodes):
         is_open = groups and not groups[-1][0].subgraphs and not node.subgraphs
-        if not is_open or compiler.starts_group(node, written):
+        total += (work := known_work(node) if node in model.inferred else 0)
+        if not is_open or total > _GROUP_WORK or compiler.starts_group(node, written):
             groups.append([])
             written.clear()
+            total = work
         groups[-1].append(node)
         written.update(node.operation.outputs)
     return groups

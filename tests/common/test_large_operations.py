@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 import tracemalloc
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -18,12 +18,13 @@ from nnhal.common.model.budget import Budget, within
 from nnhal.common.operations import blockwise
 from nnhal.common.operations.cost import ELEMENTWISE
 from nnhal.common.operations.definitions import DEFINITIONS
+from nnhal.common.runtime import GraphRunner, require_feasible
 from nnhal.common.runtime.executor import Executor
+from nnhal.common.runtime.feasibility import FREE_WORK, known_work
 from nnhal.common.runtime.footprint import peak_bytes
 from nnhal.common.runtime.quota import Claim, OverLimit, Quota, current_claim
 from nnhal.server.drivers.reference import ReferenceDriver
 from nnhal.server.profiles.float16 import Float16Compiler
-from nnhal.common.runtime import GraphRunner, require_feasible
 from tests.sampling import sample, sized
 from tests.support import built_in_cases, fault_of, up_to_installed
 from tools.growing import one_for_each_type, seeds
@@ -44,7 +45,7 @@ def small_blocks(monkeypatch):
 
 
 class Meter(Quota):
-    """Counts what is claimed and allocated, and the checks for a stop, which it grants in the end."""
+    """Counts what is claimed and allocated, and the checks for a stop. It stops long work."""
 
     def __init__(self):
         super().__init__(1 << 40, "no limit")
@@ -68,7 +69,8 @@ class Meter(Quota):
             with within(Budget(is_wanted=self.is_wanted)):
                 yield
         except GeneralFailure as error:
-            assert str(error).endswith("the client has gone")
+            if not str(error).endswith("the client has gone"):
+                raise
         finally:
             self.allocated = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
@@ -119,7 +121,11 @@ def faults_of(growth, constant, monkeypatch):
     for tensor, values in zip(model.inputs, inputs, strict=True):
         tensors[tensor.index] = tensor.holding(values)
     piece = node.call(node.op.cost, tensors).piece if node.op.cost else 0
-    if running.checks == 1 and not is_view and max(r.size for r in results) > 33 * max(BLOCK, piece):
+    if (
+        running.checks == 1
+        and not is_view
+        and max(r.size for r in results) > 33 * max(BLOCK, piece)
+    ):
         yield "cannot be stopped"
     for result in results:
         if isinstance(result.base, np.ndarray) and result.base.nbytes > result.nbytes + SLACK:
@@ -253,9 +259,20 @@ def test_absurd_work_is_refused_as_soon_as_the_shapes_are_known():
     assert late.run([np.ones((1, 3, 3, 1), np.float32)] * 2)[0].max() == 9
 
 
-def test_only_the_definitions_kernel_may_take_a_pool_with_an_absurd_window():
+@pytest.mark.parametrize(("side", "depth", "taps"), [(64, 2048, 3), (512, 64, 21), (8, 4096, 7)])
+def test_any_kernel_may_take_the_heaviest_real_convolutions(side, depth, taps):
     builder = ModelBuilder()
-    window = {"filter_width": 400_000, "filter_height": 1, "padding": "same"}
+    shapes = [(1, side, side, depth), (depth, taps, taps, depth), (depth,)]
+    model = builder.finish(builder.conv_2d(*map(builder.input, shapes), padding="same"))
+    (node,) = (model := validate_model(model)).nodes
+    assert known_work(node) > FREE_WORK
+    require_feasible(node, model.tensors, node.outputs)
+
+
+@pytest.mark.parametrize("width", [10_000, 400_000])
+def test_only_the_definitions_kernel_may_take_a_pool_with_an_absurd_window(width):
+    builder = ModelBuilder()
+    window = {"filter_width": width, "filter_height": 1, "padding": "same"}
     model = builder.finish(builder.max_pool_2d(builder.input((1, 1, 400_000, 1)), **window))
     (node,) = (model := validate_model(model)).nodes
     assert Executor(model).is_static

@@ -101,6 +101,30 @@ def test_groups_end_at_control_flow_and_a_shared_subgraph_is_compiled_once():
     assert [indexes for indexes, _ in compiler.groups] == [[0, 1], [0], [3]]
 
 
+def test_a_group_ends_before_it_is_too_long_to_wait_for():
+    def negations(b, x):
+        for _ in range(5):
+            x = b.neg(x)
+        return x
+
+    GraphRunner(validate_model(model_of(negations, (2**28,))), compiler := Negations())
+    assert [indexes for indexes, _ in compiler.groups] == [[0, 1], [2, 3], [4]]
+
+
+def test_subgraphs_that_double_the_work_at_each_depth_are_refused():
+    def twice(inner):
+        return model_of(
+            lambda b, x: b.if_([True], inner, inner, b.if_([True], inner, inner, [x]))[0]
+        )
+
+    model = twice(twice(DOUBLE))
+    assert Executor(validate_model(model)).run([ONES])[0].tolist() == [16, 16]
+    for _ in range(20):
+        model = twice(model)
+    with pytest.raises(OverLimit, match=r"could run \d+ operations, over the limit of 4194304"):
+        Executor(validate_model(model))
+
+
 def test_a_group_is_compiled_once_for_each_late_shape():
     compiler = Negations()
     runner = GraphRunner(validate_model(model_of(lambda b, x: b.neg(x), (None,))), compiler)
