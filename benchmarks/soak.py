@@ -1,6 +1,6 @@
 """Many clients in mixed modes against one new server on loopback, some killed along the way.
 
-python benchmarks/soak.py [--clients 32] [--executions 100000]
+python benchmarks/soak.py [--clients 32] [--executions 100000] [--version aidl4]
 
 It fails on a wrong result or an error, on anything left alive at the end, on a health check that
 takes over a second, and if the server's resident memory grows by more than a tenth after warm-up.
@@ -113,12 +113,18 @@ WAYS = [
     ("1.3", "sync", loops),
     ("1.3", "fenced", loops),
 ]
+AIDL_WAYS = [
+    *(("sync", arithmetic), ("reusable", arithmetic), ("fenced", arithmetic)),
+    *(("stream_burst", arithmetic), ("local_burst", arithmetic), ("fenced", fenced_chains)),
+    *((mode, loops) for mode in ("sync", "reusable", "stream_burst", "fenced")),
+]
 
 
-def client(address, seed, done, wrong):
+def client(address, served, seed, done, wrong):
     """Works in one of the ways until it is killed. Every client does heavy work now and then."""
     rng = np.random.default_rng(seed)
-    version, mode, usual = WAYS[seed % len(WAYS)]
+    ways = WAYS if served == "1.3" else [(served, *way) for way in AIDL_WAYS]
+    version, mode, usual = ways[seed % len(ways)]
     with connect(address, version) as device:
         while True:
             for is_right in (heavy if rng.random() < 0.15 else usual)(device, mode, rng):
@@ -139,16 +145,16 @@ def health_seconds(address):
 class Clients:
     """Client processes. Each has counters of its own, as a killed one could not release a lock."""
 
-    def __init__(self, address, count):
+    def __init__(self, address, version, count):
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload(["nnhal.client"])
-        self._address, self._seeds, self._counters = address, itertools.count(), []
+        self._device, self._seeds, self._counters = (address, version), itertools.count(), []
         self.running = [self._start() for _ in range(count)]
 
     def _start(self):
         counters = [self._context.RawValue("q", 0) for _ in range(2)]
         self._counters.append(counters)
-        arguments = (self._address, next(self._seeds), *counters)
+        arguments = (*self._device, next(self._seeds), *counters)
         process = self._context.Process(target=client, args=arguments, daemon=True)
         process.start()
         return process
@@ -169,10 +175,10 @@ class Clients:
 
 
 @contextlib.contextmanager
-def server():
+def server(version):
     """Gives the addresses of the device and of its metrics."""
-    command = [sys.executable, "-P", "-m", "nnhal.server", "--version", "1.3", "--stop-with-stdin"]
-    command += ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
+    command = [sys.executable, "-P", "-m", "nnhal.server", "--version", version]
+    command += ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0", "--stop-with-stdin"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, text=True, env=server_environment(), **pipes) as process:
         said = process.stdout.readline() + process.stdout.readline()
@@ -223,10 +229,11 @@ def main():
     for name, default in {"clients": 32, "executions": 100_000, "kills": 100}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--seconds", type=float, default=1800, help="give up after this long")
+    parser.add_argument("--version", default="1.3", help="1.3, or aidl1 to aidl4")
     options = parser.parse_args()
-    with server() as (address, metrics):
+    with server(options.version) as (address, metrics):
         started = time.monotonic()
-        with contextlib.closing(Clients(address, options.clients)) as clients:
+        with contextlib.closing(Clients(address, options.version, options.clients)) as clients:
             samples, kills, probes = load(clients, address, metrics, options)
         seconds, (done, wrong) = time.monotonic() - started, clients.totals()
         time.sleep(2)  # The server gives freed memory back once a second.
