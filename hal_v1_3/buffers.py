@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from typing import Any
 
 from nnhal.common.hosting.device_buffer import Contents, DeviceBuffer, Role
-from nnhal.common.hosting.host import Caller
+from nnhal.common.hosting.host import Caller, copy_bytes
+from nnhal.common.hosting.limits import reply_bytes
 from nnhal.common.model.errors import InvalidArgument
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
@@ -90,6 +91,7 @@ def copy_to(caller: Caller, call: Wire) -> dict[str, Any]:
     contents = buffer.read("the buffer")
     buffer.require_size(contents.shape, len(destination))
     if not call.dst.HasField("pool_id"):
-        return {"data": bytes(contents.data)}
-    caller.pool(call.dst.pool_id)[:] = contents.data
+        with caller.host.memory.claim(reply_bytes(len(destination)), "the reply"):
+            return {"data": bytes(contents.data)}
+    copy_bytes(destination, contents.data)
     return {}

@@ -158,22 +158,25 @@ class Launch:
         result = run_within(self.budget, partial(execution.run, self._measure))
         if result.status is not ErrorStatus.NONE:
             return result
-        kept = []
-        for use, allowed in shapes.items():
-            values = result.values[use.role.position]
-            try:
-                merge_shapes(values.shape, allowed)
-            except ValueError:
-                raise GeneralFailure(
-                    f"{use.name} comes out as {list(values.shape)}, "
-                    f"but its buffer is {describe_shape(allowed)}"
-                ) from None
-            kept.append(
-                Contents(self._caller.pool_of(values.ravel().view(np.uint8).data), values.shape)
-            )
-        for use, contents in zip(shapes, kept, strict=True):
-            use.buffer.contents = contents
+        if shapes:
+            # The execution has given its claim back, but its results are still here.
+            size = sum(values.nbytes for values in result.values)
+            with self._caller.host.memory.claim(size, "the results"):
+                kept = [self._contents(use, allowed, result) for use, allowed in shapes.items()]
+            for use, contents in zip(shapes, kept, strict=True):
+                use.buffer.contents = contents
         return result
+
+    def _contents(self, use: _Use, allowed: PartialShape, result: ExecutionResult) -> Contents:
+        values = result.values[use.role.position]
+        try:
+            merge_shapes(values.shape, allowed)
+        except ValueError:
+            raise GeneralFailure(
+                f"{use.name} comes out as {list(values.shape)}, "
+                f"but its buffer is {describe_shape(allowed)}"
+            ) from None
+        return Contents(self._caller.pool_of(values.ravel().view(np.uint8).data), values.shape)
 
     def _find_uses(self, model_id: str, held: dict[int, DeviceBuffer]) -> list[_Use]:
         uses: list[_Use] = []

@@ -125,8 +125,8 @@ def command(**options: Any) -> None:
     if options["list_faults"] or options["list_quirks"]:
         click.echo(listing(all_faults() if options["list_faults"] else all_quirks()))
         return
-    tune_process()
     limits = Limits(**{limit.name: options[limit.name] for limit in dataclasses.fields(Limits)})
+    tune_process(limits.memory_bytes)
     patience = (options["grace_seconds"], limits.hang_seconds)
     with Guard(options["log_format"], options["threads"], *patience) as guard:
         has_hung = _serve(options, limits, guard)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from nnhal.common.hosting.device import PreparedModel
+from nnhal.common.hosting.limits import reply_bytes
 from nnhal.common.model.enums import Version
 from nnhal.common.model.replies import ExecutionResult
 from nnhal.common.model.request import Request
@@ -27,6 +28,8 @@ class Execution:
         self._prepared = prepared
         self._request = prepared.validate(request, version)
         self._returned = {index: request.pools[index] for index in returned}
+        if copied := reply_bytes(sum(map(len, self._returned.values()))):
+            self._request = self._request._replace(copied_bytes=self._request.copied_bytes + copied)
 
     def run(self, measure: bool = False) -> ExecutionResult:
         result = self._prepared.execute(self._request, measure)

@@ -15,6 +15,7 @@ from nnhal.common.hosting.objects import Closable, Objects, Owner
 from nnhal.common.hosting.resources import Resources
 from nnhal.common.model.enums import Version
 from nnhal.common.model.graph import Buffer
+from nnhal.common.operations.blockwise import assign
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
 from nnhal.common.validation.valid_model import ValidModel
 
@@ -117,5 +118,10 @@ class Caller(NamedTuple):
     def pool_of(self, contents: Buffer) -> memoryview:
         """Returns a new pool with a copy of `contents`."""
         pool = self.new_pool(len(contents))
-        pool[:] = contents
+        copy_bytes(pool, contents)
         return pool
+
+
+def copy_bytes(target: Buffer, source: Buffer) -> None:
+    """Does `target[:] = source`, but lets other threads run meanwhile, and can be stopped."""
+    assign(np.frombuffer(target, np.uint8), np.frombuffer(source, np.uint8))

@@ -12,6 +12,11 @@ from nnhal.common.runtime.quota import OverLimit, Quota
 from nnhal.common.support.errors import BadInput
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# gRPC's own default, which clients count on.
+USUAL_MESSAGE_BYTES = 4 << 20
+_LARGE_MESSAGE_BYTES = 256 << 20
+# A message is held by gRPC, as bytes, parsed, and as the pools that are copied out of it.
+MESSAGE_COPIES = 4
 
 
 def _limit(default: float | None, text: str, least: float = 1, most: float = 2**62) -> Any:
@@ -22,8 +27,12 @@ def _limit(default: float | None, text: str, least: float = 1, most: float = 2**
 class Limits:
     """A server's limits. Each is a flag of hal-server: `pool_bytes` is `--max-pool-bytes`."""
 
-    # Clients count on gRPC's usual 4 MiB, and protobuf stops at 2 GiB.
-    message_bytes: int = _limit(256 << 20, "The size of one gRPC message.", 4 << 20, 2**31 - 1)
+    message_bytes: int = _limit(
+        None,
+        "The size of one gRPC message; by default 256 MiB, or what the memory has room for.",
+        USUAL_MESSAGE_BYTES,
+        2**31 - 1,  # Protobuf's own limit.
+    )
     pool_bytes: int = _limit(4 << 30, "The size of one pool.")
     operands: int = _limit(1_000_000, "Operands, and operations, in one model.")
     rank: int = _limit(MAX_RANK, "The rank of a tensor.", most=MAX_RANK)
@@ -33,7 +42,9 @@ class Limits:
     sessions: int = _limit(512, "Open sessions: one for each connected client.")
     bursts: int = _limit(256, "Open bursts.")
     local_bursts: int = _limit(256, "Of those, bursts in shared memory; 0 shares no memory.", 0)
-    calls: int = _limit(512, "Calls in progress, other than sessions and bursts; and as many waits.")
+    calls: int = _limit(
+        512, "Calls in progress, other than sessions and bursts; and as many waits."
+    )
     queued_calls: int = _limit(256, "Work of any kind that waits for a thread.", 0)
     idle_seconds: float = _limit(600, "How long an unused object with no session lives.", 0.01, 1e9)
     keepalive_seconds: float = _limit(
@@ -48,6 +59,9 @@ class Limits:
             object.__setattr__(self, "memory_bytes", _available_memory() * 4 // 5)
         if self.execution_bytes is None:
             object.__setattr__(self, "execution_bytes", max(1, self.memory_bytes // 2))
+        if self.message_bytes is None:
+            room = USUAL_MESSAGE_BYTES + max(0, self.memory_bytes) // MESSAGE_COPIES
+            object.__setattr__(self, "message_bytes", min(_LARGE_MESSAGE_BYTES, room))
         for each in fields(self):
             least, most = each.metadata["range"]
             if not least <= (value := getattr(self, each.name)) <= most:
@@ -66,6 +80,11 @@ class Limits:
         """Raises OverLimit if `amount` passes a limit. `fact` has {} for the amount."""
         if amount > getattr(self, name):
             raise OverLimit(f"{fact.replace('{}', str(amount))}, over {self.describe(name)}")
+
+
+def reply_bytes(size: int) -> int:
+    """Returns the memory to claim for sending `size` bytes of tensors in a reply."""
+    return 2 * size if size > USUAL_MESSAGE_BYTES else 0
 
 
 def flag_of(name: str) -> str:

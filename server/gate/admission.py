@@ -20,6 +20,7 @@ from google.protobuf.message import DecodeError
 
 from nnhal.common.hosting.call_kind import CallKind
 from nnhal.common.hosting.host import Host
+from nnhal.common.hosting.limits import MESSAGE_COPIES, USUAL_MESSAGE_BYTES
 from nnhal.common.model.budget import Budget, budgets
 from nnhal.common.runtime.quota import OverLimit, Quota
 from nnhal.server.gate.open_lane import PLACES, OpenLane
@@ -40,7 +41,9 @@ _RULES = {
 _OPEN_LANES = ("frees", "health_checks", "health_watches", "reflection")
 _REFUSING_WORKERS = 32
 _DRAINING = "the device is shutting down"
-_COUNTED_MESSAGE_BYTES = 4 << 20
+_SMALL_MESSAGE_BYTES = 64 << 10
+# So many calls may each have a message of the usual size, however low the memory limit is.
+_UNCOUNTED_CALLS = 2
 
 
 class Observer(Protocol):
@@ -177,13 +180,10 @@ class _Call:
         if method.is_burst:
             return self._as_work(messages)
         if method.takes_stream:
-            return (_parsed(method, message) for message in messages)
+            return map(self._parsed, messages)
         if (message := next(messages, None)) is None:
             raise _Refusal(_Code.INVALID_ARGUMENT, f"{method.name} needs a request message")
-        if len(message) > _COUNTED_MESSAGE_BYTES:  # Parsed, and its inline pools copied out.
-            gate.memory.take(2 * len(message), "a message")
-            self._message_bytes = 2 * len(message)
-        return _parsed(method, message)
+        return self._parsed(message)
 
     def __exit__(self, kind: object, error: BaseException | None, trace: Any) -> None:
         gate = self._gate
@@ -207,6 +207,27 @@ class _Call:
                 peer = self._context.peer()
                 _log.warning("refused %s from %s: %s", self._method.name, peer, details)
             self._context.abort(code, details)
+
+    def _parsed(self, message: bytes) -> Any:
+        if len(message) > _SMALL_MESSAGE_BYTES or self._message_bytes:
+            self._count(len(message))
+        try:
+            return self._method.parse(message)
+        except (DecodeError, UnicodeError):
+            raise _Refusal(
+                _Code.INVALID_ARGUMENT, f"the bytes sent are not a request of {self._method.name}"
+            ) from None
+
+    def _count(self, size: int) -> None:
+        """Counts the call's latest message against the memory limit, in place of the one before."""
+        method, memory = self._method, self._gate.memory
+        memory.give(self._message_bytes)
+        self._message_bytes = 0
+        # A stream's bytes go into pools that are counted, and those may have filled the memory.
+        is_spared = method.takes_stream or method.lane.used <= _UNCOUNTED_CALLS
+        if size > _SMALL_MESSAGE_BYTES + USUAL_MESSAGE_BYTES * is_spared:
+            memory.take(MESSAGE_COPIES * size, "a message")
+            self._message_bytes = MESSAGE_COPIES * size
 
     def _ended(self) -> None:
         """Notes that gRPC has sent the last reply, or that the call was cancelled."""
@@ -238,7 +259,7 @@ class _Call:
             self._is_working = True
             if activity.is_draining:
                 raise _Refusal(_Code.UNAVAILABLE, _DRAINING)
-            yield _parsed(self._method, message)
+            yield self._parsed(message)
             self._is_working = False
             activity.end(self)
 
@@ -252,12 +273,3 @@ def _lane_of_probe(name: str, handler: Handler) -> str | None:
 def _digest(token: str) -> bytes:
     """Hashes a token, so that comparing two does not give the length away."""
     return hashlib.sha256(token.encode(errors="backslashreplace")).digest()
-
-
-def _parsed(method: _Method, message: bytes) -> Any:
-    try:
-        return method.parse(message)
-    except (DecodeError, UnicodeError):
-        raise _Refusal(
-            _Code.INVALID_ARGUMENT, f"the bytes sent are not a request of {method.name}"
-        ) from None

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nnhal.client import ModelBuilder, connect
+from nnhal.client import Mode, ModelBuilder, connect
 from nnhal.client.library.connection import Connection
 from nnhal.common import (
     BadInput,
@@ -14,7 +14,9 @@ from nnhal.common import (
     GeneralFailure,
     InvalidArgument,
     OperandLifeTime,
+    ResourceExhausted,
     Unreachable,
+    Version,
     validate_model,
 )
 from nnhal.common.runtime.footprint import peak_bytes
@@ -25,6 +27,7 @@ from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage
 from nnhal.server import Limits, Server
 from tests.server.served import (
     MIB,
+    NEWEST,
     HeldDriver,
     adder,
     check_adder,
@@ -190,6 +193,70 @@ def test_memory_counts_burst_slots_until_they_are_freed():
         assert ["--max-memory-bytes" in use(slot) for slot in range(3)] == [False, False, True]
         burst.free_memory(0)
         assert "--max-memory-bytes" not in use(2)
+
+
+def inline_sum(own, rows, columns, room=None):
+    """Executes an outer sum with every pool inline, as a client without the library may."""
+    with own.proxy().sent_model(outer_sum(rows, columns)) as wire:
+        runner = own.proxy().runner(own.proxy().prepare(wire).model_id, Mode.SYNC)
+    inputs = [Memory(data=bytes(size)) for size in (4 * rows, room or 4 * columns)]
+    places = [{"location": {"pool_index": index}} for index in range(3)]
+    pools = [*inputs, Memory(size=4 * rows * columns)]
+    return runner.execute(Request(inputs=places[:2], outputs=places[2:], pools=pools))
+
+
+def test_memory_counts_the_copies_of_a_large_message_and_of_a_large_reply():
+    limits = {"memory_bytes": 32 * MIB, "execution_bytes": 32 * MIB}
+    with limited(**limits) as (server, _), closing(Connection(server.address)) as own:
+        inline_sum(own, 1, 1, 7 * MIB).check()
+        for size, flag in ((9, "--max-memory-bytes"), (13, "--max-message-bytes")):
+            with pytest.raises(Overloaded, match=flag):
+                inline_sum(own, 1, 1, size * MIB)
+        inline_sum(own, 1024, 1536).check()
+        assert "--max-memory-bytes" in inline_sum(own, 1024, 1792).message
+
+
+def test_memory_counts_the_messages_of_calls_that_queue():
+    driver = HeldDriver()
+    with (
+        limited(driver, threads=1, memory_bytes=10 * MIB) as (server, _),
+        closing(Connection(server.address)) as own,
+        ThreadPoolExecutor(4) as threads,
+    ):
+        with own.proxy().sent_model(adder()) as wire:
+            runner = own.proxy().runner(own.proxy().prepare(wire).model_id, Mode.SYNC)
+        request = Request(
+            inputs=[{"location": {"pool_index": 0}}],
+            outputs=[{"location": {"pool_index": 1}}],
+            pools=[Memory(data=bytes(MIB)), Memory(size=16)],
+        )
+        calls = []
+        for queued in range(4):
+            calls.append(threads.submit(runner.execute, request))
+            assert driver.started.wait(30)
+            eventually(lambda queued=queued: server.usage()["queued_calls"] == queued)
+        with pytest.raises(Overloaded, match=r"a message.*--max-memory-bytes"):
+            runner.execute(request)
+        driver.go.set()
+        for call in calls:
+            call.result().check()
+
+
+def test_memory_counts_results_while_they_are_copied_to_a_device_buffer():
+    limits = Limits(memory_bytes=10 * MIB, execution_bytes=10 * MIB)
+    with Server(version=NEWEST[-1], limits=limits) as server, connect(server.address) as device:
+        if server.version < Version.V1_3:
+            pytest.skip("device buffers need HAL 1.3")
+
+        def fill(size):
+            builder = ModelBuilder()
+            model = builder.finish(builder.tile(builder.input((1,), np.int32), [size // 4]))
+            with device.prepare(model) as prepared, device.allocate([], [(prepared, 0)]) as buffer:
+                prepared.execute([[1]], outputs=[buffer])
+
+        fill(4 * MIB)
+        with pytest.raises(ResourceExhausted, match="--max-memory-bytes"):
+            fill(6 * MIB)
 
 
 def test_prepared_models():
