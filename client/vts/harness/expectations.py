@@ -22,13 +22,14 @@ class Expectations:
     def check_against(self, tests: Sequence[Test], is_complete: bool) -> None:
         """Raises BadFile if no required rule matches, or a known failure matches no test.
 
-        The latter is checked only if `tests` is complete.
+        The latter is checked only if `tests` is complete, and only up to the device's level.
         """
         ids = [test.id for test in tests]
         if self._required and not any(map(self._required.first_match, ids)):
             raise BadFile(f"{self._required.path}: no rule matches any test, such as {ids[-1]}")
+        level = max(test.target.interface for test in tests).feature_level
         for rule in self._known.rules if self._known and is_complete else ():
-            if not rule.exempts and not any(map(rule.matches, ids)):
+            if not rule.exempts and rule.level <= level and not any(map(rule.matches, ids)):
                 raise BadFile(f"{rule.source}: {rule.text!r} matches no test; remove it")
 
     def apply(self, result: Result) -> Result:

@@ -141,7 +141,7 @@ def test_a_known_failure_must_fail(vts, tmp_path):
 
 def test_a_stale_known_failure_is_an_error_in_a_complete_run(tmp_path, target):
     save_cases(tmp_path / "add.jsonl", [add_case()])
-    (tmp_path / "known.txt").write_text("\n1.0/execute/gone/async\n")
+    (tmp_path / "known.txt").write_text("1.3/later/.*,30\n1.0/execute/gone/async\n")
     ran = hal_vts(
         tmp_path, "--target", target, "--cases", "add.jsonl", "--known-failures", "known.txt"
     )
