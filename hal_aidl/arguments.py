@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from nnhal.common.hosting.host import Caller
 from nnhal.common.model.budget import stoppable
 from nnhal.common.model.errors import InvalidArgument, InvalidRequest
-from nnhal.common.model.tensor import Tensor, declared_shape, full_shape
+from nnhal.common.model.graph import MAX_RANK
+from nnhal.common.model.tensor import Tensor, declared_shape, full_shape, merge_shapes
 from nnhal.hal_aidl.convert import OMITTED, Codec, require_location, require_not_negative
 from nnhal.hal_v1_0.convert import Wire
 from nnhal.hal_v1_0.stubs import types_pb2 as v1_0
@@ -138,11 +139,24 @@ def _require_argument(
         )
     if not length:
         raise InvalidRequest(f"{name} has length 0, which in AIDL is not the whole pool")
-    declared = full_shape(declared_shape(tensor.operand))
-    shape = tuple(dimensions) if dimensions and declared is None else declared
-    needed = 0 if shape is None else math.prod(shape) * tensor.dtype.itemsize
+    needed = _known_size(tensor, dimensions)
     if needed and length != needed:
         raise InvalidRequest(
             f"{name} has length {length}; its dimensions are known, so that must be its size, "
             f"{needed}"
         )
+
+
+def _known_size(tensor: Tensor, dimensions: Sequence[int]) -> int:
+    """Returns an argument's size in bytes, or 0 if it is unknown.
+
+    It is 0 for invalid dimensions too, so that the checks of 1.3 name the rule that they break.
+    """
+    if len(dimensions) > MAX_RANK:
+        return 0
+    given = tuple(extent or None for extent in dimensions) or None
+    try:
+        shape = full_shape(merge_shapes(given, declared_shape(tensor.operand)))
+    except ValueError:
+        return 0
+    return 0 if shape is None else math.prod(shape) * tensor.dtype.itemsize

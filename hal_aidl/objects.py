@@ -4,10 +4,11 @@ import threading
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from nnhal.common.hosting.execution import Execution
 from nnhal.common.hosting.fence import Fence
-from nnhal.common.hosting.host import Caller
+from nnhal.common.hosting.host import Caller, HeldModel
 from nnhal.common.model.budget import current_budget
 from nnhal.common.model.enums import FenceState, Version
 from nnhal.common.model.errors import InvalidArgument
@@ -66,14 +67,15 @@ class ReusableExecution(OneAtATime):
     def __init__(self, caller: Caller, buffers: Buffers, call: Wire) -> None:
         super().__init__()
         self._buffers = buffers
-        model_id = call.prepared_model_id
+        self._model_id = model_id = call.prepared_model_id
         older = execution_call(ExecuteRequest, caller, model_id, call)
         self._measure, self._loop_seconds = bool(older.measure), budget_of(older).loop_seconds
         given = older.request.pools
         memories = {at: p.hidl_memory for at, p in enumerate(given) if not p.HasField("token")}
         pools = dict(zip(memories, read_pools(caller, [*memories.values()]), strict=True))
         self._inline: dict[int, memoryview] = {}
-        self._execution: Execution | None = None
+        # Dropped with the model, which would otherwise outlive its place in --max-prepared-models.
+        self._checked = WeakKeyDictionary[HeldModel, Execution]()
         for index, memory in memories.items():
             if not memory.HasField("pool_id"):
                 pool = pools[index]
@@ -83,9 +85,9 @@ class ReusableExecution(OneAtATime):
         if len(pools) < len(given):
             Launch(caller, buffers, older).bind(provisional=True)
         else:
-            prepared, inline = caller.model(model_id).prepared, [at in self._inline for at in pools]
-            self._execution = new_execution(
-                prepared, older.request, [*pools.values()], inline, Version.V1_3
+            model, inline = caller.model(model_id), [at in self._inline for at in pools]
+            self._checked[model] = new_execution(
+                model.prepared, older.request, [*pools.values()], inline, Version.V1_3
             )
         self._layout = older.SerializeToString()
         parts = 1 + len(older.request.inputs) + len(older.request.outputs)
@@ -95,10 +97,10 @@ class ReusableExecution(OneAtATime):
     def execute(self, caller: Caller, call: Wire) -> Wire:
         """Serves executeSynchronously, and returns its reply."""
         with self:
-            if self._execution is None:
+            if (execution := self._checked.get(caller.model(self._model_id))) is None:
                 older = self._older_call(ExecuteRequest(), call)
                 return write_result(launch_request(caller, self._buffers, older)())
-            return write_result(self._run(self._execution, call))
+            return write_result(self._run(execution, call))
 
     def execute_fenced(self, caller: Caller, call: Wire) -> dict[str, Any]:
         """Serves executeFenced, and returns the fields of its reply."""

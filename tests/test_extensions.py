@@ -123,6 +123,17 @@ def test_extension_types_carry_their_parameters(device, mode):
     assert (power.tolist(), finer.view(np.int64).tolist()) == ([4, 8], [24, 56])
 
 
+def test_extensions_work_on_an_aidl_device():
+    with Server(BothDriver(), "aidl4") as server, connect(server.address) as device:
+        assert device.info().extensions[1].operand_types[0].byte_size == 8
+        model = mixed_builder().model
+        cache = device.prepare(model, cache_token=bytes(32)).cache
+        prepared = device.prepare_from_cache(model, cache)
+        for mode in ("sync", "stream_burst", "fenced", "reusable"):
+            power, finer = prepared.execute([np.int64([6, 14])], mode)
+            assert (power.tolist(), finer.view(np.int64).tolist()) == ([4, 8], [24, 56])
+
+
 def test_a_saved_case_runs_without_the_definitions(device, tmp_path):
     builder = mixed_builder()
     builder.save_case(tmp_path / "mixed.jsonl", "mixed", [np.int64([6, 14])])

@@ -16,9 +16,11 @@ from nnhal.common.model.replies import Mode
 from nnhal.hal_aidl import servicers
 from nnhal.hal_aidl.results import read_timing
 from nnhal.hal_aidl.stubs import device_pb2, execution_pb2, execution_pb2_grpc
+from nnhal.hal_v1_0.transport.pools import release
 from nnhal.server import Limits, Server
 from tests.programs import hal_vts, program
 from tests.server.served import MIB, HeldDriver, adder, check_adder, eventually, held
+from tests.server.test_freeing import Watching
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +74,19 @@ def test_a_refused_request_names_the_place_and_the_rule(device, mode, fields, op
     prepared = made.prepared.through(device.proxy.with_options(with_config=True, **options))
     result = prepared.run(made.case(), mode, tamper=set_fields("outputs", 0, **fields)).result
     assert (result.status, words in result.message) == (ErrorStatus.INVALID_ARGUMENT, True), result
+
+
+def test_the_dimensions_of_an_open_shape_are_checked_before_the_length(device):
+    case = probe(device).case()
+    prepared = device.prepared(case, unspecified=True)
+    for dimensions, words in (
+        ([2**31 - 1] * 999, "has rank 999; the limit is 32"),
+        ([7, 7], "has dimensions [7, 7], but the model fixes"),
+        ([1, 1, 1, 7], "so that must be its size, 28"),
+    ):
+        tamper = set_fields("outputs", 0, dimensions=dimensions)
+        result = prepared.run(case, Mode.SYNC, tamper=tamper).result
+        assert (result.status, words in result.message) == (ErrorStatus.INVALID_ARGUMENT, True)
 
 
 def test_an_older_level_says_which_level_an_operation_needs():
@@ -134,6 +149,19 @@ def test_the_limits_cover_bursts_and_reusable_executions():
         eventually(lambda: not held(server))
 
 
+def test_a_reusable_execution_does_not_keep_a_released_model_on_the_device():
+    driver = Watching()
+    with Server(driver, "aidl4") as server, closing(Connection(server.address)) as connection:
+        made = probe(DeviceUnderTest(connection.proxy()))
+        made.prepared.verify(made.case(), Mode.REUSABLE)
+        assert driver.alive
+        release(connection.link, made.prepared.id)
+        eventually(lambda: not driver.alive)
+        result = made.prepared.runner(Mode.REUSABLE).run({})
+    assert result.status is ErrorStatus.INVALID_ARGUMENT
+    assert "no prepared model has this id" in result.message
+
+
 def test_a_device_needs_no_same_host_burst(monkeypatch, tmp_path):
     monkeypatch.setattr(execution_pb2_grpc, "add_ILocalBurstServicer_to_server", lambda *_: None)
     with Server(version="aidl1") as server, connect(server.address) as device:
@@ -167,3 +195,11 @@ def test_hal_vts_runs_every_versions_cases_on_the_one_interface(server, tmp_path
     }
     refused = program("hal-vts", "--target", server.address, "--version", "aidl2")
     refused.assert_one_error(2, "is aidl4", "--compat aidl2")
+
+
+@pytest.mark.parametrize(("level", "outcome"), [(1000006, "failed"), (1000007, "unsupported")])
+def test_a_rule_applies_from_its_feature_level(tmp_path, level, outcome):
+    (tmp_path / "rules.txt").write_text(f".*/pack_.*,{level}")
+    flags = ("--version", "aidl2", "--compat", "aidl2", "--profile", "dsp", "--suite", "execute")
+    ran = hal_vts(tmp_path, *flags, "--only", "/pack_float16.*/sync$", "--require", "rules.txt")
+    assert {each["outcome"] for each in ran.report["results"]} == {outcome}
