@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import struct
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ from nnhal.server.drivers.litert.interpreter import Kernels, litert, runner
 from nnhal.server.drivers.lowering.driver import Declined, ModelFile, Run, one_line
 
 _ENTRY_POINTS = ("tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate")
-_ELF = b"\x7fELF"
+_ELF, _HEADER_BYTES = b"\x7fELF", 64
 _MACHINES = {
     3: "x86",
     40: "32-bit Arm",
@@ -46,10 +47,13 @@ class ExternalDelegate:
 
     def _fault(self, content: bytes) -> str | None:
         with open(sys.executable, "rb") as python:
-            theirs, ours = _processor(content), _processor(python.read(20))
+            theirs, ours = _processor(content), _processor(python.read(_HEADER_BYTES))
         # For such a library, the system's loader says that there is no such file.
         if theirs and ours and theirs != ours:
             return f"is for {theirs}, but this Python is for {ours}"
+        # The loader would map what is missing, and the process would end with SIGBUS.
+        if theirs and len(content) < (size := _stated_size(content)):
+            return f"is cut short: it has {len(content)} of {size} bytes"
         library = ctypes.CDLL(self._path)
         for name in _ENTRY_POINTS:
             if not hasattr(library, name):
@@ -84,10 +88,17 @@ def _delegate_class() -> Any:
 
 def _processor(header: bytes) -> str | None:
     """Names the processor of an ELF file. Returns None for any other file."""
-    if not header.startswith(_ELF) or len(header) < 20:
+    if not header.startswith(_ELF) or len(header) < _HEADER_BYTES:
         return None
     machine = int.from_bytes(header[18:20], "little" if header[5] == 1 else "big")
     return _MACHINES.get(machine, f"ELF machine {machine}")
+
+
+def _stated_size(header: bytes) -> int:
+    """Returns where an ELF file's table of sections ends, which linkers write last."""
+    layout = ("<" if header[5] == 1 else ">") + ("32xI10xHH" if header[4] == 1 else "40xQ10xHH")
+    start, entry_bytes, entries = struct.unpack_from(layout, header)
+    return int(start + entry_bytes * entries)
 
 
 def _left_to_litert(interpreter: Any) -> str | None:

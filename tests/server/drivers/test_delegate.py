@@ -103,6 +103,7 @@ def test_the_version_follows_the_library_and_its_options(library):
 def test_a_library_that_cannot_be_used_is_explained(tmp_path, library):
     content = library.read_bytes()
     (tmp_path / "hexagon.so").write_bytes(content[:18] + bytes([164, 0]) + content[20:])
+    (tmp_path / "half.so").write_bytes(content[:3000])
     (tmp_path / "text.so").write_text("This is not a library, though its name says so.\n" * 3)
     (tmp_path / "plain.c").write_text("int answer;")
     (tmp_path / "needy.c").write_text("int missing(void); int f(void) { return missing(); }")
@@ -112,6 +113,7 @@ def test_a_library_that_cannot_be_used_is_explained(tmp_path, library):
         "absent.so": "cannot be loaded: .*No such file",
         ".": "cannot be loaded: .*Is a directory",
         "hexagon.so": "is for Hexagon, but this Python is for ",
+        "half.so": f"is cut short: it has 3000 of {len(content)} bytes",
         "text.so": "cannot be loaded: invalid ELF header",
         "plain.so": "is no external delegate: it does not export tflite_plugin_create_delegate",
         "needy.so": "cannot be loaded: undefined symbol: missing",
