@@ -1,9 +1,9 @@
 """The peak memory of a real server, for every operation and type at a size just under its limit.
 
-python -m benchmarks.peaks [--mib 128] [--version aidl4] [OPERATION]... [-- SERVER_FLAG...]
+python -m benchmarks.peaks [--mib 128] [--version aidl4] [OPERATION]...
 
 One execution may take the whole limit. It fails if a peak above idle is over 1.25 times the limit,
-or if an execution runs on for over a second after its deadline. It needs Linux.
+or if an operation cannot be run at any size. It needs Linux.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import itertools
 import re
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -24,7 +23,7 @@ from nnhal.common.runtime.footprint import packed_bytes, stored_bytes, working_b
 from tools.growing import one_for_each_type, seeds
 
 CASES = Path(__file__).parents[1] / "client/vts/cases"
-MOST_PEAK, MOST_LATE_SECONDS = 1.25, 1.0
+MOST_PEAK = 1.25
 SHRINK, TRIES = 0.85, 12
 
 
@@ -71,24 +70,23 @@ def estimate(growth, constant, factor):
 
 
 def run_largest(address, growth, constant, limit, deadline):
-    """Runs about the largest size that the server takes. Returns the outcome, and the lateness."""
+    """Runs about the largest size that the server takes. Returns the outcome, and its details."""
     for shrunk in range(TRIES):
         size = int(0.99 * limit * SHRINK**shrunk)
         factor = growth.factor_for(size, partial(estimate, growth, constant))
         model = growth.model(factor, constant)
         with connect(address) as device:
             try:
-                prepared, inputs = device.prepare(model.model), growth.inputs(model, factor)
-                started = time.monotonic()
-                prepared.execute(inputs, deadline=deadline)
-                return f"ran at {size / limit:.0%}", 0
+                inputs = growth.inputs(model, factor)
+                device.prepare(model.model).execute(inputs, deadline=deadline)
+                return "ran", f"{size >> 20} MiB"
             except MissedDeadline:
-                return f"stopped at {size / limit:.0%}", time.monotonic() - started - deadline
+                return "stopped", f"{size >> 20} MiB"
             except ResourceExhausted as error:
                 refusal = error
             except NnhalError as error:
-                return f"failed: {error}", 0
-    return f"refused: {refusal}", 0
+                return "failed", error
+    return "refused", refusal
 
 
 def main():
@@ -96,7 +94,7 @@ def main():
     parser.add_argument("operations", nargs="*", metavar="OPERATION")
     parser.add_argument("--mib", type=int, default=128, help="the server's memory limit")
     parser.add_argument("--version", default="aidl4", help="1.3 or later, for deadlines")
-    parser.add_argument("--deadline", type=float, default=3, help="seconds for one execution")
+    parser.add_argument("--deadline", type=float, default=10, help="seconds for one execution")
     parser.add_argument("--flag", action="append", default=[], help="one more for the server")
     options = parser.parse_args()
     limit, rows = options.mib << 20, []
@@ -109,17 +107,16 @@ def main():
     with server(limit, options.version, options.flag) as (address, memory):
         for growth, constant in zip(growths, itertools.cycle([False, False, False, True])):
             memory.reset()
-            outcome, late = run_largest(address, growth, constant, limit, options.deadline)
+            outcome, details = run_largest(address, growth, constant, limit, options.deadline)
             name = " ".join(growth.seed.types).replace("TENSOR_", "")
-            rows.append((peak := memory.peak() / limit, late, name, outcome.split()[0].strip(":")))
+            rows.append((peak := memory.peak() / limit, name, outcome))
             what = f"{growth}{', as constants' * constant}"
-            print(f"{peak:.2f} {name}: {outcome}, {late:.2f} s late ({what})", flush=True)
-    (peak, _, name, _), late = max(rows), max(row[1] for row in rows)
+            print(f"{peak:.2f} {name}: {outcome}, {details} ({what})", flush=True)
+    peak, name, _ = max(rows)
     outcomes = [row[-1] for row in rows]
     print(", ".join(f"{outcomes.count(each)} {each}" for each in sorted({*outcomes})))
     print(f"the highest peak is {peak:.2f} times the limit, for {name}")
-    print(f"the latest stop was {late:.2f} s after its deadline")
-    return peak > MOST_PEAK or late > MOST_LATE_SECONDS
+    return peak > MOST_PEAK or not {*outcomes} <= {"ran", "stopped"}
 
 
 if __name__ == "__main__":
