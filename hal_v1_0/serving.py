@@ -13,7 +13,7 @@ from nnhal.common.model.budget import stoppable
 from nnhal.common.model.enums import ErrorStatus, ExecutionPreference, OperandLifeTime, Version
 from nnhal.common.model.errors import HalError, InvalidArgument, MissedDeadline
 from nnhal.common.model.graph import Buffer
-from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES
+from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES, REFERENCE_BYTES
 from nnhal.common.runtime.quota import OverLimit
 from nnhal.common.validation.valid_model import ValidModel
 from nnhal.hal_v1_0.asked_models import AskedModels, key_of
@@ -22,8 +22,8 @@ from nnhal.hal_v1_0.stubs import device_pb2
 from nnhal.hal_v1_0.transport.link import SESSION_KEY
 
 _log = logging.getLogger("nnhal.server")
-# A driver that calls sys.exit would otherwise leave its call open for ever.
-_FAILURES = (Exception, SystemExit)
+# A driver's SystemExit or asyncio.CancelledError would otherwise leave its call open for ever.
+_FAILURES = BaseException
 _IDENTITY = ("x509_subject", "x509_common_name", "x509_subject_alternative_name")
 _VALIDATING = task_of("validating a model")
 # Returns a reply, or its fields.
@@ -159,7 +159,9 @@ class DeviceServicerBase(Servicer):
             count = sum(len(getattr(graph, part)) for graph in graphs)
             limits.require("operands", count, f"the model has {{}} {part}")
         limits.require("operands", len(graphs), "the model has {} graphs")
-        size = _model_bytes(wire, graphs, pools)
+        lengths = [len(o.inputs) + len(o.outputs) for g in graphs for o in stoppable(g.operations)]
+        limits.require("operands", max(lengths, default=0), "an operation lists {} operands")
+        size = _model_bytes(wire, graphs, pools) + REFERENCE_BYTES * sum(lengths)
 
         def validate() -> ValidModel:
             return self.host.device.validate(self.codec.read_model(wire, pools), self.codec.version)

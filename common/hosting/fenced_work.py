@@ -1,5 +1,6 @@
 """Work that outlasts the call that launched it, and starts when its fences are signalled."""
 
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -28,12 +29,14 @@ class Dispatcher:
         self.activity = resources.activity
         self._changed = threading.Condition()
         self._deadlines: dict[FencedWork, float] = {}
+        self._earliest = math.inf
         self._is_watching = False
 
     def watch(self, work: "FencedWork", deadline: float) -> None:
         with self._changed:
             self._deadlines[work] = deadline
-            self._changed.notify()
+            if deadline < self._earliest:
+                self._changed.notify()
             if not self._is_watching:
                 self._is_watching = True
                 threading.Thread(target=self._watch, name="nnhal-deadlines", daemon=True).start()
@@ -46,14 +49,17 @@ class Dispatcher:
     def _watch(self) -> None:
         with self._changed:
             while self._deadlines:
-                first = min(self._deadlines, key=self._deadlines.__getitem__)
-                if (left := self._deadlines[first] - time.monotonic()) > 0:
-                    self._changed.wait(min(left, 3600))
-                else:
-                    del self._deadlines[first]
-                    first.proceed(MissedDeadlineTransient("the deadline passed while it waited"))
-                del first
+                self._earliest = min(self._deadlines.values())
+                self._changed.wait(min(max(0, self._earliest - time.monotonic()), 3600))
+                self._fail_late()
             self._is_watching = False
+
+    def _fail_late(self) -> None:
+        """Takes all that are late in one pass, since there may be very many."""
+        now = time.monotonic()
+        for work in [work for work, deadline in self._deadlines.items() if deadline <= now]:
+            del self._deadlines[work]
+            work.proceed(MissedDeadlineTransient("the deadline passed while it waited"))
 
 
 class FencedWork(Fence, ABC):

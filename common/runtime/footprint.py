@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from nnhal.common.model.budget import stoppable
 from nnhal.common.model.tensor import Tensor
 from nnhal.common.operations.aliases import B8, I32
 from nnhal.common.operations.cost import ELEMENTWISE
@@ -12,6 +13,8 @@ from nnhal.common.validation.valid_model import Node, Tensors, ValidModel
 
 # What Python spends on keeping one operand, operation, pool or slot, apart from its contents.
 BOOKKEEPING_BYTES = 1024
+# The same for each place in an operation's lists of inputs and outputs.
+REFERENCE_BYTES = 64
 _WORKING_ITEM_BYTES = 4
 # What it takes to work out the requantization of one channel.
 _CHANNEL_BYTES = 128
@@ -62,7 +65,7 @@ def array_bytes(value: object, depth: int = 4) -> int:
 
 def last_uses(model: ValidModel) -> dict[int, list[int]]:
     """Returns, by operation index, the temporaries that no later operation reads."""
-    last = {index: node.index for node in model.nodes for _, index in node.bound()}
+    last = {index: node.index for node in stoppable(model.nodes) for _, index in node.bound()}
     outputs = set(model.model.output_indexes)
     freed = defaultdict(list)
     for index, operation in last.items():
@@ -74,7 +77,7 @@ def last_uses(model: ValidModel) -> dict[int, list[int]]:
 def peak_bytes(model: ValidModel) -> int:
     """Returns the most that an execution holds at once, counting only known shapes."""
     freed, live, peak = last_uses(model), 0, 0
-    for node in model.nodes:
+    for node in stoppable(model.nodes):
         live += stored_bytes(node.outputs)
         peak = max(peak, live + working_bytes(node.inputs + node.outputs))
         live -= stored_bytes(model.tensors[index] for index in freed[node.index])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnhal.common.model.budget import stoppable
 from nnhal.common.model.enums import OperandType
 from nnhal.common.model.errors import InvalidRequest
 from nnhal.common.model.graph import MAX_RANK, Array, Buffer
@@ -55,7 +56,7 @@ def required_inputs(model: ValidModel) -> dict[int, str]:
     inputs = set(model.model.input_indexes)
     return {
         index: f"{node} needs it as {node.place(param.name)}"
-        for node in model.nodes
+        for node in stoppable(model.nodes)
         for param, index in zip(node.input_params, node.operation.inputs, strict=True)
         if index in inputs and not param.omittable
     }

@@ -19,6 +19,7 @@ from nnhal.common import (
     Version,
     validate_model,
 )
+from nnhal.common.hosting.limits import flag_of
 from nnhal.common.runtime.footprint import peak_bytes
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory, Request
 from nnhal.hal_v1_0.transport.link import Overloaded
@@ -82,6 +83,15 @@ def test_operands():
         for use in (device.prepare, device.declined):
             with pytest.raises(GeneralFailure, match=r"5 operands.*--max-operands"):
                 use(model)
+
+
+@pytest.mark.parametrize("limits", [{"operands": 1000}, {"memory_bytes": 100_000}])
+def test_an_operand_counts_each_time_that_an_operation_lists_it(limits):
+    builder = ModelBuilder()
+    model = builder.finish(builder.concatenation([builder.input((1,))] * 2000, 0))
+    flag = flag_of(*limits)
+    with limited(**limits) as (_, device), pytest.raises(GeneralFailure, match=flag):
+        device.declined(model)
 
 
 def test_rank():

@@ -1,8 +1,8 @@
+import asyncio
 import dataclasses
 import json
 import signal
 import socket
-import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
@@ -192,12 +192,13 @@ def test_a_hung_driver_does_not_keep_the_server_alive(way):
         assert any(isinstance(call.exception(30), Unreachable) for call in calls)
 
 
-def test_a_driver_that_exits_gets_a_reply():
+@pytest.mark.parametrize("kind", [SystemExit, KeyboardInterrupt, asyncio.CancelledError])
+def test_a_driver_that_exits_gets_a_reply(kind):
     class Exiting(ReferenceDriver):
         def prepare(self, model):
-            sys.exit("enough")
+            raise kind("enough")
 
-    failure = pytest.raises(GeneralFailure, match="SystemExit: enough")
+    failure = pytest.raises(GeneralFailure, match=f"{kind.__name__}: enough")
     with Server(Exiting()) as server, connect(server.address) as device, failure:
         device.prepare(adder())
 

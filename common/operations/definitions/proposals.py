@@ -25,6 +25,7 @@ from nnhal.common.operations.aliases import (
 from nnhal.common.operations.blockwise import (
     Block,
     assembled,
+    check_stop,
     mapped,
     real_of,
     stop_between,
@@ -168,6 +169,7 @@ class GenerateProposals(Op, code=OperationType.GENERATE_PROPOSALS):
             placed = np.stack(shift * 2, -1) + real_at(anchors, kinds)
             image_size = real_at(image_sizes, batch)
             chosen = deltas.holding(moves[batch, rows, columns, kinds])
+            check_stop()
             refined = refine(placed, chosen.real, image_size)
             pending = np.flatnonzero((refined[:, 2:] - refined[:, :2] > min_size).all(1))
             # Boxes that were clipped to nothing at the far edges go whatever min_size is.
