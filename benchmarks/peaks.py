@@ -18,13 +18,15 @@ from pathlib import Path
 from nnhal.client import connect
 from nnhal.client.cases import load_cases
 from nnhal.client.library.local_server import server_environment
-from nnhal.common import MissedDeadline, NnhalError, ResourceExhausted
+from nnhal.common import GeneralFailure, MissedDeadline, NnhalError, ResourceExhausted
+from nnhal.common.runtime import require_feasible
 from nnhal.common.runtime.footprint import packed_bytes, stored_bytes, working_bytes
+from nnhal.hal_v1_0.transport.link import Overloaded
 from tools.growing import one_for_each_type, seeds
 
 CASES = Path(__file__).parents[1] / "client/vts/cases"
 MOST_PEAK = 1.25
-SHRINK, TRIES = 0.85, 12
+SHRINK, TRIES = 0.85, 24
 
 
 class Memory:
@@ -59,14 +61,20 @@ def server(limit, version, flags):
 
 
 def estimate(growth, constant, factor):
-    """Returns about what a server counts: the pools, the results and the kernel's own memory."""
+    """Returns about what is counted: pools, their copies and the kernel's own. 0 is refused."""
     if not (tensors := growth.tensors(factor)):
         return 0
     node = growth.seed.node
-    outputs = stored_bytes(tensors[index] for index in node.operation.outputs)
+    outputs = [tensors[index] for index in node.operation.outputs]
+    try:
+        require_feasible(node, tensors, outputs, by_definition=True)
+    except GeneralFailure:
+        return 0
+    pools = stored_bytes(tensors)
+    copies = pools if constant else stored_bytes(outputs)
     scratch = node.call(node.op.cost, tensors).scratch if node.op.cost else 0
     working = 0 if constant else working_bytes(tensors)
-    return stored_bytes(tensors) + outputs + max(working, scratch + packed_bytes(node, tensors))
+    return pools + copies + max(working, scratch + packed_bytes(node, tensors))
 
 
 def run_largest(address, growth, constant, limit, deadline):
@@ -82,7 +90,7 @@ def run_largest(address, growth, constant, limit, deadline):
                 return "ran", f"{size >> 20} MiB"
             except MissedDeadline:
                 return "stopped", f"{size >> 20} MiB"
-            except ResourceExhausted as error:
+            except (ResourceExhausted, Overloaded) as error:
                 refusal = error
             except NnhalError as error:
                 return "failed", error

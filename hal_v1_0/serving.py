@@ -10,7 +10,13 @@ import grpc
 from nnhal.common.hosting.host import Caller, Host
 from nnhal.common.hosting.turns import task_of
 from nnhal.common.model.budget import stoppable
-from nnhal.common.model.enums import ErrorStatus, ExecutionPreference, OperandLifeTime, Version
+from nnhal.common.model.enums import (
+    ErrorStatus,
+    ExecutionPreference,
+    OperandLifeTime,
+    OperandType,
+    Version,
+)
 from nnhal.common.model.errors import HalError, InvalidArgument, MissedDeadline
 from nnhal.common.model.graph import Buffer
 from nnhal.common.runtime.footprint import BOOKKEEPING_BYTES, REFERENCE_BYTES
@@ -25,6 +31,7 @@ _log = logging.getLogger("nnhal.server")
 # A driver's SystemExit or asyncio.CancelledError would otherwise leave its call open for ever.
 _FAILURES = BaseException
 _IDENTITY = ("x509_subject", "x509_common_name", "x509_subject_alternative_name")
+_SCALE_GROWTH = 12  # From a float on the wire to one in a tuple.
 _VALIDATING = task_of("validating a model")
 # Returns a reply, or its fields.
 Work: TypeAlias = Callable[[], dict[str, Any] | Wire]
@@ -104,7 +111,10 @@ def _model_bytes(wire: Wire, graphs: Sequence[Wire], pools: Sequence[Buffer]) ->
             place = operand.location
             # One that is out of range makes the model invalid, which is the better answer.
             if 0 <= place.pool_index < len(held) and 0 <= place.length <= held[place.pool_index]:
-                total += place.length
+                # Booleans are kept a second time, with exactly 1 for true.
+                total += place.length * (2 if operand.type == OperandType.TENSOR_BOOL8 else 1)
+        if operand.type == OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL:
+            total += _SCALE_GROWTH * operand.ByteSize()
     return total
 
 

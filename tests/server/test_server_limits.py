@@ -1,3 +1,4 @@
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -19,13 +20,17 @@ from nnhal.common import (
     Version,
     validate_model,
 )
+from nnhal.common.hosting.device import Device
+from nnhal.common.hosting.host import Host
 from nnhal.common.hosting.limits import flag_of
+from nnhal.common.hosting.resources import Resources
 from nnhal.common.runtime.footprint import peak_bytes
 from nnhal.hal_v1_0.stubs.types_pb2 import Memory, Request
 from nnhal.hal_v1_0.transport.link import Overloaded
 from nnhal.hal_v1_0.transport.pools import register_pool, release
+from nnhal.hal_v1_2.servicers import DeviceServicer
 from nnhal.hal_v1_2.stubs.burst_pb2 import BurstClientMessage
-from nnhal.server import Limits, Server
+from nnhal.server import Limits, ReferenceDriver, Server
 from tests.server.served import (
     MIB,
     NEWEST,
@@ -189,6 +194,27 @@ def test_memory_counts_each_constant_that_lies_on_the_same_bytes():
         pooled = next(o for o in wire.operands if o.lifetime == OperandLifeTime.CONSTANT_REFERENCE)
         wire.operands.extend([pooled] * 10)
         assert "--max-memory-bytes" in own.proxy().supported_operations(wire).message
+
+
+@pytest.mark.parametrize("kind", ["booleans", "scales"])
+def test_memory_counts_all_that_a_model_holds(kind):
+    builder = ModelBuilder()
+    if kind == "booleans":
+        output = builder.logical_not(builder.constant(np.ones(MIB, bool), bool))
+    else:
+        scales = {"scale": [0.5] * 30_000, "channel_dim": 0}
+        output = builder.dequantize(builder.constant(np.ones(30_000, np.int8), **scales))
+    host = Host(Device(ReferenceDriver(), resources := Resources()), resources)
+    servicer = DeviceServicer(host)
+    wire, pools = servicer.codec.write_model(builder.finish(output))
+    tracemalloc.start()
+    try:
+        valid = servicer.validated_with(wire, pools)
+        allocated = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert valid.nodes
+    assert MIB / 2 < allocated < host.memory.used + MIB / 16
 
 
 def test_memory_counts_burst_slots_until_they_are_freed():
