@@ -18,10 +18,9 @@ from pathlib import Path
 from nnhal.client import connect
 from nnhal.client.cases import load_cases
 from nnhal.client.library.local_server import server_environment
-from nnhal.common import GeneralFailure, MissedDeadline, NnhalError, ResourceExhausted
+from nnhal.common import GeneralFailure, MissedDeadline, NnhalError
 from nnhal.common.runtime import require_feasible
 from nnhal.common.runtime.footprint import packed_bytes, stored_bytes, working_bytes
-from nnhal.hal_v1_0.transport.link import Overloaded
 from tools.growing import one_for_each_type, seeds
 
 CASES = Path(__file__).parents[1] / "client/vts/cases"
@@ -90,10 +89,9 @@ def run_largest(address, growth, constant, limit, deadline):
                 return "ran", f"{size >> 20} MiB"
             except MissedDeadline:
                 return "stopped", f"{size >> 20} MiB"
-            except (ResourceExhausted, Overloaded) as error:
-                refusal = error
             except NnhalError as error:
-                return "failed", error
+                if "(--max-" not in str(refusal := error):
+                    return "failed", error
     return "refused", refusal
 
 
