@@ -9,6 +9,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from nnhal.common import Version
+
+_LEVELS = {str(version): version.feature_level for version in Version}
+
 
 def _escaped(text: str) -> str:
     return re.escape(text).replace(r"\-", "-")
@@ -51,10 +55,18 @@ def _rules(tests: Collection[str], passed: Sequence[str], depth: int = 0) -> Ite
 
 
 def rules(*reports: dict[str, Any]) -> Iterator[str]:
-    """Yields rules that match each test that failed in the reports, and none that passed."""
-    outcomes = {each["id"]: each["outcome"] for report in reports for each in report["results"]}
-    failed, passed = ([t for t in outcomes if outcomes[t] == o] for o in ("failed", "passed"))
-    return _rules(failed, passed)
+    """Yields rules that match each test that failed in the reports, and none that passed.
+
+    Each has the SDK level of its cases, so that a device too old for them can use the same file.
+    """
+    results = {each["id"]: each for report in reports for each in report["results"]}
+    passed = [test for test, each in results.items() if each["outcome"] == "passed"]
+    failed = defaultdict(list)
+    for test, each in results.items():
+        if each["outcome"] == "failed":
+            failed[_LEVELS[each["target"].split()[-1]]].append(test)
+    for level, tests in sorted(failed.items()):
+        yield from (f"{rule},{level}" for rule in _rules(tests, passed))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,17 @@ OUTCOMES = {
 
 
 def test_the_rules_match_just_the_failures(tmp_path):
-    lines = list(rules({"results": [{"id": k, "outcome": v} for k, v in OUTCOMES.items()]}))
+    results = [{"id": k, "outcome": v, "target": "1.0"} for k, v in OUTCOMES.items()]
+    lines = list(rules({"results": results}))
     (path := tmp_path / "rules.txt").write_text("\n".join(lines))
     listed = [test for test in OUTCOMES if Rules(path).first_match(test)]
     assert (len(lines), listed) == (4, [k for k, v in OUTCOMES.items() if v == "failed"])
+
+
+def test_a_rule_has_the_level_of_its_cases():
+    targets = {"1.3/execute/add_int8/sync": "1.3", "1.3/execute/add_float16/sync": "1.3 compat 1.2"}
+    results = [{"id": k, "outcome": "failed", "target": v} for k, v in targets.items()]
+    assert list(rules({"results": results})) == [
+        "[^/]+/execute/add_float16/[^/]+,29",
+        "[^/]+/execute/add_int8/[^/]+,30",
+    ]
