@@ -41,9 +41,14 @@ def _call(work: Callable[..., Any], given: tuple[Any, ...]) -> Any:
     return work(*given)
 
 
+# Each is called on a thread before its first turn. What it returns lives as long as the thread.
+thread_setups: list[Callable[[], object]] = []
+
+
 class _ThisThread(threading.local):
     def __init__(self) -> None:
         self.native_id = threading.get_native_id()
+        self._kept = [set_up() for set_up in thread_setups]
 
 
 this_thread = _ThisThread()

@@ -7,15 +7,18 @@ import mmap
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 
-from nnhal.common.hosting.turns import RECORD
+from nnhal.common.hosting.turns import RECORD, thread_setups
 from nnhal.common.support.closing import Closing
 from nnhal.server.process import warden
+
+_SIGNAL_STACK_BYTES = 256 << 10
 
 
 class Guard(Closing):
@@ -43,6 +46,8 @@ class Guard(Closing):
         for descriptor in theirs:
             os.close(descriptor)
         faulthandler.enable(crashing.detach(), all_threads=False)
+        if sys.platform == "linux":
+            thread_setups.append(_add_signal_stack)
         faulthandler.register(warden.DUMP_THREAD, dumping, all_threads=False)
         faulthandler.register(warden.DUMP_ALL, dumping)
         os.set_blocking(signalled, False)
@@ -72,6 +77,15 @@ def _new_file() -> int:
         return os.memfd_create("nnhal-board")
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
+
+
+def _add_signal_stack() -> object:
+    """Lets this thread report an overflow of its stack. faulthandler prepares only the main one."""
+    pages = mmap.mmap(-1, _SIGNAL_STACK_BYTES, mmap.MAP_PRIVATE)  # They cost nothing until used.
+    stack = (ctypes.c_char * len(pages)).from_buffer(pages)
+    stack_t = struct.pack("PiN", ctypes.addressof(stack), 0, len(stack))
+    ctypes.CDLL(None).sigaltstack(stack_t, None)
+    return stack
 
 
 def _disown() -> None:

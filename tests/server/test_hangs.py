@@ -31,6 +31,13 @@ def keep_gil():
     mutex, lock = ctypes.create_string_buffer(128), ctypes.PyDLL(None).pthread_mutex_lock
     lock(mutex), lock(mutex)
 
+def overflow_stack():
+    nested = ()
+    for _ in range(1_000_000):
+        nested = (nested,)
+    hash(nested)  # It recurses in C, with no limit.
+
+
 def crash_in_own_thread():
     libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
     libc.pthread_create(ctypes.byref(thread), None, libc.strlen, None)
@@ -107,7 +114,11 @@ def test_a_crash_names_the_guilty_model_its_operation_and_the_stack(tmp_path, st
 
 @pytest.mark.parametrize(
     ("does", "verb", "frame"),
-    [("crash_in_own_thread()", "crashed", "in crash_in_own_thread"), ("os._exit(9)", "died", "")],
+    [
+        ("crash_in_own_thread()", "crashed", "in crash_in_own_thread"),
+        ("overflow_stack()", "crashed", "in overflow_stack"),
+        ("os._exit(9)", "died", ""),
+    ],
 )
 def test_a_death_that_leaves_no_stack_of_its_own_is_named_too(tmp_path, does, verb, frame):
     with bad_server(tmp_path, does) as (server, device, _):
