@@ -87,6 +87,11 @@ class Device(Closing):
         """Every interface that the device serves."""
         return list(self._connection.proxies)
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether the connection has broken, and all that was prepared is gone. Connect again."""
+        return self._connection.link.has_lost_session
+
     def info(self) -> DeviceInfo:
         return self._proxy.info()
 

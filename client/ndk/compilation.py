@@ -14,7 +14,7 @@ from nnhal.client.ndk.observer import observer_of
 from nnhal.client.ndk.program import Program
 from nnhal.client.ndk.steps import Call, Preferences, Value
 from nnhal.common.model.enums import ExecutionPreference
-from nnhal.common.model.errors import MissedDeadline
+from nnhal.common.model.errors import InvalidRequest, MissedDeadline
 from nnhal.common.model.graph import Operand
 from nnhal.common.nnapi.codes import PRIORITY_CODES
 from nnhal.common.support.errors import NnhalError
@@ -128,7 +128,8 @@ class Compilation:
 
     def _fell_back(self, work: str, error: NnhalError) -> None:
         log.warning("%s failed on a device, and fell back to %s: %s", work, REFERENCE.name, error)
-        if self._observer:
+        # The library raises InvalidRequest itself, as for an empty tensor between two partitions.
+        if self._observer and not isinstance(error, InvalidRequest):
             self._observer.fell_back(work, error)
 
     def _require_open(self) -> None:

@@ -31,19 +31,27 @@ class Device:
 class Remote(Device):
     """A HAL device. Its name is its own, with a number if one of `others` has the same."""
 
-    def __init__(self, connection: Connection, others: Sequence[Device]) -> None:
-        self.connection, info = connection, connection.info()
+    def __init__(self, target: str, others: Sequence[Device]) -> None:
+        self._target, self.connection = target, _connect(target)
+        info = self.connection.info()
         self.capabilities = info.capabilities
         self.has_cache = bool(info.num_model_cache or info.num_data_cache)
         self.type = info.type or _UNKNOWN_TYPE
         self.version_string = info.version_string or "UNKNOWN"
-        self.feature_level = connection.version.feature_level
+        self.feature_level = self.connection.version.feature_level
         stem, taken = info.name or "nnhal-device", {each.name for each in others}
         names = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 2)))
         self.name = next(name for name in names if name not in taken)
 
     def wait(self) -> None:
-        self.connection.info()
+        self.reconnected().info()
+
+    def reconnected(self) -> Connection:
+        """Returns the connection, which is a new one if the device has died and come back."""
+        with _connecting:
+            if self.connection.is_lost:
+                self.connection = _connect(self._target)
+            return self.connection
 
 
 REFERENCE = Device()
@@ -58,13 +66,17 @@ def all_devices() -> Sequence[Device]:
 
 @functools.cache
 def _connected() -> Sequence[Device]:
-    given, devices = settings(), list[Remote]()
+    devices: list[Remote] = []
     try:
-        for target in given.targets:
-            connection = connect(target, given.version, given.timeout, given.credentials)
-            devices.append(Remote(connection, [*devices, REFERENCE]))
+        for target in settings().targets:
+            devices.append(Remote(target, [*devices, REFERENCE]))
     except BaseException:
         for device in devices:
             device.connection.close()
         raise
     return (*devices, REFERENCE)
+
+
+def _connect(target: str) -> Connection:
+    given = settings()
+    return connect(target, given.version, given.timeout, given.credentials)

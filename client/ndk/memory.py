@@ -187,7 +187,7 @@ class MemoryDesc:
             if index not in (operands := step.inputs if is_input else step.outputs):
                 return None
             uses[side].append((step.prepared, operands.index(index)))
-            devices.add(step.device.connection)
+            devices.add(step.connection)
         device, *more = devices
         if more or device.version < Version.V1_3:
             return None

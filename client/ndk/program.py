@@ -1,6 +1,7 @@
 """Shares a model between devices, and runs the parts in order."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 
 from nnhal.client.delegate.fallback import Unmappable
 from nnhal.client.delegate.graph import SourceOperator
@@ -41,17 +42,19 @@ class Program:
         self._model, self.remotes = model.valid.model, _remotes(devices)
         self.steps: list[ReferenceStep | RemoteStep] = []
         self.plan: Plan | None = None
-        if self.remotes:
+        flaw: object = model.flaw
+        if self.remotes and not flaw:
             source = source_of(model.valid, model.order)
             plan = _plan(model, source, self.remotes, wishes.preference)
             if plan.shortfall and REFERENCE not in devices:
                 raise bad_data(plan.shortfall)
-            _log_plan(plan, self.remotes)
-            if plan.partitions and not model.flaw:
+            try:
                 self._prepare(source, plan, wishes)
-            elif REFERENCE not in devices:
-                raise bad_data(str(model.flaw))
+            except Unmappable as error:
+                log.info("the model cannot be shared between devices: %s", flaw := error)
         if not self.steps:
+            if REFERENCE not in devices:
+                raise bad_data(f"no device takes the model: {flaw}")
             ends = self._model.input_indexes, self._model.output_indexes
             self.steps = [ReferenceStep(model.valid, *ends, model.flaw)]
 
@@ -72,15 +75,14 @@ class Program:
             step.close()
 
     def _prepare(self, source: Source, plan: Plan, wishes: Preferences) -> None:
-        self.plan = plan
-        try:
-            for step in plan.steps:
-                self.steps.append(self._prepared(source, step, wishes))
-        except BaseException as error:
-            self.close()
-            if isinstance(error, Unmappable):
-                raise bad_data(f"a part has no form in the HAL: {error}") from None
-            raise
+        """Prepares every step, unless the plan leaves all to the reference."""
+        if plan.partitions:
+            with ExitStack() as prepared:
+                steps = (self._prepared(source, step, wishes) for step in plan.steps)
+                self.steps = [prepared.enter_context(closing(step)) for step in steps]
+                self.plan = plan
+                prepared.pop_all()
+        _log_plan(plan, self.remotes)
 
     def _prepared(
         self, source: Source, step: Step, wishes: Preferences
@@ -111,7 +113,7 @@ def _plan(
         found = _performance(remotes[number].capabilities, graph, operations[op.index])
         return found.power_usage if preference is ExecutionPreference.LOW_POWER else found.exec_time
 
-    return partition(source, [device.connection for device in remotes], cost)
+    return partition(source, [device.reconnected() for device in remotes], cost)
 
 
 def _performance(device: Capabilities, model: Model, operation: Operation) -> PerformanceInfo:

@@ -20,6 +20,7 @@ from nnhal.common.model.errors import GeneralFailure, HalError, ResourceExhauste
 from nnhal.common.model.graph import Array, Shape
 from nnhal.common.model.replies import Mode, Timing
 from nnhal.common.runtime.executor import Executor
+from nnhal.common.support.errors import Unreachable
 from nnhal.common.validation.requests import required_inputs
 from nnhal.common.validation.valid_model import ValidModel
 from nnhal.hal_v1_0.transport.link import Overloaded, Unimplemented
@@ -93,7 +94,7 @@ class RemoteStep:
         self.device, self._converted = device, converted
         self.inputs = [tensor.index for tensor in converted.inputs]
         self.outputs = [tensor.index for tensor in converted.outputs]
-        version = device.connection.version
+        self.connection, version = device.connection, device.connection.version
         # Older devices take no hints about time, and the NDK then ignores them.
         self._takes_times = version >= Version.V1_3
         self._needs_shapes = version < Version.V1_2
@@ -103,6 +104,14 @@ class RemoteStep:
             self.prepared = self._prepare(wishes)
 
     def run(self, inputs: Sequence[Value], call: Call) -> Outputs:
+        try:
+            return self._run(inputs, call)
+        except HalError as error:
+            if self.connection.is_lost:  # What answers is not the device that had the model.
+                raise Unreachable(str(error)) from None
+            raise error.with_message(self._converted.reword(str(error))) from None
+
+    def _run(self, inputs: Sequence[Value], call: Call) -> Outputs:
         options: dict[str, Any] = {}
         if self._takes_times and call.deadline is not None:
             options["deadline"] = _seconds_left(call.deadline)
@@ -114,22 +123,21 @@ class RemoteStep:
         shapes = stated if self._needs_shapes and len(stated) == len(self.outputs) else None
         wants_burst = self._can_burst and (call.is_burst or self._has_run) and not options
         self._has_run = True
-        with self._converted.rewording_errors():
-            # A burst runs one execution at a time, so those of other threads go beside it.
-            if wants_burst and self._burst_turn.acquire(blocking=False):
-                try:
-                    return self.prepared.execute(inputs, Mode.BURST, call.measure, shapes)
-                except (ResourceExhausted, Overloaded, Unimplemented):
-                    self._can_burst = False
-                finally:
-                    self._burst_turn.release()
-            return self.prepared.execute(inputs, None, call.measure, shapes, **options)
+        # A burst runs one execution at a time, so those of other threads go beside it.
+        if wants_burst and self._burst_turn.acquire(blocking=False):
+            try:
+                return self.prepared.execute(inputs, Mode.BURST, call.measure, shapes)
+            except (ResourceExhausted, Overloaded, Unimplemented):
+                self._can_burst = False
+            finally:
+                self._burst_turn.release()
+        return self.prepared.execute(inputs, None, call.measure, shapes, **options)
 
     def close(self) -> None:
         self.prepared.close()
 
     def _prepare(self, wishes: Preferences) -> PreparedModel:
-        device, model = self.device.connection, self._converted.model
+        device, model = self.connection, self._converted.model
         priority = wishes.priority if self._takes_times else None
         deadline = _seconds_left(wishes.deadline) if self._takes_times else None
         file = None

@@ -1,7 +1,7 @@
 """The runtime: which device runs what, what happens when one fails, and what it is spared."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from nnhal.common import (
     OperandType,
     PerformanceInfo,
 )
+from nnhal.common.nnapi import CallFailed
 from nnhal.server import ReferenceDriver, Server
 from nnhal.server.wrappers import Runs
 from tests.client.ndk.calls import MODES, fails
@@ -132,8 +133,19 @@ def test_a_dead_device_is_a_dead_object(start):
         with fails("DEAD_OBJECT"):
             p.Device_wait(p.devices()["nnhal-reference"])
         np.testing.assert_array_equal(p.run(free, X), SUM)
-        with fails("DEAD_OBJECT"):  # A device that is missing from the start is not passed over.
-            start(server.address).compile(adder())
+    with Server(version="1.3", listen=server.address):
+        eventually(lambda: is_alive(p))
+        with fails("DEAD_OBJECT"):
+            p.run(chosen, X)
+        np.testing.assert_array_equal(p.run(p.compile(adder(), "nnhal-reference"), X), SUM)
+    with fails("DEAD_OBJECT"):  # A device that is missing from the start is not passed over.
+        start(server.address).compile(adder())
+
+
+def is_alive(p):
+    with suppress(CallFailed):
+        return p.Device_wait(p.getDevice(0)) is None
+    return False
 
 
 def test_a_repeated_execution_uses_shared_memory_and_freeing_leaves_nothing(serve):
