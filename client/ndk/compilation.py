@@ -12,9 +12,10 @@ from nnhal.client.ndk.errors import bad_data, bad_state, log, require_index
 from nnhal.client.ndk.finished import FinishedModel
 from nnhal.client.ndk.observer import observer_of
 from nnhal.client.ndk.program import Program
+from nnhal.client.ndk.shutdown import KERNELS
 from nnhal.client.ndk.steps import Call, Preferences, Value
 from nnhal.common.model.enums import ExecutionPreference
-from nnhal.common.model.errors import InvalidRequest, MissedDeadline
+from nnhal.common.model.errors import MissedDeadline
 from nnhal.common.model.graph import Operand
 from nnhal.common.nnapi.codes import PRIORITY_CODES
 from nnhal.common.support.errors import NnhalError
@@ -108,13 +109,19 @@ class Compilation:
         try:
             outputs = program.run(inputs, call)
         except NnhalError as error:
-            if self._is_explicit or not program.plan or isinstance(error, MissedDeadline):
+            if not program.plan or isinstance(error, MissedDeadline):
+                raise
+            if self._is_explicit:
+                if self._observer:
+                    with KERNELS.running():
+                        self._observer.saw_failure(inputs, error)
                 raise
             program = self._fallback
             outputs = program.run(inputs, call)
             self._fell_back("an execution", error)
         if self._observer:
-            self._observer.saw(program, inputs, outputs)
+            with KERNELS.running():
+                self._observer.saw(program, inputs, outputs)
         return outputs
 
     def close(self) -> None:
@@ -128,9 +135,8 @@ class Compilation:
 
     def _fell_back(self, work: str, error: NnhalError) -> None:
         log.warning("%s failed on a device, and fell back to %s: %s", work, REFERENCE.name, error)
-        # The library raises InvalidRequest itself, as for an empty tensor between two partitions.
-        if self._observer and not isinstance(error, InvalidRequest):
-            self._observer.fell_back(work, error)
+        if self._observer:
+            self._observer.blame(work, error)
 
     def _require_open(self) -> None:
         if not self._is_open:

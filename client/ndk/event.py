@@ -20,11 +20,13 @@ class WorkEvent:
         self._has_fence, self._lock, self._is_done = has_fence, threading.Lock(), threading.Event()
         self._code: ResultCode | None = None
         self._pipes: list[tuple[int, int]] = []
+        self._process = os.getpid()
         threading.Thread(target=self._run, args=(function, work), daemon=True).start()
 
     def wait(self) -> ResultCode:
-        self._is_done.wait()
-        assert self._code is not None
+        self.close()
+        if self._code is None:
+            raise NdkError(ResultCode.DEAD_OBJECT, "the computation is in this process's parent")
         return self._code
 
     def new_descriptor(self) -> int:
@@ -41,7 +43,8 @@ class WorkEvent:
 
     def close(self) -> None:
         """Waits, since the program may free the computation's buffers next."""
-        self._is_done.wait()
+        if os.getpid() == self._process:  # A fork does not copy the thread.
+            self._is_done.wait()
 
     def _run(self, function: str, work: Callable[[], None]) -> None:
         code = ResultCode.NO_ERROR

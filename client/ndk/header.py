@@ -122,11 +122,13 @@ def wrappers(texts: Mapping[str, bytes]) -> str:
     for slot, function in enumerate(FUNCTIONS.values()):
         callback = f"(void (*)({', '.join(['int64_t*', *_parameters(function)])}))table[{slot}]"
         arguments = ", ".join(["&answer", *(each.name for each in function.parameters)])
-        failure = "ANEURALNETWORKS_OP_FAILED" if function.returns == "int" else "0"
+        has_code = function.returns == "int"
+        refused, failure = ("refused", "ANEURALNETWORKS_OP_FAILED") if has_code else ("0", "0")
         give = "" if function.returns == "void" else "return "
         lines += [
             f"{_prototype(function)} {{",
-            f"  if (!is_ready()) return {give and failure};",
+            "  int refused = refusal();",
+            f"  if (refused) return {give and refused};",
             "  int64_t answer = UNANSWERED;",
             f"  ({callback})({arguments});",
             f"  {give}answer_or(answer, {failure});",

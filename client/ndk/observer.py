@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from nnhal.client.cases import save_cases
+from nnhal.client.cases.record import record_case
 from nnhal.client.ndk import journal
 from nnhal.client.ndk.check import fault_of
 from nnhal.client.ndk.devices import settings
@@ -16,6 +17,7 @@ from nnhal.client.ndk.journal import Finding
 from nnhal.client.ndk.program import Program
 from nnhal.client.ndk.record import cases_of
 from nnhal.client.ndk.steps import Value, as_array
+from nnhal.common.model.errors import HalError, InvalidRequest
 from nnhal.common.model.graph import Array
 
 # Each file holds the weights again, and a program may run a model on every frame of a video.
@@ -27,7 +29,7 @@ def observer_of(model: FinishedModel) -> "Observer | None":
 
 
 class Observer:
-    """Sees each computation that succeeds. Whatever it finds, the program gets the same result."""
+    """Sees each computation. Whatever it finds, the program gets the same result."""
 
     def __init__(self, model: FinishedModel) -> None:
         self._model, graph = model, model.valid.model
@@ -51,8 +53,19 @@ class Observer:
             except Exception as error:
                 self._note(Finding.NOT_CHECKED, f"{self._name} cannot be checked: {error}")
 
-    def fell_back(self, work: str, error: Exception) -> None:
+    def saw_failure(self, inputs: Sequence[Value], error: Exception) -> None:
+        """Blames the devices for a failed computation, unless the reference fails on it too."""
         if settings().check:
+            try:
+                record_case(self._name, self._model.valid, list(map(as_array, inputs)))
+            except HalError:
+                return
+            self.blame("an execution", error)
+
+    def blame(self, work: str, error: Exception) -> None:
+        """Notes that a device has failed at `work`, which the reference can do."""
+        # The library raises InvalidRequest itself, as for an empty tensor between two partitions.
+        if settings().check and not isinstance(error, InvalidRequest):
             self._note(Finding.WRONG, f"{self._name}: {work} failed on a device: {error}")
 
     def _record(self, folder: Path, inputs: Sequence[Array | None]) -> None:

@@ -14,6 +14,7 @@ from nnhal.client.library.prepared import PreparedModel
 from nnhal.client.ndk.cache import CacheFile
 from nnhal.client.ndk.devices import Remote
 from nnhal.client.ndk.errors import bad_data
+from nnhal.client.ndk.shutdown import KERNELS
 from nnhal.common.model.budget import DEFAULT_LOOP_SECONDS, Budget, within
 from nnhal.common.model.enums import ExecutionPreference, Priority, Version
 from nnhal.common.model.errors import GeneralFailure, HalError, ResourceExhausted
@@ -77,7 +78,7 @@ class ReferenceStep:
                 raise bad_data(f"operand {index} is omitted, but {reason}")
         loop = DEFAULT_LOOP_SECONDS if call.loop_seconds is None else call.loop_seconds
         started = time.perf_counter_ns()
-        with within(Budget(call.deadline, loop)):
+        with KERNELS.running(), within(Budget(call.deadline, loop)):
             outputs = Outputs(self._executor.run(list(map(as_array, inputs))))
         microseconds = (time.perf_counter_ns() - started) // 1000
         outputs.timing = Timing(microseconds, microseconds)

@@ -13,6 +13,7 @@ from nnhal.client.ndk.observer import MOST_INPUTS
 from nnhal.common import BadInput
 from nnhal.server import Server
 from nnhal.server.drivers import load_driver
+from tests.client.ndk.calls import fails
 from tests.client.ndk.test_devices import Counting, chain
 from tests.sampling import cover
 from tests.support import built_in_cases
@@ -68,6 +69,20 @@ def test_a_fallback_does_not_hide_a_failure_from_the_check(checked):
     found = checked(Counting(fails_in="run"))
     assert "no power" in found[Finding.WRONG][0]
     assert not found[Finding.RIGHT]
+
+
+@pytest.mark.parametrize(("index", "blamed"), [(0, 1), (9, 0)])
+def test_a_chosen_device_may_fail_only_where_the_reference_does(start, tmp_path, index, blamed):
+    b = ModelBuilder()
+    model = b.finish(b.embedding_lookup(b.input((1,), np.int32), np.ones((2, 1), "f")))
+    (notes := tmp_path / "journal").write_text("")
+    with (
+        Server(Counting(fails_in="run")) as server,
+        start(server.address, check=1, journal=notes) as p,
+        fails("OP_FAILED"),
+    ):
+        p.run(p.compile(model, "ours"), np.int32([index]))
+    assert len(journal.read(notes)[Finding.WRONG]) == blamed
 
 
 def faults_on(cases, **oddities):

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from nnhal.client.ndk.build import library_path
 from nnhal.common import BadInput
 from nnhal.server import Server
 from tests.programs import BIN, program
+from tests.server.served import hal_server
 from tests.support import ROOT
 
 # Threads race for the first call, which must leave the process as the program has set it up.
@@ -32,6 +34,17 @@ int main(void) {
   printf("%d %s ", signal(SIGINT, SIG_DFL) == SIG_DFL, setlocale(LC_CTYPE, NULL));
   printf("%d", ANeuralNetworksModel_create(NULL));
 }
+"""
+# Python runs this as it starts: a kernel that goes on until the program is ending.
+LATE_KERNEL = """
+import os, threading, time
+from nnhal.client.ndk.shutdown import KERNELS
+def kernel():
+    with KERNELS.running():
+        while not KERNELS._stopper:
+            time.sleep(0.01)
+        os.write(2, b"the kernel has ended")
+threading.Thread(target=kernel).start()
 """
 
 
@@ -69,6 +82,36 @@ def test_a_c_program_needs_only_the_library(library, tmp_path):
     ran = program(compiled(tmp_path / "race.c", library, tmp_path), env=environment)
     assert (ran.status, ran.out) == (0, "4 1 C 3")
     assert ran.err.endswith("ANeuralNetworksModel_create: UNEXPECTED_NULL: model is null\n")
+
+
+@pytest.fixture(scope="module")
+def survivor(library, tmp_path_factory):
+    source = Path(__file__).with_name("survivor.c")
+    return compiled(source, library, tmp_path_factory.mktemp("survivor"))
+
+
+def test_a_forked_child_goes_on_with_the_reference(library, survivor):
+    ran = program(survivor, env={"LD_LIBRARY_PATH": library.parent}, input=b"")
+    assert (ran.status, ran.out, ran.err) == (0, "0 0 0\n0\n", "")
+
+
+def test_a_c_program_ends_after_its_kernels(library, example, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(LATE_KERNEL)
+    ran = program(example, env={"LD_LIBRARY_PATH": library.parent, "PYTHONPATH": tmp_path})
+    assert (ran.status, ran.err) == (0, "the kernel has ended")
+
+
+def test_a_program_outlives_a_fork_and_its_device(library, survivor):
+    with hal_server("--version", "1.3") as server:
+        environment = {"LD_LIBRARY_PATH": library.parent, "NNHAL_TARGETS": server.address}
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with subprocess.Popen(survivor, env=environment, text=True, **pipes) as process:
+            after_fork = process.stdout.readline()
+            server.kill()
+            server.wait()
+            after_death, log = process.communicate()
+    assert (after_fork, after_death, process.returncode) == ("14 0 0\n", "14\n", 0), log
+    assert "a forked child cannot use the devices" in log
 
 
 def test_exec_passes_a_signal_on_and_gives_the_programs_status(library):
