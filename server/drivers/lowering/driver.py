@@ -25,7 +25,7 @@ from nnhal.common import (
     ValidModel,
 )
 from nnhal.common.flatbuffer import schema
-from nnhal.common.runtime import Array, Shape, claim_memory, dynamic_shape
+from nnhal.common.runtime import Array, Shape, claim_memory, dynamic_shape, working_memory
 from nnhal.server.drivers.lowering import onnx, tflite
 
 Run: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]
@@ -128,7 +128,9 @@ class RuntimeDriver(Driver):
 
     def _write(self, lowered: tflite.TfliteFile, relaxed: bool) -> ModelFile:
         is_onnx = self.format == "onnx"
-        content = onnx.write(lowered) if is_onnx else lowered.write() + bytes(_OVERREAD_BYTES)
+        # The writer's buffer doubles as it grows, and is then copied.
+        with working_memory(4 * lowered.file_bytes, "writing the model's file"):
+            content = onnx.write(lowered) if is_onnx else lowered.write() + bytes(_OVERREAD_BYTES)
         inputs, outputs = (
             tuple(FileTensor(lowered.name(each), each.stored_shape, each.dtype) for each in values)
             for values in (lowered.inputs, lowered.outputs)

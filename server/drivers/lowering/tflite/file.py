@@ -14,7 +14,7 @@ class TfliteFile:
     """The operators of `graph` that `outputs` depend on. Each output must be an operator's.
 
     The file takes those of `inputs` that it reads, and `numbers` has each tensor's index in it.
-    `interpreter_bytes` estimates the memory that running it takes.
+    `file_bytes` estimates its size, and `interpreter_bytes` the memory that running it takes.
     """
 
     def __init__(self, graph: Graph, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
@@ -29,8 +29,11 @@ class TfliteFile:
         size = constant_bytes + _TABLE_BYTES * (len(tensors) + len(self.operators))
         if size > MAX_BYTES:
             raise GeneralFailure(f"the model needs a file of {size} bytes, over {MAX_BYTES}")
-        claim_memory(size, "the lowered model", holder=self)
-        self.interpreter_bytes = size + graph.scratch_bytes + _peak_bytes(self.operators, outputs)
+        self.file_bytes = size
+        fed = sum(data.nbytes for data in graph.fed.values())
+        claim_memory(size + fed, "the lowered model", holder=self)
+        working = graph.scratch_bytes + _peak_bytes(self.operators, outputs)
+        self.interpreter_bytes = 2 * size + working  # The file, and the runtime's packed weights.
 
     def write(self) -> bytes:
         """Returns the contents of the file."""
