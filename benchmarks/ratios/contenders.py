@@ -85,7 +85,7 @@ def ours(mode, work, *flags, **variables):
 
         return Timer(run, examples, work.atol, stage=lambda x: np.copyto(burst.inputs[0], x))
 
-    return Contender(PATHS[mode], start)
+    return Contender(PATHS.get(mode, mode), start)
 
 
 @dataclass

@@ -46,6 +46,7 @@ def _status(servers):
 def _small_sum(options):
     work, name = Sum(4), "Four-float ADD"
     path = {mode: ours(mode, work) for mode in PATHS}
+    reusable = ours("reusable", work, "--version", "aidl4")
 
     def peer(title, start):
         return Contender(title, lambda servers: Timer(start(servers), work.examples))
@@ -55,6 +56,7 @@ def _small_sum(options):
     unary, stream = peer("Triton, unary", triton.unary), peer("Triton, stream", triton.stream)
     return [
         *(Row(name, path[mode], work.echo(mode), Target(1.25, faster=False)) for mode in ECHOES),
+        Row(name, reusable, work.echo("sync"), Target(1.15, faster=False)),
         Row("No work", Contender("getStatus", _status), work.echo("sync"), Target(faster=False)),
         Row(name, path["local_burst"], work.echo("sync"), Target(10)),
         Row(name, path[NO_COPIES], work.echo("sync"), Target(10)),

@@ -27,7 +27,7 @@ def ratios(folder, *flags):
 def test_without_models_their_rows_are_skipped_and_the_rest_are_measured(tmp_path):
     rows = ratios(tmp_path, "--models", tmp_path, "--torch-device", "cpu", "--only", "^(?!p99)")
     flags = {"mobilenet": "models", "MLServer": "mlserver", "Triton": "triton", "chain": "released"}
-    assert sum("ratio" in row for row in rows) == 12
+    assert sum("ratio" in row for row in rows) == 13
     for row in rows[:-1]:
         if needed := [flag for word, flag in flags.items() if word in row["work"]]:
             assert row["outcome"] == "skipped"
