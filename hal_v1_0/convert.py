@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 from nnhal.common.model.budget import stoppable
@@ -27,6 +28,7 @@ _E = TypeVar("_E", bound=IntEnum)
 _Type = TypeVar("_Type", OperandType, OperationType)
 _POOL_ALIGNMENT = 64
 _LIFETIMES = frozenset(types_pb2.OperandLifeTime.values())
+_LIFETIME_OF = {int(lifetime): lifetime for lifetime in OperandLifeTime}  # Quicker than a call.
 
 
 class Stores(NamedTuple):
@@ -94,23 +96,19 @@ class Codec:
     ) -> Model:
         operands = tuple(
             Operand(
-                self._read_type(OperandType, operand.type, f"operand {index}", names),
-                tuple(operand.dimensions),
+                kind,
+                tuple(operand.dimensions[:]),  # A slice is quicker than the field's iterator.
                 value=self._read_value(f"operand {index}", operand, values, pools),
-                lifetime=OperandLifeTime(operand.lifetime),
+                lifetime=_LIFETIME_OF[operand.lifetime],
                 scale=operand.scale,
                 zero_point=operand.zero_point,
                 **self._read_extra_params(operand),
             )
-            for index, operand in enumerate(stoppable(wire.operands))
+            for index, operand, kind in self._typed(wire.operands, OperandType, "operand", names)
         )
         operations = tuple(
-            Operation(
-                self._read_type(OperationType, operation.type, f"operation {index}", names),
-                tuple(operation.inputs),
-                tuple(operation.outputs),
-            )
-            for index, operation in enumerate(stoppable(wire.operations))
+            Operation(kind, tuple(each.inputs[:]), tuple(each.outputs[:]))
+            for _, each, kind in self._typed(wire.operations, OperationType, "operation", names)
         )
         consumers = _consumers(operations)
         # A stray index also upsets a count, and validation explains it better.
@@ -122,6 +120,16 @@ class Codec:
                         f"but operations read it {consumers[index]} times"
                     )
         return Model(operands, operations, tuple(wire.input_indexes), tuple(wire.output_indexes))
+
+    def _typed(
+        self, messages: Sequence[Wire], enum: type[_Type], noun: str, names: Mapping[int, str]
+    ) -> Iterator[tuple[int, Wire, Any]]:
+        """Yields each operand or operation with its index and its type, which is checked once."""
+        kinds: dict[int, Any] = {}
+        for index, message in enumerate(stoppable(messages)):
+            if (value := message.type) not in kinds:
+                kinds[value] = self._read_type(enum, value, f"{noun} {index}", names)
+            yield index, message, kinds[value]
 
     def _write_graph(
         self, graph: Model, wire: Wire, prefixes: Mapping[str, int], stores: Stores
@@ -152,9 +160,9 @@ class Codec:
         self, place: str, wire: Wire, values: bytes, pools: Sequence[Buffer]
     ) -> bytes | None:
         """Checks an operand's lifetime and location, and gives a constant's bytes."""
-        if wire.lifetime not in _LIFETIMES:
-            raise InvalidModel(f"{place}: lifetime {wire.lifetime} is no OperandLifeTime")
-        lifetime, location = OperandLifeTime(wire.lifetime), _read_location(wire.location)
+        if (code := wire.lifetime) not in _LIFETIMES:
+            raise InvalidModel(f"{place}: lifetime {code} is no OperandLifeTime")
+        lifetime, location = _LIFETIME_OF[code], _read_location(wire.location)
         if lifetime is OperandLifeTime.CONSTANT_COPY:
             if location.pool_index or location.offset + location.length > len(values):
                 raise InvalidModel(
@@ -176,7 +184,8 @@ class Codec:
             is_pooled = operand.lifetime is OperandLifeTime.CONSTANT_REFERENCE
             store = stores.pooled if is_pooled else stores.copied
             store.extend(bytes(-len(store) % (_POOL_ALIGNMENT if is_pooled else 4)))
-            wire.location.offset, wire.location.length = len(store), len(operand.value)
+            location = wire.location
+            location.offset, location.length = len(store), len(operand.value)
             store.extend(operand.value)
 
     def _read_type(
@@ -246,4 +255,4 @@ def _read_location(wire: Wire) -> DataLocation:
 
 
 def _consumers(operations: Sequence[Operation]) -> Counter[int]:
-    return Counter(index for operation in operations for index in operation.inputs)
+    return Counter(chain.from_iterable(operation.inputs for operation in operations))
