@@ -331,12 +331,12 @@ def test_an_inner_loop_stops_when_the_outer_one_runs_out(clock):
 
 
 def test_the_budget_is_checked_before_each_operation_of_each_graph():
-    asked = []
+    asked, loop, inputs = [], Executor(validate_model(named(LOOP).model)), named(LOOP).inputs
     with within(Budget(is_wanted=lambda: not asked.append(1))):
-        run(named(LOOP))
+        loop.run(inputs)
     assert len(asked) == 1 + 7 + 2 * 6
     answers = iter([True] * 5 + [False])
-    with within(Budget(is_wanted=answers.__next__)):
-        assert fault_of(named(LOOP)).endswith("the client has gone")
+    with within(Budget(is_wanted=answers.__next__)), pytest.raises(GeneralFailure, match="gone"):
+        loop.run(inputs)
     with within(Budget(deadline=0.0)), pytest.raises(MissedDeadlineTransient, match="deadline"):
-        run(named(IF))
+        loop.run(inputs)

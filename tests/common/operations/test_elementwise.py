@@ -25,11 +25,10 @@ def test_float16_rounds_once():
     np.testing.assert_array_equal(result, (x**-0.5).astype(np.float16))
 
 
-@pytest.mark.parametrize(
-    ("name", "kind"), [("RSQRT", quant8_signed(1, 0)), ("RSQRT", quant8(1, 0))]
-)
-def test_types_of_later_versions_are_refused(name, kind):
-    assert error_of(name, [Given([1], kind)], kind).startswith("input 0 (x) is")
+@pytest.mark.parametrize("kind", [quant8_signed(1, 0), quant8(1, 0)])
+def test_sqrt_takes_no_quantized_type_though_rsqrt_does(kind):
+    assert result_of("RSQRT", [Given([1], kind)], kind).tolist() == [1]
+    assert error_of("SQRT", [Given([1], kind)], kind).startswith("input 0 (x) is")
 
 
 def test_only_floor_stops_at_rank_4():
