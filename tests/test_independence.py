@@ -19,13 +19,14 @@ QUICK = ("--only", r"/basic/|/execute/|/burst/|/random/.*_add_|/validation/add_|
 
 
 def copy_of_tree(destination, without=()):
-    """The files that git knows or would add, less any with one of `without` in its path."""
+    """The files that git knows or would add, less those in folders named after `without`."""
     command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     listed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if listed.returncode:
         pytest.skip("needs a git checkout")
     for name in filter(None, listed.stdout.split("\0")):
-        if (ROOT / name).exists() and not any(part in name for part in without):
+        folder = name.rpartition("/")[0]
+        if (ROOT / name).exists() and not any(part in folder for part in without):
             (destination / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, destination / name)
     return destination

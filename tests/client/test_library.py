@@ -194,7 +194,7 @@ def test_every_public_name_is_documented(package):
 
 def test_the_examples_of_the_page_run():
     examples = blocks("library.md", "python")
-    assert len(examples) == 4
+    assert len(examples) == 5
     for example in examples:
         exec(example, {})
 

@@ -24,6 +24,7 @@ from nnhal.server.drivers import load_driver
 from nnhal.server.drivers.lowering.tflite import TfliteFile
 from nnhal.server.drivers.lowering.tflite.operations import LOWERINGS
 from nnhal.server.drivers.xnnpack import XnnpackDriver
+from nnhal.server.versions import installed_versions
 from tests.programs import BIN
 from tests.server.drivers.conformance import (
     OF_AIDL,
@@ -243,6 +244,7 @@ def test_a_missing_extra_is_named():
 
 def test_litert_writes_nothing_into_a_json_log():
     command = [BIN / "hal-server", "--driver", "xnnpack", "--listen", "127.0.0.1:0"]
+    command += ["--version", str(installed_versions()[-1])]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*command, "--log-format", "json"], **pipes) as server:
         try:
