@@ -74,7 +74,12 @@ def test_a_tree_without_later_versions_passes_its_targets(tmp_path, newest):
     kept = [version for version in installed_versions() if version <= newest]
     later = {version.package for version in installed_versions() if version > newest}
     scripts = installed(tmp_path / "env", copy_of_tree(tmp_path / "tree", later))
-    ran = hal_vts(tmp_path, *QUICK, "--shard", sized("1/37", "1/1"), bin=scripts)
+    command = [scripts / "hal-server", "--version", str(newest), "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(
+        [*command, "--stop-with-stdin"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as server:
+        target = ("--target", server.stdout.readline().split()[-1])
+        ran = hal_vts(tmp_path, *target, *QUICK, "--shard", sized("1/37", "1/1"), bin=scripts)
     assert ran.status == 0, ran.out + ran.err
     executed = {r["target"] for r in ran.having("passed") if "/execute/" in r["id"]}
     assert len(executed) == len(kept) * (len(kept) + 1) // 2
