@@ -92,22 +92,25 @@ class _Converter:
         used = sorted({*inputs, *(i for op in operators for i in op.inputs + op.outputs)})
         model = self._cut(operators, used, inputs, outputs)
         model = replace(model, relaxed=graph.is_relaxed_on(version))
+        part = Converted(
+            model,
+            [graph.tensors[index] for index in inputs],
+            [graph.tensors[index] for index in outputs],
+            [op.index for op in operators],
+            version,
+            "",
+            {at: f"operand {index}" for at, index in enumerate(used)},
+            dict(enumerate(map(str, operators))),
+        )
         try:
             if (valid := validate_model(model)).version > version:
                 valid = validate_model(without_default_inputs(valid))
         except InvalidModel as error:
-            raise Unmappable(Cause.NO_HAL_FORM, str(error)) from None
-        is_renumbered = len(valid.model.operands) < len(used)
-        return Converted(
-            valid.model,
-            [graph.tensors[index] for index in inputs],
-            [graph.tensors[index] for index in outputs],
-            [op.index for op in operators],
-            valid.version,
-            valid.need.feature,
-            {} if is_renumbered else {at: f"operand {index}" for at, index in enumerate(used)},
-            dict(enumerate(map(str, operators))),
-        )
+            raise Unmappable(Cause.NO_HAL_FORM, part.reword(str(error))) from None
+        if len(valid.model.operands) < len(used):
+            part = replace(part, operand_names={})
+        feature = part.reword(valid.need.feature)
+        return replace(part, model=valid.model, version=valid.version, feature=feature)
 
     def _cut(
         self,

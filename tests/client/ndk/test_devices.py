@@ -100,6 +100,11 @@ def test_answers_are_in_the_programs_order_and_follow_the_version(serve):
     assert p.supported(backwards, "ours", "nnapi-reference") == [True] * 4
 
 
+def test_a_reason_has_the_programs_number_for_an_operation(serve, log):
+    serve(Counting(), version="1.1").compile(chain())
+    assert "HAL version: operation 1 (NEG) needs HAL 1.2" in log.text
+
+
 def test_chosen_devices_get_no_help(serve, log):
     p = serve(Counting(takes=["ADD"]))
     with fails("BAD_DATA"):
