@@ -1,6 +1,6 @@
 """The peak memory of a real server, for every operation and type at a size just under its limit.
 
-python -m benchmarks.peaks [--mib 128] [--version aidl4] [OPERATION]...
+python -m benchmarks.peaks [--mib 256] [--version aidl4] [OPERATION]...
 
 One execution may take the whole limit. It fails if a peak above idle is over 1.25 times the limit,
 or if an operation cannot be run at any size. It needs Linux.
@@ -98,7 +98,7 @@ def run_largest(address, growth, constant, limit, deadline):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("operations", nargs="*", metavar="OPERATION")
-    parser.add_argument("--mib", type=int, default=128, help="the server's memory limit")
+    parser.add_argument("--mib", type=int, default=256, help="the server's memory limit")
     parser.add_argument("--version", default="aidl4", help="1.3 or later, for deadlines")
     parser.add_argument("--deadline", type=float, default=10, help="seconds for one execution")
     parser.add_argument("--flag", action="append", default=[], help="one more for the server")
