@@ -126,6 +126,8 @@ def _has_terminal() -> bool:
 def _summarize(found: Mapping[Finding, Sequence[str]], settings: Settings) -> bool:
     """Prints what was recorded and checked, and returns whether any of it has failed."""
     failures = Counter(text for finding in _FAILURES for text in found[finding])
+    if settings.check and settings.targets and not (failures or found[Finding.RIGHT]):
+        failures["no execution ran on a device that was given; NNHAL_LOG=info says why"] = 1
     lines = [text + f" ({count} times)" * (count > 1) for text, count in failures.items()]
     lines[_MOST_SHOWN:] = [f"and {len(lines) - _MOST_SHOWN} more"] * (len(lines) > _MOST_SHOWN)
     if settings.record:

@@ -69,6 +69,13 @@ def test_the_example_is_recorded_and_its_wrong_device_found(example, tmp_path):
     assert case.outputs[0].values.tolist() == [11, 22, 33, 44]
 
 
+def test_a_device_that_ran_nothing_does_not_pass_the_check(library):
+    with Server() as server:
+        ran = program("hal-client", "exec", "--target", server.address, "--check", "true")
+    assert ran.status == 1
+    assert "no execution ran on a device" in ran.err
+
+
 @pytest.mark.full
 def test_a_driver_lives_as_long_as_the_program(example):
     ran = program("hal-client", "exec", "--profile", "gpu", "--check", example)
