@@ -1,8 +1,9 @@
-"""Runs a .tflite file in a runtime, with nothing of nnhal.
+"""Runs a .tflite or ONNX file in a runtime, with nothing of nnhal.
 
 python alone.py RUNTIME MODEL INPUTS.npz OUTPUTS.npz
 """
 
+import os
 import sys
 
 import numpy as np
@@ -34,6 +35,15 @@ def on_litert_gpu(path, inputs):
     model.run_by_index(0, sources, results)
     about = [buffer.get_tensor_details() for buffer in results]
     return [b.read(np.prod(a["shape"]), a["dtype"]) for b, a in zip(results, about, strict=True)]
+
+
+def on_onnxruntime(path, inputs):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path)
+    names = [each.name for each in session.get_inputs()]
+    return session.run(None, dict(zip(names, inputs, strict=True)))
 
 
 def on_openvino(path, inputs):

@@ -69,6 +69,9 @@ def test_the_runtime_alone_gets_it_wrong(path, tmp_path, monkeypatch):
     if path.stem.endswith("_crashes"):
         assert done.returncode < 0, done.stderr
         return
+    if path.stem.endswith("_fails"):  # It takes each operation, but not the graph.
+        assert "While validating node" in done.stderr
+        return
     assert done.returncode == 0, done.stderr
     results = zip(np.load(outputs).values(), case.outputs, strict=True)
     if not mismatch(case, [result.reshape(each.values.shape) for result, each in results]):
