@@ -114,15 +114,19 @@ def _long_chain(options):
 def _many_clients(options):
     work = Network(options, QUANTIZED_MOBILENET, "BUILTIN", atol=1)
 
-    def served(servers):
-        server = servers.hal("--driver=xnnpack", "--driver-option=threads=1", "--threads=2")
-        return crowds.Crowd(crowds.clients(servers, 8, server.address, work, "sync"))
+    def eight(mode):
+        def start(servers):
+            server = servers.hal("--driver=xnnpack", "--driver-option=threads=1", "--threads=2")
+            return crowds.Crowd(crowds.clients(servers, 8, server.address, work, mode))
+
+        return Contender(f"8 clients, {PATHS[mode]}", start)
 
     def alone(servers):
         return crowds.Crowd([work.in_litert("", 1).start(servers) for _ in range(2)])
 
-    eight, two = Contender("8 clients", served), Contender("two LiteRT processes", alone)
-    return [Row(f"{QUANTIZED_MOBILENET} on xnnpack, throughput", eight, two, Target(0.9))]
+    name = f"{QUANTIZED_MOBILENET} on xnnpack, throughput"
+    two = Contender("two LiteRT processes", alone)
+    return [Row(name, eight(mode), two, Target(0.9)) for mode in ("sync", "local_burst")]
 
 
 def _on_xnnpack(options, threads):

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from nnhal.common.support.shared_memory import close_all, map_sealed
 
-_POLL_SECONDS = 150e-6
+_POLL_SECONDS = 400e-6
 _LONGEST_REST = 256
 _HEADER = struct.Struct("<QQ")
 _START = _HEADER.size
