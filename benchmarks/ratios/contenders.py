@@ -10,10 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.ratios import echo
-from benchmarks.ratios.in_process import (
-    litert,
-    litert_timer,
-)
+from benchmarks.ratios.in_process import litert, litert_timer
 from benchmarks.ratios.turns import Skipped, Timer, in_own_process
 from nnhal.client import ModelBuilder, connect
 from nnhal.client.cases import Tolerance

@@ -37,13 +37,15 @@ class Crowd:
 
 @dataclass
 class Beside:
-    """A timer whose turns pass while `other`, a process, is running."""
+    """A timer whose turns pass while the processes `others` are running."""
 
-    other: object
+    others: list
     timer: Timer
 
     def turn(self):
-        self.other.begin(_TURN_SECONDS)
+        for other in self.others:
+            other.begin(_TURN_SECONDS)
         times = self.timer.turn(_TURN_SECONDS)
-        self.other.result()
+        for other in self.others:
+            other.result()
         return times

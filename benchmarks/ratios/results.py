@@ -2,7 +2,6 @@
 
 import re
 import time
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -40,30 +39,28 @@ def measure(rows, rounds):
 
 
 def compare(ours, baseline, target):
-    """Both are seconds by round. `spread` is the middle half of the ratios of single rounds."""
+    """Both are seconds by round. The ratio is the median of the rounds' own ratios.
 
-    def time_of(runs):
-        return float(np.quantile(runs, target.quantile))
-
-    def ratio(these, those):
-        slower = time_of(these) / time_of(those)
-        return 1 / slower if target.faster else slower
-
-    by_round = sorted(map(ratio, ours, baseline))
-    ours, baseline = list(chain(*ours)), list(chain(*baseline))
-    whole, quarter = ratio(ours, baseline), len(by_round) // 4
+    A machine's speed can jump between rounds, so times are only compared within one.
+    """
+    these, those = (
+        np.array([np.quantile(runs, target.quantile) for runs in rounds])
+        for rounds in (ours, baseline)
+    )
+    by_round = those / these if target.faster else these / those
+    low, ratio, high = np.quantile(by_round, (0.25, 0.5, 0.75)).tolist()
     outcome = "measured"
     if target.times is not None:
-        is_met = whole >= target.times if target.faster else whole <= target.times
+        is_met = ratio >= target.times if target.faster else ratio <= target.times
         outcome = "met" if is_met else "missed"
     return {
         "outcome": outcome,
-        "ours_ms": 1e3 * time_of(ours),
-        "baseline_ms": 1e3 * time_of(baseline),
-        "ratio": whole,
+        "ours_ms": 1e3 * float(np.median(these)),
+        "baseline_ms": 1e3 * float(np.median(those)),
+        "ratio": ratio,
         "ratio_is": "times as fast" if target.faster else "times as long",
-        "spread": [by_round[quarter], by_round[-1 - quarter]],
-        "runs": [len(ours), len(baseline)],
+        "spread": [low, high],
+        "runs": [sum(map(len, rounds)) for rounds in (ours, baseline)],
     }
 
 

@@ -19,11 +19,8 @@ from benchmarks.ratios.contenders import (
     ours,
     require,
 )
-from benchmarks.ratios.in_process import (
-    eager_timer,
-    onnxruntime_timer,
-    openvino_timer,
-)
+from benchmarks.ratios.in_process import onnxruntime_timer, openvino_timer
+from benchmarks.ratios.mobilenet import FloatMobileNet, eager_timer
 from benchmarks.ratios.ndk import through_ndk
 from benchmarks.ratios.turns import Prompted, Skipped, Timer, in_own_process
 from nnhal.hal_v1_0.stubs.device_pb2 import GetStatusReply
@@ -86,13 +83,15 @@ def _large_sum():
 
 def _beside_large_sum(where, *flags):
     small, large = Sum(4), Sum(2**22)
-    alone = ours("sync", small, *flags)._replace(name="its p99 alone")
 
-    def start(servers):
-        (other,) = crowds.clients(servers, 1, servers.hal(*flags).address, large, "sync")
-        return crowds.Beside(other, alone.start(servers))
+    def among(name, count):
+        def start(servers):
+            others = crowds.clients(servers, count, servers.hal(*flags).address, large, "sync")
+            return crowds.Beside(others, ours("sync", small, *flags).start(servers))
 
-    beside = Contender(f"beside 16 MB {where}", start)
+        return Contender(name, start)
+
+    beside, alone = among(f"beside 16 MB {where}", 1), among("its p99 alone", 0)
     return [Row("p99 of a four-float ADD", beside, alone, Target(5, False, quantile=0.99))]
 
 
@@ -171,7 +170,7 @@ def _on_reference(options, name, atol, times):
 
 
 def _on_torch(options):
-    work, device = Network(options, FLOAT_MOBILENET, "BUILTIN_REF", 1e-4), options.torch_device
+    work, device = FloatMobileNet(), options.torch_device
 
     def start(servers):
         require("torch", "torch")
@@ -179,10 +178,10 @@ def _on_torch(options):
         probe = "import sys, torch; sys.exit(not torch.cuda.is_available())"
         if device == "cuda" and subprocess.call([sys.executable, "-P", "-c", probe]):
             raise Skipped("torch finds no GPU; --torch-device cpu runs it without")
-        arguments = (work.model, device, work.examples, work.atol)
+        arguments = (device, work.examples, work.atol)
         return servers.enter_context(in_own_process(eager_timer, *arguments))
 
-    name, eager = f"{FLOAT_MOBILENET} on torch, {device}", Contender("eager PyTorch", start)
+    name, eager = f"MobileNet v2 float on torch, {device}", Contender("eager PyTorch", start)
     flags = ("--driver", "torch", "--driver-option", f"device={device}")
     return [
         Row(name, ours(mode, work, *flags, **_ONE_THREAD), eager, Target(times))

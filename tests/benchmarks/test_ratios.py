@@ -25,7 +25,7 @@ def ratios(folder, *flags):
 
 
 def test_without_models_their_rows_are_skipped_and_the_rest_are_measured(tmp_path):
-    rows = ratios(tmp_path, "--models", tmp_path, "--torch-device", "cpu", "--only", "^(?!p99)")
+    rows = ratios(tmp_path, "--models", tmp_path, "--only", "^(?!p99|MobileNet v2 float)")
     flags = {"mobilenet": "models", "MLServer": "mlserver", "Triton": "triton", "chain": "released"}
     assert sum("ratio" in row for row in rows) == 13
     for row in rows[:-1]:
@@ -53,12 +53,19 @@ def test_each_driver_and_its_baseline_give_the_right_scores(tmp_path):
         (Target(0.25, faster=False), 0.25, "met"),
         (Target(0.2, faster=False), 0.25, "missed"),
         (Target(), 4, "measured"),
-        (Target(5, faster=False, quantile=1), 10, "missed"),
+        (Target(5, faster=False, quantile=1), 3, "met"),
     ],
 )
 def test_a_ratio_is_of_medians_or_the_stated_quantile(target, ratio, outcome):
-    result = compare([[1, 2], [90]], [[8], [7, 9]], target)
+    result = compare([[1, 2, 24]] * 2 + [[90]], [[8], [7, 8, 8], [1]], target)
     assert (result["ratio"], result["outcome"]) == (ratio, outcome)
+
+
+def test_a_machine_that_changes_speed_does_not_move_the_ratio():
+    # It slows down by half in the middle of round 3, between the two turns.
+    ours, baseline = [[4], [4], [6], [6], [6]], [[2], [2], [2], [3], [3]]
+    result = compare(ours, baseline, Target(faster=False))
+    assert (result["ratio"], result["spread"]) == (2, [2, 2])
 
 
 @pytest.mark.parametrize("atol", [0, 1])
