@@ -18,7 +18,7 @@ from grpc_reflection.v1alpha import reflection
 from nnhal.common.hosting.call_kind import CallKind
 from nnhal.common.hosting.device import Device
 from nnhal.common.hosting.host import Host
-from nnhal.common.hosting.limits import Limits
+from nnhal.common.hosting.limits import Limits, receivable_bytes
 from nnhal.common.hosting.resources import Resources
 from nnhal.common.model.enums import Version
 from nnhal.common.runtime.driver import Driver
@@ -158,7 +158,7 @@ class Server:
         options = {
             # Otherwise a second server shares the port in silence, and gets half the calls.
             "grpc.so_reuseport": 0,
-            "grpc.max_receive_message_length": limits.message_bytes,
+            "grpc.max_receive_message_length": receivable_bytes(limits),
             # It takes all of these to notice a frozen client, whose kernel still answers TCP.
             "grpc.keepalive_time_ms": patience,
             "grpc.keepalive_timeout_ms": patience,

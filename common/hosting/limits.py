@@ -14,7 +14,6 @@ from nnhal.common.support.errors import BadInput
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # gRPC's own default, which clients count on.
 USUAL_MESSAGE_BYTES = 4 << 20
-_LARGE_MESSAGE_BYTES = 256 << 20
 # A message is held by gRPC, as bytes, parsed, and as the pools that are copied out of it.
 MESSAGE_COPIES = 4
 
@@ -28,8 +27,8 @@ class Limits:
     """A server's limits. Each is a flag of hal-server: `pool_bytes` is `--max-pool-bytes`."""
 
     message_bytes: int = _limit(
-        None,
-        "The size of one gRPC message; by default 256 MiB, or what the memory has room for.",
+        256 << 20,
+        "The size of one gRPC message, if the memory has room for it.",
         USUAL_MESSAGE_BYTES,
         2**31 - 1,  # Protobuf's own limit.
     )
@@ -59,9 +58,6 @@ class Limits:
             object.__setattr__(self, "memory_bytes", _available_memory() * 4 // 5)
         if self.execution_bytes is None:
             object.__setattr__(self, "execution_bytes", max(1, self.memory_bytes // 2))
-        if self.message_bytes is None:
-            room = USUAL_MESSAGE_BYTES + max(0, self.memory_bytes) // MESSAGE_COPIES
-            object.__setattr__(self, "message_bytes", min(_LARGE_MESSAGE_BYTES, room))
         for each in fields(self):
             least, most = each.metadata["range"]
             if not least <= (value := getattr(self, each.name)) <= most:
@@ -80,6 +76,11 @@ class Limits:
         """Raises OverLimit if `amount` passes a limit. `fact` has {} for the amount."""
         if amount > getattr(self, name):
             raise OverLimit(f"{fact.replace('{}', str(amount))}, over {self.describe(name)}")
+
+
+def receivable_bytes(limits: Limits) -> int:
+    """Returns the largest message worth receiving. The memory would never admit a larger one."""
+    return min(limits.message_bytes, USUAL_MESSAGE_BYTES + limits.memory_bytes // MESSAGE_COPIES)
 
 
 def reply_bytes(size: int) -> int:

@@ -185,8 +185,9 @@ class Link:
             )
         if code is grpc.StatusCode.RESOURCE_EXHAUSTED:
             # gRPC itself refuses a long message, in words that know nothing of the server's flags.
-            flag = f" ({flag_of('message_bytes')})" if "larger than max" in details else ""
-            return Overloaded(f"{self.target} refused the call: {details}{flag}")
+            flags = f" ({flag_of('message_bytes')}, or a share of {flag_of('memory_bytes')})"
+            hint = flags if "larger than max" in details else ""
+            return Overloaded(f"{self.target} refused the call: {details}{hint}")
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
             return self.timed_out(timeout)
         if code is grpc.StatusCode.UNAVAILABLE:
