@@ -163,6 +163,14 @@ def test_the_allowance_for_large_sums_hides_no_defect(fault, device):
         assert parity(load_model(content), faulty).first_wrong.index == 0
 
 
+@pytest.mark.parametrize("beta", [1.0, 0.7])
+def test_a_fault_is_named_only_where_the_model_meets_it(beta):
+    model = load_model(one("SOFTMAX", [F32(3, 9)], beta=beta))
+    with device_with(fault="ignores-beta") as faulty:
+        report = parity(model, faulty)
+    assert report.passed if beta == 1 else report.first_wrong.index == 0
+
+
 def test_the_two_roundings_of_a_dense_layer_are_drift(device):
     net = Net()
     bias = Kind("int32", 0.05 * 0.1).random(8, limit=99)
