@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import select
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -59,10 +60,13 @@ def test_no_exception_crosses_the_boundary(p, log, monkeypatch):
     assert "ZeroDivisionError" in log.text
 
 
-def test_an_interrupt_in_a_call_reaches_a_python_program(p, monkeypatch):
+def test_an_interrupt_in_a_call_reaches_a_python_program(p, monkeypatch, request):
     def interrupt(self):
         raise KeyboardInterrupt
 
+    # A shell's background job starts with SIGINT ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     monkeypatch.setattr(Draft, "_require_open", interrupt)
     with pytest.raises(KeyboardInterrupt):
         p.Model_finish(p.own("Model", p.Model_create()))
