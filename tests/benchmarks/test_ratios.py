@@ -54,6 +54,7 @@ def test_each_driver_and_its_baseline_give_the_right_scores(tmp_path):
         (Target(0.2, faster=False), 0.25, "missed"),
         (Target(), 4, "measured"),
         (Target(5, faster=False, quantile=1), 3, "met"),
+        (Target(2, faster=False, quantile=1), 3, "missed"),
     ],
 )
 def test_a_ratio_is_of_medians_or_the_stated_quantile(target, ratio, outcome):

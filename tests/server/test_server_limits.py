@@ -245,7 +245,7 @@ def test_memory_counts_the_copies_of_a_large_message_and_of_a_large_reply():
     limits = {"memory_bytes": 32 * MIB, "execution_bytes": 32 * MIB}
     with limited(**limits) as (server, _), closing(Connection(server.address)) as own:
         inline_sum(own, 1, 1, 7 * MIB).check()
-        for size, cause in ((9, "a message"), (13, "larger than max")):
+        for size, cause in ((9, "a message"), (13, "larger than max.*--max-message-bytes")):
             with pytest.raises(Overloaded, match=f"{cause}.*--max-memory-bytes"):
                 inline_sum(own, 1, 1, size * MIB)
         inline_sum(own, 1024, 1536).check()
