@@ -8,8 +8,6 @@ import numpy as np
 
 from benchmarks.ratios.turns import Timer
 from nnhal.client import ModelBuilder
-from nnhal.client.cases.record import record_case
-from nnhal.common import validate_model
 
 _IMAGE = (1, 224, 224, 3)
 _LAST_SIDE = 7
@@ -59,8 +57,12 @@ class FloatMobileNet:
 
     atol = 1e-4
 
-    @functools.cached_property
+    @property
     def model(self):
+        return self._builder.model
+
+    @functools.cached_property
+    def _builder(self):
         builder = ModelBuilder()
 
         def convolve(x, layer):
@@ -77,13 +79,13 @@ class FloatMobileNet:
             y = functools.reduce(convolve, layers, x)
             x = builder.add(x, y) if is_residual else y
         x = builder.average_pool_2d(x, filter_width=_LAST_SIDE, filter_height=_LAST_SIDE)
-        return builder.finish(convolve(x, classifier))
+        builder.finish(convolve(x, classifier))
+        return builder
 
     @functools.cached_property
     def examples(self):
         images = np.random.default_rng(0).uniform(-1, 1, (2, *_IMAGE)).astype(np.float32)
-        model = validate_model(self.model)
-        return [(x, record_case("image", model, [x]).outputs[0].values) for x in images]
+        return [(x, self._builder.case("image", [x]).outputs[0].values) for x in images]
 
 
 def eager_timer(device, examples, atol):
